@@ -1,0 +1,36 @@
+//! The processor, described like any other device.
+
+use crate::{Backend, Info, Limits};
+
+/// The CPU launches no kernels, so only memory bounds it.
+pub(crate) const LIMITS: Limits = Limits {
+    shared_bytes: usize::MAX,
+    threads: usize::MAX,
+    cubes: usize::MAX,
+    buffer_bytes: isize::MAX as u64,
+};
+
+pub(crate) fn info() -> Info {
+    let (name, memory) = describe();
+    Info { backend: Backend::Cpu, index: 0, name, hardware: false, memory }
+}
+
+#[cfg(native)]
+fn describe() -> (String, Option<u64>) {
+    use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+    let system = System::new_with_specifics(
+        RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    let brand = system.cpus().first().map_or("CPU", |cpu| cpu.brand().trim());
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let memory = system.cgroup_limits().map_or(system.total_memory(), |it| it.total_memory);
+    (format!("{brand}, {threads} threads"), (memory > 0).then_some(memory))
+}
+
+#[cfg(not(native))]
+fn describe() -> (String, Option<u64>) {
+    ("WebAssembly".into(), None)
+}

@@ -1,0 +1,102 @@
+//! CUDA devices. CubeCL launches the kernels; transfers go straight to the driver, because
+//! CubeCL's own upload copies twice on the host.
+
+mod cache;
+mod pinned;
+mod probe;
+
+use std::sync::Arc;
+
+use cubecl::prelude::{ComputeClient, Runtime};
+use cubecl::server::Handle;
+use cubecl_cuda::{CudaDevice, CudaRuntime};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+
+pub(crate) use pinned::Pinned;
+pub(crate) use probe::list;
+
+use crate::launch::pin_stream;
+use crate::{Error, Limits, Result};
+
+pub(crate) struct Driver {
+    pub client: ComputeClient<CudaRuntime>,
+    context: Arc<CudaContext>,
+    /// One stream for each direction, so that an upload and a download can overlap.
+    uploads: Arc<CudaStream>,
+    downloads: Arc<CudaStream>,
+}
+
+impl Driver {
+    /// [`list`] must have succeeded: CubeCL panics where CUDA is incomplete.
+    pub fn open(index: usize, fingerprint: Option<&str>) -> Result<Self> {
+        let context = CudaContext::new(index).map_err(probe::driver_refused)?;
+        let capability = context.compute_capability().map_err(probe::driver_refused)?;
+        probe::check_architecture(capability)?;
+        let folder =
+            fingerprint.and_then(|it| cache::folder(it, capability, probe::compiler().ok()?));
+        let client = cache::with_folder(folder, || CudaRuntime::client(&CudaDevice::new(index)));
+        Ok(Self {
+            client: pin_stream(client),
+            uploads: context.new_stream().map_err(failed)?,
+            downloads: context.new_stream().map_err(failed)?,
+            context,
+        })
+    }
+
+    pub fn limits(&self) -> Limits {
+        let properties = self.client.properties();
+        Limits {
+            shared_bytes: properties.hardware.max_shared_memory_size,
+            threads: properties.hardware.max_units_per_cube as usize,
+            cubes: properties.hardware.max_cube_count.0 as usize,
+            buffer_bytes: properties.memory.max_page_size.min(Limits::ADDRESSABLE_BYTES),
+        }
+    }
+
+    pub fn free_memory(&self) -> Result<u64> {
+        self.context.bind_to_thread().map_err(failed)?;
+        Ok(result::mem_get_info().map_err(failed)?.0 as u64)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        cubecl_common::future::block_on(self.client.sync()).map_err(Error::failed)
+    }
+
+    pub fn pin(&self, bytes: usize) -> Result<Pinned> {
+        Pinned::new(self.context.clone(), bytes)
+    }
+
+    pub fn write(&self, handle: &Handle, bytes: &[u8]) -> Result<()> {
+        let (address, stream) = (self.settled_address(handle)?, &self.uploads);
+        // SAFETY: the buffer is at least as long as `bytes` and no launch still uses it. The wait
+        // below ends the copy before either borrow does.
+        unsafe { result::memcpy_htod_async(address, bytes, stream.cu_stream()) }.map_err(failed)?;
+        stream.synchronize().map_err(failed)
+    }
+
+    pub fn read(&self, handle: &Handle, bytes: &mut [u8]) -> Result<()> {
+        let (address, stream) = (self.settled_address(handle)?, &self.downloads);
+        // SAFETY: as in `write`.
+        unsafe { result::memcpy_dtoh_async(bytes, address, stream.cu_stream()) }.map_err(failed)?;
+        stream.synchronize().map_err(failed)
+    }
+
+    /// CubeCL allocates and launches on a private stream, so ours are ordered from the host.
+    fn settled_address(&self, handle: &Handle) -> Result<u64> {
+        self.sync()?;
+        self.context.bind_to_thread().map_err(failed)?;
+        let resource = self.client.get_resource(handle.clone()).map_err(Error::failed)?;
+        Ok(resource.resource().ptr)
+    }
+}
+
+fn describe(error: DriverError) -> String {
+    match error.error_string() {
+        Ok(text) => text.to_string_lossy().into_owned(),
+        Err(_) => format!("{:?}", error.0),
+    }
+}
+
+fn failed(error: DriverError) -> Error {
+    Error::failed(describe(error))
+}

@@ -1,0 +1,216 @@
+//! Finding and opening devices.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::budget::Budget;
+#[cfg(cuda)]
+use crate::cuda;
+use crate::{Bytes, Error, Limits, Result, Target, cpu, webgpu};
+
+/// The budget of a device that does not tell how much memory it has.
+const ASSUMED_MEMORY: u64 = if cfg!(native) { 4 << 30 } else { 2 << 30 };
+
+/// A family of devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// NVIDIA's driver and NVRTC.
+    Cuda,
+    /// Vulkan, Metal, DX12 or the browser's WebGPU.
+    Wgpu,
+    /// Plain Rust.
+    Cpu,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cuda => "cuda",
+            Self::Wgpu => "wgpu",
+            Self::Cpu => "cpu",
+        })
+    }
+}
+
+/// What is known of a device without opening it.
+#[derive(Clone, Debug)]
+pub struct Info {
+    /// Its family.
+    pub backend: Backend,
+    /// Its place among the devices of its backend.
+    pub index: usize,
+    /// The name that its driver gives it.
+    pub name: String,
+    /// Whether it is a real GPU.
+    pub hardware: bool,
+    /// Its memory in bytes, where the driver tells.
+    pub memory: Option<u64>,
+}
+
+/// Which device to open, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// `None` takes CUDA, else a hardware wgpu adapter, else the CPU.
+    pub backend: Option<Backend>,
+    /// The place of the device in [`list`].
+    pub index: usize,
+    /// Clamps a GPU to [`Limits::PORTABLE`].
+    pub portable: bool,
+    /// The bytes that buffers may hold together, in place of what the device has free.
+    pub budget: Option<u64>,
+    /// Identifies the source of all kernels. Without it, compiled kernels are not kept on disk.
+    pub fingerprint: Option<&'static str>,
+}
+
+/// The devices of a backend, the best first, or why it has none.
+pub async fn list(backend: Backend) -> Result<Vec<Info>> {
+    match backend {
+        #[cfg(cuda)]
+        Backend::Cuda => cuda::list(),
+        #[cfg(not(cuda))]
+        Backend::Cuda => Err(Error::unavailable(backend, "this build leaves it out")),
+        Backend::Wgpu => webgpu::list().await,
+        Backend::Cpu => Ok(vec![cpu::info()]),
+    }
+}
+
+/// An open device. Clones share its budget and its queue.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub info: Info,
+    pub limits: Limits,
+    pub budget: Arc<Budget>,
+    pub driver: Driver,
+}
+
+pub(crate) enum Driver {
+    Cpu,
+    Wgpu(webgpu::Driver),
+    #[cfg(cuda)]
+    Cuda(cuda::Driver),
+}
+
+impl Device {
+    /// Opens a device. A backend that the request names is used or refused, never replaced.
+    pub async fn open(request: &Request) -> Result<Self> {
+        if let Some(backend) = request.backend {
+            return Self::open_among(list(backend).await?, request).await;
+        }
+        for backend in [Backend::Cuda, Backend::Wgpu] {
+            let mut found = list(backend).await.unwrap_or_default();
+            found.retain(|info| info.hardware);
+            if found.is_empty() {
+                continue;
+            }
+            let misnumbered = request.index >= found.len();
+            let opened = Self::open_among(found, request).await;
+            if opened.is_ok() || misnumbered {
+                return opened;
+            }
+        }
+        Self::open_among(vec![cpu::info()], request).await
+    }
+
+    /// `found` holds at least one device, all of one backend.
+    async fn open_among(found: Vec<Info>, request: &Request) -> Result<Self> {
+        let (backend, last, index) = (found[0].backend, found.len() - 1, request.index);
+        let info = found.into_iter().nth(index).ok_or_else(|| {
+            let reason = format!("it has no device {index}; its devices are 0..={last}");
+            Error::unavailable(backend, reason)
+        })?;
+        let (driver, limits, free) = match backend {
+            #[cfg(cuda)]
+            Backend::Cuda => {
+                let driver = cuda::Driver::open(index, request.fingerprint)?;
+                let (limits, free) = (driver.limits(), driver.free_memory()?);
+                // The rest is for compiled kernels and the allocator's rounding.
+                (Driver::Cuda(driver), limits, Some(free / 10 * 9))
+            }
+            Backend::Wgpu => {
+                let driver = webgpu::Driver::open(index, request.portable).await?;
+                let limits = driver.limits();
+                (Driver::Wgpu(driver), limits, None)
+            }
+            _ => (Driver::Cpu, cpu::LIMITS, info.memory),
+        };
+        let clamped = request.portable && backend != Backend::Cpu;
+        let limits = if clamped { limits.min(Limits::PORTABLE) } else { limits };
+        let budget = match (request.budget, free) {
+            (Some(asked), Some(free)) => asked.min(free),
+            (asked, free) => asked.or(free).unwrap_or(ASSUMED_MEMORY),
+        };
+        Ok(Self(Arc::new(Inner { info, limits, budget: Budget::new(budget), driver })))
+    }
+
+    /// Which device this is.
+    pub fn info(&self) -> &Info {
+        &self.0.info
+    }
+
+    /// What one launch or buffer may use.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// The bytes that all buffers may hold together.
+    pub fn budget(&self) -> u64 {
+        self.0.budget.total()
+    }
+
+    /// The bytes of the budget that no buffer holds.
+    pub fn free_memory(&self) -> u64 {
+        self.0.budget.free()
+    }
+
+    /// Whether both are clones of one opened device, and so may share buffers.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Checks that buffers of these sizes in bytes could be allocated now, allocating nothing.
+    pub fn check_room(&self, sizes: &[u64]) -> Result<()> {
+        let limit = self.limits().buffer_bytes;
+        if let Some(&size) = sizes.iter().filter(|&&size| size > limit).max() {
+            return Err(Error::Limit(format!(
+                "a buffer of {} is needed, but the limit of {} is {}",
+                Bytes(size),
+                self.info().name,
+                Bytes(limit)
+            )));
+        }
+        let total = sizes.iter().fold(0u64, |sum, &size| sum.saturating_add(size));
+        if total > self.free_memory() {
+            return Err(self.0.budget.exceeded(total));
+        }
+        Ok(())
+    }
+
+    /// Waits for all launches so far, and reports any that failed.
+    pub async fn sync(&self) -> Result<()> {
+        match &self.0.driver {
+            Driver::Cpu => Ok(()),
+            Driver::Wgpu(driver) => driver.sync().await,
+            #[cfg(cuda)]
+            Driver::Cuda(driver) => driver.sync(),
+        }
+    }
+
+    /// The runtime behind this device, for [`on_gpu!`](crate::on_gpu).
+    pub fn target(&self) -> Target<'_> {
+        let limits = self.limits();
+        match &self.0.driver {
+            Driver::Cpu => Target::Cpu,
+            Driver::Wgpu(driver) => Target::Wgpu(crate::Gpu::new(&driver.client, limits)),
+            #[cfg(cuda)]
+            Driver::Cuda(driver) => Target::Cuda(crate::Gpu::new(&driver.client, limits)),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}

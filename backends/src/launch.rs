@@ -1,0 +1,136 @@
+//! The one place where a launch becomes a call into a particular runtime.
+
+use cubecl::prelude::{ComputeClient, CubeCount, CubeDim, Runtime};
+use cubecl_common::stream_id::StreamId;
+
+use crate::{Error, Limits, Result};
+
+/// Cubes along the second axis of a launch, on every runtime.
+const CUBE_ROWS: usize = 65_535;
+
+/// A device's runtime. Only [`on_gpu!`](crate::on_gpu) looks inside.
+pub enum Target<'a> {
+    /// No kernels run here.
+    Cpu,
+    /// Kernels compile to WGSL.
+    Wgpu(Gpu<'a, cubecl::wgpu::WgpuRuntime>),
+    /// Kernels compile to CUDA C++.
+    #[cfg(cuda)]
+    Cuda(Gpu<'a, cubecl_cuda::CudaRuntime>),
+}
+
+impl Target<'_> {
+    /// The error of a launch on the CPU.
+    pub fn no_kernels() -> Error {
+        Error::failed("the CPU runs no kernels")
+    }
+}
+
+/// A GPU with its runtime known, on which kernels can be launched.
+pub struct Gpu<'a, R: Runtime> {
+    client: &'a ComputeClient<R>,
+    limits: &'a Limits,
+}
+
+/// The shape of a launch, known to be within the device's limits.
+///
+/// Where the cubes exceed one axis they fill a rectangle, so a kernel numbers its cube by
+/// `CUBE_POS` and must expect a few more cubes than were asked for.
+pub struct Grid {
+    /// The cubes.
+    pub count: CubeCount,
+    /// The threads of each.
+    pub dim: CubeDim,
+}
+
+impl<'a, R: Runtime> Gpu<'a, R> {
+    pub(crate) fn new(client: &'a ComputeClient<R>, limits: &'a Limits) -> Self {
+        Self { client, limits }
+    }
+
+    /// CubeCL's handle on the device.
+    pub fn client(&self) -> &ComputeClient<R> {
+        self.client
+    }
+
+    /// Shapes a launch of `cubes` cubes of `threads` threads.
+    pub fn grid(&self, cubes: usize, threads: usize) -> Result<Grid> {
+        let rows = cubes.div_ceil(self.limits.cubes).max(1);
+        if threads > self.limits.threads || rows > CUBE_ROWS {
+            return Err(Error::Limit(format!(
+                "a launch of {cubes} cubes of {threads} threads exceeds the device's {} cubes of {}",
+                self.limits.cubes.saturating_mul(CUBE_ROWS),
+                self.limits.threads
+            )));
+        }
+        Ok(Grid {
+            count: CubeCount::Static(cubes.div_ceil(rows).max(1) as u32, rows as u32, 1),
+            dim: CubeDim::new_1d(threads as u32),
+        })
+    }
+
+    /// Runs `launches` on CubeCL's own thread, which is the only way to learn of a panic there.
+    /// It also keeps another thread's launches from coming in between.
+    pub fn submit(&self, launches: impl FnOnce(&Self) -> Result<()> + Send) -> Result<()> {
+        exclusive(self.client, || launches(self))?
+    }
+}
+
+pub(crate) fn exclusive<R: Runtime, T: Send + 'static>(
+    client: &ComputeClient<R>,
+    task: impl FnOnce() -> T + Send,
+) -> Result<T> {
+    client.exclusive(task).map_err(|_| Error::failed("its runtime gave up on the request"))
+}
+
+/// CubeCL keeps a stream for each thread, and one does not see another's launches.
+pub(crate) fn pin_stream<R: Runtime>(mut client: ComputeClient<R>) -> ComputeClient<R> {
+    // SAFETY: every use of the device goes through this one stream, so all work is ordered.
+    unsafe { client.set_stream(StreamId { value: 0 }) };
+    client
+}
+
+/// Evaluates `$launches`, a `Result<()>`, with `$gpu` bound to the device's [`Gpu`].
+///
+/// The launches are queued, not awaited: [`Device::sync`](crate::Device::sync) and downloads
+/// report those that fail later.
+#[cfg(cuda)]
+#[macro_export]
+macro_rules! on_gpu {
+    ($device:expr, |$gpu:ident| $launches:expr) => {
+        match $device.target() {
+            $crate::Target::Cpu => Err($crate::Target::no_kernels()),
+            $crate::Target::Wgpu(gpu) => gpu.submit(|$gpu| $launches),
+            $crate::Target::Cuda(gpu) => gpu.submit(|$gpu| $launches),
+        }
+    };
+}
+
+/// Evaluates `$launches`, a `Result<()>`, with `$gpu` bound to the device's [`Gpu`].
+// A `cfg` inside an exported macro would test the caller's features.
+#[cfg(not(cuda))]
+#[macro_export]
+macro_rules! on_gpu {
+    ($device:expr, |$gpu:ident| $launches:expr) => {
+        match $device.target() {
+            $crate::Target::Cpu => Err($crate::Target::no_kernels()),
+            $crate::Target::Wgpu(gpu) => gpu.submit(|$gpu| $launches),
+        }
+    };
+}
+
+/// Launches a `#[cube(launch)]` kernel on `$cubes` cubes of `$threads` threads, giving a
+/// `Result<()>`.
+#[macro_export]
+macro_rules! launch {
+    (
+        $gpu:expr, $cubes:expr, $threads:expr,
+        $($kernel:ident)::+ $(<$($generic:ty),*>)? ($($argument:expr),* $(,)?)
+    ) => {
+        $gpu.grid($cubes, $threads).map(|grid| {
+            $($kernel::)+launch::<$($($generic,)*)? _>(
+                $gpu.client(), grid.count, grid.dim, $($argument),*
+            )
+        })
+    };
+}

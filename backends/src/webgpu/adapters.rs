@@ -1,0 +1,65 @@
+//! Finds wgpu's adapters, in an order that stays the same from run to run.
+
+use wgpu::DeviceType;
+
+use crate::{Backend, Error, Info, Result};
+
+pub(crate) async fn list() -> Result<Vec<Info>> {
+    let (_, adapters) = find().await?;
+    let describe = |(index, adapter): (usize, &wgpu::Adapter)| {
+        let info = adapter.get_info();
+        let name = match info.name.as_str() {
+            "" => "WebGPU".into(),
+            name => format!("{name} ({:?})", info.backend),
+        };
+        let hardware = info.device_type != DeviceType::Cpu;
+        Info { backend: Backend::Wgpu, index, name, hardware, memory: None }
+    };
+    Ok(adapters.iter().enumerate().map(describe).collect())
+}
+
+/// At least one adapter, the most capable kind first.
+pub(super) async fn find() -> Result<(wgpu::Instance, Vec<wgpu::Adapter>)> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: wgpu::Backends::PRIMARY,
+        flags: wgpu::InstanceFlags::empty().with_env(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let mut adapters = enumerate(&instance).await?;
+    adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+        DeviceType::DiscreteGpu => 0,
+        DeviceType::IntegratedGpu => 1,
+        DeviceType::VirtualGpu | DeviceType::Other => 2,
+        DeviceType::Cpu => 3,
+    });
+    Ok((instance, adapters))
+}
+
+#[cfg(native)]
+async fn enumerate(instance: &wgpu::Instance) -> Result<Vec<wgpu::Adapter>> {
+    let adapters = instance.enumerate_adapters(wgpu::Backends::PRIMARY).await;
+    if adapters.is_empty() {
+        let reason = "no Vulkan, Metal or DX12 driver offers an adapter; use the cpu backend";
+        return Err(Error::unavailable(Backend::Wgpu, reason));
+    }
+    Ok(adapters)
+}
+
+#[cfg(not(native))]
+async fn enumerate(instance: &wgpu::Instance) -> Result<Vec<wgpu::Adapter>> {
+    let refused = |reason| Error::unavailable(Backend::Wgpu, reason);
+    if !wgpu::util::is_browser_webgpu_supported().await {
+        return Err(refused("this browser offers no WebGPU adapter"));
+    }
+    let options = wgpu::RequestAdapterOptions {
+        power_preference: wgpu::PowerPreference::HighPerformance,
+        ..Default::default()
+    };
+    let adapter = instance.request_adapter(&options).await;
+    let adapter = adapter.map_err(|_| refused("this browser offers no WebGPU adapter"))?;
+    // CubeCL panics in a browser without it.
+    if !adapter.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+        return Err(refused("this browser's adapter lacks timestamp-query"));
+    }
+    Ok(vec![adapter])
+}

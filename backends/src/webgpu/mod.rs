@@ -1,0 +1,111 @@
+//! wgpu devices. We request them ourselves and hand them to CubeCL, so that a missing adapter is
+//! an error, limits can be clamped, and no failure goes unseen.
+
+mod adapters;
+mod transfer;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cubecl::prelude::{ComputeClient, Runtime};
+use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
+
+pub(crate) use adapters::list;
+
+use crate::launch::pin_stream;
+use crate::{Backend, Error, Limits, Result};
+
+#[derive(Clone)]
+pub(crate) struct Driver {
+    pub client: ComputeClient<WgpuRuntime>,
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    faults: Arc<Mutex<Faults>>,
+}
+
+/// What wgpu has reported through its callbacks.
+#[derive(Default)]
+struct Faults {
+    /// The first error that no caller has been told of.
+    error: Option<String>,
+    lost: Option<String>,
+}
+
+/// CubeCL never frees a device that it was given, so each is opened once and found here again, by
+/// its index and whether it is clamped.
+static OPENED: Mutex<Vec<((usize, bool), Driver)>> = Mutex::new(Vec::new());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Driver {
+    pub async fn open(index: usize, portable: bool) -> Result<Self> {
+        let key = (index, portable);
+        let opened = lock(&OPENED)
+            .iter()
+            .find(|(it, driver)| *it == key && lock(&driver.faults).lost.is_none())
+            .map(|(_, driver)| driver.clone());
+        if let Some(driver) = opened {
+            return Ok(driver);
+        }
+        let driver = Self::request(index, portable).await?;
+        lock(&OPENED).push((key, driver.clone()));
+        Ok(driver)
+    }
+
+    async fn request(index: usize, portable: bool) -> Result<Self> {
+        let (instance, adapters) = adapters::find().await?;
+        let refused = |reason: String| Error::unavailable(Backend::Wgpu, reason);
+        let adapter =
+            adapters.into_iter().nth(index).ok_or_else(|| refused("the adapter is gone".into()))?;
+        let descriptor = wgpu::DeviceDescriptor {
+            // CubeCL uses timestamps wherever the adapter has them.
+            required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
+            required_limits: if portable { wgpu::Limits::default() } else { adapter.limits() },
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (device, queue) =
+            adapter.request_device(&descriptor).await.map_err(|it| refused(it.to_string()))?;
+
+        let faults = Arc::<Mutex<Faults>>::default();
+        let (on_error, on_loss) = (faults.clone(), faults.clone());
+        device.on_uncaptured_error(Arc::new(move |error| {
+            lock(&on_error).error.get_or_insert_with(|| error.to_string());
+        }));
+        device.set_device_lost_callback(move |_, message| lock(&on_loss).lost = Some(message));
+
+        let backend = adapter.get_info().backend;
+        let setup =
+            WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
+        let client = WgpuRuntime::client(&init_device(setup, RuntimeOptions::default()));
+        Ok(Self { client: pin_stream(client), device, queue, faults })
+    }
+
+    /// From the device: CubeCL reports the adapter's, which a clamped device does not have.
+    pub fn limits(&self) -> Limits {
+        let limits = self.device.limits();
+        let buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        let threads = limits.max_compute_invocations_per_workgroup;
+        Limits {
+            shared_bytes: limits.max_compute_workgroup_storage_size as usize,
+            threads: threads.min(limits.max_compute_workgroup_size_x) as usize,
+            cubes: limits.max_compute_workgroups_per_dimension as usize,
+            // CubeCL rounds allocations up to the alignment of bindings, at most 256 bytes.
+            buffer_bytes: buffer_bytes.min(Limits::ADDRESSABLE_BYTES) / 256 * 256,
+        }
+    }
+
+    pub async fn sync(&self) -> Result<()> {
+        self.client.sync().await.map_err(Error::failed)?;
+        self.check_faults()
+    }
+
+    fn check_faults(&self) -> Result<()> {
+        let mut faults = lock(&self.faults);
+        if let Some(message) = &faults.lost {
+            return Err(Error::failed(format!("it was lost ({message}); open it again")));
+        }
+        faults.error.take().map_or(Ok(()), |error| Err(Error::failed(error)))
+    }
+}

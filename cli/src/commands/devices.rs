@@ -1,0 +1,43 @@
+//! `cubelens devices`
+
+use anyhow::Result;
+use cubelens::{Backend, Device, Error};
+use indicatif::BinaryBytes;
+use serde_json::json;
+
+use crate::context::{Context, Report};
+
+pub fn run(context: &Context) -> Result<Report> {
+    let (mut lines, mut devices, mut unavailable) = (Vec::new(), Vec::new(), json!({}));
+    for &backend in Backend::ALL {
+        match Device::list(backend) {
+            Ok(found) => {
+                for info in found {
+                    let imitated = backend != Backend::Cpu && !info.is_hardware_gpu();
+                    let memory = info.memory().map(|bytes| format!(", {}", BinaryBytes(bytes)));
+                    let (index, name, memory) =
+                        (info.index(), info.name(), memory.unwrap_or_default());
+                    let remark = if imitated { ", in software" } else { "" };
+                    lines.push(format!("{backend:4}  {index}  {name}{memory}{remark}"));
+                    devices.push(json!({
+                        "backend": backend.to_string(),
+                        "index": index,
+                        "name": name,
+                        "hardware_gpu": info.is_hardware_gpu(),
+                        "memory": info.memory(),
+                    }));
+                }
+            }
+            Err(error) => {
+                let reason = match error {
+                    Error::Unavailable { reason, .. } => reason,
+                    other => other.to_string(),
+                };
+                lines.push(format!("{backend:4}  -  unavailable: {reason}"));
+                unavailable[backend.to_string()] = json!(reason);
+            }
+        }
+    }
+    context.device()?;
+    Ok(Report::answer(lines.join("\n"), json!({ "devices": devices, "unavailable": unavailable })))
+}

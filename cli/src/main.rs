@@ -1,0 +1,42 @@
+//! The `cubelens` command.
+
+mod commands;
+mod context;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::Command;
+use context::{Common, Context};
+
+/// Fast imaging kernels on CUDA, wgpu and the CPU.
+#[derive(Parser)]
+#[command(name = "cubelens", version, after_help = "Start with: cubelens demo")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, common } = Arguments::parse();
+    let context = Context::new(common);
+    match command.run(&context).and_then(|report| context.print(report)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            context::to_stderr(format_args!("error: {}", describe(&error)));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// The library names an option as its flag is spelled, less the dashes.
+fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(cubelens::Error::Option { name, problem, .. }) => format!("--{name}: {problem}"),
+        _ => format!("{error:#}"),
+    }
+}

@@ -1,0 +1,81 @@
+//! The values of flags that are more than a number or a path.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// `A..B`, which leaves out B, or `A..=B`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span<T> {
+    pub start: T,
+    pub end: T,
+    pub inclusive: bool,
+}
+
+impl<T: FromStr> FromStr for Span<T> {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (start, rest) = text.split_once("..")?;
+            let end = rest.strip_prefix('=');
+            let (start, inclusive) = (start.trim().parse().ok()?, end.is_some());
+            Some(Self { start, end: end.unwrap_or(rest).trim().parse().ok()?, inclusive })
+        };
+        parse().ok_or("expected A..B, which leaves out B, or A..=B")
+    }
+}
+
+impl Span<usize> {
+    pub fn range(self) -> Range<usize> {
+        self.start..self.end.saturating_add(self.inclusive.into())
+    }
+}
+
+impl Span<f64> {
+    /// `count` evenly spaced values.
+    pub fn steps(self, count: usize) -> Vec<f64> {
+        let steps = count.saturating_sub(self.inclusive.into()).max(1) as f64;
+        (0..count).map(|step| self.start + (self.end - self.start) * step as f64 / steps).collect()
+    }
+}
+
+/// A value, or else the path of a file that holds it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum OrFile<T> {
+    Value(T),
+    File(PathBuf),
+}
+
+impl<T: FromStr> FromStr for OrFile<T> {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text.parse().map_or_else(|_| Self::File(text.into()), Self::Value))
+    }
+}
+
+/// `X,Y,W,H`
+pub fn rectangle(text: &str) -> Result<[usize; 4], &'static str> {
+    let numbers: Option<Vec<usize>> = text.split(',').map(|it| it.trim().parse().ok()).collect();
+    numbers.and_then(|it| it.try_into().ok()).ok_or("expected four whole numbers: X,Y,W,H")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_leaves_out_its_end_unless_it_has_an_equals_sign() {
+        let steps = |text: &str, count| text.parse::<Span<f64>>().unwrap().steps(count);
+        assert_eq!(steps("-90..90", 4), [-90.0, -45.0, 0.0, 45.0]);
+        assert_eq!(steps("0.5 ..= 360.5", 3), [0.5, 180.5, 360.5]);
+        assert_eq!("3..=5".parse::<Span<usize>>().unwrap().range(), 3..6);
+    }
+
+    #[test]
+    fn a_path_that_goes_up_a_folder_is_no_span() {
+        let parsed: OrFile<Span<f64>> = "../angles.npy".parse().unwrap();
+        assert_eq!(parsed, OrFile::File("../angles.npy".into()));
+    }
+}

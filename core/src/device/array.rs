@@ -1,0 +1,137 @@
+//! Arrays that live on a device.
+
+use std::fmt;
+
+use cubelens_backends::Buffer;
+use ndarray::{Array, ArrayView, ArrayViewMut, Dimension, IntoDimension};
+use num_complex::Complex32;
+
+use crate::{Device, Error, Result};
+
+mod sealed {
+    pub trait Sealed: bytemuck::Pod + Send + Sync {}
+}
+
+/// A type that arrays on a device can hold: `f32`, [`Complex32`], `u8` or `u16`.
+pub trait Element: sealed::Sealed {}
+
+impl<T: sealed::Sealed> Element for T {}
+impl sealed::Sealed for f32 {}
+impl sealed::Sealed for Complex32 {}
+impl sealed::Sealed for u8 {}
+impl sealed::Sealed for u16 {}
+
+/// An array in row-major order on a device, from [`Device::upload`] or an operation.
+pub struct DeviceArray<T, D> {
+    pub(crate) buffer: Buffer<T>,
+    dim: D,
+}
+
+/// The number of elements of a shape, refused where it overflows.
+pub(super) fn count(dim: &impl Dimension) -> Result<usize> {
+    dim.size_checked()
+        .ok_or_else(|| Error::Limit(format!("no array can have the shape {:?}", dim.slice())))
+}
+
+impl<T: Element, D: Dimension> DeviceArray<T, D> {
+    /// An array that the caller writes in full.
+    pub(crate) fn unwritten(device: &Device, dim: D) -> Result<Self> {
+        let buffer = device.buffer(count(&dim)?);
+        let buffer = buffer.map_err(|it| it.during(format!("an array of {:?}", dim.slice())))?;
+        Ok(Self { buffer, dim })
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.dim.slice()
+    }
+
+    /// The shape as a tuple, as in `ndarray`.
+    pub fn dim(&self) -> D::Pattern {
+        self.dim.clone().into_pattern()
+    }
+
+    /// The shape as a `D`, as in `ndarray`.
+    pub fn raw_dim(&self) -> D {
+        self.dim.clone()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Whether an axis has length zero.
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
+    /// Gives the same elements another shape, without copying.
+    pub fn into_shape<S: IntoDimension>(self, shape: S) -> Result<DeviceArray<T, S::Dim>> {
+        let dim = shape.into_dimension();
+        if dim.size_checked() != Some(self.len()) {
+            let (from, to) = (self.shape(), dim.slice());
+            return Err(Error::Input(format!("an array of {from:?} cannot take the shape {to:?}")));
+        }
+        Ok(DeviceArray { buffer: self.buffer, dim })
+    }
+
+    /// Overwrites the array with host values of the same shape. It is fastest from a
+    /// [`HostArray`](crate::HostArray).
+    pub fn write(&mut self, values: ArrayView<'_, T, D>) -> Result<()> {
+        self.check_shape("the device array", values.shape())?;
+        let values = values.as_standard_layout();
+        Ok(self.buffer.write(values.as_slice().expect("the layout is standard"))?)
+    }
+
+    /// Waits for the device and copies the array to the host.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn download(&self) -> Result<Array<T, D>> {
+        pollster::block_on(self.download_async())
+    }
+
+    /// Waits for the device and copies the array to the host.
+    pub async fn download_async(&self) -> Result<Array<T, D>> {
+        let values = self.buffer.to_vec().await?;
+        Array::from_shape_vec(self.raw_dim(), values).map_err(|it| Error::Limit(it.to_string()))
+    }
+
+    /// Downloads into a host array of the same shape. It is fastest into a
+    /// [`HostArray`](crate::HostArray).
+    #[cfg(not(target_family = "wasm"))]
+    pub fn download_into(&self, values: ArrayViewMut<'_, T, D>) -> Result<()> {
+        pollster::block_on(self.download_into_async(values))
+    }
+
+    /// Downloads into a host array of the same shape.
+    pub async fn download_into_async(&self, mut values: ArrayViewMut<'_, T, D>) -> Result<()> {
+        self.check_shape("the device array", values.shape())?;
+        match values.as_slice_mut() {
+            Some(slice) => self.buffer.read(slice).await?,
+            None => values.assign(&self.download_async().await?),
+        }
+        Ok(())
+    }
+
+    fn check_shape(&self, role: &str, expected: &[usize]) -> Result<()> {
+        if self.shape() != expected {
+            let actual = self.shape();
+            return Err(Error::Input(format!("{role} has shape {actual:?}, not {expected:?}")));
+        }
+        Ok(())
+    }
+
+    /// Checks an operation's argument, which messages call `role`.
+    pub(crate) fn check(&self, role: &str, device: &Device, shape: &[usize]) -> Result<()> {
+        if !self.buffer.device().is(&device.raw) {
+            return Err(Error::Input(format!("{role} is on another device than the operation")));
+        }
+        self.check_shape(role, shape)
+    }
+}
+
+impl<T, D: fmt::Debug> fmt::Debug for DeviceArray<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceArray<{}>({:?})", std::any::type_name::<T>(), self.dim)
+    }
+}

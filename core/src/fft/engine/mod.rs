@@ -1,0 +1,205 @@
+//! The one FFT on the GPU: batches of lines of a smooth length, between a [`Load`] and a [`Store`].
+//!
+//! Nothing here scales its result.
+
+mod butterfly;
+mod hooks;
+mod kernels;
+mod recipe;
+mod stages;
+mod twiddles;
+
+use cubecl::prelude::{LaunchArg, Runtime};
+use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch};
+use num_complex::Complex32;
+
+pub use hooks::{Axis, Load, RealGain, RealGainLaunch, Store};
+use kernels::{Pass, fft_pass, fft_turn};
+pub use recipe::{Order, fast_length};
+pub use twiddles::phasor;
+
+use crate::device::Scratch;
+use crate::{Device, Error, Result};
+
+/// A hook's value at launch.
+pub type Argument<Hook, R> = <Hook as LaunchArg>::RuntimeArg<R>;
+
+/// What a [`Transform`] does to each line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Forward,
+    Inverse,
+    /// Forward, times a gain, and inverse.
+    RoundTrip,
+}
+
+fn passes(length: usize, order: Order, route: Route, limits: &Limits) -> Result<Vec<Pass>> {
+    let tiles = recipe::tiles(length, order, limits)
+        .ok_or_else(|| Error::Limit(format!("this device cannot transform {length} points")))?;
+    let chain = |tiles: &[recipe::Tile]| -> Vec<Pass> {
+        let pass = |span: &mut usize, &tile: &recipe::Tile| {
+            let (parts, before) = (length / tile.length, *span);
+            *span *= tile.length;
+            Some(Pass {
+                tile,
+                parts,
+                span: before,
+                order,
+                swap_in: false,
+                swap_out: false,
+                turns: false,
+            })
+        };
+        tiles.iter().scan(1, pass).collect()
+    };
+    let mut passes = chain(&tiles);
+    passes[0].swap_in = route == Route::Inverse;
+    if route == Route::RoundTrip {
+        passes[tiles.len() - 1].turns = true;
+        passes.extend(chain(&tiles.iter().rev().copied().collect::<Vec<_>>()).drain(1..));
+    }
+    passes.last_mut().expect("at least one pass").swap_out = route != Route::Forward;
+    Ok(passes)
+}
+
+/// The passes over lines of one length, with their tables and the memory between them.
+pub struct Transform {
+    length: usize,
+    order: Order,
+    passes: Vec<(Pass, Buffer<Complex32>)>,
+    scratch: [Scratch<Complex32>; 2],
+}
+
+impl Transform {
+    /// `length` must be smooth.
+    pub fn new(device: &Device, length: usize, order: Order, route: Route) -> Result<Self> {
+        let with_table = |pass| Ok((pass, device.table(&twiddles::of_pass(&pass))?));
+        let passes = passes(length, order, route, device.limits())?;
+        let passes = passes.into_iter().map(with_table).collect::<Result<_>>()?;
+        Ok(Self { length, order, passes, scratch: Default::default() })
+    }
+
+    /// The length of each scratch buffer that `lines` lines need. A single pass needs none.
+    pub fn scratch_lengths(&self, lines: usize) -> Vec<usize> {
+        vec![lines.saturating_mul(self.length); (self.passes.len() - 1).min(2)]
+    }
+
+    /// The bytes of scratch memory held.
+    pub fn scratch_bytes(&self) -> u64 {
+        self.scratch.iter().map(Scratch::bytes).sum()
+    }
+
+    /// Makes room for runs of up to `lines` lines.
+    pub fn reserve(&mut self, device: &Device, lines: usize) -> Result<()> {
+        let lengths = self.scratch_lengths(lines);
+        for (scratch, len) in self.scratch.iter_mut().zip(lengths) {
+            scratch.reserve(device, len)?;
+        }
+        Ok(())
+    }
+
+    /// Runs a forward or inverse transform.
+    pub fn run<L: Load, S: Store, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        lines: usize,
+        source: Argument<L, R>,
+        target: Argument<S, R>,
+    ) -> backends::Result<()> {
+        let last = self.passes.len() - 1;
+        if last == 0 {
+            return self.pass::<L, S, R>(gpu, 0, lines, source, target);
+        }
+        self.lead::<L, R>(gpu, last, lines, source)?;
+        self.pass::<Axis, S, R>(gpu, last, lines, self.after(last - 1, lines), target)
+    }
+
+    /// Runs a [`Route::RoundTrip`].
+    pub fn filter<L: Load, G: Load, S: Store, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        lines: usize,
+        source: Argument<L, R>,
+        gain: Argument<G, R>,
+        target: Argument<S, R>,
+    ) -> backends::Result<()> {
+        let (turn, last) = (self.passes.len() / 2, self.passes.len() - 1);
+        if last == 0 {
+            return self.turn::<L, G, S, R>(gpu, lines, source, gain, target);
+        }
+        self.lead::<L, R>(gpu, turn, lines, source)?;
+        let (from, to) = (self.after(turn - 1, lines), self.after(turn, lines));
+        self.turn::<Axis, G, Axis, R>(gpu, lines, from, gain, to)?;
+        self.middle(gpu, turn + 1..last, lines)?;
+        self.pass::<Axis, S, R>(gpu, last, lines, self.after(last - 1, lines), target)
+    }
+
+    /// The scratch memory that a pass writes, in the order of the lines' own.
+    fn after<R: Runtime>(&self, pass: usize, lines: usize) -> Argument<Axis, R> {
+        let inner = if self.order == Order::Across { lines } else { 1 };
+        Axis::of(self.scratch[pass % 2].arg(), self.length, inner)
+    }
+
+    /// Runs the passes before `end`, from the source into scratch memory.
+    fn lead<L: Load, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        end: usize,
+        lines: usize,
+        source: Argument<L, R>,
+    ) -> backends::Result<()> {
+        self.pass::<L, Axis, R>(gpu, 0, lines, source, self.after(0, lines))?;
+        self.middle(gpu, 1..end, lines)
+    }
+
+    fn middle<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        mut passes: std::ops::Range<usize>,
+        lines: usize,
+    ) -> backends::Result<()> {
+        passes.try_for_each(|index| {
+            let (from, to) = (self.after(index - 1, lines), self.after(index, lines));
+            self.pass::<Axis, Axis, R>(gpu, index, lines, from, to)
+        })
+    }
+
+    fn pass<L: Load, S: Store, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        index: usize,
+        lines: usize,
+        source: Argument<L, R>,
+        target: Argument<S, R>,
+    ) -> backends::Result<()> {
+        let (pass, twiddles) = &self.passes[index];
+        let (cubes, threads) = pass.launch_shape(lines);
+        launch!(
+            gpu,
+            cubes,
+            threads,
+            fft_pass < L,
+            S > (source, target, twiddles.arg(), lines, *pass)
+        )
+    }
+
+    fn turn<L: Load, G: Load, S: Store, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        lines: usize,
+        source: Argument<L, R>,
+        gain: Argument<G, R>,
+        target: Argument<S, R>,
+    ) -> backends::Result<()> {
+        let (pass, twiddles) = &self.passes[self.passes.len() / 2];
+        let (cubes, threads) = pass.launch_shape(lines);
+        launch!(
+            gpu,
+            cubes,
+            threads,
+            fft_turn < L,
+            G,
+            S > (source, gain, target, twiddles.arg(), lines, *pass)
+        )
+    }
+}

@@ -1,0 +1,3 @@
+//! Fourier transforms.
+
+pub(crate) mod engine;

@@ -1,0 +1,93 @@
+//! Types and small functions that all kernels share.
+
+use std::marker::PhantomData;
+
+use cubecl::prelude::*;
+
+/// Threads in a cube that does one thing for each element.
+pub const THREADS: usize = 256;
+
+/// A complex number in a kernel: its real part, then its imaginary part.
+pub type Complex = Vector<f32, Const<2>>;
+
+/// Four floats, which is the widest access that a GPU makes at once.
+pub type Quad = Vector<f32, Const<4>>;
+
+#[cube]
+pub fn complex(real: f32, imaginary: f32) -> Complex {
+    let mut value = Complex::empty();
+    value[0] = real;
+    value[1] = imaginary;
+    value
+}
+
+#[cube]
+pub fn quad(first: Complex, second: Complex) -> Quad {
+    let mut value = Quad::empty();
+    value[0] = first[0];
+    value[1] = first[1];
+    value[2] = second[0];
+    value[3] = second[1];
+    value
+}
+
+#[cube]
+pub fn multiply(a: Complex, b: Complex) -> Complex {
+    complex(a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0])
+}
+
+#[cube]
+pub fn conjugate(value: Complex) -> Complex {
+    complex(value[0], -value[1])
+}
+
+#[cube]
+pub fn scale(value: Complex, factor: f32) -> Complex {
+    value * Complex::new(factor)
+}
+
+/// By the bits, since a shader compiler may assume that no float is NaN or infinite.
+#[cube]
+pub fn is_finite(value: f32) -> bool {
+    (u32::reinterpret(value) & 0x7f80_0000u32) != 0x7f80_0000u32
+}
+
+/// The number of this thread in a launch whose cubes may fill a rectangle.
+#[cube]
+pub fn thread_index() -> usize {
+    CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize
+}
+
+/// An array that stays read-only inside a `&mut` struct argument.
+///
+/// CubeCL makes every array of such a struct writable. The compiler must then assume that each
+/// store changes it, and can neither reuse its loads nor start them early.
+pub struct Table<T: CubePrimitive>(PhantomData<T>);
+
+impl<T: CubePrimitive> CubeType for Table<T> {
+    type ExpandType = NativeExpand<Array<T>>;
+}
+
+impl<T: CubePrimitive> std::ops::Index<usize> for Table<T> {
+    type Output = T;
+
+    fn index(&self, _: usize) -> &T {
+        unreachable!("a kernel's body is expanded, never run on the host")
+    }
+}
+
+impl<T: CubePrimitive> LaunchArg for Table<T> {
+    type RuntimeArg<R: Runtime> = ArrayArg<R>;
+    type CompilationArg = <Array<T> as LaunchArg>::CompilationArg;
+
+    fn register<R: Runtime>(
+        argument: ArrayArg<R>,
+        launcher: &mut KernelLauncher<R>,
+    ) -> Self::CompilationArg {
+        Array::<T>::register(argument, launcher)
+    }
+
+    fn expand(argument: &Self::CompilationArg, builder: &mut KernelBuilder) -> Self::ExpandType {
+        <Array<T> as LaunchArg>::expand(argument, builder)
+    }
+}

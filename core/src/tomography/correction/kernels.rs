@@ -1,0 +1,104 @@
+//! The correction as one kernel. A thread owns four successive pixels of the scan.
+
+use cubecl::prelude::*;
+
+use super::SEARCH;
+use crate::kernel::{Quad, is_finite, thread_index};
+
+/// Raw samples packed into words, since WGSL has no narrower type.
+#[derive(CubeType, CubeLaunch)]
+pub struct Scan {
+    words: Array<u32>,
+    flat: Array<f32>,
+    dark: Array<f32>,
+    /// Pixels in one projection.
+    frame: usize,
+    #[cube(comptime)]
+    sample_bytes: usize,
+    #[cube(comptime)]
+    normalizes: bool,
+}
+
+#[derive(CubeType)]
+struct Pixel {
+    integral: f32,
+    is_good: bool,
+}
+
+#[cube]
+impl Scan {
+    fn sample(&self, index: usize) -> f32 {
+        if comptime!(self.sample_bytes == 4) {
+            f32::reinterpret(self.words[index])
+        } else {
+            let (bits, per_word) =
+                (comptime!(8 * self.sample_bytes), comptime!(4 / self.sample_bytes));
+            let shifted = self.words[index / per_word] >> (index % per_word * bits) as u32;
+            f32::cast_from(shifted & comptime!((1u32 << bits) - 1))
+        }
+    }
+
+    fn pixel(&self, index: usize) -> Pixel {
+        let value = self.sample(index);
+        if comptime!(self.normalizes) {
+            let (flat, dark) = (self.flat[index % self.frame], self.dark[index % self.frame]);
+            let transmission = (value - dark) / (flat - dark);
+            // The operands are tested too: a shader's division by zero need not give infinity.
+            let is_defined = is_finite(value) && is_finite(flat) && is_finite(dark) && flat != dark;
+            let is_positive = transmission >= f32::new(comptime!(f32::MIN_POSITIVE));
+            let is_good = is_defined && is_finite(transmission) && is_positive;
+            Pixel { integral: -transmission.ln(), is_good }
+        } else {
+            Pixel { integral: value, is_good: is_finite(value) }
+        }
+    }
+
+    /// The mean of the nearest good pixel on each side.
+    fn repair(&self, index: usize, columns: usize) -> f32 {
+        let column = index % columns;
+        let (mut sum, mut found) = (f32::new(0.0), f32::new(0.0));
+        for side in 0..2u32 {
+            for step in 1..select(side == 0, column, columns - 1 - column).min(SEARCH) + 1 {
+                let neighbour = self.pixel(select(side == 0, index - step, index + step));
+                if neighbour.is_good {
+                    sum += 0.5 * neighbour.integral;
+                    found += 0.5;
+                    break;
+                }
+            }
+        }
+        sum / found.max(0.5)
+    }
+}
+
+#[cube(launch)]
+pub fn correct(
+    scan: &Scan,
+    integrals: &mut Array<Quad>,
+    repaired: &mut Array<Atomic<u32>>,
+    len: usize,
+    columns: usize,
+) {
+    let first = 4 * thread_index();
+    if first < len {
+        let mut values = Quad::new(0.0);
+        let mut bad = 0u32;
+        #[unroll]
+        for offset in 0..4usize {
+            let index = (first + offset).min(len - 1);
+            let pixel = scan.pixel(index);
+            values[offset] = pixel.integral;
+            if !pixel.is_good && first + offset < len {
+                values[offset] = scan.repair(index, columns);
+                bad += 1;
+            }
+        }
+        integrals[first / 4] = values;
+        if bad > 0 {
+            let before = repaired[0].fetch_add(bad);
+            if before + bad < before {
+                repaired[1].fetch_add(1);
+            }
+        }
+    }
+}

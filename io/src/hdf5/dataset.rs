@@ -1,0 +1,158 @@
+//! Reads numbers from datasets of any numeric type.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use rust_hdf5::{DatatypeMessage, H5Dataset, H5File, Hdf5Error};
+
+use crate::error::{At, Problem};
+use crate::samples::checked_count;
+use crate::scan::check_read;
+use crate::{Result, SampleType, SamplesMut, Stack};
+
+/// Facilities' network file systems often have no locks.
+pub(super) fn open_file(path: &Path) -> Result<H5File> {
+    let file = H5File::options().best_effort_locking().open(path);
+    file.map_err(|cause| format!("it cannot be read as HDF5: {cause}")).at(path)
+}
+
+/// The dataset of this name, or `None` if there is none. A link to a missing file is an error.
+pub(super) fn find(file: &H5File, name: &str) -> Result<Option<H5Dataset>, Problem> {
+    match file.dataset(name) {
+        Ok(dataset) => Ok(Some(dataset)),
+        Err(Hdf5Error::NotFound(_)) => Ok(None),
+        Err(cause) => Err(format!("{name}: {cause}").into()),
+    }
+}
+
+pub(super) fn shape(dataset: &H5Dataset) -> Result<Vec<usize>, Problem> {
+    dataset.shape()?.into_iter().map(|len| Ok(len.try_into()?)).collect()
+}
+
+/// A block of any numeric type. The library converts only within floats and within integers.
+fn block_as_f64(dataset: &H5Dataset, starts: &[u64], counts: &[u64]) -> Result<Vec<f64>, Problem> {
+    Ok(match dataset.datatype()? {
+        DatatypeMessage::FloatingPoint { .. } => dataset.read_numeric_slice_as(starts, counts)?,
+        _ => {
+            let integers = dataset.read_numeric_slice_as::<i64>(starts, counts)?;
+            integers.into_iter().map(|it| it as f64).collect()
+        }
+    })
+}
+
+/// All values of a small dataset.
+pub(super) fn numbers(dataset: &H5Dataset) -> Result<Vec<f64>, Problem> {
+    checked_count(&shape(dataset)?)?;
+    let counts = dataset.shape()?;
+    block_as_f64(dataset, &vec![0; counts.len()], &counts)
+}
+
+/// A dataset of frames.
+pub(super) struct Frames {
+    path: PathBuf,
+    name: String,
+    shape: [usize; 3],
+    /// The dataset is one frame, without an axis for frames.
+    is_single: bool,
+    sample_type: SampleType,
+    /// The stored type is the sample type, so it is read in place.
+    is_sample: bool,
+    /// A handle serves one thread at a time, so each reader takes its own.
+    idle: Mutex<Vec<H5Dataset>>,
+}
+
+impl Frames {
+    pub fn new(path: &Path, name: &str, dataset: H5Dataset) -> Result<Self, Problem> {
+        let (shape, is_single) = match shape(&dataset)?[..] {
+            [frames, rows, columns] => ([frames, rows, columns], false),
+            [rows, columns] => ([1, rows, columns], true),
+            ref other => {
+                return Err(format!("{name} is {other:?}, not (frames, rows, columns)").into());
+            }
+        };
+        check_sources(path, &dataset)?;
+        let (sample_type, is_sample) = match dataset.datatype()? {
+            DatatypeMessage::FixedPoint { size: 1, signed: false, .. } => (SampleType::U8, true),
+            DatatypeMessage::FixedPoint { size: 2, signed: false, .. } => (SampleType::U16, true),
+            DatatypeMessage::FloatingPoint { size, .. } => (SampleType::F32, size == 4),
+            DatatypeMessage::FixedPoint { .. } => (SampleType::F32, false),
+            other => return Err(format!("{name} holds {other}, not numbers").into()),
+        };
+        let idle = Mutex::new(vec![dataset]);
+        Ok(Self {
+            path: path.into(),
+            name: name.into(),
+            shape,
+            is_single,
+            sample_type,
+            is_sample,
+            idle,
+        })
+    }
+
+    fn read_block(
+        &self,
+        dataset: &H5Dataset,
+        frames: Range<usize>,
+        rows: Range<usize>,
+        target: SamplesMut,
+    ) -> Result<(), Problem> {
+        let skipped = usize::from(self.is_single);
+        let starts = [frames.start, rows.start, 0].map(|it| it as u64);
+        let counts = [frames.len(), rows.len(), self.shape[2]].map(|it| it as u64);
+        let (starts, counts) = (&starts[skipped..], &counts[skipped..]);
+        match target {
+            SamplesMut::U8(values) => dataset.read_slice_into(values, starts, counts)?,
+            SamplesMut::U16(values) => dataset.read_slice_into(values, starts, counts)?,
+            SamplesMut::F32(values) if self.is_sample => {
+                dataset.read_slice_into(values, starts, counts)?
+            }
+            SamplesMut::F32(values) => {
+                let wide = block_as_f64(dataset, starts, counts)?;
+                values.iter_mut().zip(wide).for_each(|(value, wide)| *value = wide as f32);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The library reads a virtual dataset's missing source as zeros, as HDF5 itself does.
+fn check_sources(path: &Path, dataset: &H5Dataset) -> Result<(), Problem> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    for mapping in dataset.virtual_mappings()? {
+        let (name, source) = (&mapping.source_file_name, Path::new(&mapping.source_file_name));
+        let beside = folder.join(source.file_name().unwrap_or_default());
+        if name != "." && ![&folder.join(source), &beside, source].iter().any(|it| it.is_file()) {
+            return Err(format!("some of its frames are in {name}, which is missing").into());
+        }
+    }
+    Ok(())
+}
+
+impl Stack for Frames {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        self.shape
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.sample_type
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().pop();
+        let dataset = match spare {
+            Some(dataset) => dataset,
+            None => open_file(&self.path)?.dataset(&self.name).at(&self.path)?,
+        };
+        let outcome = self.read_block(&dataset, frames, rows, target);
+        idle().push(dataset);
+        outcome.map_err(|cause| format!("{}: {cause}", self.name)).at(&self.path)
+    }
+}

@@ -1,0 +1,191 @@
+//! NumPy's `.npy` files, read whole or by rows.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use ndarray_npy::npy::header::Header;
+
+use crate::error::{At, Problem};
+use crate::samples::{checked_count, each_type};
+use crate::{Result, SampleType, Samples, SamplesMut};
+
+/// NumPy's description of an element, such as `<f4`.
+#[derive(Clone, Copy, Debug)]
+struct Element {
+    kind: u8,
+    bytes: usize,
+    big_endian: bool,
+}
+
+impl Element {
+    fn parse(description: &str) -> Option<Self> {
+        let [order, kind, digits @ ..] = description.as_bytes() else { return None };
+        let bytes = std::str::from_utf8(digits).ok()?.parse().ok()?;
+        let known =
+            matches!((kind, bytes), (b'b', 1) | (b'u' | b'i', 1 | 2 | 4 | 8) | (b'f', 2 | 4 | 8));
+        (known && b"<>|".contains(order)).then_some(Self {
+            kind: *kind,
+            bytes,
+            big_endian: *order == b'>',
+        })
+    }
+
+    fn sample_type(self) -> SampleType {
+        match (self.kind, self.bytes) {
+            (b'u' | b'b', 1) => SampleType::U8,
+            (b'u', 2) => SampleType::U16,
+            _ => SampleType::F32,
+        }
+    }
+
+    /// Whether the stored bytes are a sample already, but for their order.
+    fn is_sample(self) -> bool {
+        self.sample_type() != SampleType::F32 || (self.kind, self.bytes) == (b'f', 4)
+    }
+
+    fn to_little_endian(self, bytes: &mut [u8]) {
+        if self.big_endian {
+            bytes.chunks_exact_mut(self.bytes).for_each(<[u8]>::reverse);
+        }
+    }
+
+    /// The value of one little-endian element.
+    fn value(self, bytes: &[u8]) -> f64 {
+        let mut word = [0; 8];
+        word[..self.bytes].copy_from_slice(bytes);
+        let (bits, unused) = (u64::from_le_bytes(word), 64 - 8 * self.bytes);
+        match (self.kind, self.bytes) {
+            (b'f', 2) => half::f16::from_bits(bits as u16).into(),
+            (b'f', 4) => f32::from_bits(bits as u32).into(),
+            (b'f', _) => f64::from_bits(bits),
+            (b'i', _) => ((bits << unused) as i64 >> unused) as f64,
+            _ => bits as f64,
+        }
+    }
+}
+
+/// A file whose header has been read, and which is as long as that says.
+pub(crate) struct NpyFile {
+    path: PathBuf,
+    pub shape: Vec<usize>,
+    /// The first axis varies fastest.
+    pub fortran: bool,
+    element: Element,
+    start: u64,
+}
+
+impl NpyFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || -> Result<Self, Problem> {
+            let mut file = BufReader::new(File::open(path)?);
+            let header = Header::from_reader(&mut file)
+                .map_err(|cause| format!("it is not a whole .npy file: {cause}"))?;
+            let description = &header.type_descriptor;
+            let element = description.as_string().and_then(|it| Element::parse(it));
+            let element =
+                element.ok_or(format!("its elements are {description}, not real numbers"))?;
+            let (start, shape) = (file.stream_position()?, header.shape);
+            let needed =
+                shape.iter().fold(element.bytes as u64, |it, &len| it.saturating_mul(len as u64));
+            let held = file.get_ref().metadata()?.len() - start;
+            if held < needed {
+                return Err(
+                    format!("it is cut short: {shape:?} needs {needed} bytes, not {held}").into()
+                );
+            }
+            Ok(Self {
+                path: path.into(),
+                shape,
+                fortran: header.layout.is_fortran(),
+                element,
+                start,
+            })
+        };
+        open().at(path)
+    }
+
+    pub fn sample_type(&self) -> SampleType {
+        self.element.sample_type()
+    }
+
+    /// The whole array.
+    pub fn samples(&self) -> Result<Samples> {
+        let mut stored = self.shape.clone();
+        if self.fortran {
+            stored.reverse();
+        }
+        let mut samples = Samples::zeros(self.sample_type(), &stored).at(&self.path)?;
+        self.read_runs(std::iter::once(0..stored.iter().product()), samples.as_mut())?;
+        Ok(if self.fortran {
+            each_type!(samples, |array| => array.reversed_axes())
+        } else {
+            samples
+        })
+    }
+
+    /// The whole array at full precision, in its stored order.
+    pub fn numbers(&self) -> Result<Vec<f64>> {
+        let read = || -> Result<_, Problem> {
+            let (mut file, mut numbers) =
+                (File::open(&self.path)?, vec![0.0; checked_count(&self.shape)?]);
+            file.seek(SeekFrom::Start(self.start))?;
+            self.convert(&mut file, &mut numbers, |value| value)?;
+            Ok(numbers)
+        };
+        read().at(&self.path)
+    }
+
+    /// Fills `target`, which has this file's sample type, with these runs of stored elements.
+    pub fn read_runs(
+        &self,
+        runs: impl Iterator<Item = Range<usize>>,
+        mut target: SamplesMut,
+    ) -> Result<()> {
+        let read = || -> Result<(), Problem> {
+            let (mut file, size, mut done) = (File::open(&self.path)?, self.element.bytes, 0);
+            for run in runs {
+                file.seek(SeekFrom::Start(self.start + run.start as u64 * size as u64))?;
+                match &mut target {
+                    SamplesMut::F32(values) if !self.element.is_sample() => {
+                        self.convert(&mut file, &mut values[done..][..run.len()], |it| it as f32)?;
+                    }
+                    target => {
+                        let bytes = &mut target.bytes()[done * size..][..run.len() * size];
+                        file.read_exact(bytes)?;
+                        self.element.to_little_endian(bytes);
+                    }
+                }
+                done += run.len();
+            }
+            Ok(())
+        };
+        read().at(&self.path)
+    }
+
+    fn convert<T>(
+        &self,
+        file: &mut File,
+        values: &mut [T],
+        cast: fn(f64) -> T,
+    ) -> Result<(), Problem> {
+        let (size, mut bytes) = (self.element.bytes, Vec::new());
+        for piece in values.chunks_mut(1 << 16) {
+            bytes.resize(piece.len() * size, 0);
+            file.read_exact(&mut bytes)?;
+            self.element.to_little_endian(&mut bytes);
+            for (value, bytes) in piece.iter_mut().zip(bytes.chunks_exact(size)) {
+                *value = cast(self.element.value(bytes));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The header of a row-major array of `T`.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn header<T: ndarray_npy::WritableElement>(shape: &[usize]) -> Result<Vec<u8>, Problem> {
+    let layout = ndarray_npy::npy::header::Layout::Standard;
+    Ok(Header { type_descriptor: T::type_descriptor(), layout, shape: shape.into() }.to_bytes()?)
+}

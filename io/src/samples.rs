@@ -1,0 +1,160 @@
+//! Arrays whose element type is known only once their file is open.
+
+use std::fmt;
+
+use ndarray::ArrayD;
+
+use crate::error::Problem;
+
+/// The most samples that are read into memory from one file.
+const MAX_SAMPLES: u64 = 1 << 32;
+
+/// The types that samples are held in. Any other stored type is read as `F32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SampleType {
+    /// `u8`
+    U8,
+    /// `u16`
+    U16,
+    /// `f32`
+    F32,
+}
+
+impl SampleType {
+    /// The size of one sample.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::U16 => 2,
+            Self::F32 => 4,
+        }
+    }
+}
+
+impl fmt::Display for SampleType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::U8 => "u8",
+            Self::U16 => "u16",
+            Self::F32 => "f32",
+        })
+    }
+}
+
+/// An array of any [`SampleType`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Samples {
+    /// Of `u8`.
+    U8(ArrayD<u8>),
+    /// Of `u16`.
+    U16(ArrayD<u16>),
+    /// Of `f32`.
+    F32(ArrayD<f32>),
+}
+
+/// Memory to read samples into.
+#[derive(Debug)]
+pub enum SamplesMut<'a> {
+    /// Of `u8`.
+    U8(&'a mut [u8]),
+    /// Of `u16`.
+    U16(&'a mut [u16]),
+    /// Of `f32`.
+    F32(&'a mut [f32]),
+}
+
+/// Evaluates `$body` on whichever array `$samples` holds; with `=>`, wraps the result likewise.
+macro_rules! each_type {
+    ($samples:expr, |$array:ident| => $body:expr) => {
+        match $samples {
+            Samples::U8($array) => Samples::U8($body),
+            Samples::U16($array) => Samples::U16($body),
+            Samples::F32($array) => Samples::F32($body),
+        }
+    };
+    ($samples:expr, |$array:ident| $body:expr) => {
+        match $samples {
+            Samples::U8($array) => $body,
+            Samples::U16($array) => $body,
+            Samples::F32($array) => $body,
+        }
+    };
+}
+pub(crate) use each_type;
+
+/// The number of samples of a shape that a file claims, if it is within the limit.
+pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, Problem> {
+    let count = shape.iter().try_fold(1usize, |count, &len| count.checked_mul(len.max(1)));
+    match count {
+        Some(count) if count as u64 <= MAX_SAMPLES => Ok(shape.iter().product()),
+        _ => Err(format!("its shape {shape:?} is past the limit of {MAX_SAMPLES} samples").into()),
+    }
+}
+
+impl Samples {
+    /// Zeros of a shape that a file claims. The memory is not touched until it is written.
+    pub(crate) fn zeros(kind: SampleType, shape: &[usize]) -> Result<Self, Problem> {
+        fn array<T: bytemuck::Pod>(shape: &[usize]) -> Result<ArrayD<T>, Problem> {
+            let values = bytemuck::allocation::try_zeroed_vec(checked_count(shape)?)
+                .map_err(|()| format!("there is no memory for its shape {shape:?}"))?;
+            Ok(ArrayD::from_shape_vec(shape, values)?)
+        }
+        Ok(match kind {
+            SampleType::U8 => Self::U8(array(shape)?),
+            SampleType::U16 => Self::U16(array(shape)?),
+            SampleType::F32 => Self::F32(array(shape)?),
+        })
+    }
+
+    /// The memory of an array from [`zeros`](Self::zeros).
+    pub(crate) fn as_mut(&mut self) -> SamplesMut<'_> {
+        const NEW: &str = "a new array is contiguous";
+        match self {
+            Self::U8(array) => SamplesMut::U8(array.as_slice_mut().expect(NEW)),
+            Self::U16(array) => SamplesMut::U16(array.as_slice_mut().expect(NEW)),
+            Self::F32(array) => SamplesMut::F32(array.as_slice_mut().expect(NEW)),
+        }
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        each_type!(self, |array| array.shape())
+    }
+
+    /// The type of the elements.
+    pub fn sample_type(&self) -> SampleType {
+        match self {
+            Self::U8(_) => SampleType::U8,
+            Self::U16(_) => SampleType::U16,
+            Self::F32(_) => SampleType::F32,
+        }
+    }
+
+    /// The same values as floats, unscaled.
+    pub fn into_f32(self) -> ArrayD<f32> {
+        match self {
+            Self::U8(array) => array.mapv(f32::from),
+            Self::U16(array) => array.mapv(f32::from),
+            Self::F32(array) => array,
+        }
+    }
+}
+
+impl SamplesMut<'_> {
+    /// The type of the elements.
+    pub fn sample_type(&self) -> SampleType {
+        match self {
+            Self::U8(_) => SampleType::U8,
+            Self::U16(_) => SampleType::U16,
+            Self::F32(_) => SampleType::F32,
+        }
+    }
+
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            Self::U8(values) => values,
+            Self::U16(values) => bytemuck::cast_slice_mut(values),
+            Self::F32(values) => bytemuck::cast_slice_mut(values),
+        }
+    }
+}

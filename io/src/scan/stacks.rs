@@ -1,0 +1,134 @@
+//! Stacks in memory and in `.npy` files.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use ndarray::{ArrayD, ArrayViewMut3, Axis, s};
+
+use super::check_read;
+use crate::format::Format;
+use crate::npy::NpyFile;
+use crate::samples::each_type;
+use crate::{Error, Result, SampleType, Samples, SamplesMut, Stack, tiff};
+
+/// What an array of two axes is.
+#[derive(Clone, Copy)]
+pub(super) enum Flat {
+    /// Frames of one row.
+    Sinogram,
+    /// One frame.
+    Frame,
+}
+
+fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
+    match (shape, flat) {
+        (&[frames, rows, columns], _) => Ok([frames, rows, columns]),
+        (&[frames, columns], Flat::Sinogram) => Ok([frames, 1, columns]),
+        (&[rows, columns], Flat::Frame) => Ok([1, rows, columns]),
+        (&[columns], _) => Ok([1, 1, columns]),
+        _ => Err(Error::new(path, format!("its shape {shape:?} is not (frames, rows, columns)"))),
+    }
+}
+
+/// The stack in a file, and whether that has fewer than three axes.
+pub(super) fn open(path: &Path, flat: Flat) -> Result<(Box<dyn Stack>, bool)> {
+    let samples = match Format::of(path) {
+        Some(Format::Npy) => {
+            let file = NpyFile::open(path)?;
+            if !file.fortran {
+                let (shape, axes) = (stack_shape(path, &file.shape, flat)?, file.shape.len());
+                return Ok((Box::new(Npy { path: path.into(), file, shape }), axes < 3));
+            }
+            file.samples()?
+        }
+        Some(Format::Tiff) => {
+            let pages = tiff::read_pages(path)?;
+            if pages.shape()[3] > 1 {
+                return Err(Error::new(
+                    path,
+                    "it has colour or alpha, but a detector's frames are grey",
+                ));
+            }
+            each_type!(pages, |pages| => match pages.index_axis_move(Axis(3), 0) {
+                pages if pages.shape()[0] == 1 => pages.index_axis_move(Axis(0), 0),
+                pages => pages,
+            })
+        }
+        _ => return Err(Error::new(path, "frames are read from .npy or .tif")),
+    };
+    let axes = samples.shape().len();
+    Ok((in_memory(path, samples, flat)?, axes < 3))
+}
+
+pub(super) fn in_memory(path: &Path, mut samples: Samples, flat: Flat) -> Result<Box<dyn Stack>> {
+    let shape = stack_shape(path, samples.shape(), flat)?;
+    for axis in 0..2 {
+        if samples.shape().len() < 3 && shape[axis] == 1 {
+            samples = each_type!(samples, |array| => array.insert_axis(Axis(axis)));
+        }
+    }
+    Ok(Box::new(InMemory { path: path.into(), samples }))
+}
+
+struct InMemory {
+    path: PathBuf,
+    samples: Samples,
+}
+
+impl Stack for InMemory {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        std::array::from_fn(|axis| self.samples.shape()[axis])
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.samples.sample_type()
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        fn copy<T: bytemuck::Pod>(
+            array: &ArrayD<T>,
+            frames: Range<usize>,
+            rows: Range<usize>,
+            bytes: &mut [u8],
+        ) {
+            let part = array.slice(s![frames, rows, ..]);
+            let target = ArrayViewMut3::from_shape(part.raw_dim(), bytemuck::cast_slice_mut(bytes));
+            target.expect("the size is checked").assign(&part);
+        }
+        check_read(self, &frames, &rows, &mut target)?;
+        each_type!(&self.samples, |array| copy(array, frames, rows, target.bytes()));
+        Ok(())
+    }
+}
+
+struct Npy {
+    path: PathBuf,
+    file: NpyFile,
+    shape: [usize; 3],
+}
+
+impl Stack for Npy {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        self.shape
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.file.sample_type()
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        let [_, height, columns] = self.shape;
+        let run =
+            |frame| (frame * height + rows.start) * columns..(frame * height + rows.end) * columns;
+        self.file.read_runs(frames.map(run), target)
+    }
+}

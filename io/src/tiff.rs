@@ -1,0 +1,95 @@
+//! Reads TIFF files of any strip or tile layout, byte order and number of pages.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::path::Path;
+
+use ndarray::{ArrayD, Axis};
+use tiff::ColorType;
+use tiff::decoder::{Decoder, DecodingResult, Limits};
+
+use crate::error::{At, Problem};
+use crate::samples::{checked_count, each_type};
+use crate::{Result, Samples};
+
+/// All pages, as `(pages, height, width, channels)`.
+pub(crate) fn read_pages(path: &Path) -> Result<Samples> {
+    File::open(path).map_err(Problem::from).and_then(|file| decode(BufReader::new(file))).at(path)
+}
+
+fn decode(reader: impl Read + Seek) -> Result<Samples, Problem> {
+    let mut limits = Limits::default();
+    // `checked_count` bounds a page before it is decoded.
+    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (usize::MAX, usize::MAX);
+    let decoder =
+        Decoder::new(reader).map_err(|cause| format!("it is not a whole TIFF file: {cause}"))?;
+    let mut decoder = decoder.with_limits(limits);
+    let first = decode_page(&mut decoder)?;
+    let shape = first.shape().to_vec();
+    let mut pages = each_type!(first, |array| => array.insert_axis(Axis(0)));
+    while decoder.more_images() {
+        decoder.next_image()?;
+        let number = pages.shape()[0];
+        checked_count(&[&[number + 1], &shape[..]].concat())?;
+        match (&mut pages, &decode_page(&mut decoder)?) {
+            (Samples::U8(pages), Samples::U8(page)) => pages.push(Axis(0), page.view()).ok(),
+            (Samples::U16(pages), Samples::U16(page)) => pages.push(Axis(0), page.view()).ok(),
+            (Samples::F32(pages), Samples::F32(page)) => pages.push(Axis(0), page.view()).ok(),
+            _ => None,
+        }
+        .ok_or(format!("page {number} differs from page 0 in size or type"))?;
+    }
+    Ok(pages)
+}
+
+/// The current page, as `(height, width, channels)`.
+fn decode_page(decoder: &mut Decoder<impl Read + Seek>) -> Result<Samples, Problem> {
+    let (width, height) = decoder.dimensions()?;
+    let (height, width) = (height as usize, width as usize);
+    let (channels, bits) = match decoder.colortype()? {
+        ColorType::Gray(bits) => (1, bits),
+        ColorType::GrayA(bits) | ColorType::Multiband { bit_depth: bits, num_samples: 2 } => {
+            (2, bits)
+        }
+        ColorType::RGB(bits) => (3, bits),
+        ColorType::RGBA(bits) => (4, bits),
+        other => return Err(format!("its colours are {other:?}; save it as grey or RGB").into()),
+    };
+    if !(bits.is_power_of_two() && (bits >= 8 || channels == 1)) {
+        return Err(format!("its samples have {bits} bits; save it with 8, 16 or 32").into());
+    }
+    checked_count(&[height, width, channels])?;
+
+    let mut result = DecodingResult::U8(Vec::new());
+    let planar = decoder.read_image_to_buffer(&mut result)?.planes > 1;
+    let shape = if planar { [channels, height, width] } else { [height, width, channels] };
+    fn floats<T>(values: Vec<T>, shape: &[usize], cast: fn(T) -> f32) -> Result<Samples, Problem> {
+        Ok(Samples::F32(ArrayD::from_shape_vec(shape, values.into_iter().map(cast).collect())?))
+    }
+    let page = match result {
+        DecodingResult::U8(values) => {
+            let values = if bits < 8 { unpack(&values, width, bits) } else { values };
+            Samples::U8(ArrayD::from_shape_vec(&shape[..], values)?)
+        }
+        DecodingResult::U16(values) => Samples::U16(ArrayD::from_shape_vec(&shape[..], values)?),
+        DecodingResult::F32(values) => Samples::F32(ArrayD::from_shape_vec(&shape[..], values)?),
+        DecodingResult::F16(values) => floats(values, &shape, f32::from)?,
+        DecodingResult::F64(values) => floats(values, &shape, |it| it as f32)?,
+        DecodingResult::U32(values) => floats(values, &shape, |it| it as f32)?,
+        DecodingResult::U64(values) => floats(values, &shape, |it| it as f32)?,
+        DecodingResult::I8(values) => floats(values, &shape, f32::from)?,
+        DecodingResult::I16(values) => floats(values, &shape, f32::from)?,
+        DecodingResult::I32(values) => floats(values, &shape, |it| it as f32)?,
+        DecodingResult::I64(values) => floats(values, &shape, |it| it as f32)?,
+    };
+    Ok(if planar { each_type!(page, |array| => array.permuted_axes(&[1, 2, 0][..])) } else { page })
+}
+
+/// Expands grey samples of 1, 2 or 4 bits to the range of a byte. Each row starts a new byte.
+fn unpack(packed: &[u8], width: usize, bits: u8) -> Vec<u8> {
+    let (white, bits) = ((1 << bits) - 1, usize::from(bits));
+    let sample =
+        |row: &[u8], bit: usize| (row[bit / 8] >> (8 - bits - bit % 8) & white) * (255 / white);
+    let rows = packed.chunks_exact((width * bits).div_ceil(8));
+    rows.flat_map(|row| (0..width).map(move |column| sample(row, column * bits))).collect()
+}

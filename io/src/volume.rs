@@ -1,0 +1,122 @@
+//! Writes a volume slice by slice.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use image::ExtendedColorType;
+use image::ImageEncoder;
+use image::codecs::png::PngEncoder;
+use ndarray::{ArrayView2, ArrayView3};
+use tiff::encoder::colortype::Gray32Float;
+use tiff::encoder::{TiffEncoder, TiffKindBig};
+
+use crate::error::{At, Problem};
+use crate::format::Format;
+use crate::output::Pending;
+use crate::{Error, Result, SliceSink, npy, scale_for_viewing};
+
+/// Plain TIFF has offsets of 32 bits; this leaves room for its directories.
+const PLAIN_TIFF_BYTES: u64 = 4_000_000_000;
+
+enum Writer {
+    Npy(File),
+    Tiff(TiffEncoder<File>),
+    BigTiff(TiffEncoder<File, TiffKindBig>),
+    Png(File),
+}
+
+/// One file for a whole volume: `.npy` or multi-page `.tif` of f32, or `.png`, which shows the
+/// middle slice scaled for viewing.
+pub struct VolumeFile {
+    writer: Writer,
+    pending: Pending,
+    /// Slices, height and width.
+    shape: [usize; 3],
+    written: usize,
+}
+
+impl VolumeFile {
+    /// Begins a volume of `shape`, which is `[slices, height, width]` or, for a lone slice,
+    /// `[height, width]`. The file takes its name at [`finish`](SliceSink::finish).
+    pub fn create(path: impl AsRef<Path>, shape: &[usize]) -> Result<Self> {
+        let path = path.as_ref();
+        let whole = match *shape {
+            [height, width] => [1, height, width],
+            [slices, height, width] => [slices, height, width],
+            _ => return Err(Error::new(path, format!("a volume cannot have the shape {shape:?}"))),
+        };
+        let bytes = shape.iter().fold(4u64, |bytes, &len| bytes.saturating_mul(len as u64));
+        let (pending, mut file) = Pending::create(path)?;
+        let begin = || -> Result<_, Problem> {
+            Ok(match Format::of(path) {
+                Some(Format::Npy) => {
+                    file.write_all(&npy::header::<f32>(shape)?)?;
+                    Writer::Npy(file)
+                }
+                Some(Format::Tiff)
+                    if bytes.saturating_add(512 * whole[0] as u64) > PLAIN_TIFF_BYTES =>
+                {
+                    Writer::BigTiff(TiffEncoder::new_big(file)?)
+                }
+                Some(Format::Tiff) => Writer::Tiff(TiffEncoder::new(file)?),
+                Some(Format::Png) => Writer::Png(file),
+                _ => return Err("a volume is written as .npy, .tif or .png".into()),
+            })
+        };
+        Ok(Self { writer: begin().at(path)?, pending, shape: whole, written: 0 })
+    }
+
+    /// Whether a file of this name holds only the middle slice of a volume.
+    pub fn shows_one_slice(path: impl AsRef<Path>) -> bool {
+        Format::of(path.as_ref()) == Some(Format::Png)
+    }
+
+    fn write_slice(&mut self, slice: ArrayView2<f32>) -> Result<(), Problem> {
+        let [slices, height, width] = self.shape;
+        if slice.dim() != (height, width) || self.written == slices {
+            return Err(
+                format!("a slice of {:?} does not fit {:?}", slice.shape(), self.shape).into()
+            );
+        }
+        let slice = slice.as_standard_layout();
+        let values = slice.as_slice().expect("the layout is standard");
+        let (width, height) = (width.try_into()?, height.try_into()?);
+        match &mut self.writer {
+            Writer::Npy(file) => file.write_all(bytemuck::cast_slice(values))?,
+            Writer::Tiff(tiff) => tiff.write_image::<Gray32Float>(width, height, values)?,
+            Writer::BigTiff(tiff) => tiff.write_image::<Gray32Float>(width, height, values)?,
+            Writer::Png(file) if self.written == slices / 2 => {
+                let (grey, _) = scale_for_viewing(slice.view()).into_raw_vec_and_offset();
+                let mut file = BufWriter::new(file);
+                PngEncoder::new(&mut file).write_image(
+                    &grey,
+                    width,
+                    height,
+                    ExtendedColorType::L8,
+                )?;
+                file.flush()?;
+            }
+            Writer::Png(_) => {}
+        }
+        self.written += 1;
+        Ok(())
+    }
+}
+
+impl SliceSink for VolumeFile {
+    fn write(&mut self, _first_row: usize, slices: ArrayView3<'_, f32>) -> Result<()> {
+        let written = slices.outer_iter().try_for_each(|slice| self.write_slice(slice));
+        written.at(&self.pending.destination)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self { writer, pending, shape: [slices, ..], written } = *self;
+        if written < slices {
+            let problem = format!("only {written} of its {slices} slices were written");
+            return Err(Error::new(&pending.destination, problem));
+        }
+        drop(writer);
+        pending.commit()
+    }
+}

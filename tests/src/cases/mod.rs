@@ -1,0 +1,45 @@
+//! Cases that launch every kernel, natively on each device and in Chromium, which rejects shaders
+//! that native wgpu accepts. A new kernel gets a case here.
+
+pub mod tomography;
+
+use std::pin::Pin;
+
+use cubelens::{Backend, Device, DeviceOptions};
+use ndarray::{ArrayRef, Dimension};
+
+use crate::{Widen, distance};
+
+/// Whether a case passed. It does not panic, because a browser would then never answer.
+pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+/// A case, to be run on a device.
+pub type Case = for<'a> fn(&'a Device) -> Pin<Box<dyn Future<Output = Outcome> + 'a>>;
+
+macro_rules! cases {
+    ($($case:path),* $(,)?) => { &[$((stringify!($case), |device| Box::pin($case(device)))),*] };
+}
+
+/// Every case, by name.
+pub const ALL: &[(&str, Case)] = cases![
+    tomography::gridding_equals_the_explicit_sum,
+    tomography::sinc_equals_its_definition,
+    tomography::long_rows_agree_with_the_cpu,
+    tomography::counts_become_line_integrals,
+];
+
+/// Fails unless the relative L2 error is below `tolerance`.
+pub fn expect_close<D: Dimension>(
+    actual: &ArrayRef<impl Widen, D>,
+    expected: &ArrayRef<impl Widen, D>,
+    tolerance: f64,
+) -> Outcome {
+    match distance(actual, expected) {
+        error if error < tolerance => Ok(()),
+        error => Err(format!("the error is {error:e}, not below {tolerance:e}").into()),
+    }
+}
+
+async fn cpu() -> Outcome<Device> {
+    Ok(Device::open_async(DeviceOptions::default().backend(Backend::Cpu)).await?)
+}

@@ -1,0 +1,76 @@
+//! The devices and the data that this machine offers to the tests.
+//!
+//! `CUBELENS_REQUIRE` lists the backends, as in `wgpu,cuda`, whose absence is a failure; where `CI`
+//! is set, wgpu is among them. `CUBELENS_DATA` is the folder of real data.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use cubelens::{Backend, Device, DeviceOptions};
+
+/// Goes round the test harness, which would hide the line of a test that passes.
+fn say_left_out(what: &str) {
+    let _ = writeln!(std::io::stderr(), "left out: {what}");
+}
+
+/// The backends that work here. It says once which do not.
+pub fn backends() -> &'static [Backend] {
+    static FOUND: OnceLock<Vec<Backend>> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let mut required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default();
+        if std::env::var_os("CI").is_some() {
+            required += ",wgpu";
+        }
+        let works = |backend: &Backend| match Device::list(*backend) {
+            Ok(_) => true,
+            Err(error) => {
+                assert!(!required.contains(&backend.to_string()), "required, but {error}");
+                say_left_out(&format!("all tests on {backend}, since {error}"));
+                false
+            }
+        };
+        Backend::ALL.iter().copied().filter(works).collect()
+    })
+}
+
+/// Options for each GPU backend as it is and clamped to WebGPU's limits, and last for the CPU. All
+/// poison their memory.
+pub fn device_options() -> Vec<DeviceOptions> {
+    let variants = |&backend: &Backend| {
+        let options = DeviceOptions::default().backend(backend).poison_memory(true);
+        let clamped = (backend != Backend::Cpu).then(|| options.clone().portable_limits(true));
+        [Some(options), clamped].into_iter().flatten()
+    };
+    backends().iter().flat_map(variants).collect()
+}
+
+fn open(options: DeviceOptions) -> Device {
+    Device::open(options).expect("a listed device opens")
+}
+
+/// The devices of [`device_options`], each with a budget of its own.
+pub fn devices() -> Vec<Device> {
+    device_options().into_iter().map(open).collect()
+}
+
+/// The same without the CPU.
+pub fn gpus() -> Vec<Device> {
+    devices().into_iter().filter(|it| it.info().backend() != Backend::Cpu).collect()
+}
+
+/// The CPU.
+pub fn cpu() -> Device {
+    open(DeviceOptions::default().backend(Backend::Cpu).poison_memory(true))
+}
+
+/// A file of the real data, or `None` after saying that there is none.
+pub fn data(name: &str) -> Option<PathBuf> {
+    let Some(folder) = std::env::var_os("CUBELENS_DATA") else {
+        say_left_out(&format!("a test on {name}, since CUBELENS_DATA is not set"));
+        return None;
+    };
+    let path = PathBuf::from(folder).join(name);
+    assert!(path.exists(), "CUBELENS_DATA is set, but there is no {}", path.display());
+    Some(path)
+}

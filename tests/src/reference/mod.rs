@@ -1,0 +1,3 @@
+//! Each operation as its definition says, in f64 and without regard for speed.
+
+pub mod tomography;

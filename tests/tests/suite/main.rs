@@ -1,0 +1,40 @@
+//! The library's tests, on every backend that this machine has.
+#![cfg(not(target_family = "wasm"))]
+
+mod devices;
+mod launches;
+mod pipeline;
+mod scans;
+mod tomography;
+
+use cubelens_tests::{cases, environment};
+use proptest::test_runner::{Config, RngSeed};
+
+/// Few cases, since each compiles kernels. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for others.
+fn seeded(cases: u32) -> Config {
+    let mut config =
+        Config { failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = cases;
+    }
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}
+
+/// The message of a call that must fail.
+fn refusal<T, E: ToString>(outcome: Result<T, E>) -> String {
+    outcome.err().expect("the call is refused").to_string()
+}
+
+#[test]
+fn the_browsers_cases_pass_natively() {
+    for device in environment::devices() {
+        for (name, case) in cases::ALL {
+            if let Err(why) = pollster::block_on(case(&device)) {
+                panic!("{name} on {device:?}: {why}");
+            }
+        }
+    }
+}

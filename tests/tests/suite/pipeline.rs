@@ -1,0 +1,105 @@
+//! Whole scans through the pipeline.
+
+use std::sync::{Arc, Mutex};
+
+use cubelens::Device;
+use cubelens::io::{self, Field, Samples, Scan, SliceSink};
+use cubelens::tomography::{Filter, Geometry, Options, Pipeline, PipelineOptions};
+use cubelens_tests::cases::tomography::{phantom_scan, reconstruct};
+use cubelens_tests::environment::{cpu, data, device_options, devices};
+use cubelens_tests::{distance, reference};
+use ndarray::{Array3, ArrayView3, Axis, s};
+
+use crate::refusal;
+
+/// Gathers the slices in memory.
+#[derive(Clone)]
+struct Collected(Arc<Mutex<Array3<f32>>>);
+
+impl SliceSink for Collected {
+    fn write(&mut self, _first_row: usize, slices: ArrayView3<'_, f32>) -> io::Result<()> {
+        self.0.lock().unwrap().append(Axis(0), slices).unwrap();
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn run(device: &Device, scan: Scan, options: PipelineOptions) -> cubelens::Result<Array3<f32>> {
+    let mut pipeline = Pipeline::new(device, scan, options)?;
+    let [_, height, width] = pipeline.volume_shape();
+    let sink = Collected(Arc::new(Mutex::new(Array3::zeros((0, height, width)))));
+    pipeline.run(Box::new(sink.clone()), |_| {})?;
+    Ok(sink.0.lock().unwrap().clone())
+}
+
+fn raw_scan(integrals: &Array3<f32>) -> Scan {
+    let counts = integrals.mapv(|it| (100.0 + 60_000.0 * (-it).exp()).round() as u16);
+    let mut scan = Scan::from_samples("raw", Samples::U16(counts.into_dyn())).unwrap();
+    (scan.flat, scan.dark) = (Some(Field::Constant(60_100.0)), Some(Field::Constant(100.0)));
+    scan
+}
+
+#[test]
+fn raw_counts_give_the_same_bits_in_any_chunks_and_rows() {
+    let geometry = Geometry::half_turn(64, 90);
+    let integrals = phantom_scan(&geometry, 37) * 0.05;
+    let expected =
+        pollster::block_on(reconstruct(&cpu(), &geometry, Options::default(), integrals.view()));
+    for options in device_options() {
+        let roomy = Device::open(options.clone()).unwrap();
+        let whole = run(&roomy, raw_scan(&integrals), PipelineOptions::default()).unwrap();
+        assert!(distance(&whole, expected.as_ref().unwrap()) < 1e-3, "{roomy:?}");
+
+        let tight = Device::open(options.memory_budget(700_000)).unwrap();
+        let part =
+            run(&tight, raw_scan(&integrals), PipelineOptions::default().rows(3..35)).unwrap();
+        assert!(part == whole.slice(s![3..35, .., ..]), "{tight:?}");
+    }
+}
+
+#[test]
+fn a_scan_that_contradicts_itself_is_refused() {
+    let changed = |change: fn(&mut Scan)| {
+        let mut scan = raw_scan(&Array3::zeros((90, 2, 16)));
+        change(&mut scan);
+        refusal(run(&cpu(), scan, PipelineOptions::default()))
+    };
+    let message = changed(|scan| scan.degrees = Some(vec![0.0; 77]));
+    assert!(message.contains("77 angles") && message.contains("90 projections"), "{message}");
+    assert!(changed(|scan| scan.flat = None).contains("needs a flat"));
+    let message = changed(|scan| {
+        scan.flat = Some(Field::Frames(raw_scan(&Array3::zeros((1, 2, 15))).projections));
+    });
+    assert!(message.contains("[2, 15]") && message.contains("[2, 16]"), "{message}");
+}
+
+#[test]
+fn the_tooth_equals_its_filtered_back_projection() {
+    let Some(path) = data("scans/tooth.h5") else { return };
+    let file = rust_hdf5::H5File::open(&path).unwrap();
+    let read = |name: &str, frames: usize| {
+        let values = file.dataset(&format!("exchange/{name}")).unwrap().read_raw::<f32>().unwrap();
+        Array3::from_shape_vec((frames, 2, 640), values).unwrap().index_axis_move(Axis(1), 1)
+    };
+    let [flat, dark] =
+        ["data_white", "data_dark"].map(|it| read(it, 10).mean_axis(Axis(0)).unwrap());
+    let sinogram = ((read("data", 181) - &dark) / (flat - &dark)).mapv(|it| -it.ln());
+    let geometry = Geometry::half_turn(640, 181).with_center(295.0);
+    let region = s![280..360, 200..440];
+    let expected = reference::tomography::back_projection_in(
+        sinogram.view(),
+        &geometry,
+        Filter::Ramp,
+        (280..360, 200..440),
+    );
+
+    for device in devices() {
+        let volume =
+            run(&device, Scan::open(&path).unwrap(), PipelineOptions::default().center(295.0));
+        let error = distance(&volume.unwrap().index_axis(Axis(0), 1).slice(region), &expected);
+        assert!(error < cubelens_tests::cases::tomography::GRIDDING_ERROR, "{device:?}: {error}");
+    }
+}

@@ -1,0 +1,58 @@
+//! Development tasks: `cargo xtask test` and `cargo xtask lint`.
+
+mod browser;
+mod process;
+mod server;
+mod setup;
+mod wasm;
+mod webdriver;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use process::{cargo, run};
+
+const USAGE: &str = "usage: cargo xtask TASK
+  test     set up what is missing, and run every test
+  browser  run only the tests in Chromium
+  lint     run rustfmt, and clippy for this machine and for wasm32";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["test"] => test(),
+        ["browser"] => setup::browser().and_then(|tools| browser::test(&tools)),
+        ["lint"] => lint(),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn test() -> Result<()> {
+    setup::vulkan()?;
+    let tools = setup::browser()?;
+    let required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu";
+    run(cargo("test --locked").env("CUBELENS_REQUIRE", required))?;
+    browser::test(&tools)
+}
+
+fn lint() -> Result<()> {
+    setup::rust_components()?;
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
+    let for_browser = "--workspace --exclude cubelens-cli --exclude xtask --all-targets";
+    run(&mut cargo(&format!(
+        "clippy --locked {for_browser} --target {} -- -D warnings",
+        wasm::TARGET
+    )))
+}

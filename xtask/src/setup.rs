@@ -1,0 +1,114 @@
+//! Installs what the tests need and this machine lacks.
+
+use std::io::{IsTerminal, stdin};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::process::{cargo, find, is_root, output, run};
+use crate::wasm;
+
+/// The programs that run the browser's tests.
+pub struct Browser {
+    pub chromium: PathBuf,
+    pub driver: PathBuf,
+}
+
+/// A package manager's command, and its names for Vulkan in software and for the browser.
+struct Manager {
+    install: &'static [&'static str],
+    vulkan: &'static [&'static str],
+    browser: &'static [&'static str],
+}
+
+const MANAGERS: [Manager; 3] = [
+    Manager {
+        install: &["apt-get", "install", "--yes", "--no-install-recommends"],
+        vulkan: &["libvulkan1", "mesa-vulkan-drivers"],
+        browser: &["chromium", "chromium-driver"],
+    },
+    Manager {
+        install: &["dnf", "install", "--assumeyes"],
+        vulkan: &["vulkan-loader", "mesa-vulkan-drivers"],
+        browser: &["chromium", "chromedriver"],
+    },
+    Manager {
+        install: &["pacman", "--sync", "--needed", "--noconfirm"],
+        vulkan: &["vulkan-icd-loader", "vulkan-swrast"],
+        browser: &["chromium"],
+    },
+];
+
+/// Installs system packages: unasked as root, otherwise with `sudo` after a yes.
+fn install(what: &str, packages: fn(&Manager) -> &[&str]) -> Result<()> {
+    let Some(manager) = MANAGERS.iter().find(|it| find(&it.install[..1]).is_some()) else {
+        bail!("the tests need {what}; please install it");
+    };
+    let sudo: &[&str] = if is_root() { &[] } else { &["sudo"] };
+    let line = [sudo, manager.install, packages(manager)].concat();
+    if !sudo.is_empty() {
+        let mut answer = String::new();
+        if stdin().is_terminal() {
+            eprint!("The tests need {what}. Run `{}`? [y/N] ", line.join(" "));
+            stdin().read_line(&mut answer)?;
+        }
+        let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        ensure!(agrees, "the tests need {what}; install it with `{}`", line.join(" "));
+    }
+    let run_line = |words: &[&str]| run(Command::new(words[0]).args(&words[1..]));
+    if manager.install[0] == "apt-get" {
+        run_line(&[sudo, &["apt-get", "update"]].concat())?;
+    }
+    run_line(&line)
+}
+
+/// Only Linux may lack an adapter for wgpu.
+pub fn vulkan() -> Result<()> {
+    let has_file = |folder: &Path, prefix: &str| {
+        let mut entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.any(|it| it.file_name().to_string_lossy().starts_with(prefix))
+    };
+    let has_driver = has_file(Path::new("/usr/share/vulkan/icd.d"), "lvp_icd");
+    let libraries = output(Command::new("/sbin/ldconfig").arg("-p"));
+    let has_loader = libraries.is_none_or(|it| it.contains("libvulkan.so.1"));
+    if cfg!(target_os = "linux") && !(has_driver && has_loader) {
+        install("Vulkan in software", |it| it.vulkan)?;
+    }
+    Ok(())
+}
+
+/// `CHROMIUM` and `CHROMEDRIVER` name programs that are not on the `PATH`.
+pub fn browser() -> Result<Browser> {
+    wasm_target()?;
+    let locate = || {
+        let program =
+            |variable, names| std::env::var_os(variable).map(PathBuf::from).or_else(|| find(names));
+        Some(Browser {
+            chromium: program("CHROMIUM", &["chromium", "chromium-browser", "google-chrome"][..])?,
+            driver: program("CHROMEDRIVER", &["chromedriver"])?,
+        })
+    };
+    if locate().is_none() {
+        install("Chromium and its driver (or CHROMIUM and CHROMEDRIVER set)", |it| it.browser)?;
+    }
+    locate().context("Chromium or its driver is not on the PATH; set CHROMIUM and CHROMEDRIVER")
+}
+
+fn wasm_target() -> Result<()> {
+    let folder =
+        output(Command::new("rustc").args(["--print", "target-libdir", "--target", wasm::TARGET]));
+    if !folder.is_some_and(|it| Path::new(&it).is_dir()) {
+        run(Command::new("rustup").args(["target", "add", wasm::TARGET]))?;
+    }
+    Ok(())
+}
+
+pub fn rust_components() -> Result<()> {
+    for (command, component) in [("fmt --version", "rustfmt"), ("clippy --version", "clippy")] {
+        if output(&mut cargo(command)).is_none() {
+            run(Command::new("rustup").args(["component", "add", component]))?;
+        }
+    }
+    wasm_target()
+}

@@ -1,0 +1,95 @@
+//! Drives a headless Chromium through its driver's HTTP interface.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use ureq::Agent;
+
+use crate::process::is_root;
+use crate::setup::Browser;
+
+const SCRIPT_MILLISECONDS: u64 = 900_000;
+
+const FLAGS: [&str; 8] = [
+    "--headless",
+    // Without this, a machine with no GPU has no adapter.
+    "--enable-unsafe-webgpu",
+    "--disable-dev-shm-usage",
+    "--no-first-run",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+];
+
+/// One browser window. Dropping it ends the browser and the driver.
+pub struct Session {
+    driver: Child,
+    agent: Agent,
+    url: String,
+}
+
+impl Session {
+    pub fn start(tools: &Browser) -> Result<Self> {
+        let mut command = Command::new(&tools.driver);
+        let driver = command.arg("--port=0").stdout(Stdio::piped()).spawn();
+        let driver = driver.with_context(|| format!("{} cannot start", tools.driver.display()))?;
+        let agent = Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let mut session = Self { driver, agent, url: String::new() };
+
+        let stdout = session.driver.stdout.take().expect("it is piped");
+        let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
+        let port = lines.find_map(|line| {
+            line.split_once("successfully on port ")?.1.trim_end_matches('.').parse::<u16>().ok()
+        });
+        session.url =
+            format!("http://127.0.0.1:{}/session", port.context("the driver names no port")?);
+        std::thread::spawn(move || lines.for_each(drop));
+
+        // Chromium refuses to run as root inside its sandbox.
+        let flags: Vec<_> = FLAGS.into_iter().chain(is_root().then_some("--no-sandbox")).collect();
+        let capabilities = json!({
+            "goog:chromeOptions": { "binary": tools.chromium, "args": flags },
+            "goog:loggingPrefs": { "browser": "WARNING" },
+            "timeouts": { "script": SCRIPT_MILLISECONDS },
+        });
+        let created =
+            session.post("", json!({ "capabilities": { "alwaysMatch": capabilities } }))?;
+        session.url +=
+            &format!("/{}", created["sessionId"].as_str().context("the driver gives no id")?);
+        Ok(session)
+    }
+
+    fn post(&self, command: &str, body: Value) -> Result<Value> {
+        let mut response = self.agent.post(format!("{}{command}", self.url)).send_json(body)?;
+        let value = response.body_mut().read_json::<Value>()?["value"].take();
+        ensure!(response.status().is_success(), "Chromium reports: {}", value["message"]);
+        Ok(value)
+    }
+
+    pub fn visit(&self, url: &str) -> Result<()> {
+        self.post("/url", json!({ "url": url })).map(drop)
+    }
+
+    /// Runs the body of a function in the page, and waits for a promise that it returns.
+    pub fn evaluate(&self, script: &str) -> Result<Value> {
+        self.post("/execute/sync", json!({ "script": script, "args": [] }))
+    }
+
+    /// The console's warnings and errors since the last call.
+    pub fn complaints(&self) -> Result<Vec<String>> {
+        let entries = self.post("/se/log", json!({ "type": "browser" }))?;
+        let messages =
+            entries.as_array().into_iter().flatten().filter_map(|it| it["message"].as_str());
+        Ok(messages.map(String::from).collect())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.agent.delete(&self.url).call();
+        let _ = self.driver.kill().and_then(|()| self.driver.wait());
+    }
+}
