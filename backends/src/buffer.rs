@@ -56,11 +56,6 @@ impl<T: Pod> Buffer<T> {
         Ok(buffer)
     }
 
-    /// The device that holds it.
-    pub fn device(&self) -> &Device {
-        &self.device
-    }
-
     /// The number of values.
     pub fn len(&self) -> usize {
         self.len

@@ -119,8 +119,12 @@ macro_rules! on_gpu {
     };
 }
 
-/// Launches a `#[cube(launch)]` kernel on `$cubes` cubes of `$threads` threads, giving a
-/// `Result<()>`.
+/// Launches a `#[cube(launch_unchecked)]` kernel on `$cubes` cubes of `$threads` threads, giving a
+/// `Result<()>`. Cubes have one axis, so a kernel uses `UNIT_POS_X`: the compiler knows its range,
+/// and only then folds offsets into addresses instead of keeping each in a register.
+///
+/// Accesses are not checked, since that costs up to a sixth on CUDA and two thirds on Vulkan. The
+/// kernel must stay within its arrays for every input, values that are not finite included.
 #[macro_export]
 macro_rules! launch {
     (
@@ -128,9 +132,13 @@ macro_rules! launch {
         $($kernel:ident)::+ $(<$($generic:ty),*>)? ($($argument:expr),* $(,)?)
     ) => {
         $gpu.grid($cubes, $threads).map(|grid| {
-            $($kernel::)+launch::<$($($generic,)*)? _>(
-                $gpu.client(), grid.count, grid.dim, $($argument),*
-            )
+            // SAFETY: plans check the shapes of their arrays before they launch, no index is made
+            // from an input's value without a clamp, and compute-sanitizer checks the kernels.
+            unsafe {
+                $($kernel::)+launch_unchecked::<$($($generic,)*)? _>(
+                    $gpu.client(), grid.count, grid.dim, $($argument),*
+                )
+            }
         })
     };
 }

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -50,6 +51,16 @@ impl Report {
     /// The report of a command whose result is what it prints.
     pub fn answer(answer: String, fields: Value) -> Self {
         Self { answer, summary: String::new(), fields }
+    }
+
+    /// The report of a command that wrote one array.
+    pub fn wrote(output: &Path, shape: &[usize]) -> Self {
+        let sides: Vec<_> = shape.iter().map(usize::to_string).collect();
+        let output = output.to_string_lossy();
+        Self::summary(
+            format!("wrote {} to {output}", sides.join(" × ")),
+            json!({ "output": output, "shape": shape }),
+        )
     }
 
     /// The report of a command whose result is a file.

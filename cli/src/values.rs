@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use clap::ValueEnum;
+
 /// `A..B`, which leaves out B, or `A..=B`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span<T> {
@@ -52,6 +54,54 @@ impl<T: FromStr> FromStr for OrFile<T> {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Ok(text.parse().map_or_else(|_| Self::File(text.into()), Self::Value))
+    }
+}
+
+/// What lies past a picture's edge, by SciPy's names.
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Border {
+    /// c b a | a b c
+    #[default]
+    Reflect,
+    /// d c b | a b c
+    Mirror,
+    /// a a a | a b c
+    Nearest,
+    /// x y z | a b c
+    Wrap,
+    /// 0 0 0 | a b c
+    Constant,
+}
+
+impl From<Border> for cubelens::Border {
+    fn from(border: Border) -> Self {
+        match border {
+            Border::Reflect => Self::Reflect,
+            Border::Mirror => Self::Mirror,
+            Border::Nearest => Self::Nearest,
+            Border::Wrap => Self::Wrap,
+            Border::Constant => Self::Constant,
+        }
+    }
+}
+
+/// How a convolution is computed.
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Method {
+    /// The faster for this size
+    #[default]
+    Auto,
+    Direct,
+    Fft,
+}
+
+impl From<Method> for cubelens::separable::Method {
+    fn from(method: Method) -> Self {
+        match method {
+            Method::Auto => Self::Auto,
+            Method::Direct => Self::Direct,
+            Method::Fft => Self::Fft,
+        }
     }
 }
 

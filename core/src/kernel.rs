@@ -31,6 +31,12 @@ pub fn quad(first: Complex, second: Complex) -> Quad {
     value
 }
 
+/// The first (0) or the second (1) complex number of a quad.
+#[cube]
+pub fn half_of(value: Quad, #[comptime] which: usize) -> Complex {
+    complex(value[comptime!(2 * which)], value[comptime!(2 * which + 1)])
+}
+
 #[cube]
 pub fn multiply(a: Complex, b: Complex) -> Complex {
     complex(a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0])
@@ -55,7 +61,7 @@ pub fn is_finite(value: f32) -> bool {
 /// The number of this thread in a launch whose cubes may fill a rectangle.
 #[cube]
 pub fn thread_index() -> usize {
-    CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize
+    CUBE_POS * CUBE_DIM_X as usize + UNIT_POS_X as usize
 }
 
 /// An array that stays read-only inside a `&mut` struct argument.

@@ -23,15 +23,27 @@
 //! same bits. Whatever waits for a device has a blocking form, and an `_async` form that is the
 //! only one in a browser.
 
+pub mod blur;
+mod border;
+pub mod complex;
 mod device;
 mod error;
 pub mod fft;
 mod kernel;
+pub mod layout;
+mod pointwise;
+pub mod register;
+pub mod separable;
 pub mod tomography;
 
+pub use border::Border;
 #[cfg(feature = "io")]
 pub use cubelens_io as io;
 pub use device::{Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Element, HostArray};
 pub use error::{Error, Result};
 pub use ndarray;
 pub use num_complex::Complex32;
+
+pub(crate) fn tune(name: &str, default: usize) -> usize {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
+}

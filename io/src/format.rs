@@ -8,6 +8,8 @@ pub(crate) enum Format {
     Tiff,
     Hdf5,
     Png,
+    Jpeg,
+    Pnm,
 }
 
 impl Format {
@@ -17,6 +19,8 @@ impl Format {
             "tif" | "tiff" => Some(Self::Tiff),
             "h5" | "hdf5" | "hdf" | "nxs" | "nx" => Some(Self::Hdf5),
             "png" => Some(Self::Png),
+            "jpg" | "jpeg" => Some(Self::Jpeg),
+            "pnm" | "pbm" | "pgm" | "ppm" => Some(Self::Pnm),
             _ => None,
         }
     }

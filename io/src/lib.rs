@@ -3,6 +3,7 @@
 //! The extension of a path chooses its format, in any letter case. Samples keep their stored
 //! values. Every error names its file, and an output appears whole or not at all.
 
+mod array;
 mod error;
 mod format;
 #[cfg(not(target_family = "wasm"))]
@@ -10,16 +11,18 @@ mod hdf5;
 mod npy;
 #[cfg(not(target_family = "wasm"))]
 mod output;
+mod picture;
 mod samples;
 mod scan;
-mod tiff;
 mod view;
 #[cfg(not(target_family = "wasm"))]
 mod volume;
 
+pub use array::Numbers;
 pub use error::{Error, Result};
 #[cfg(not(target_family = "wasm"))]
 pub use hdf5::write_dxchange;
+pub use picture::Picture;
 pub use samples::{SampleType, Samples, SamplesMut};
 pub use scan::{Field, Scan, SliceSink, Stack, read_angles};
 pub use view::scale_for_viewing;

@@ -5,10 +5,12 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 use ndarray_npy::npy::header::Header;
+use num_complex::Complex32;
 
 use crate::error::{At, Problem};
-use crate::samples::{checked_count, each_type};
+use crate::samples::{each_type, zeroed};
 use crate::{Result, SampleType, Samples, SamplesMut};
 
 /// NumPy's description of an element, such as `<f4`.
@@ -23,8 +25,10 @@ impl Element {
     fn parse(description: &str) -> Option<Self> {
         let [order, kind, digits @ ..] = description.as_bytes() else { return None };
         let bytes = std::str::from_utf8(digits).ok()?.parse().ok()?;
-        let known =
-            matches!((kind, bytes), (b'b', 1) | (b'u' | b'i', 1 | 2 | 4 | 8) | (b'f', 2 | 4 | 8));
+        let known = matches!(
+            (kind, bytes),
+            (b'b', 1) | (b'u' | b'i', 1 | 2 | 4 | 8) | (b'f', 2 | 4 | 8) | (b'c', 8 | 16)
+        );
         (known && b"<>|".contains(order)).then_some(Self {
             kind: *kind,
             bytes,
@@ -74,18 +78,27 @@ pub(crate) struct NpyFile {
     pub fortran: bool,
     element: Element,
     start: u64,
+    /// Each value is two elements, along a last stored axis that `shape` leaves out.
+    pub is_complex: bool,
 }
 
 impl NpyFile {
+    /// Opens an array of real numbers.
     pub fn open(path: &Path) -> Result<Self> {
+        match Self::open_any(path)? {
+            file if file.is_complex => Err("its values are complex, not real").at(path),
+            file => Ok(file),
+        }
+    }
+
+    pub fn open_any(path: &Path) -> Result<Self> {
         let open = || -> Result<Self, Problem> {
             let mut file = BufReader::new(File::open(path)?);
             let header = Header::from_reader(&mut file)
                 .map_err(|cause| format!("it is not a whole .npy file: {cause}"))?;
             let description = &header.type_descriptor;
             let element = description.as_string().and_then(|it| Element::parse(it));
-            let element =
-                element.ok_or(format!("its elements are {description}, not real numbers"))?;
+            let element = element.ok_or(format!("its elements are {description}, not numbers"))?;
             let (start, shape) = (file.stream_position()?, header.shape);
             let needed =
                 shape.iter().fold(element.bytes as u64, |it, &len| it.saturating_mul(len as u64));
@@ -95,13 +108,11 @@ impl NpyFile {
                     format!("it is cut short: {shape:?} needs {needed} bytes, not {held}").into()
                 );
             }
-            Ok(Self {
-                path: path.into(),
-                shape,
-                fortran: header.layout.is_fortran(),
-                element,
-                start,
-            })
+            let is_complex = element.kind == b'c';
+            let part = Element { kind: b'f', bytes: element.bytes / 2, ..element };
+            let (element, fortran) =
+                (if is_complex { part } else { element }, header.layout.is_fortran());
+            Ok(Self { path: path.into(), shape, fortran, element, start, is_complex })
         };
         open().at(path)
     }
@@ -125,11 +136,18 @@ impl NpyFile {
         })
     }
 
+    /// The whole of a complex array.
+    pub fn complex(&self) -> Result<ArrayD<Complex32>> {
+        let mut values = zeroed::<Complex32>(&self.shape).at(&self.path)?;
+        let parts: &mut [f32] = bytemuck::cast_slice_mut(&mut values);
+        self.read_runs(std::iter::once(0..parts.len()), SamplesMut::F32(parts))?;
+        ArrayD::from_shape_vec(IxDyn(&self.shape).set_f(self.fortran), values).at(&self.path)
+    }
+
     /// The whole array at full precision, in its stored order.
     pub fn numbers(&self) -> Result<Vec<f64>> {
         let read = || -> Result<_, Problem> {
-            let (mut file, mut numbers) =
-                (File::open(&self.path)?, vec![0.0; checked_count(&self.shape)?]);
+            let (mut file, mut numbers) = (File::open(&self.path)?, zeroed(&self.shape)?);
             file.seek(SeekFrom::Start(self.start))?;
             self.convert(&mut file, &mut numbers, |value| value)?;
             Ok(numbers)
@@ -188,4 +206,14 @@ impl NpyFile {
 pub(crate) fn header<T: ndarray_npy::WritableElement>(shape: &[usize]) -> Result<Vec<u8>, Problem> {
     let layout = ndarray_npy::npy::header::Layout::Standard;
     Ok(Header { type_descriptor: T::type_descriptor(), layout, shape: shape.into() }.to_bytes()?)
+}
+
+/// Writes a whole array, in row-major order.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn write<T>(path: &Path, values: ndarray::ArrayViewD<T>) -> Result<()>
+where
+    T: ndarray_npy::WritableElement + Clone,
+{
+    use ndarray_npy::WriteNpyExt;
+    crate::output::write_whole(path, |file| Ok(values.as_standard_layout().write_npy(file)?))
 }

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::At;
+use crate::error::{At, Problem};
 use crate::{Error, Result};
 
 /// A hidden file beside its destination. Unless it is committed, dropping it removes it.
@@ -43,4 +44,16 @@ impl Pending {
     pub fn commit(self) -> Result<()> {
         self.temporary.persist(&self.destination).map_err(|it| it.error).at(&self.destination)
     }
+}
+
+/// Has `fill` write a whole file, which then takes its name.
+pub(crate) fn write_whole(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<File>) -> Result<(), Problem>,
+) -> Result<()> {
+    let (pending, file) = Pending::create(path)?;
+    let mut file = BufWriter::new(file);
+    fill(&mut file).at(path)?;
+    file.into_inner().at(path)?;
+    pending.commit()
 }

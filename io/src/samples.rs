@@ -91,13 +91,17 @@ pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, Problem> {
     }
 }
 
+/// Zeros for a shape that a file claims. The memory is not touched until it is written.
+pub(crate) fn zeroed<T: bytemuck::Pod>(shape: &[usize]) -> Result<Vec<T>, Problem> {
+    bytemuck::allocation::try_zeroed_vec(checked_count(shape)?)
+        .map_err(|()| format!("there is no memory for its shape {shape:?}").into())
+}
+
 impl Samples {
-    /// Zeros of a shape that a file claims. The memory is not touched until it is written.
+    /// An array from [`zeroed`].
     pub(crate) fn zeros(kind: SampleType, shape: &[usize]) -> Result<Self, Problem> {
         fn array<T: bytemuck::Pod>(shape: &[usize]) -> Result<ArrayD<T>, Problem> {
-            let values = bytemuck::allocation::try_zeroed_vec(checked_count(shape)?)
-                .map_err(|()| format!("there is no memory for its shape {shape:?}"))?;
-            Ok(ArrayD::from_shape_vec(shape, values)?)
+            Ok(ArrayD::from_shape_vec(shape, zeroed(shape)?)?)
         }
         Ok(match kind {
             SampleType::U8 => Self::U8(array(shape)?),

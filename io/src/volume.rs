@@ -14,10 +14,8 @@ use tiff::encoder::{TiffEncoder, TiffKindBig};
 use crate::error::{At, Problem};
 use crate::format::Format;
 use crate::output::Pending;
+use crate::picture::encode::needs_big_tiff;
 use crate::{Error, Result, SliceSink, npy, scale_for_viewing};
-
-/// Plain TIFF has offsets of 32 bits; this leaves room for its directories.
-const PLAIN_TIFF_BYTES: u64 = 4_000_000_000;
 
 enum Writer {
     Npy(File),
@@ -54,9 +52,7 @@ impl VolumeFile {
                     file.write_all(&npy::header::<f32>(shape)?)?;
                     Writer::Npy(file)
                 }
-                Some(Format::Tiff)
-                    if bytes.saturating_add(512 * whole[0] as u64) > PLAIN_TIFF_BYTES =>
-                {
+                Some(Format::Tiff) if needs_big_tiff(bytes, whole[0]) => {
                     Writer::BigTiff(TiffEncoder::new_big(file)?)
                 }
                 Some(Format::Tiff) => Writer::Tiff(TiffEncoder::new(file)?),

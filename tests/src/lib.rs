@@ -62,3 +62,11 @@ pub fn noise<S: ShapeBuilder>(shape: S, seed: u64) -> Array<f32, S::Dim> {
         (state >> 40) as f32 / (1 << 23) as f32 - 1.0
     })
 }
+
+/// [`noise`] in both parts.
+pub fn complex_noise<S: ShapeBuilder + Clone>(shape: S, seed: u64) -> Array<Complex32, S::Dim> {
+    let parts = (noise(shape.clone(), seed), noise(shape, seed.wrapping_add(1 << 40)));
+    ndarray::Zip::from(&parts.0)
+        .and(&parts.1)
+        .map_collect(|&real, &imaginary| Complex32::new(real, imaginary))
+}

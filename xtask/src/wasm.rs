@@ -17,7 +17,12 @@ pub fn build(package: &str, folder: &Path) -> Result<()> {
     )))?;
     let file = format!("{}.wasm", package.replace('-', "_"));
     let binary = target_folder()?.join(TARGET).join("debug").join(file);
-    Bindgen::new().input_path(binary).web(true)?.out_name("module").generate(folder)
+    Bindgen::new()
+        .input_path(binary)
+        .web(true)?
+        .omit_default_module_path(false)
+        .out_name("module")
+        .generate(folder)
 }
 
 fn target_folder() -> Result<PathBuf> {

@@ -1,10 +1,15 @@
 //! One module for each command.
 
 mod bench;
+mod blur;
+mod complex;
 mod demo;
 mod devices;
+mod fft;
 mod phantom;
 mod recon;
+mod register;
+mod spectrum;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -21,6 +26,18 @@ pub enum Command {
     Phantom(phantom::Arguments),
     /// Reconstruct slices from a scan
     Recon(Box<recon::Arguments>),
+    /// Fourier transform an array of any size
+    Fft(fft::Arguments),
+    /// Do arithmetic on complex arrays
+    Complex(complex::Arguments),
+    /// Show a picture's centred log power spectrum
+    Spectrum(spectrum::Arguments),
+    /// Blur a picture
+    Blur(blur::Arguments),
+    /// Take a picture minus its blur
+    Edges(blur::Arguments),
+    /// Find the shift between two pictures
+    Register(register::Arguments),
     /// Check the operations on this device, then time them
     Bench(bench::Arguments),
 }
@@ -32,6 +49,12 @@ impl Command {
             Self::Demo(arguments) => demo::run(arguments, context),
             Self::Phantom(arguments) => phantom::run(arguments),
             Self::Recon(arguments) => recon::run(*arguments, context),
+            Self::Fft(arguments) => fft::run(arguments, context),
+            Self::Complex(arguments) => complex::run(arguments, context),
+            Self::Spectrum(arguments) => spectrum::run(arguments, context),
+            Self::Blur(arguments) => blur::run(arguments, false, context),
+            Self::Edges(arguments) => blur::run(arguments, true, context),
+            Self::Register(arguments) => register::run(arguments, context),
             Self::Bench(arguments) => bench::run(arguments, context),
         }
     }

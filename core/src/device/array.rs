@@ -24,11 +24,12 @@ impl sealed::Sealed for u16 {}
 /// An array in row-major order on a device, from [`Device::upload`] or an operation.
 pub struct DeviceArray<T, D> {
     pub(crate) buffer: Buffer<T>,
+    pub(crate) device: Device,
     dim: D,
 }
 
 /// The number of elements of a shape, refused where it overflows.
-pub(super) fn count(dim: &impl Dimension) -> Result<usize> {
+pub(crate) fn count(dim: &impl Dimension) -> Result<usize> {
     dim.size_checked()
         .ok_or_else(|| Error::Limit(format!("no array can have the shape {:?}", dim.slice())))
 }
@@ -38,7 +39,12 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     pub(crate) fn unwritten(device: &Device, dim: D) -> Result<Self> {
         let buffer = device.buffer(count(&dim)?);
         let buffer = buffer.map_err(|it| it.during(format!("an array of {:?}", dim.slice())))?;
-        Ok(Self { buffer, dim })
+        Ok(Self { buffer, device: device.clone(), dim })
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// The length of each axis.
@@ -73,7 +79,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
             let (from, to) = (self.shape(), dim.slice());
             return Err(Error::Input(format!("an array of {from:?} cannot take the shape {to:?}")));
         }
-        Ok(DeviceArray { buffer: self.buffer, dim })
+        Ok(DeviceArray { buffer: self.buffer, device: self.device, dim })
     }
 
     /// Overwrites the array with host values of the same shape. It is fastest from a
@@ -123,10 +129,22 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
 
     /// Checks an operation's argument, which messages call `role`.
     pub(crate) fn check(&self, role: &str, device: &Device, shape: &[usize]) -> Result<()> {
-        if !self.buffer.device().is(&device.raw) {
+        if !self.device.raw.is(&device.raw) {
             return Err(Error::Input(format!("{role} is on another device than the operation")));
         }
         self.check_shape(role, shape)
+    }
+
+    /// Checks an argument whose last two axes must be `picture`, and counts its pictures.
+    pub(crate) fn pages(
+        &self,
+        role: &str,
+        device: &Device,
+        picture: (usize, usize),
+    ) -> Result<usize> {
+        let leading = &self.shape()[..self.shape().len().saturating_sub(2)];
+        self.check(role, device, &[leading, &[picture.0, picture.1]].concat())?;
+        Ok(leading.iter().product())
     }
 }
 

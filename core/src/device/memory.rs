@@ -11,7 +11,7 @@ use crate::{Device, Result};
 const POISON: u8 = 0xff;
 
 /// A thread owns 16 bytes.
-#[cube(launch)]
+#[cube(launch_unchecked)]
 fn fill_words(words: &mut Array<Vector<u32, Const<4>>>, word: u32) {
     let index = thread_index();
     if index < words.len() {
@@ -67,8 +67,13 @@ impl<T: Pod + Sync> Scratch<T> {
         self.0.as_ref().map_or(0, |buffer| Buffer::<T>::bytes(buffer.len()))
     }
 
-    /// The memory as a kernel's argument, after [`reserve`](Self::reserve).
+    /// The memory, after [`reserve`](Self::reserve).
+    pub fn buffer(&self) -> &Buffer<T> {
+        self.0.as_ref().expect("a plan reserves its scratch before it launches")
+    }
+
+    /// The same as a kernel's argument.
     pub fn arg<R: Runtime>(&self) -> ArrayArg<R> {
-        self.0.as_ref().expect("a plan reserves its scratch before it launches").arg()
+        self.buffer().arg()
     }
 }

@@ -11,6 +11,7 @@ use std::fmt;
 use cubelens_backends as backends;
 use ndarray::{ArrayView, Dimension, IntoDimension};
 
+pub(crate) use array::count;
 pub use array::{DeviceArray, Element};
 pub use host::HostArray;
 pub use info::{Backend, DeviceInfo};

@@ -11,10 +11,11 @@ use num_complex::Complex32;
 use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
-use super::design::{Design, Sizes, signed};
+use super::design::{Design, Sizes};
 use super::sinc::{cpu::Sinc, row_length};
 use super::{Method, gridding};
 use crate::device::Scratch;
+use crate::fft::signed;
 use crate::{Device, Result};
 
 /// Rows of the plane in one task, and columns in one task of the last transform.

@@ -7,6 +7,7 @@ use super::options::Region;
 use super::{Geometry, Method, Options, gridding};
 use crate::Result;
 use crate::fft::engine::{fast_length, phasor};
+use crate::fft::signed;
 
 /// The lengths that a geometry leads to.
 #[derive(Clone, Copy, Debug)]
@@ -47,11 +48,6 @@ impl Sizes {
     pub fn job(&self) -> String {
         format!("a slice {} pixels wide from {} angles", self.columns, self.angles)
     }
-}
-
-/// The signed frequency or position of an index in the FFT's order.
-pub fn signed(index: usize, length: usize) -> isize {
-    index as isize - if 2 * index < length { 0 } else { length as isize }
 }
 
 /// What one axis of the slice needs.

@@ -5,7 +5,9 @@
 use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
-use crate::kernel::{Complex, Quad, Table, complex, conjugate, is_finite, multiply, quad, scale};
+use crate::kernel::{
+    Complex, Quad, Table, complex, conjugate, half_of, is_finite, multiply, quad, scale,
+};
 
 /// A cube owns a tile of this many cells across and down. Each warp has 8 × 4 of them, since a
 /// compact patch reads the fewest polar lines.
@@ -112,7 +114,7 @@ impl Store for Polar {
 /// Trades a sample with its opposite.
 #[cube]
 pub fn swap_halves(value: Quad) -> Quad {
-    quad(complex(value[2], value[3]), complex(value[0], value[1]))
+    quad(half_of(value, 1usize), half_of(value, 0usize))
 }
 
 /// The Fourier planes `(pairs, side, side)`, in the FFT's order.
@@ -140,7 +142,7 @@ pub struct Cell {
 impl Plane {
     /// This thread's cell. The rows nearest the origin have the most work, and start first.
     pub fn cell(&self, #[comptime] group: usize) -> Cell {
-        let unit = UNIT_POS as usize;
+        let unit = UNIT_POS_X as usize;
         let tile_row = CUBE_POS / self.tiles_across;
         let column = CUBE_POS % self.tiles_across * comptime!(TILE.0) + unit / 64 * 8 + unit % 8;
         let row = tile_row % self.tiles_down * comptime!(TILE.1) + unit / 8 % 8;
@@ -161,10 +163,10 @@ impl Plane {
         let start = pair * self.side * self.side;
         if pair < self.pairs {
             let own = v * side + select(u < 0, u + side, u);
-            self.values[start + own as usize] = multiply(complex(both[0], both[1]), shift);
+            self.values[start + own as usize] = multiply(half_of(both, 0usize), shift);
             if v > 0 && v < half {
                 let opposite = (side - v) * side + select(u > 0, side - u, -u);
-                let value = multiply(complex(both[2], both[3]), conjugate(shift));
+                let value = multiply(half_of(both, 1usize), conjugate(shift));
                 self.values[start + opposite as usize] = value;
             }
         }

@@ -8,8 +8,9 @@ use ndarray::{ArrayD, ArrayViewMut3, Axis, s};
 use super::check_read;
 use crate::format::Format;
 use crate::npy::NpyFile;
+use crate::picture::tiff;
 use crate::samples::each_type;
-use crate::{Error, Result, SampleType, Samples, SamplesMut, Stack, tiff};
+use crate::{Error, Result, SampleType, Samples, SamplesMut, Stack};
 
 /// What an array of two axes is.
 #[derive(Clone, Copy)]
@@ -62,8 +63,8 @@ pub(super) fn open(path: &Path, flat: Flat) -> Result<(Box<dyn Stack>, bool)> {
 
 pub(super) fn in_memory(path: &Path, mut samples: Samples, flat: Flat) -> Result<Box<dyn Stack>> {
     let shape = stack_shape(path, samples.shape(), flat)?;
-    for axis in 0..2 {
-        if samples.shape().len() < 3 && shape[axis] == 1 {
+    for (axis, &len) in shape[..2].iter().enumerate() {
+        if samples.shape().len() < 3 && len == 1 {
             samples = each_type!(samples, |array| => array.insert_axis(Axis(axis)));
         }
     }

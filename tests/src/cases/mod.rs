@@ -1,6 +1,8 @@
 //! Cases that launch every kernel, natively on each device and in Chromium, which rejects shaders
 //! that native wgpu accepts. A new kernel gets a case here.
 
+pub mod blur;
+pub mod fourier;
 pub mod tomography;
 
 use std::pin::Pin;
@@ -22,6 +24,16 @@ macro_rules! cases {
 
 /// Every case, by name.
 pub const ALL: &[(&str, Case)] = cases![
+    fourier::transforms_equal_rustfft,
+    fourier::real_transforms_equal_rustfft,
+    fourier::a_gain_convolves,
+    fourier::arithmetic_equals_f64,
+    fourier::division_survives_the_extremes,
+    fourier::elements_move_to_their_places,
+    fourier::the_spectrum_is_centred,
+    fourier::registration_finds_a_fraction_of_a_pixel,
+    blur::taps_equal_the_explicit_sum,
+    blur::alpha_weights_the_colours,
     tomography::gridding_equals_the_explicit_sum,
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,

@@ -1,3 +1,5 @@
 //! Each operation as its definition says, in f64 and without regard for speed.
 
+pub mod convolution;
+pub mod fourier;
 pub mod tomography;

@@ -5,7 +5,7 @@ use cubelens_backends::{Backend, Buffer, Device, Request, Result, launch, on_gpu
 use cubelens_tests::environment::backends;
 use pollster::block_on;
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 fn reverse(values: &mut Array<u32>, #[comptime] slots: usize) {
     let mut shared = SharedMemory::<u32>::new(slots);
     shared[UNIT_POS as usize] = values[UNIT_POS as usize];

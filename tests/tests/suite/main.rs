@@ -1,14 +1,21 @@
 //! The library's tests, on every backend that this machine has.
 #![cfg(not(target_family = "wasm"))]
 
+mod blur;
 mod devices;
+mod fourier;
 mod launches;
+mod pictures;
 mod pipeline;
 mod scans;
 mod tomography;
 
+use cubelens::Border;
 use cubelens_tests::{cases, environment};
 use proptest::test_runner::{Config, RngSeed};
+
+const BORDERS: [Border; 5] =
+    [Border::Reflect, Border::Mirror, Border::Nearest, Border::Wrap, Border::Constant];
 
 /// Few cases, since each compiles kernels. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for others.
 fn seeded(cases: u32) -> Config {

@@ -1,5 +1,7 @@
 //! `cubelens bench`: each case checks its result, and only then is timed.
 
+mod blur;
+mod fourier;
 mod recon;
 mod transfer;
 
@@ -7,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
+use cubelens::separable::Method::{Auto, Direct, Fft};
 use cubelens::tomography::Method;
 use cubelens::{Device, Error};
 use serde_json::json;
@@ -22,6 +25,20 @@ const CASES: &[Case] = &[
     ("recon-sinc-2048", "a 2048² slice by the sinc method", |it| {
         recon::time(it, 2048, Method::Sinc)
     }),
+    ("fft-256", "2²⁶ points in rows of 256", |it| fourier::rows(it, 256)),
+    ("fft-1000", "2²⁶ points in rows of 1000", |it| fourier::rows(it, 1000)),
+    ("fft-4096", "2²⁶ points in rows of 4096", |it| fourier::rows(it, 4096)),
+    ("fft-8192", "2²⁶ points in rows of 8192", |it| fourier::rows(it, 8192)),
+    ("fft-1021", "2²⁶ points in rows of 1021", |it| fourier::rows(it, 1021)),
+    ("fft-long", "64 rows of 2²⁰", |it| fourier::rows(it, 1 << 20)),
+    ("fft-2048x2048", "16 pictures", |it| fourier::transform(it, [16, 2048, 2048], 2)),
+    ("fft-1080x1920", "16 pictures", |it| fourier::transform(it, [16, 1080, 1920], 2)),
+    ("complex-mul", "2²⁶ products", fourier::multiply),
+    ("periodic-blur", "3 × 4096² with a general gain", blur::periodic),
+    ("gaussian-2", "4096² at σ = 2", |it| blur::gaussian(it, 2.0, Auto)),
+    ("gaussian-8", "4096² at σ = 8", |it| blur::gaussian(it, 8.0, Auto)),
+    ("gaussian-16-direct", "4096² at σ = 16, summed", |it| blur::gaussian(it, 16.0, Direct)),
+    ("gaussian-16-fft", "4096² at σ = 16, by FFT", |it| blur::gaussian(it, 16.0, Fft)),
     ("upload", "100 MB from the host", transfer::upload),
     ("download", "100 MB to the host", transfer::download),
 ];
@@ -63,6 +80,23 @@ pub fn run(Arguments { names }: Arguments, context: &Context) -> Result<Report> 
     Ok(Report::answer(lines.join("\n"), json!({ "cases": cases })))
 }
 
+/// The same value from −½ to ½ for an index each time, with no pattern that could hide an error.
+fn noise(index: usize) -> f32 {
+    let mixed = (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40) as f32 / (1 << 24) as f32
+        - 0.5
+}
+
+/// Places spread over an array, its first and last among them, at which to check a result.
+fn probes(shape: [usize; 3], count: usize) -> impl Iterator<Item = [usize; 3]> {
+    let place = move |probe: usize| {
+        std::array::from_fn(|axis| {
+            ((noise(3 * probe + axis + 1) + 0.5) * shape[axis] as f32) as usize % shape[axis]
+        })
+    };
+    [[0; 3], shape.map(|len| len - 1)].into_iter().chain((2..count).map(place))
+}
+
 /// The median wall time of one `run` in milliseconds, over synchronised batches of about 20 ms.
 fn median(device: &Device, mut run: impl FnMut() -> cubelens::Result<()>) -> Result<f64> {
     let mut batch = |runs: u32| -> Result<Duration> {
@@ -71,8 +105,11 @@ fn median(device: &Device, mut run: impl FnMut() -> cubelens::Result<()>) -> Res
         device.sync()?;
         Ok(start.elapsed() / runs)
     };
-    device.sync()?;
-    let once = batch(1)?.as_secs_f64();
+    // A GPU that has been idle takes a while to raise its clocks.
+    let (warming, mut once) = (Instant::now(), 0.0);
+    while warming.elapsed() < Duration::from_millis(200) {
+        once = batch(1)?.as_secs_f64();
+    }
     let (runs, batches) = ((0.02 / once).clamp(1.0, 200.0) as u32, if once < 0.2 { 15 } else { 3 });
     let mut times = (0..batches).map(|_| batch(runs)).collect::<Result<Vec<_>>>()?;
     times.sort();

@@ -3,7 +3,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernel::{Complex, scale};
+use crate::kernel::{Complex, complex, scale};
 
 /// Gives point `index` of line `line`. It also serves as the gain of a round trip.
 #[cube]
@@ -78,6 +78,19 @@ pub struct RealGain {
 #[cube]
 impl Load for RealGain {
     fn load(this: &Self, _line: usize, index: usize) -> Complex {
-        crate::kernel::complex(this.gains[index], 0.0)
+        complex(this.gains[index], 0.0)
+    }
+}
+
+/// The same complex gain for every line.
+#[derive(CubeType, CubeLaunch)]
+pub struct Gain {
+    pub gains: Array<Complex>,
+}
+
+#[cube]
+impl Load for Gain {
+    fn load(this: &Self, _line: usize, index: usize) -> Complex {
+        this.gains[index]
     }
 }

@@ -140,7 +140,7 @@ fn store_points<S: Store>(
     }
 }
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn fft_pass<L: Load, S: Store>(
     source: &L,
     target: &mut S,
@@ -159,7 +159,7 @@ pub fn fft_pass<L: Load, S: Store>(
 }
 
 /// The last forward pass, the gain and the first inverse pass. The spectrum stays in registers.
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn fft_turn<L: Load, G: Load, S: Store>(
     source: &L,
     gain: &G,

@@ -2,9 +2,11 @@
 //!
 //! Nothing here scales its result.
 
+mod any_length;
 mod butterfly;
 mod hooks;
 mod kernels;
+mod mirror;
 mod recipe;
 mod stages;
 mod twiddles;
@@ -13,9 +15,10 @@ use cubecl::prelude::{LaunchArg, Runtime};
 use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch};
 use num_complex::Complex32;
 
-pub use hooks::{Axis, Load, RealGain, RealGainLaunch, Store};
+pub use any_length::Dft;
+pub use hooks::{Axis, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store};
 use kernels::{Pass, fft_pass, fft_turn};
-pub use recipe::{Order, fast_length};
+pub use recipe::{Order, fast_length, is_smooth};
 pub use twiddles::phasor;
 
 use crate::device::Scratch;
@@ -132,6 +135,26 @@ impl Transform {
         self.turn::<Axis, G, Axis, R>(gpu, lines, from, gain, to)?;
         self.middle(gpu, turn + 1..last, lines)?;
         self.pass::<Axis, S, R>(gpu, last, lines, self.after(last - 1, lines), target)
+    }
+
+    /// Whether [`run_real`](Self::run_real) can be used: a line's results meet in shared memory.
+    pub fn can_mirror(&self) -> bool {
+        matches!(&self.passes[..], [(pass, _)] if pass.tile.stages > 1)
+    }
+
+    /// Takes each line as twice as many real samples, and stores their `length + 1` bins. `turns`
+    /// holds `exp(−πi·k/length)`.
+    pub fn run_real<S: Store, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        lines: usize,
+        source: Argument<Axis, R>,
+        turns: &Buffer<Complex32>,
+        target: Argument<S, R>,
+    ) -> backends::Result<()> {
+        let (pass, twiddles) = &self.passes[0];
+        let (cubes, threads) = pass.launch_shape(lines);
+        launch!(gpu, cubes, threads, mirror::fft_real<S>(source, target, twiddles.arg(), turns.arg(), lines, *pass))
     }
 
     /// The scratch memory that a pass writes, in the order of the lines' own.

@@ -32,6 +32,11 @@ fn factors(mut length: usize) -> Option<Vec<usize>> {
     (length == 1).then_some(factors)
 }
 
+/// Whether passes of butterflies alone can transform this length.
+pub fn is_smooth(length: usize) -> bool {
+    factors(length).is_some()
+}
+
 /// The least even product of 2, 3 and 5 that is at least `minimum`.
 pub fn fast_length(minimum: usize) -> usize {
     let powers = |base: usize| std::iter::successors(Some(1usize), move |it| it.checked_mul(base));
@@ -120,12 +125,15 @@ impl Tile {
             .iter()
             .flat_map(|radix| (1..=4).map(move |rounds| (length / radix).div_ceil(rounds)))
             .map(shaped)
-            .filter(|tile| tile.points() <= MAX_POINTS && tile.threads * lanes <= limits.threads)
+            .filter(|tile| {
+                tile.points() <= MAX_POINTS
+                    && tile.threads * lanes <= limits.threads.min(crate::tune("T_THREADS", 1024))
+            })
             .filter(|tile| tile.threads * tile.points() * lanes <= MAX_CUBE_POINTS * 5 / 4)
             .min_by_key(|tile| (tile.threads * tile.points(), tile.points()))?;
-        [tile, Self { split: true, ..tile }]
-            .into_iter()
-            .find(|tile| tile.shared_bytes() <= limits.shared_bytes)
+        [tile, Self { split: true, ..tile }].into_iter().find(|tile| {
+            tile.shared_bytes() <= limits.shared_bytes.min(crate::tune("T_SHARED", 1 << 20))
+        })
     }
 
     /// The tile with the most lanes worth having, and at least `fewest`.
@@ -133,7 +141,7 @@ impl Tile {
         let wanted = match order {
             Order::Along => 2048 / length.max(16),
             // 128 bytes fill a cache line; less will do where that leaves room for a second cube.
-            Order::Across => (8192 / length).clamp(4, 16).max(2048 / length.max(16)),
+            Order::Across => (8192 / length).clamp(8, 16).max(2048 / length.max(16)),
         };
         (fewest.ilog2()..=wanted.max(fewest).ilog2())
             .rev()
@@ -210,7 +218,14 @@ fn radices(length: usize) -> Option<Vec<usize>> {
             Some([vec![radix], search(length / radix, stages - 1, radix)?].concat())
         })
     }
-    let attempts = [(1, 16), (2, 16), (3, 16), (3, MAX_POINTS), (4, MAX_POINTS), (5, MAX_POINTS)];
+    let attempts = [
+        (1, 16),
+        (2, crate::tune("T_R2", 16)),
+        (3, 16),
+        (3, MAX_POINTS),
+        (4, MAX_POINTS),
+        (5, MAX_POINTS),
+    ];
     attempts.into_iter().find_map(|(stages, largest)| search(length, stages, largest))
 }
 

@@ -20,7 +20,7 @@ pub struct Seat {
 impl Seat {
     /// Neighbouring threads sit so that their accesses in `order` coalesce.
     pub fn new(#[comptime] tile: Tile, #[comptime] order: Order) -> Seat {
-        let unit = UNIT_POS as usize;
+        let unit = UNIT_POS_X as usize;
         if comptime!(order == Order::Across) {
             Seat { lane: unit % tile.lanes, place: unit / tile.lanes }
         } else {

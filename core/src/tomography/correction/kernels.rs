@@ -71,7 +71,7 @@ impl Scan {
     }
 }
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn correct(
     scan: &Scan,
     integrals: &mut Array<Quad>,

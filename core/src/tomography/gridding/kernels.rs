@@ -31,7 +31,7 @@ pub struct Samples {
 /// accurate on every device.
 #[cube]
 pub fn pseudo_angle(x: f32, y: f32) -> f32 {
-    0.5 - 0.5 * x / (x.abs() + y)
+    (0.5 - 0.5 * x / (x.abs() + y)).clamp(0.0, 1.0)
 }
 
 #[cube]
@@ -66,7 +66,7 @@ fn collect(
     let high = pseudo_angle(left, select(left < 0.0, near, far));
     let mut line = samples.first_lines[usize::cast_from(low * samples.bins)] as usize;
     let end = samples.first_lines[usize::cast_from(high * samples.bins) + 1] as usize;
-    line += UNIT_POS as usize % team;
+    line += UNIT_POS_X as usize % team;
 
     let radii = f32::cast_from(samples.radii);
     while line < end {
@@ -141,7 +141,7 @@ fn sum_cell(
 }
 
 /// A thread owns one cell outside the core.
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn gather_cells(
     samples: &Samples,
     plane: &mut Plane,
@@ -160,7 +160,7 @@ pub fn gather_cells(
 }
 
 /// A cube owns one cell of the core, and each of its threads some of the lines.
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn gather_core(
     samples: &Samples,
     plane: &mut Plane,
@@ -173,7 +173,7 @@ pub fn gather_core(
     let first_pair = CUBE_POS / (2 * core * core) * group;
     let sums = sum_cell(samples, plane, u, v, first_pair, wrap, TEAM, group);
 
-    let member = UNIT_POS as usize;
+    let member = UNIT_POS_X as usize;
     let mut partial = SharedMemory::<Quad>::new(comptime!(TEAM * group));
     #[unroll]
     for pair in 0..group {

@@ -13,7 +13,7 @@ use rustfft::FftPlanner;
 use rustfft::num_complex::Complex64;
 
 use super::Filter;
-use super::design::signed;
+use crate::fft::signed;
 
 /// The plane has this many times the cells that a slice has pixels, along each axis.
 pub const OVERSAMPLING: f64 = 1.5;

@@ -38,7 +38,7 @@ pub struct Terms {
 }
 
 /// A thread owns one sample of an even line.
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn resample(
     polar: &Array<Quad>,
     terms: &Terms,
@@ -100,7 +100,7 @@ fn taps(weights: &mut Array<f32>, table: &Array<Quad>, position: f32) -> usize {
 }
 
 /// A thread owns a cell and its opposite, and shares its weights among `group` pairs of slices.
-#[cube(launch)]
+#[cube(launch_unchecked)]
 pub fn interpolate(
     even: &Array<Quad>,
     table: &Array<Quad>,

@@ -7,6 +7,7 @@ use std::path::Path;
 use ndarray::{ArrayD, Axis};
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
+use tiff::tags::Tag;
 
 use crate::error::{At, Problem};
 use crate::samples::{checked_count, each_type};
@@ -82,7 +83,12 @@ fn decode_page(decoder: &mut Decoder<impl Read + Seek>) -> Result<Samples, Probl
         DecodingResult::I32(values) => floats(values, &shape, |it| it as f32)?,
         DecodingResult::I64(values) => floats(values, &shape, |it| it as f32)?,
     };
-    Ok(if planar { each_type!(page, |array| => array.permuted_axes(&[1, 2, 0][..])) } else { page })
+    let page = if planar {
+        each_type!(page, |array| => array.permuted_axes(&[1, 2, 0][..]))
+    } else {
+        page
+    };
+    Ok(super::upright(page, decoder.find_tag_unsigned(Tag::Orientation)?.unwrap_or(1)))
 }
 
 /// Expands grey samples of 1, 2 or 4 bits to the range of a byte. Each row starts a new byte.

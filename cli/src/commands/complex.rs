@@ -1,0 +1,84 @@
+//! `cubelens complex`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use cubelens::complex::{Operation, abs2};
+use cubelens_io::Numbers;
+
+use crate::context::{Context, Report};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    /// A + B
+    Add,
+    /// A · B
+    Mul,
+    /// A / B, or zero where B is zero
+    Div,
+    /// The conjugate of A
+    Conj,
+    /// |A|², which is real
+    Abs2,
+    /// A times --by
+    Scale,
+    /// Bin k of each row of width W times B[min(k, W − k)], for W/2 + 1 real coefficients B
+    MulSym,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: cubelens complex mul a.npy b.npy -o product.npy")]
+pub struct Arguments {
+    /// The operation
+    #[arg(value_enum, value_name = "OP", ignore_case = true)]
+    kind: Kind,
+    /// A .npy array, real or complex
+    a: PathBuf,
+    /// The second array
+    #[arg(required_if_eq_any = [("kind", "add"), ("kind", "mul"), ("kind", "div"), ("kind", "mul-sym")])]
+    b: Option<PathBuf>,
+    /// .npy; the result of abs2 may also be a picture
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The factor of `scale`
+    #[arg(long, value_name = "S", allow_negative_numbers = true, required_if_eq("kind", "scale"))]
+    by: Option<f32>,
+}
+
+pub fn run(Arguments { kind, a, b, output, by }: Arguments, context: &Context) -> Result<Report> {
+    ensure!(by.is_none() || kind == Kind::Scale, "--by: only scale takes a factor");
+    let first = Numbers::open(&a)?.into_complex();
+    let second = b.map(|path| Numbers::open(&path).map(|numbers| (path, numbers))).transpose()?;
+    let device = context.device()?;
+    let mut values = device.upload(first.view())?;
+    match (kind, second, by) {
+        (Kind::Abs2, None, _) => {}
+        (Kind::Conj, None, _) => Operation::Conj.run_in_place(&mut values)?,
+        (Kind::Scale, None, Some(factor)) => {
+            ensure!(factor.is_finite(), "--by: {factor} is not finite");
+            Operation::Scale(factor).run_in_place(&mut values)?;
+        }
+        (Kind::MulSym, Some((_, Numbers::Real(half))), _) => {
+            Operation::MulSym(&device.upload(half.flatten().view())?).run_in_place(&mut values)?;
+        }
+        (Kind::MulSym, Some((path, _)), _) => {
+            bail!("{}: the coefficients must be real", path.display())
+        }
+        (Kind::Add | Kind::Mul | Kind::Div, Some((_, second)), _) => {
+            let second = device.upload(second.into_complex().view())?;
+            let operation = match kind {
+                Kind::Add => Operation::Add,
+                Kind::Mul => Operation::Mul,
+                _ => Operation::Div,
+            };
+            operation(&second).run_in_place(&mut values)?;
+        }
+        _ => bail!("conj, abs2 and scale take one array, and the other operations two"),
+    }
+    match kind {
+        Kind::Abs2 => Numbers::Real(abs2(&values)?.download()?).save(&output)?,
+        _ => Numbers::Complex(values.download()?).save(&output)?,
+    }
+    Ok(Report::wrote(&output, first.shape()))
+}

@@ -1,0 +1,119 @@
+//! Hooks between real rows or half spectra and the complex engine.
+
+use cubecl::prelude::*;
+
+use crate::fft::engine::{Load, Store};
+use crate::kernel::{Complex, complex, conjugate, multiply};
+
+/// How the rows of half spectra lie in memory: in blocks of [`BLOCK`] bins by `rows` rows.
+///
+/// With one row to a block they are plain rows. With more, the few columns that fit one cube's
+/// tile fill whole cache lines, where plain rows would give it a quarter of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    /// Bins in a row, padding included.
+    pub pitch: usize,
+    pub rows: usize,
+}
+
+pub const BLOCK: usize = 4;
+
+/// Half spectra by rows. Bins past the pitch are dropped.
+#[derive(CubeType, CubeLaunch)]
+pub struct Bins {
+    pub values: Array<Complex>,
+    #[cube(comptime)]
+    pub layout: Layout,
+}
+
+#[cube]
+impl Bins {
+    fn position(&self, row: usize, bin: usize) -> usize {
+        let (pitch, rows) = (comptime!(self.layout.pitch), comptime!(self.layout.rows));
+        if comptime!(rows == 1) {
+            row * pitch + bin
+        } else {
+            row / rows * comptime!(rows * pitch)
+                + row % rows * BLOCK
+                + bin / BLOCK * comptime!(rows * BLOCK)
+                + bin % BLOCK
+        }
+    }
+}
+
+#[cube]
+impl Load for Bins {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        this.values[this.position(line, index)]
+    }
+}
+
+#[cube]
+impl Store for Bins {
+    fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
+        let position = this.position(line, index);
+        if index < comptime!(this.layout.pitch) {
+            this.values[position] = value;
+        }
+    }
+}
+
+/// Real rows as complex lines. Values are stored times `factor`.
+#[derive(CubeType, CubeLaunch)]
+pub struct Reals {
+    pub values: Array<f32>,
+    pub length: usize,
+    pub factor: f32,
+}
+
+#[cube]
+impl Load for Reals {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        complex(this.values[line * this.length + index], 0.0)
+    }
+}
+
+#[cube]
+impl Store for Reals {
+    fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
+        this.values[line * this.length + index] = value[0] * this.factor;
+    }
+}
+
+/// Half spectra of an odd `length`, continued by conjugate symmetry.
+#[derive(CubeType, CubeLaunch)]
+pub struct Continued {
+    pub bins: Bins,
+    pub length: usize,
+}
+
+#[cube]
+impl Load for Continued {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        let bin = Bins::load(&this.bins, line, index.min(this.length - index));
+        complex(bin[0], select(index == 0, 0.0, select(2 * index < this.length, bin[1], -bin[1])))
+    }
+}
+
+/// Half spectra of rows of `2·half` samples, as the spectra of `even + i·odd` samples.
+#[derive(CubeType, CubeLaunch)]
+pub struct Halved {
+    pub bins: Bins,
+    /// `exp(−πi·k/half)`
+    pub turns: Array<Complex>,
+    #[cube(comptime)]
+    pub half: usize,
+}
+
+#[cube]
+impl Load for Halved {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        let own = Bins::load(&this.bins, line, index);
+        let other = Bins::load(&this.bins, line, this.half - index);
+        // The first and the last bin of a real row are real, whatever they hold.
+        let own = complex(own[0], select(index == 0, 0.0, own[1]));
+        let other = complex(other[0], select(index == 0, 0.0, -other[1]));
+        let odd = multiply(own - other, conjugate(this.turns[index]));
+        own + other + complex(-odd[1], odd[0])
+    }
+}

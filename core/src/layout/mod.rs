@@ -1,0 +1,141 @@
+//! Moves an array's elements without changing them: shifts, padding and cropping.
+//!
+//! Each function works on the last one, two or three axes of an array of `f32` or [`Complex32`].
+
+mod kernels;
+
+use cubelens_backends::{launch, on_gpu};
+use ndarray::Dimension;
+use num_complex::Complex32;
+use rayon::prelude::*;
+
+use crate::border::OUTSIDE;
+use crate::kernel::THREADS;
+use crate::{Border, DeviceArray, Element, Error, Result};
+
+/// An element of whole 32-bit words: `f32` or [`Complex32`].
+pub trait Float: Element {}
+
+impl Float for f32 {}
+impl Float for Complex32 {}
+
+/// Moves frequency zero to the middle of the last `dims` axes, as NumPy's `fftshift`.
+pub fn fftshift<T: Float, D: Dimension>(
+    array: &DeviceArray<T, D>,
+    dims: usize,
+) -> Result<DeviceArray<T, D>> {
+    let windows = last_axes(array, dims)?.iter().map(|&len| (-(len as isize / 2), len));
+    window(array, &windows.collect::<Vec<_>>(), Border::Wrap)
+}
+
+/// Undoes [`fftshift`], also for odd lengths.
+pub fn ifftshift<T: Float, D: Dimension>(
+    array: &DeviceArray<T, D>,
+    dims: usize,
+) -> Result<DeviceArray<T, D>> {
+    let windows = last_axes(array, dims)?.iter().map(|&len| (len as isize / 2, len));
+    window(array, &windows.collect::<Vec<_>>(), Border::Wrap)
+}
+
+/// Adds `(before, after)` elements to each of the last axes.
+pub fn pad<T: Float, D: Dimension>(
+    array: &DeviceArray<T, D>,
+    widths: &[(usize, usize)],
+    border: Border,
+) -> Result<DeviceArray<T, D>> {
+    let grow = |(&len, &(before, after)): (&usize, &(usize, usize))| {
+        ((before as isize).wrapping_neg(), len.saturating_add(before).saturating_add(after))
+    };
+    window(
+        array,
+        &last_axes(array, widths.len())?.iter().zip(widths).map(grow).collect::<Vec<_>>(),
+        border,
+    )
+}
+
+/// Keeps these ranges of the last axes.
+pub fn crop<T: Float, D: Dimension>(
+    array: &DeviceArray<T, D>,
+    ranges: &[std::ops::Range<usize>],
+) -> Result<DeviceArray<T, D>> {
+    let lens = last_axes(array, ranges.len())?;
+    if ranges.iter().zip(lens).any(|(range, &len)| range.start > range.end || range.end > len) {
+        return Err(Error::Input(format!(
+            "{ranges:?} lies outside an array of {:?}",
+            array.shape()
+        )));
+    }
+    window(
+        array,
+        &ranges.iter().map(|it| (it.start as isize, it.len())).collect::<Vec<_>>(),
+        Border::Constant,
+    )
+}
+
+fn last_axes<T: Float, D: Dimension>(array: &DeviceArray<T, D>, dims: usize) -> Result<&[usize]> {
+    let shape = array.shape();
+    if !(1..=shape.len().min(3)).contains(&dims) || array.is_empty() {
+        let problem =
+            format!("an array of {shape:?} is empty, or {dims} is not 1, 2 or 3 of its axes");
+        return Err(Error::Input(problem));
+    }
+    Ok(&shape[shape.len() - dims..])
+}
+
+/// For each of the last axes, takes `(start, len)` of the array continued by `border`.
+pub(crate) fn window<T: Float, D: Dimension>(
+    array: &DeviceArray<T, D>,
+    windows: &[(isize, usize)],
+    border: Border,
+) -> Result<DeviceArray<T, D>> {
+    let (device, mut dim) = (array.device(), array.raw_dim());
+    // Three axes always: those that are missing have one element.
+    let (mut from, mut to, mut starts) = ([1; 3], [1; 3], [0; 3]);
+    for ((axis, len), &(start, wanted)) in
+        (0..3).rev().zip(dim.slice_mut().iter_mut().rev()).zip(windows.iter().rev())
+    {
+        (from[axis], to[axis], starts[axis], *len) = (*len, wanted, start, wanted);
+    }
+    let mut output = DeviceArray::<T, D>::unwritten(device, dim)?;
+    if output.is_empty() {
+        return Ok(output);
+    }
+    let [pages, rows, columns] =
+        [0, 1, 2].map(|axis| border.sources((starts[axis]..).take(to[axis]), from[axis]));
+    if device.is_cpu() {
+        output.buffer.host_mut().par_chunks_mut(to[2]).enumerate().for_each(|(line, values)| {
+            let (batch, page, row) =
+                (line / to[1] / to[0], pages[line / to[1] % to[0]], rows[line % to[1]]);
+            for (value, &column) in values.iter_mut().zip(&columns) {
+                *value = if [page, row, column].contains(&OUTSIDE) {
+                    T::zeroed()
+                } else {
+                    let line = (batch * from[0] + page as usize) * from[1] + row as usize;
+                    array.buffer.host()[line * from[2] + column as usize]
+                };
+            }
+        });
+        return Ok(output);
+    }
+    let (sources, len) = (device.table(&[pages, rows, columns].concat())?, output.len());
+    on_gpu!(device.raw, |gpu| {
+        let shape =
+            |[pages, rows, columns]: [usize; 3]| kernels::ShapeLaunch::new(pages, rows, columns);
+        let (input, words) = (array.buffer.arg(), size_of::<T>() / 4);
+        launch!(
+            gpu,
+            len.div_ceil(THREADS),
+            THREADS,
+            kernels::rearrange(
+                input,
+                sources.arg(),
+                output.buffer.arg(),
+                shape(from),
+                shape(to),
+                len,
+                words
+            )
+        )
+    })?;
+    Ok(output)
+}

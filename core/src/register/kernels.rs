@@ -1,0 +1,55 @@
+//! The product of two spectra's phases, and the search for its peak.
+
+use cubecl::prelude::*;
+
+use super::FLOOR;
+use crate::kernel::{Complex, conjugate, multiply, scale, thread_index};
+
+/// Without squaring the parts themselves, which could overflow or underflow.
+#[cube]
+fn magnitude(value: Complex) -> f32 {
+    let unit = value[0].abs().max(value[1].abs()).max(f32::new(comptime!(f32::MIN_POSITIVE)));
+    let (real, imaginary) = (value[0] / unit, value[1] / unit);
+    unit * (real * real + imaginary * imaginary).sqrt()
+}
+
+#[cube]
+fn phase(bins: &Array<Complex>, index: usize) -> Complex {
+    let size = magnitude(bins[index]) + FLOOR * magnitude(bins[0]);
+    bins[index] / Complex::new(size.max(f32::new(comptime!(f32::MIN_POSITIVE))))
+}
+
+/// A thread owns a bin of the half spectrum `(height, bins)`.
+#[cube(launch_unchecked)]
+pub fn multiply_phases(
+    first: &Array<Complex>,
+    second: &Array<Complex>,
+    weights: &Array<f32>,
+    product: &mut Array<Complex>,
+    height: usize,
+    bins: usize,
+) {
+    let index = thread_index();
+    if index < height * bins {
+        let difference = multiply(phase(second, index), conjugate(phase(first, index)));
+        product[index] = scale(difference, weights[index / bins] * weights[height + index % bins]);
+    }
+}
+
+/// A thread owns a column, and writes the bits of its highest value and that value's row.
+#[cube(launch_unchecked)]
+pub fn column_summits(values: &Array<f32>, summits: &mut Array<u32>, height: usize, width: usize) {
+    let column = thread_index();
+    if column < width {
+        let (mut highest, mut summit) = (values[column], u32::new(0));
+        for row in 1..height {
+            let value = values[row * width + column];
+            if value > highest {
+                highest = value;
+                summit = row as u32;
+            }
+        }
+        summits[2 * column] = u32::reinterpret(highest);
+        summits[2 * column + 1] = summit;
+    }
+}

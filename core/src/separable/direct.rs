@@ -1,0 +1,122 @@
+//! The direct sums on a GPU: one launch where the taps fit a tile, else one for each run of taps
+//! down the columns and then for each along the rows.
+
+use cubelens_backends::{Buffer, Limits, launch, on_gpu};
+
+use super::Taps;
+use super::kernels::{ExtentLaunch, Tile, convolve_tiles};
+use crate::device::Scratch;
+use crate::{Device, Result};
+
+/// The most taps along an axis in one launch. The kernel's code grows with them.
+pub const MAX_TAPS: usize = 65;
+const THREADS: usize = 256;
+
+struct Launch {
+    tile: Tile,
+    weights: Buffer<f32>,
+    /// The first of its taps down, and across.
+    skipped: [usize; 2],
+}
+
+/// The launches from one array to the next.
+struct Sweep {
+    sources: Buffer<u32>,
+    columns_at: usize,
+    launches: Vec<Launch>,
+}
+
+pub struct Direct {
+    shape: (usize, usize),
+    sweeps: Vec<Sweep>,
+    between: Scratch<f32>,
+}
+
+/// The more rows a tile has, the fewer are read again by the next. A device with little shared
+/// memory takes a lower one, and then a narrower one too.
+fn tile(taps: [usize; 2], adds: bool, limits: &Limits) -> Tile {
+    let shaped =
+        |(threads, rows)| Tile { threads, rows, taps_down: taps[0], taps_across: taps[1], adds };
+    let tiles =
+        [(crate::tune("T_DT", THREADS), crate::tune("T_DR", 32)), (THREADS / 2, 16)].map(shaped);
+    tiles[usize::from(tiles[0].shared_bytes() > limits.shared_bytes)]
+}
+
+impl Sweep {
+    /// At most one of the axes has more than [`MAX_TAPS`].
+    fn new(device: &Device, down: &Taps, across: &Taps) -> Result<Self> {
+        // The last tiles overhang the picture.
+        let sources = [down, across].map(|taps| taps.sources(taps.extent() + 2 * THREADS));
+        let (vertical, horizontal, mut launches) = (down.floats(), across.floats(), Vec::new());
+        for (row_run, vertical) in vertical.chunks(MAX_TAPS).enumerate() {
+            for (column_run, horizontal) in horizontal.chunks(MAX_TAPS).enumerate() {
+                launches.push(Launch {
+                    tile: tile(
+                        [vertical.len(), horizontal.len()],
+                        !launches.is_empty(),
+                        device.limits(),
+                    ),
+                    weights: device.table(&[vertical, horizontal].concat())?,
+                    skipped: [row_run * MAX_TAPS, column_run * MAX_TAPS],
+                });
+            }
+        }
+        Ok(Self {
+            columns_at: sources[0].len(),
+            sources: device.table(&sources.concat())?,
+            launches,
+        })
+    }
+}
+
+impl Direct {
+    pub fn new(device: &Device, [down, across]: &[Taps; 2]) -> Result<Self> {
+        let fuses = down.weights.len().max(across.weights.len()) <= MAX_TAPS;
+        let sweeps = if fuses || down.is_identity() || across.is_identity() {
+            vec![Sweep::new(device, down, across)?]
+        } else {
+            vec![
+                Sweep::new(device, down, &Taps::identity(across.len))?,
+                Sweep::new(device, &Taps::identity(down.len), across)?,
+            ]
+        };
+        Ok(Self { shape: (down.len, across.len), sweeps, between: Scratch::default() })
+    }
+
+    pub fn run(
+        &mut self,
+        device: &Device,
+        pages: usize,
+        input: &Buffer<f32>,
+        output: &Buffer<f32>,
+    ) -> Result<()> {
+        let (height, width) = self.shape;
+        let arrays = match self.sweeps.len() {
+            1 => vec![input, output],
+            _ => vec![input, self.between.reserve(device, input.len())?, output],
+        };
+        for (sweep, pair) in self.sweeps.iter().zip(arrays.windows(2)) {
+            on_gpu!(device.raw, |gpu| sweep.launches.iter().try_for_each(
+                |Launch { tile, weights, skipped }| {
+                    let (down, across) = (height.div_ceil(tile.rows), width.div_ceil(tile.width()));
+                    launch!(
+                        gpu,
+                        pages * down * across,
+                        tile.threads,
+                        convolve_tiles(
+                            pair[0].arg(),
+                            weights.arg(),
+                            sweep.sources.arg(),
+                            pair[1].arg(),
+                            ExtentLaunch::new(pages, height, width, down, across),
+                            skipped[0],
+                            sweep.columns_at + skipped[1],
+                            *tile,
+                        )
+                    )
+                }
+            ))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Convolution with one list of taps down the columns and another along the rows.
+//!
+//! It equals `scipy.ndimage.convolve1d` along each of the last two axes. [`blur`](crate::blur) is
+//! this with a Gaussian.
+
+mod cost;
+mod cpu;
+mod direct;
+mod kernels;
+mod spectral;
+mod taps;
+
+use ndarray::Dimension;
+
+use direct::Direct;
+use spectral::Spectral;
+pub(crate) use taps::Taps;
+
+use crate::{Border, Device, DeviceArray, Error, Result};
+
+/// How a convolution is computed. The results agree to rounding, except that by FFT one value that
+/// is not finite spoils the whole picture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// The faster one, by a fixed model of their costs.
+    #[default]
+    Auto,
+    /// Sums the taps, in time that grows with their number.
+    Direct,
+    /// Multiplies spectra, in time that hardly does.
+    Fft,
+}
+
+/// The settings of a [`Plan`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    border: Border,
+    method: Method,
+}
+
+impl Options {
+    /// The default is [`Border::Reflect`].
+    pub fn border(mut self, border: Border) -> Self {
+        self.border = border;
+        self
+    }
+
+    /// The default is [`Method::Auto`].
+    pub fn method(mut self, method: Method) -> Self {
+        self.method = method;
+        self
+    }
+}
+
+enum Engine {
+    Cpu([Taps; 2]),
+    Direct(Direct),
+    Spectral(Spectral),
+}
+
+/// Convolves pictures of one size, any number at a time.
+pub struct Plan {
+    device: Device,
+    shape: (usize, usize),
+    engine: Engine,
+}
+
+impl Plan {
+    /// Plans for pictures of `(height, width)`. Either list may be of any length but zero, and
+    /// longer than the picture; its origin is tap `len / 2`.
+    pub fn new(
+        device: &Device,
+        shape: (usize, usize),
+        vertical: &[f64],
+        horizontal: &[f64],
+        options: Options,
+    ) -> Result<Self> {
+        let (height, width) = shape;
+        if height == 0 || width == 0 {
+            return Err(Error::Input(format!("a picture of {height} × {width} is empty")));
+        }
+        let build = || {
+            device
+                .raw
+                .check_room(&[(height as u64).saturating_mul(width as u64).saturating_mul(4)])?;
+            let taps = [
+                Taps::new(vertical, height, options.border)?,
+                Taps::new(horizontal, width, options.border)?,
+            ];
+            let engine = match options.method {
+                Method::Fft => None,
+                Method::Auto if cost::prefers_fft(&taps, device.is_cpu()) => None,
+                _ if device.is_cpu() => Some(Engine::Cpu(taps.clone())),
+                _ => Some(Engine::Direct(Direct::new(device, &taps)?)),
+            };
+            engine.map_or_else(|| Spectral::new(device, &taps).map(Engine::Spectral), Ok)
+        };
+        let engine =
+            build().map_err(|error| error.during(format!("a picture of {height} × {width}")))?;
+        Ok(Self { device: device.clone(), shape, engine })
+    }
+
+    /// [`Method::Direct`] or [`Method::Fft`], whichever is in use.
+    pub fn method(&self) -> Method {
+        if matches!(self.engine, Engine::Spectral(_)) { Method::Fft } else { Method::Direct }
+    }
+
+    /// Convolves each picture of `input`, whose last two axes are the plan's.
+    pub fn run<D: Dimension>(
+        &mut self,
+        input: &DeviceArray<f32, D>,
+    ) -> Result<DeviceArray<f32, D>> {
+        let mut output = DeviceArray::unwritten(&self.device, input.raw_dim())?;
+        self.run_into(input, &mut output).map(|()| output)
+    }
+
+    /// As [`run`](Self::run), into an existing array.
+    pub fn run_into<D: Dimension>(
+        &mut self,
+        input: &DeviceArray<f32, D>,
+        output: &mut DeviceArray<f32, D>,
+    ) -> Result<()> {
+        let pages = input.pages("the input", &self.device, self.shape)?;
+        output.check("the output", &self.device, input.shape())?;
+        let (input, output) = (&input.buffer, &mut output.buffer);
+        match &mut self.engine {
+            _ if pages == 0 => {}
+            Engine::Cpu(taps) => cpu::convolve(taps, input.host(), output.host_mut()),
+            Engine::Direct(direct) => direct.run(&self.device, pages, input, output)?,
+            Engine::Spectral(spectral) => spectral.run(&self.device, pages, input, output)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,237 @@
+//! Each axis as one round trip through the FFT. The border is continued as the lines are loaded,
+//! and two real lines travel as one complex line, which real taps keep apart.
+
+use std::sync::Arc;
+
+use cubecl::prelude::*;
+use cubelens_backends::{Buffer, on_gpu};
+use ndarray::{ArrayView3, ArrayViewMut3, Axis};
+use num_complex::{Complex32, Complex64};
+use rayon::prelude::*;
+use rustfft::{Fft, FftPlanner};
+
+use super::Taps;
+use crate::border::OUTSIDE;
+use crate::device::Scratch;
+use crate::fft::engine::{
+    Gain, GainLaunch, Load, Order, Route, Store, Transform, fast_length, is_smooth,
+};
+use crate::kernel::{Complex, Table, complex};
+use crate::{Border, Device, Result};
+
+/// Real lines that the CPU gathers at once.
+const BLOCK: usize = 16;
+
+/// The length of the round trip. A line that wraps needs no padding, if it is smooth.
+pub fn length(taps: &Taps) -> usize {
+    if taps.border == Border::Wrap && is_smooth(taps.len) {
+        taps.len
+    } else {
+        fast_length(taps.extent())
+    }
+}
+
+/// One axis of the pictures, read or written by pairs of neighbouring lines within a page.
+#[derive(CubeType, CubeLaunch)]
+pub struct Pairs {
+    values: Array<f32>,
+    /// The sample that each point of a padded line repeats.
+    sources: Table<u32>,
+    len: usize,
+    lines: usize,
+    /// From one sample of a line to the next, and from one line to the next.
+    step: usize,
+    line_step: usize,
+}
+
+#[cube]
+impl Pairs {
+    fn start(&self, pair: usize) -> usize {
+        let pairs = self.lines.div_ceil(2);
+        pair / pairs * self.lines * self.len + pair % pairs * 2 * self.line_step
+    }
+
+    fn has_second(&self, pair: usize) -> bool {
+        pair % self.lines.div_ceil(2) * 2 + 1 < self.lines
+    }
+}
+
+#[cube]
+impl Load for Pairs {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        let source = this.sources[index];
+        let position = this.start(line) + select(source == OUTSIDE, 0, source as usize) * this.step;
+        let second = position + select(this.has_second(line), this.line_step, 0);
+        select(
+            source == OUTSIDE,
+            Complex::new(0.0),
+            complex(this.values[position], this.values[second]),
+        )
+    }
+}
+
+#[cube]
+impl Store for Pairs {
+    fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
+        let position = this.start(line) + index * this.step;
+        if index < this.len {
+            this.values[position] = value[0];
+            if this.has_second(line) {
+                this.values[position + this.line_step] = value[1];
+            }
+        }
+    }
+}
+
+enum Engine {
+    Cpu([Arc<dyn Fft<f32>>; 2]),
+    Gpu(Transform),
+}
+
+struct Sweep {
+    is_vertical: bool,
+    sources: Buffer<u32>,
+    gains: Buffer<Complex32>,
+    engine: Engine,
+}
+
+pub struct Spectral {
+    shape: (usize, usize),
+    sweeps: Vec<Sweep>,
+    between: Scratch<f32>,
+}
+
+impl Sweep {
+    fn new(device: &Device, taps: &Taps, is_vertical: bool) -> Result<Self> {
+        let length = length(taps);
+        let mut gains = vec![Complex64::ZERO; length];
+        gains
+            .iter_mut()
+            .zip(&taps.weights)
+            .for_each(|(gain, weight)| gain.re = weight / length as f64);
+        FftPlanner::new().plan_fft_inverse(length).process(&mut gains);
+        let gains: Vec<_> =
+            gains.iter().map(|it| Complex32::new(it.re as f32, it.im as f32)).collect();
+        let engine = if device.is_cpu() {
+            let mut planner = FftPlanner::new();
+            Engine::Cpu([planner.plan_fft_forward(length), planner.plan_fft_inverse(length)])
+        } else {
+            let order = if is_vertical { Order::Across } else { Order::Along };
+            Engine::Gpu(Transform::new(device, length, order, Route::RoundTrip)?)
+        };
+        Ok(Self {
+            is_vertical,
+            sources: device.table(&taps.sources(length))?,
+            gains: device.table(&gains)?,
+            engine,
+        })
+    }
+
+    fn run(
+        &mut self,
+        device: &Device,
+        shape @ (pages, height, width): (usize, usize, usize),
+        input: &Buffer<f32>,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let transform = match &mut self.engine {
+            Engine::Gpu(transform) => transform,
+            Engine::Cpu(plans) => {
+                let mut input = ArrayView3::from_shape(shape, input.host()).expect("it is checked");
+                let mut output =
+                    ArrayViewMut3::from_shape(shape, output.host_mut()).expect("it is checked");
+                if !self.is_vertical {
+                    input.swap_axes(1, 2);
+                    output.swap_axes(1, 2);
+                }
+                filter_columns(plans, self.sources.host(), self.gains.host(), input, output);
+                return Ok(());
+            }
+        };
+        let (len, lines, step, line_step) =
+            if self.is_vertical { (height, width, width, 1) } else { (width, height, 1, width) };
+        let pairs = pages * lines.div_ceil(2);
+        transform.reserve(device, pairs)?;
+        Ok(on_gpu!(device.raw, |gpu| {
+            let hook = |values: &Buffer<f32>| {
+                PairsLaunch::new(values.arg(), self.sources.arg(), len, lines, step, line_step)
+            };
+            let gain = GainLaunch::new(self.gains.arg());
+            transform.filter::<Pairs, Gain, Pairs, _>(gpu, pairs, hook(input), gain, hook(output))
+        })?)
+    }
+}
+
+/// Filters along the middle axis.
+fn filter_columns(
+    [forward, inverse]: &[Arc<dyn Fft<f32>>; 2],
+    sources: &[u32],
+    gains: &[Complex32],
+    input: ArrayView3<f32>,
+    output: ArrayViewMut3<f32>,
+) {
+    let from = input.into_outer_iter().flat_map(|page| page.into_axis_chunks_iter(Axis(1), BLOCK));
+    let to = output
+        .into_outer_iter_mut()
+        .flat_map(|page| page.into_axis_chunks_iter_mut(Axis(1), BLOCK));
+    let (length, work) =
+        (gains.len(), forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len()));
+    from.zip(to).collect::<Vec<_>>().into_par_iter().for_each_init(
+        || (Vec::new(), vec![Complex32::ZERO; work]),
+        |(lines, work), (from, mut to)| {
+            lines.clear();
+            lines.resize(from.ncols().div_ceil(2) * length, Complex32::ZERO);
+            let place =
+                |column: usize, index: usize| 2 * (column / 2 * length + index) + column % 2;
+            let parts: &mut [f32] = bytemuck::cast_slice_mut(lines);
+            for (index, &source) in
+                sources.iter().enumerate().filter(|(_, source)| **source != OUTSIDE)
+            {
+                for (column, value) in from.row(source as usize).iter().enumerate() {
+                    parts[place(column, index)] = *value;
+                }
+            }
+            for line in lines.chunks_mut(length) {
+                forward.process_with_scratch(line, work);
+                line.iter_mut().zip(gains).for_each(|(bin, gain)| *bin *= gain);
+                inverse.process_with_scratch(line, work);
+            }
+            let parts: &[f32] = bytemuck::cast_slice(lines);
+            for (index, mut row) in to.outer_iter_mut().enumerate() {
+                row.iter_mut()
+                    .enumerate()
+                    .for_each(|(column, value)| *value = parts[place(column, index)]);
+            }
+        },
+    );
+}
+
+impl Spectral {
+    pub fn new(device: &Device, [down, across]: &[Taps; 2]) -> Result<Self> {
+        let mut sweeps = Vec::new();
+        if !down.is_identity() {
+            sweeps.push(Sweep::new(device, down, true)?);
+        }
+        if !across.is_identity() || sweeps.is_empty() {
+            sweeps.push(Sweep::new(device, across, false)?);
+        }
+        Ok(Self { shape: (down.len, across.len), sweeps, between: Scratch::default() })
+    }
+
+    pub fn run(
+        &mut self,
+        device: &Device,
+        pages: usize,
+        input: &Buffer<f32>,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let shape = (pages, self.shape.0, self.shape.1);
+        let (last, others) = self.sweeps.split_last_mut().expect("there is at least one");
+        let Some(first) = others.first_mut() else {
+            return last.run(device, shape, input, output);
+        };
+        let between = self.between.reserve(device, input.len())?;
+        first.run(device, shape, input, between)?;
+        last.run(device, shape, between, output)
+    }
+}

@@ -1,0 +1,71 @@
+//! Reads PNG, JPEG and PNM.
+
+use std::io::Cursor;
+use std::path::Path;
+
+use image::codecs::pnm::PnmDecoder;
+use image::{ImageDecoder, ImageFormat, ImageReader};
+use ndarray::Axis;
+
+use crate::error::Problem;
+use crate::samples::each_type;
+use crate::{SampleType, Samples};
+
+/// The picture as `(1, height, width, channels)`. Its first bytes decide among the formats.
+pub(super) fn read(path: &Path) -> Result<Samples, Problem> {
+    let bytes = std::fs::read(path)?;
+    let format = image::guess_format(&bytes).map_err(|_| "it is not a PNG, JPEG or PNM picture")?;
+    if format == ImageFormat::Jpeg && !jpeg_is_whole(&bytes) {
+        return Err("it is cut short".into());
+    }
+    let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
+    // `Samples::zeros` bounds the picture.
+    reader.no_limits();
+    let mut decoder = reader.into_decoder()?;
+    let ((width, height), colour) = (decoder.dimensions(), decoder.color_type());
+    let kind = if colour.bytes_per_pixel() > colour.channel_count() {
+        SampleType::U16
+    } else {
+        SampleType::U8
+    };
+    let orientation = decoder.orientation()?.to_exif();
+    let mut page =
+        Samples::zeros(kind, &[height as usize, width as usize, colour.channel_count().into()])?;
+    decoder.read_image(page.as_mut().bytes())?;
+    if format == ImageFormat::Pnm {
+        restore(&mut page, PnmDecoder::new(Cursor::new(&bytes))?.header().maximal_sample());
+    }
+    Ok(each_type!(super::upright(page, orientation.into()), |array| => array.insert_axis(Axis(0))))
+}
+
+/// The decoder stretches a PNM's values from its `white` to the type's range. Stretching loses
+/// nothing, so this gives the stored values back. Depths of up to 7 bits stay expanded.
+fn restore(page: &mut Samples, white: u32) {
+    let stored = |value: f64, top: f64| (value * f64::from(white) / top).round();
+    match page {
+        Samples::U8(values) if (128..255).contains(&white) => {
+            values.mapv_inplace(|it| stored(it.into(), 255.0) as u8)
+        }
+        Samples::U16(values) if white < 65_535 => {
+            values.mapv_inplace(|it| stored(it.into(), 65_535.0) as u16)
+        }
+        _ => {}
+    }
+}
+
+/// Whether an end marker follows the first scan. The decoder would fill what is missing with grey.
+fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    let mut rest = &bytes[2..];
+    loop {
+        rest = match *rest {
+            [0xff, START_OF_SCAN, ..] => return rest.windows(2).any(|it| it == [0xff, 0xd9]),
+            // Whole segments are skipped, since a thumbnail has markers of its own.
+            [0xff, 0xc0..=0xfe, high, low, ..] => {
+                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+            }
+            [_, ..] => &rest[1..],
+            [] => return false,
+        };
+    }
+}

@@ -1,0 +1,143 @@
+//! Pictures, with their pages, channels and depth.
+
+mod decode;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) mod encode;
+pub(crate) mod tiff;
+
+use std::path::Path;
+
+use ndarray::{Array3, Array4, Axis};
+
+use crate::error::At;
+use crate::format::Format;
+use crate::npy::NpyFile;
+use crate::samples::each_type;
+use crate::{Error, Result, SampleType, Samples};
+
+/// One or more pages of grey, grey and alpha, RGB or RGBA.
+#[derive(Clone, Debug)]
+pub struct Picture {
+    /// `(pages, height, width, channels)`
+    samples: Samples,
+    /// What its values are rounded to when it is saved as a picture.
+    depth: SampleType,
+    /// Which of the four axes its `.npy` has even at length one.
+    axes: [bool; 4],
+}
+
+/// The axes of a grey picture.
+const PLAIN: [bool; 4] = [false, true, true, false];
+
+impl Picture {
+    /// Reads PNG, JPEG, TIFF, PNM or `.npy`, turned upright by its EXIF orientation.
+    ///
+    /// Depths under 8 bits and palettes expand to 8 bits. An array of three axes is
+    /// `(height, width, channels)` if the last has at most four, else `(pages, height, width)`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let (samples, axes) = match Format::of(path) {
+            Some(Format::Tiff) => (tiff::read_pages(path)?, PLAIN),
+            Some(Format::Png | Format::Jpeg | Format::Pnm) => (decode::read(path).at(path)?, PLAIN),
+            Some(Format::Npy) => {
+                let file = NpyFile::open(path)?;
+                let axes = match file.shape[..] {
+                    [_] => [false, false, true, false],
+                    [_, _] => PLAIN,
+                    [_, _, ..=4] => [false, true, true, true],
+                    [_, _, _] => [true, true, true, false],
+                    [_, _, _, ..=4] => [true; 4],
+                    _ => {
+                        return Err(Error::new(
+                            path,
+                            format!("its shape {:?} is no picture's", file.shape),
+                        ));
+                    }
+                };
+                let insert =
+                    |samples, axis| each_type!(samples, |array| => array.insert_axis(Axis(axis)));
+                ((0..4).filter(|&axis| !axes[axis]).fold(file.samples()?, insert), axes)
+            }
+            _ => {
+                return Err(Error::new(
+                    path,
+                    "a picture is read from .png, .jpg, .tif, .pgm, .ppm or .npy",
+                ));
+            }
+        };
+        if samples.shape().contains(&0) {
+            return Err(Error::new(path, "it has no pixels"));
+        }
+        Ok(Self { depth: samples.sample_type(), samples, axes })
+    }
+
+    /// A picture of unbounded values `(pages, height, width, channels)`.
+    pub fn from_values(values: Array4<f32>) -> Self {
+        Self { samples: Samples::F32(values.into_dyn()), depth: SampleType::F32, axes: PLAIN }
+    }
+
+    /// Other values in this picture's place, to be saved with its depth and its axes.
+    pub fn with_values(&self, values: Array4<f32>) -> Self {
+        Self { samples: Samples::F32(values.into_dyn()), depth: self.depth, axes: self.axes }
+    }
+
+    /// Marks the values as signed or unbounded, so that saving does not round them to a depth.
+    pub fn unbounded(self) -> Self {
+        Self { depth: SampleType::F32, ..self }
+    }
+
+    /// The stored values, as `(pages, height, width, channels)`.
+    pub fn samples(&self) -> &Samples {
+        &self.samples
+    }
+
+    /// The shape as an array: without pages or channels where there is only one.
+    pub fn shape(&self) -> Vec<usize> {
+        let lens = self.samples.shape().iter().zip(self.axes);
+        lens.filter(|&(&len, kept)| kept || len > 1).map(|(&len, _)| len).collect()
+    }
+
+    /// The values as floats, unscaled: `(pages, height, width, channels)`.
+    pub fn values(&self) -> Array4<f32> {
+        self.samples.clone().into_f32().into_dimensionality().expect("a picture has four axes")
+    }
+
+    /// The luma of each page, with the weights of Rec. 601. Alpha is ignored.
+    pub fn grey(&self) -> Array3<f32> {
+        self.values().map_axis(Axis(3), |pixel| match pixel.len() {
+            ..3 => pixel[0],
+            _ => 0.299 * pixel[0] + 0.587 * pixel[1] + 0.114 * pixel[2],
+        })
+    }
+
+    /// Writes `.npy` as f32, or a picture at its depth, rounded and clamped.
+    ///
+    /// Unbounded values stay f32 in TIFF, and are scaled for viewing in the other formats, which
+    /// show the middle page of several.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, values) = (path.as_ref(), self.values());
+        if Format::of(path) == Some(Format::Npy) {
+            return crate::npy::write(path, values.to_shape(self.shape()).at(path)?.view());
+        }
+        crate::output::write_whole(path, |file| {
+            encode::write(file, path, values.view(), self.depth)
+        })
+    }
+}
+
+/// Applies an EXIF orientation, from 1 to 8, to `(height, width, channels)`.
+fn upright(page: Samples, orientation: u16) -> Samples {
+    each_type!(page, |array| => {
+        let mut array = array;
+        if (5..=8).contains(&orientation) {
+            array.swap_axes(0, 1);
+        }
+        for (axis, flipped_by) in [[3, 4, 7, 8], [2, 3, 6, 7]].into_iter().enumerate() {
+            if flipped_by.contains(&orientation) {
+                array.invert_axis(Axis(axis));
+            }
+        }
+        array
+    })
+}
