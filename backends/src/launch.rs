@@ -120,8 +120,7 @@ macro_rules! on_gpu {
 }
 
 /// Launches a `#[cube(launch_unchecked)]` kernel on `$cubes` cubes of `$threads` threads, giving a
-/// `Result<()>`. Cubes have one axis, so a kernel uses `UNIT_POS_X`: the compiler knows its range,
-/// and only then folds offsets into addresses instead of keeping each in a register.
+/// `Result<()>`.
 ///
 /// Accesses are not checked, since that costs up to a sixth on CUDA and two thirds on Vulkan. The
 /// kernel must stay within its arrays for every input, values that are not finite included.

@@ -52,16 +52,33 @@ pub fn scale(value: Complex, factor: f32) -> Complex {
     value * Complex::new(factor)
 }
 
+/// Without squaring the parts themselves, which could overflow or underflow.
+#[cube]
+pub fn magnitude(value: Complex) -> f32 {
+    let unit = value[0].abs().max(value[1].abs()).max(f32::new(comptime!(f32::MIN_POSITIVE)));
+    let (real, imaginary) = (value[0] / unit, value[1] / unit);
+    unit * (real * real + imaginary * imaginary).sqrt()
+}
+
 /// By the bits, since a shader compiler may assume that no float is NaN or infinite.
 #[cube]
 pub fn is_finite(value: f32) -> bool {
     (u32::reinterpret(value) & 0x7f80_0000u32) != 0x7f80_0000u32
 }
 
+/// The number of this thread in its cube, which has one axis and at most 1024 threads.
+///
+/// The mask changes nothing, but shows the compiler that adding an offset cannot overflow. It then
+/// folds offsets into addresses; otherwise it holds each address in registers, and spills.
+#[cube]
+pub fn unit_index() -> usize {
+    (UNIT_POS_X & 1023) as usize
+}
+
 /// The number of this thread in a launch whose cubes may fill a rectangle.
 #[cube]
 pub fn thread_index() -> usize {
-    CUBE_POS * CUBE_DIM_X as usize + UNIT_POS_X as usize
+    CUBE_POS * CUBE_DIM_X as usize + unit_index()
 }
 
 /// An array that stays read-only inside a `&mut` struct argument.

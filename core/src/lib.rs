@@ -29,6 +29,7 @@ pub mod complex;
 mod device;
 mod error;
 pub mod fft;
+pub mod filter;
 mod kernel;
 pub mod layout;
 mod pointwise;
@@ -43,7 +44,3 @@ pub use device::{Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Elemen
 pub use error::{Error, Result};
 pub use ndarray;
 pub use num_complex::Complex32;
-
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}

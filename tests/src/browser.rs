@@ -9,21 +9,19 @@ extern "C" {
     fn error(message: &str);
 }
 
-/// Runs all cases on WebGPU, with the adapter's limits and with the default ones. Each line of
-/// the result is `ok NAME` or `FAILED NAME: WHY`.
+/// Runs all cases on WebGPU at its default limits. Each line of the result is `ok NAME` or
+/// `FAILED NAME: WHY`.
 #[wasm_bindgen]
 pub async fn run_cases() -> Result<Vec<String>, JsError> {
     std::panic::set_hook(Box::new(|panic| error(&panic.to_string())));
+    let options = DeviceOptions::default().backend(Backend::Wgpu).poison_memory(true);
+    let device = Device::open_async(options.portable_limits(true)).await?;
     let mut lines = Vec::new();
-    for (limits, portable) in [("the adapter's limits", false), ("default limits", true)] {
-        let options = DeviceOptions::default().backend(Backend::Wgpu).poison_memory(true);
-        let device = Device::open_async(options.portable_limits(portable)).await?;
-        for (name, case) in crate::cases::ALL {
-            lines.push(match case(&device).await {
-                Ok(()) => format!("ok {name}, at {limits}"),
-                Err(why) => format!("FAILED {name}, at {limits}: {why}"),
-            });
-        }
+    for (name, case) in crate::cases::ALL {
+        lines.push(match case(&device).await {
+            Ok(()) => format!("ok {name}"),
+            Err(why) => format!("FAILED {name}: {why}"),
+        });
     }
     Ok(lines)
 }

@@ -6,6 +6,8 @@ mod complex;
 mod demo;
 mod devices;
 mod fft;
+mod filter;
+mod kernel;
 mod phantom;
 mod recon;
 mod register;
@@ -38,6 +40,10 @@ pub enum Command {
     Edges(blur::Arguments),
     /// Find the shift between two pictures
     Register(register::Arguments),
+    /// Generate a filter's taps
+    Kernel(kernel::Arguments),
+    /// Convolve a picture with a filter or a bank
+    Filter(filter::Arguments),
     /// Check the operations on this device, then time them
     Bench(bench::Arguments),
 }
@@ -55,6 +61,8 @@ impl Command {
             Self::Blur(arguments) => blur::run(arguments, false, context),
             Self::Edges(arguments) => blur::run(arguments, true, context),
             Self::Register(arguments) => register::run(arguments, context),
+            Self::Kernel(arguments) => kernel::run(arguments, context),
+            Self::Filter(arguments) => filter::run(arguments, context),
             Self::Bench(arguments) => bench::run(arguments, context),
         }
     }

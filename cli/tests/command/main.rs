@@ -1,6 +1,7 @@
 //! The command as a user runs it. These tests are in its own package, since Cargo builds a binary
 //! only for those. `CUBELENS` names another binary to test.
 
+mod filters;
 mod fourier;
 mod general;
 mod recon;

@@ -3,15 +3,7 @@
 use cubecl::prelude::*;
 
 use super::FLOOR;
-use crate::kernel::{Complex, conjugate, multiply, scale, thread_index};
-
-/// Without squaring the parts themselves, which could overflow or underflow.
-#[cube]
-fn magnitude(value: Complex) -> f32 {
-    let unit = value[0].abs().max(value[1].abs()).max(f32::new(comptime!(f32::MIN_POSITIVE)));
-    let (real, imaginary) = (value[0] / unit, value[1] / unit);
-    unit * (real * real + imaginary * imaginary).sqrt()
-}
+use crate::kernel::{Complex, conjugate, magnitude, multiply, scale, thread_index};
 
 #[cube]
 fn phase(bins: &Array<Complex>, index: usize) -> Complex {

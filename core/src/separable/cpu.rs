@@ -8,7 +8,7 @@ use super::Taps;
 const STRIP: usize = 2048;
 
 /// Sets `sums` to the weighted sum of the lines that exist.
-fn sum_lines<'a>(sums: &mut [f32], weights: &[f32], line: impl Fn(usize) -> Option<&'a [f32]>) {
+pub fn sum_lines<'a>(sums: &mut [f32], weights: &[f32], line: impl Fn(usize) -> Option<&'a [f32]>) {
     for (strip, sums) in sums.chunks_mut(STRIP).enumerate() {
         sums.fill(0.0);
         for (tap, weight) in weights.iter().enumerate() {

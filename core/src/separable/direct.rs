@@ -37,9 +37,11 @@ pub struct Direct {
 fn tile(taps: [usize; 2], adds: bool, limits: &Limits) -> Tile {
     let shaped =
         |(threads, rows)| Tile { threads, rows, taps_down: taps[0], taps_across: taps[1], adds };
-    let tiles =
-        [(crate::tune("T_DT", THREADS), crate::tune("T_DR", 32)), (THREADS / 2, 16)].map(shaped);
-    tiles[usize::from(tiles[0].shared_bytes() > limits.shared_bytes)]
+    shaped(match limits.shared_bytes >> 10 {
+        64.. => (THREADS, 32),
+        32.. => (THREADS, 16),
+        _ => (THREADS / 2, 16),
+    })
 }
 
 impl Sweep {

@@ -8,6 +8,7 @@
 use cubecl::prelude::*;
 
 use crate::border::OUTSIDE;
+use crate::kernel::unit_index;
 
 /// All that the kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,10 +40,6 @@ impl Tile {
     /// Odd, so that threads on different rows use different banks.
     fn stride(&self) -> usize {
         self.threads + 1
-    }
-
-    pub fn shared_bytes(&self) -> usize {
-        4 * (self.rows * self.stride() + self.reach())
     }
 }
 
@@ -89,7 +86,7 @@ pub fn convolve_tiles(
     columns_at: usize,
     #[comptime] tile: Tile,
 ) {
-    let unit = UNIT_POS_X as usize;
+    let unit = unit_index();
     let left = CUBE_POS % extent.tiles_across * comptime!(tile.width());
     let top = CUBE_POS / extent.tiles_across % extent.tiles_down * tile.rows;
     let page = CUBE_POS / extent.tiles_across / extent.tiles_down;

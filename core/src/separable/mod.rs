@@ -12,9 +12,10 @@ mod taps;
 
 use ndarray::Dimension;
 
+pub(crate) use cpu::sum_lines;
 use direct::Direct;
 use spectral::Spectral;
-pub(crate) use taps::Taps;
+use taps::Taps;
 
 use crate::{Border, Device, DeviceArray, Error, Result};
 
@@ -32,12 +33,12 @@ pub enum Method {
     Fft,
 }
 
-/// The settings of a [`Plan`].
+/// The settings of a convolution.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    border: Border,
-    method: Method,
+    pub(crate) border: Border,
+    pub(crate) method: Method,
 }
 
 impl Options {

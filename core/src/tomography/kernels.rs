@@ -6,7 +6,7 @@ use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
 use crate::kernel::{
-    Complex, Quad, Table, complex, conjugate, half_of, is_finite, multiply, quad, scale,
+    Complex, Quad, Table, complex, conjugate, half_of, is_finite, multiply, quad, scale, unit_index,
 };
 
 /// A cube owns a tile of this many cells across and down. Each warp has 8 × 4 of them, since a
@@ -142,7 +142,7 @@ pub struct Cell {
 impl Plane {
     /// This thread's cell. The rows nearest the origin have the most work, and start first.
     pub fn cell(&self, #[comptime] group: usize) -> Cell {
-        let unit = UNIT_POS_X as usize;
+        let unit = unit_index();
         let tile_row = CUBE_POS / self.tiles_across;
         let column = CUBE_POS % self.tiles_across * comptime!(TILE.0) + unit / 64 * 8 + unit % 8;
         let row = tile_row % self.tiles_down * comptime!(TILE.1) + unit / 8 % 8;

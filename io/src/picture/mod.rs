@@ -3,6 +3,7 @@
 mod decode;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod encode;
+mod sheets;
 pub(crate) mod tiff;
 
 use std::path::Path;

@@ -2,6 +2,7 @@
 //! that native wgpu accepts. A new kernel gets a case here.
 
 pub mod blur;
+pub mod filters;
 pub mod fourier;
 pub mod tomography;
 
@@ -34,6 +35,10 @@ pub const ALL: &[(&str, Case)] = cases![
     fourier::registration_finds_a_fraction_of_a_pixel,
     blur::taps_equal_the_explicit_sum,
     blur::alpha_weights_the_colours,
+    filters::generators_equal_their_formulas,
+    filters::banks_equal_the_explicit_sum,
+    filters::hmax_equals_its_definition,
+    filters::the_orientation_map_finds_a_grating,
     tomography::gridding_equals_the_explicit_sum,
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,

@@ -3,6 +3,7 @@
 
 mod blur;
 mod devices;
+mod filters;
 mod fourier;
 mod launches;
 mod pictures;

@@ -8,7 +8,7 @@ use cubelens::fft::Filter;
 use cubelens::{Device, DeviceArray};
 use ndarray::{Array3, Ix3};
 
-use super::{median, noise, probes};
+use super::{median, noise, probes, reflect};
 
 const SIDE: usize = 4096;
 
@@ -21,13 +21,13 @@ fn check(
     output: &DeviceArray<f32, Ix3>,
     input: &Array3<f32>,
     taps: &[f64],
-    source: fn(isize) -> isize,
+    source: fn(isize) -> usize,
 ) -> Result<()> {
     let output = output.download()?;
     for probe @ [page, y, x] in probes(input.dim().into(), 200) {
         let near = |at: usize| {
             let first = at as isize - taps.len() as isize / 2;
-            taps.iter().zip(first..).map(|(tap, position)| (tap, source(position) as usize))
+            taps.iter().zip(first..).map(|(tap, position)| (tap, source(position)))
         };
         let row = |row| {
             near(x).map(|(tap, column)| tap * f64::from(input[(page, row, column)])).sum::<f64>()
@@ -45,7 +45,9 @@ pub fn periodic(device: &Device) -> Result<f64> {
     let values = pictures(3);
     let input = device.upload(values.view())?;
     let mut output = filter.run(&input)?;
-    check(&output, &values, &[0.25, 0.5, 0.25], |position| position.rem_euclid(SIDE as isize))?;
+    check(&output, &values, &[0.25, 0.5, 0.25], |position| {
+        position.rem_euclid(SIDE as isize) as usize
+    })?;
     median(device, || filter.run_into(&input, &mut output))
 }
 
@@ -58,8 +60,6 @@ pub fn gaussian(device: &Device, sigma: f64, method: Method) -> Result<f64> {
     let raw: Vec<f64> =
         (-radius..=radius).map(|it| (-0.5 * (f64::from(it) / sigma).powi(2)).exp()).collect();
     let taps: Vec<f64> = raw.iter().map(|tap| tap / raw.iter().sum::<f64>()).collect();
-    check(&output, &values, &taps, |position| {
-        position.max(-1 - position).min(2 * SIDE as isize - 1 - position)
-    })?;
+    check(&output, &values, &taps, |position| reflect(position, SIDE))?;
     median(device, || plan.run_into(&input, &mut output))
 }

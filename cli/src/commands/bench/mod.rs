@@ -1,5 +1,6 @@
 //! `cubelens bench`: each case checks its result, and only then is timed.
 
+mod bank;
 mod blur;
 mod fourier;
 mod recon;
@@ -39,6 +40,10 @@ const CASES: &[Case] = &[
     ("gaussian-8", "4096² at σ = 8", |it| blur::gaussian(it, 8.0, Auto)),
     ("gaussian-16-direct", "4096² at σ = 16, summed", |it| blur::gaussian(it, 16.0, Direct)),
     ("gaussian-16-fft", "4096² at σ = 16, by FFT", |it| blur::gaussian(it, 16.0, Fft)),
+    ("bank-11", "32 filters of 11 × 11 on 2048²", |it| bank::time(it, 11, Auto)),
+    ("bank-31", "32 filters of 31 × 31 on 2048²", |it| bank::time(it, 31, Auto)),
+    ("bank-9-direct", "32 filters of 9 × 9, summed", |it| bank::time(it, 9, Direct)),
+    ("bank-9-fft", "32 filters of 9 × 9, by FFT", |it| bank::time(it, 9, Fft)),
     ("upload", "100 MB from the host", transfer::upload),
     ("download", "100 MB to the host", transfer::download),
 ];
@@ -95,6 +100,11 @@ fn probes(shape: [usize; 3], count: usize) -> impl Iterator<Item = [usize; 3]> {
         })
     };
     [[0; 3], shape.map(|len| len - 1)].into_iter().chain((2..count).map(place))
+}
+
+/// The sample that the default border repeats at a position less than `len` outside.
+fn reflect(position: isize, len: usize) -> usize {
+    position.max(-1 - position).min(2 * len as isize - 1 - position) as usize
 }
 
 /// The median wall time of one `run` in milliseconds, over synchronised batches of about 20 ms.

@@ -125,15 +125,12 @@ impl Tile {
             .iter()
             .flat_map(|radix| (1..=4).map(move |rounds| (length / radix).div_ceil(rounds)))
             .map(shaped)
-            .filter(|tile| {
-                tile.points() <= MAX_POINTS
-                    && tile.threads * lanes <= limits.threads.min(crate::tune("T_THREADS", 1024))
-            })
+            .filter(|tile| tile.points() <= MAX_POINTS && tile.threads * lanes <= limits.threads)
             .filter(|tile| tile.threads * tile.points() * lanes <= MAX_CUBE_POINTS * 5 / 4)
             .min_by_key(|tile| (tile.threads * tile.points(), tile.points()))?;
-        [tile, Self { split: true, ..tile }].into_iter().find(|tile| {
-            tile.shared_bytes() <= limits.shared_bytes.min(crate::tune("T_SHARED", 1 << 20))
-        })
+        [tile, Self { split: true, ..tile }]
+            .into_iter()
+            .find(|tile| tile.shared_bytes() <= limits.shared_bytes)
     }
 
     /// The tile with the most lanes worth having, and at least `fewest`.
@@ -218,14 +215,7 @@ fn radices(length: usize) -> Option<Vec<usize>> {
             Some([vec![radix], search(length / radix, stages - 1, radix)?].concat())
         })
     }
-    let attempts = [
-        (1, 16),
-        (2, crate::tune("T_R2", 16)),
-        (3, 16),
-        (3, MAX_POINTS),
-        (4, MAX_POINTS),
-        (5, MAX_POINTS),
-    ];
+    let attempts = [(1, 16), (2, 16), (3, 16), (3, MAX_POINTS), (4, MAX_POINTS), (5, MAX_POINTS)];
     attempts.into_iter().find_map(|(stages, largest)| search(length, stages, largest))
 }
 

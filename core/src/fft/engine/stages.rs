@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 
 use super::butterfly::butterfly;
 use super::recipe::{Order, Stage, Tile};
-use crate::kernel::{Complex, complex, multiply};
+use crate::kernel::{Complex, complex, multiply, unit_index};
 
 /// Which line of the tile a thread works on, and which of that line's threads it is.
 #[derive(CubeType)]
@@ -20,7 +20,7 @@ pub struct Seat {
 impl Seat {
     /// Neighbouring threads sit so that their accesses in `order` coalesce.
     pub fn new(#[comptime] tile: Tile, #[comptime] order: Order) -> Seat {
-        let unit = UNIT_POS_X as usize;
+        let unit = unit_index();
         if comptime!(order == Order::Across) {
             Seat { lane: unit % tile.lanes, place: unit / tile.lanes }
         } else {

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
-use crate::fft::real::{BLOCK, Bins};
+use crate::fft::real::Bins;
 use crate::kernel::{Complex, complex, multiply};
 
 /// Half spectra by columns, whose lines count through the pages and the pitch.
@@ -34,6 +34,9 @@ impl Store for Columns {
         );
     }
 }
+
+/// Columns whose gains lie side by side, as the threads of a tile read them.
+pub const BLOCK: usize = 4;
 
 /// The gains `(pitch / BLOCK, height, BLOCK)`, the same for each page.
 #[derive(CubeType, CubeLaunch)]

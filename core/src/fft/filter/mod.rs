@@ -11,11 +11,11 @@ use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
 use super::engine::{Dft, Order, Route, Transform, is_smooth};
-use super::real::{BLOCK, BinsLaunch, Layout, Rows};
+use super::real::{BinsLaunch, Rows};
 use super::{Options, cpu, signed, too_large};
 use crate::device::Scratch;
 use crate::{Device, DeviceArray, Error, Result};
-use kernels::{Columns, ColumnsLaunch, Gained, GainedLaunch, Gains, GainsLaunch};
+use kernels::{BLOCK, Columns, ColumnsLaunch, Gained, GainedLaunch, Gains, GainsLaunch};
 
 /// The rows of the half spectra start on a cache line.
 const ALIGNMENT: usize = 16;
@@ -34,7 +34,7 @@ enum Vertical {
 pub struct Filter {
     device: Device,
     shape: (usize, usize),
-    layout: Layout,
+    pitch: usize,
     gains: Buffer<f32>,
     is_real: bool,
     rows: [Rows; 2],
@@ -87,8 +87,6 @@ impl Filter {
             let scaled = [value.re, value.im].map(|it| it / height as f32);
             gains[position * floats..][..floats].copy_from_slice(&scaled[..floats]);
         }
-        let layout =
-            Layout { pitch, rows: if device.is_cpu() { 1 } else { crate::tune("T_ROWS", 4) } };
         let dft = |route| Dft::new(device, height, Order::Across, route);
         let columns = if device.is_cpu() {
             let mut planner = FftPlanner::new();
@@ -101,13 +99,10 @@ impl Filter {
         Ok(Self {
             device: device.clone(),
             shape,
-            layout,
+            pitch,
             gains: device.table(&gains)?,
             is_real,
-            rows: [
-                Rows::new(device, width, layout, false)?,
-                Rows::new(device, width, layout, true)?,
-            ],
+            rows: [Rows::new(device, width, pitch, false)?, Rows::new(device, width, pitch, true)?],
             columns,
             spectra: Default::default(),
         })
@@ -135,7 +130,7 @@ impl Filter {
         }
         let (device, lines) = (&self.device.clone(), pages * self.shape.0);
         self.rows.iter_mut().try_for_each(|rows| rows.reserve(device, lines))?;
-        let len = lines.next_multiple_of(self.layout.rows) * self.layout.pitch;
+        let len = lines * self.pitch;
         let spectra = self.spectra[0].reserve(device, len)?;
         self.rows[0].forward(device, lines, &input.buffer, spectra)?;
         let filtered = self.filter_columns(pages, len)?;
@@ -144,13 +139,11 @@ impl Filter {
 
     /// Takes the first of the spectra, and says which holds the result.
     fn filter_columns(&mut self, pages: usize, len: usize) -> Result<usize> {
-        let Self { device, shape: (height, _), layout, gains, is_real, columns, spectra, .. } =
-            self;
-        let (height, pitch, lines, [first, second]) =
-            (*height, layout.pitch, pages * layout.pitch, spectra);
+        let Self { device, shape: (height, _), pitch, gains, is_real, columns, spectra, .. } = self;
+        let (height, pitch, lines, [first, second]) = (*height, *pitch, pages * *pitch, spectra);
         macro_rules! axis {
             ($spectra:expr) => {
-                ColumnsLaunch::new(BinsLaunch::new($spectra.arg(), *layout), pitch, height)
+                ColumnsLaunch::new(BinsLaunch::new($spectra.arg(), pitch), pitch, height)
             };
         }
         match columns {

@@ -5,55 +5,26 @@ use cubecl::prelude::*;
 use crate::fft::engine::{Load, Store};
 use crate::kernel::{Complex, complex, conjugate, multiply};
 
-/// How the rows of half spectra lie in memory: in blocks of [`BLOCK`] bins by `rows` rows.
-///
-/// With one row to a block they are plain rows. With more, the few columns that fit one cube's
-/// tile fill whole cache lines, where plain rows would give it a quarter of each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
-    /// Bins in a row, padding included.
-    pub pitch: usize,
-    pub rows: usize,
-}
-
-pub const BLOCK: usize = 4;
-
-/// Half spectra by rows. Bins past the pitch are dropped.
+/// Half spectra by rows of `pitch` bins. Bins past that are dropped.
 #[derive(CubeType, CubeLaunch)]
 pub struct Bins {
     pub values: Array<Complex>,
     #[cube(comptime)]
-    pub layout: Layout,
-}
-
-#[cube]
-impl Bins {
-    fn position(&self, row: usize, bin: usize) -> usize {
-        let (pitch, rows) = (comptime!(self.layout.pitch), comptime!(self.layout.rows));
-        if comptime!(rows == 1) {
-            row * pitch + bin
-        } else {
-            row / rows * comptime!(rows * pitch)
-                + row % rows * BLOCK
-                + bin / BLOCK * comptime!(rows * BLOCK)
-                + bin % BLOCK
-        }
-    }
+    pub pitch: usize,
 }
 
 #[cube]
 impl Load for Bins {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
-        this.values[this.position(line, index)]
+        this.values[line * this.pitch + index]
     }
 }
 
 #[cube]
 impl Store for Bins {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
-        let position = this.position(line, index);
-        if index < comptime!(this.layout.pitch) {
-            this.values[position] = value;
+        if index < this.pitch {
+            this.values[line * this.pitch + index] = value;
         }
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
 use super::kernels::{
-    Bins, BinsLaunch, Continued, ContinuedLaunch, Halved, HalvedLaunch, Layout, Reals, RealsLaunch,
+    Bins, BinsLaunch, Continued, ContinuedLaunch, Halved, HalvedLaunch, Reals, RealsLaunch,
 };
 use crate::fft::engine::{Axis, Dft, Order, Route, is_smooth, phasor};
 use crate::{Device, Result};
@@ -16,23 +16,23 @@ use crate::{Device, Result};
 enum Engine {
     Cpu(Arc<dyn RealToComplex<f32>>, Arc<dyn ComplexToReal<f32>>),
     /// With a table of turns, a row is a complex line of half its length.
-    Gpu(Dft, Option<Buffer<Complex32>>),
+    Gpu(Box<Dft>, Option<Buffer<Complex32>>),
 }
 
-/// Real rows of `length` samples, and their half spectra. On the CPU those are plain rows.
+/// Real rows of `length` samples, and their half spectra, which lie `pitch` bins apart.
 pub struct Rows {
     length: usize,
-    layout: Layout,
+    pitch: usize,
     engine: Engine,
 }
 
 impl Rows {
-    pub fn new(device: &Device, length: usize, layout: Layout, inverse: bool) -> Result<Self> {
+    pub fn new(device: &Device, length: usize, pitch: usize, inverse: bool) -> Result<Self> {
         if device.is_cpu() {
             let mut planner = RealFftPlanner::new();
             let engine =
                 Engine::Cpu(planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
-            return Ok(Self { length, layout, engine });
+            return Ok(Self { length, pitch, engine });
         }
         let route = if inverse { Route::Inverse } else { Route::Forward };
         if length.is_multiple_of(2) && (inverse || is_smooth(length)) {
@@ -42,15 +42,15 @@ impl Rows {
                     (0..length / 2).map(|bin| phasor(-(bin as f64) / length as f64)).collect();
                 return Ok(Self {
                     length,
-                    layout,
-                    engine: Engine::Gpu(dft, Some(device.table(&turns)?)),
+                    pitch,
+                    engine: Engine::Gpu(dft.into(), Some(device.table(&turns)?)),
                 });
             }
         }
         Ok(Self {
             length,
-            layout,
-            engine: Engine::Gpu(Dft::new(device, length, Order::Along, route)?, None),
+            pitch,
+            engine: Engine::Gpu(Dft::new(device, length, Order::Along, route)?.into(), None),
         })
     }
 
@@ -68,13 +68,11 @@ impl Rows {
         input: &Buffer<f32>,
         output: &mut Buffer<Complex32>,
     ) -> Result<()> {
-        let Self { length, layout, .. } = *self;
+        let Self { length, pitch, .. } = *self;
         match &self.engine {
             Engine::Cpu(plan, _) => {
-                let rows = input
-                    .host()
-                    .par_chunks(length)
-                    .zip(output.host_mut().par_chunks_mut(layout.pitch));
+                let rows =
+                    input.host().par_chunks(length).zip(output.host_mut().par_chunks_mut(pitch));
                 rows.for_each_init(
                     || (plan.make_input_vec(), plan.make_scratch_vec()),
                     |(samples, work), (row, bins)| {
@@ -87,7 +85,7 @@ impl Rows {
                 Ok(())
             }
             Engine::Gpu(dft, turns) => Ok(on_gpu!(device.raw, |gpu| {
-                let target = BinsLaunch::new(output.arg(), layout);
+                let target = BinsLaunch::new(output.arg(), pitch);
                 match turns {
                     Some(turns) => {
                         let source = Axis::of(input.arg(), length / 2, 1);
@@ -110,14 +108,11 @@ impl Rows {
         input: &Buffer<Complex32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let (length, layout, factor) =
-            (self.length, self.layout, (1.0 / self.length as f64) as f32);
+        let (length, pitch, factor) = (self.length, self.pitch, (1.0 / self.length as f64) as f32);
         match &self.engine {
             Engine::Cpu(_, plan) => {
-                let rows = input
-                    .host()
-                    .par_chunks(layout.pitch)
-                    .zip(output.host_mut().par_chunks_mut(length));
+                let rows =
+                    input.host().par_chunks(pitch).zip(output.host_mut().par_chunks_mut(length));
                 rows.for_each_init(
                     || (plan.make_input_vec(), plan.make_scratch_vec()),
                     |(half, work), (bins, row)| {
@@ -134,7 +129,7 @@ impl Rows {
             Engine::Gpu(dft, turns) => Ok(on_gpu!(device.raw, |gpu| match turns {
                 Some(turns) => {
                     let source = HalvedLaunch::new(
-                        BinsLaunch::new(input.arg(), layout),
+                        BinsLaunch::new(input.arg(), pitch),
                         turns.arg(),
                         length / 2,
                     );
@@ -142,7 +137,7 @@ impl Rows {
                     dft.run::<Halved, Axis, _>(gpu, lines, source, target)
                 }
                 None => {
-                    let source = ContinuedLaunch::new(BinsLaunch::new(input.arg(), layout), length);
+                    let source = ContinuedLaunch::new(BinsLaunch::new(input.arg(), pitch), length);
                     let target = RealsLaunch::new(output.arg(), length, factor);
                     dft.run::<Continued, Reals, _>(gpu, lines, source, target)
                 }

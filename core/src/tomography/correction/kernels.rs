@@ -96,7 +96,7 @@ pub fn correct(
         integrals[first / 4] = values;
         if bad > 0 {
             let before = repaired[0].fetch_add(bad);
-            if before + bad < before {
+            if before > 0xffff_ffffu32 - bad {
                 repaired[1].fetch_add(1);
             }
         }

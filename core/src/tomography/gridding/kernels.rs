@@ -5,7 +5,7 @@
 use cubecl::prelude::*;
 
 use super::{COEFFICIENTS, REACH};
-use crate::kernel::Quad;
+use crate::kernel::{Quad, unit_index};
 use crate::tomography::kernels::{Plane, swap_halves};
 
 /// Cells this near the origin, along both axes, see so many lines that each gets a whole cube.
@@ -66,7 +66,7 @@ fn collect(
     let high = pseudo_angle(left, select(left < 0.0, near, far));
     let mut line = samples.first_lines[usize::cast_from(low * samples.bins)] as usize;
     let end = samples.first_lines[usize::cast_from(high * samples.bins) + 1] as usize;
-    line += UNIT_POS_X as usize % team;
+    line += unit_index() % team;
 
     let radii = f32::cast_from(samples.radii);
     while line < end {
@@ -173,7 +173,7 @@ pub fn gather_core(
     let first_pair = CUBE_POS / (2 * core * core) * group;
     let sums = sum_cell(samples, plane, u, v, first_pair, wrap, TEAM, group);
 
-    let member = UNIT_POS_X as usize;
+    let member = unit_index();
     let mut partial = SharedMemory::<Quad>::new(comptime!(TEAM * group));
     #[unroll]
     for pair in 0..group {

@@ -1,0 +1,140 @@
+//! One picture convolved with each filter of a bank.
+
+mod cpu;
+mod direct;
+mod spectral;
+mod strips;
+
+use ndarray::{Ix2, Ix3};
+
+use super::{Method, Options};
+use crate::{Border, Device, DeviceArray, Error, Result};
+
+/// The sizes of a convolution.
+#[derive(Clone, Copy, Debug)]
+struct Job {
+    height: usize,
+    width: usize,
+    filters: usize,
+    /// Of each filter.
+    rows: usize,
+    columns: usize,
+    border: Border,
+}
+
+impl Job {
+    /// The picture's row for each of `count` rows of the continued picture, from the first that a
+    /// filter reaches.
+    fn source_rows(&self, count: usize) -> Vec<u32> {
+        self.border.sources((-((self.rows as isize - 1) / 2)..).take(count), self.height)
+    }
+
+    fn source_columns(&self, count: usize) -> Vec<u32> {
+        self.border.sources((-((self.columns as isize - 1) / 2)..).take(count), self.width)
+    }
+
+    /// By a fixed model in units of one tap's multiplication, fitted to `cubelens bench bank` on an
+    /// H100 and on two cores of an AMD EPYC.
+    fn prefers_fft(&self, on_cpu: bool) -> bool {
+        let (per_point, group) =
+            if on_cpu { (70.0, 1) } else { (215.0, direct::group(self.filters)) };
+        let taps = self.filters.next_multiple_of(group) as f64 * (self.rows * self.columns) as f64;
+        let strips = spectral::Strips::new(self);
+        let padding = (strips.count * strips.height * strips.width) as f64
+            / (self.height * self.width) as f64;
+        per_point * padding * (self.filters.div_ceil(2) + 1) as f64 <= taps
+    }
+}
+
+enum Engine {
+    CpuDirect(cpu::Direct),
+    CpuSpectral(cpu::Spectral),
+    Direct(direct::Direct),
+    Spectral(Box<spectral::Spectral>),
+}
+
+/// Convolves pictures of one size with one bank, as `scipy.ndimage.convolve` does with each filter.
+///
+/// By FFT, filters `2k` and `2k + 1` share a transform, and so their rounding errors.
+pub struct Plan {
+    device: Device,
+    job: Job,
+    engine: Engine,
+}
+
+impl Plan {
+    /// Plans for pictures of `(height, width)`. The bank is `(filters, rows, columns)` of any size,
+    /// with its origin at `(rows/2, columns/2)`.
+    pub fn new(
+        device: &Device,
+        shape: (usize, usize),
+        bank: DeviceArray<f32, Ix3>,
+        options: Options,
+    ) -> Result<Self> {
+        bank.check("the bank", device, bank.shape())?;
+        let ((height, width), (filters, rows, columns)) = (shape, bank.dim());
+        if bank.is_empty() || height == 0 || width == 0 {
+            return Err(Error::Input(format!(
+                "the picture {shape:?} or the bank {:?} is empty",
+                bank.dim()
+            )));
+        }
+        let job = Job { height, width, filters, rows, columns, border: options.border };
+        let build = || {
+            device.raw.check_room(&[[height, width, filters]
+                .iter()
+                .fold(4, |bytes: u64, &it| bytes.saturating_mul(it as u64))])?;
+            let by_fft = options.method == Method::Fft
+                || (options.method == Method::Auto && job.prefers_fft(device.is_cpu()));
+            Ok(match (device.is_cpu(), by_fft) {
+                (true, false) => Engine::CpuDirect(cpu::Direct::new(device, job, bank)?),
+                (true, true) => {
+                    Engine::CpuSpectral(cpu::Spectral::new(device, job, bank.buffer.host())?)
+                }
+                (false, false) => Engine::Direct(direct::Direct::new(device, job, bank)?),
+                (false, true) => {
+                    Engine::Spectral(spectral::Spectral::new(device, job, &bank.buffer)?.into())
+                }
+            })
+        };
+        let describe = |error: Error| {
+            error.during(format!("a bank of {filters} on a picture of {height} × {width}"))
+        };
+        Ok(Self { device: device.clone(), job, engine: build().map_err(describe)? })
+    }
+
+    /// [`Method::Direct`] or [`Method::Fft`], whichever is in use.
+    pub fn method(&self) -> Method {
+        if matches!(self.engine, Engine::CpuDirect(_) | Engine::Direct(_)) {
+            Method::Direct
+        } else {
+            Method::Fft
+        }
+    }
+
+    /// The responses `(filters, height, width)`.
+    pub fn run(&mut self, picture: &DeviceArray<f32, Ix2>) -> Result<DeviceArray<f32, Ix3>> {
+        let Job { filters, height, width, .. } = self.job;
+        let mut responses = DeviceArray::unwritten(&self.device, Ix3(filters, height, width))?;
+        self.run_into(picture, &mut responses).map(|()| responses)
+    }
+
+    /// As [`run`](Self::run), into an existing array.
+    pub fn run_into(
+        &mut self,
+        picture: &DeviceArray<f32, Ix2>,
+        responses: &mut DeviceArray<f32, Ix3>,
+    ) -> Result<()> {
+        let Job { filters, height, width, .. } = self.job;
+        picture.check("the picture", &self.device, &[height, width])?;
+        responses.check("the output", &self.device, &[filters, height, width])?;
+        let (input, output) = (&picture.buffer, &mut responses.buffer);
+        match &mut self.engine {
+            Engine::CpuDirect(engine) => engine.run(input.host(), output.host_mut()),
+            Engine::CpuSpectral(engine) => engine.run(input.host(), output.host_mut()),
+            Engine::Direct(engine) => engine.run(&self.device, input, output)?,
+            Engine::Spectral(engine) => engine.run(&self.device, input, output)?,
+        }
+        Ok(())
+    }
+}

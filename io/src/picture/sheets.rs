@@ -1,0 +1,75 @@
+//! Pictures that show many values at a glance.
+
+use ndarray::{Array2, Array4, ArrayView2, ArrayView3, Axis, s};
+
+use super::{PLAIN, Picture};
+use crate::{SampleType, Samples, scale_for_viewing};
+
+/// A smaller tile is enlarged toward this side, and on a sheet of several a larger one is reduced
+/// to the second.
+const SIDES: (usize, usize) = (128, 512);
+const GAP: usize = 4;
+
+/// The means of blocks of `factor × factor`.
+fn reduce(page: ArrayView2<f32>, factor: usize) -> Array2<f32> {
+    let (height, width) = page.dim();
+    Array2::from_shape_fn((height.div_ceil(factor), width.div_ceil(factor)), |(y, x)| {
+        let block =
+            s![y * factor..height.min((y + 1) * factor), x * factor..width.min((x + 1) * factor)];
+        page.slice(block).mean().unwrap_or(0.0)
+    })
+}
+
+impl Picture {
+    fn from_bytes(page: Array4<u8>) -> Self {
+        Self { samples: Samples::U8(page.into_dyn()), depth: SampleType::U8, axes: PLAIN }
+    }
+
+    /// The pages side by side in rows of `columns`, each scaled for viewing by itself.
+    pub fn contact_sheet(pages: ArrayView3<'_, f32>, columns: usize) -> Self {
+        let (count, height, width) = pages.dim();
+        let (longest, columns) = (height.max(width).max(1), columns.clamp(1, count.max(1)));
+        let (zoom, factor) =
+            ((SIDES.0 / longest).max(1), if count > 1 { longest.div_ceil(SIDES.1) } else { 1 });
+        let [down, across] = [height, width].map(|len| len.div_ceil(factor) * zoom + GAP);
+        let shape =
+            (1, (count.div_ceil(columns) * down).saturating_sub(GAP), columns * across - GAP, 1);
+        let mut sheet = Array4::from_elem(shape, u8::MAX);
+        for (index, page) in pages.outer_iter().enumerate() {
+            let tile = scale_for_viewing(reduce(page, factor).view());
+            let (top, left) = (index / columns * down, index % columns * across);
+            let mut place =
+                sheet.slice_mut(s![0, top..top + down - GAP, left..left + across - GAP, 0]);
+            place.indexed_iter_mut().for_each(|((y, x), grey)| *grey = tile[(y / zoom, x / zoom)]);
+        }
+        Self::from_bytes(sheet)
+    }
+
+    /// Orientations as hues, from red at 0° through green at 60° and blue at 120°, each as bright
+    /// as its strength.
+    ///
+    /// # Panics
+    /// If the two differ in shape.
+    pub fn orientation_colours(
+        degrees: ArrayView2<'_, f32>,
+        strengths: ArrayView2<'_, f32>,
+    ) -> Self {
+        assert_eq!(degrees.dim(), strengths.dim());
+        let brightness = scale_for_viewing(strengths);
+        let colours = ndarray::Array3::from_shape_fn(
+            (degrees.nrows(), degrees.ncols(), 3),
+            |(y, x, channel)| {
+                let away =
+                    (degrees[(y, x)] / 30.0 - 2.0 * channel as f32 + 3.0).rem_euclid(6.0) - 3.0;
+                (f32::from(brightness[(y, x)]) * (2.0 - away.abs()).clamp(0.0, 1.0)).round() as u8
+            },
+        );
+        Self::from_bytes(colours.insert_axis(Axis(0)))
+    }
+
+    /// Whether a file of this name holds numbers, and not a picture to look at.
+    pub fn holds_numbers(path: impl AsRef<std::path::Path>) -> bool {
+        use crate::format::Format;
+        matches!(Format::of(path.as_ref()), Some(Format::Npy | Format::Tiff))
+    }
+}
