@@ -56,9 +56,10 @@ impl Report {
     /// The report of a command that wrote one array.
     pub fn wrote(output: &Path, shape: &[usize]) -> Self {
         let sides: Vec<_> = shape.iter().map(usize::to_string).collect();
+        let size = if shape.is_empty() { "one value".into() } else { sides.join(" × ") };
         let output = output.to_string_lossy();
         Self::summary(
-            format!("wrote {} to {output}", sides.join(" × ")),
+            format!("wrote {size} to {output}"),
             json!({ "output": output, "shape": shape }),
         )
     }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod context;
+mod pictures;
 mod values;
 
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! The values of flags that are more than a number or a path.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::ValueEnum;
@@ -103,6 +103,12 @@ impl From<Method> for cubelens::separable::Method {
             Method::Fft => Self::Fft,
         }
     }
+}
+
+/// Whether two paths lead to one file, which need not exist yet.
+pub fn same_file(first: &Path, second: &Path) -> bool {
+    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    resolve(first).is_some_and(|first| Some(first) == resolve(second))
 }
 
 /// `X,Y,W,H`

@@ -98,7 +98,9 @@ impl NpyFile {
                 .map_err(|cause| format!("it is not a whole .npy file: {cause}"))?;
             let description = &header.type_descriptor;
             let element = description.as_string().and_then(|it| Element::parse(it));
-            let element = element.ok_or(format!("its elements are {description}, not numbers"))?;
+            let element = element.ok_or(format!(
+                "its elements are {description}; save them as float32 or float64"
+            ))?;
             let (start, shape) = (file.stream_position()?, header.shape);
             let needed =
                 shape.iter().fold(element.bytes as u64, |it, &len| it.saturating_mul(len as u64));

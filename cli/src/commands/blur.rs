@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use cubelens::blur::{self, Options};
-use cubelens_io::Picture;
 
 use crate::context::{Context, Report};
+use crate::pictures;
 use crate::values::{Border, Method};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,12 +44,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, edges: bool, context: &Context) -> Result<Report> {
-    let picture = Picture::open(&arguments.input)?;
+    let picture = pictures::open(&arguments.input, context)?;
     let options = arguments.sigma.map_or_else(Options::qfft, Options::gaussian);
     let options =
         options.edges(edges).border(arguments.border.into()).method(arguments.method.into());
     let result =
         picture.with_values(blur::picture(context.device()?, picture.values().view(), options)?);
-    if edges { result.unbounded() } else { result }.save(&arguments.output)?;
-    Ok(Report::wrote(&arguments.output, &picture.shape()))
+    pictures::save(&if edges { result.unbounded() } else { result }, &arguments.output, context)
 }

@@ -8,6 +8,7 @@ use cubelens::complex::{Operation, abs2};
 use cubelens_io::Numbers;
 
 use crate::context::{Context, Report};
+use crate::pictures;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Kind {
@@ -76,9 +77,9 @@ pub fn run(Arguments { kind, a, b, output, by }: Arguments, context: &Context) -
         }
         _ => bail!("conj, abs2 and scale take one array, and the other operations two"),
     }
-    match kind {
-        Kind::Abs2 => Numbers::Real(abs2(&values)?.download()?).save(&output)?,
-        _ => Numbers::Complex(values.download()?).save(&output)?,
-    }
-    Ok(Report::wrote(&output, first.shape()))
+    let result = match kind {
+        Kind::Abs2 => Numbers::Real(abs2(&values)?.download()?),
+        _ => Numbers::Complex(values.download()?),
+    };
+    pictures::save_numbers(result, &output, context)
 }

@@ -8,6 +8,7 @@ use cubelens::fft::{Options, Plan, RealInversePlan, RealPlan};
 use cubelens_io::Numbers;
 
 use crate::context::{Context, Report};
+use crate::pictures;
 
 #[derive(Args)]
 #[command(
@@ -71,7 +72,5 @@ pub fn run(
             Numbers::Complex(plan.run(&device.upload(numbers.into_complex().view())?)?.download()?)
         }
     };
-    let report = Report::wrote(&output, result.shape());
-    result.save(&output)?;
-    Ok(report)
+    pictures::save_numbers(result, &output, context)
 }

@@ -6,11 +6,12 @@ use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 use cubelens::filter::{Bank, Options};
 use cubelens_io::{Numbers, Picture};
-use ndarray::{Array4, Axis, s};
+use ndarray::{Array3, Array4, Axis, s};
 
 use super::kernel::save_stack;
 use crate::context::{Context, Report};
-use crate::values::{Border, Method};
+use crate::pictures;
+use crate::values::{Border, Method, same_file};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Ready {
@@ -110,8 +111,8 @@ impl Arguments {
     }
 }
 
-/// The filters of a file, and whether it holds a bank.
-fn given_bank(path: &Path) -> Result<(Bank, bool)> {
+/// The taps of a file as `(filters, rows, columns)`, and whether it holds a bank.
+fn given_taps(path: &Path) -> Result<(Array3<f32>, bool)> {
     let Numbers::Real(mut taps) = Numbers::open(path)? else {
         bail!("{}: a filter's taps must be real", path.display());
     };
@@ -123,7 +124,7 @@ fn given_bank(path: &Path) -> Result<(Bank, bool)> {
         taps.shape()
     );
     (axes..3).for_each(|_| taps.insert_axis_inplace(Axis(0)));
-    Ok((Bank::from_kernels(taps.into_dimensionality()?)?, axes == 3))
+    Ok((taps.into_dimensionality()?, axes == 3))
 }
 
 pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
@@ -131,12 +132,20 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         Options::default().border(arguments.border.into()).method(arguments.method.into());
     let orientations =
         arguments.orientations.unwrap_or(if arguments.bank == Some(Ready::Hmax) { 4 } else { 8 });
-    let (picture, output) = (Picture::open(&arguments.input)?, &arguments.output);
+    let (picture, output) = (pictures::open(&arguments.input, context)?, &arguments.output);
+    let clashes = arguments.save_kernels.as_ref().is_some_and(|path| same_file(path, output));
+    ensure!(!clashes, "--save-kernels: {} is the output too", output.display());
     let (bank, pool) = match (&arguments.kernel, arguments.bank) {
         (_, Some(kind)) => arguments.ready_bank(kind, orientations)?,
-        (Some(path), _) => match given_bank(path)? {
-            (bank, true) => (bank, None),
-            (filter, false) => return convolve_planes(&picture, &filter, options, output, context),
+        (Some(path), _) => match given_taps(path)? {
+            (taps, true) => (Bank::from_kernels(taps)?, None),
+            (taps, false) => {
+                return pictures::save(
+                    &convolve_planes(&picture, taps, options, context)?,
+                    output,
+                    context,
+                );
+            }
         },
         (None, None) => bail!("give --kernel or --bank"),
     };
@@ -157,39 +166,37 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     }
     let pages = pages.expect("a picture has a page");
     let columns = arguments.bank.map(|_| orientations);
-    if let Some(path) = &arguments.save_kernels {
-        save_stack(bank.kernels(device)?.download()?.into_dyn(), columns, path)?;
-    }
-    if arguments.orientation_map && !Picture::holds_numbers(output) {
+    let report = if arguments.orientation_map && !Picture::holds_numbers(output) {
         let map = pages.index_axis(Axis(0), pages.dim().0 / 2);
         let colours =
             Picture::orientation_colours(map.slice(s![0, .., ..]), map.slice(s![1, .., ..]));
-        colours.save(output)?;
-        return Ok(Report::wrote(output, &colours.shape()));
-    }
-    let values = if pages.dim().0 == 1 {
-        pages.index_axis_move(Axis(0), 0).into_dyn()
+        pictures::save(&colours, output, context)?
+    } else if pages.dim().0 == 1 {
+        save_stack(pages.index_axis_move(Axis(0), 0).into_dyn(), columns, output)?
     } else {
-        pages.into_dyn()
+        save_stack(pages.into_dyn(), columns, output)?
     };
-    save_stack(values, columns, output)
+    if let Some(path) = &arguments.save_kernels {
+        save_stack(bank.kernels(device)?.download()?.into_dyn(), columns, path)?;
+    }
+    Ok(report)
 }
 
-/// One filter leaves a picture its pages and its channels.
+/// One filter leaves a picture its pages and its channels, and one that averages its depth too.
 fn convolve_planes(
     picture: &Picture,
-    filter: &Bank,
+    taps: Array3<f32>,
     options: Options,
-    output: &Path,
     context: &Context,
-) -> Result<Report> {
-    let mut values = picture.values();
+) -> Result<Picture> {
+    let averages = taps.iter().all(|&tap| tap >= 0.0) && (taps.sum() - 1.0).abs() < 1e-3;
+    let (filter, mut values) = (Bank::from_kernels(taps)?, picture.values());
     for mut page in values.outer_iter_mut() {
         for mut plane in page.axis_iter_mut(Axis(2)) {
             let response = filter.apply(context.device()?, plane.view(), options.clone())?;
             plane.assign(&response.index_axis(Axis(0), 0));
         }
     }
-    picture.with_values(values).unbounded().save(output)?;
-    Ok(Report::wrote(output, &picture.shape()))
+    let result = picture.with_values(values);
+    Ok(if averages { result } else { result.unbounded() })
 }

@@ -71,7 +71,7 @@ pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report
     let (output, center) = (output.to_string_lossy(), geometry.center());
     Ok(Report::summary(
         format!(
-            "wrote {angles} projections of {rows} × {size} to {output}; the centre is {center}"
+            "wrote {angles} projections of {rows} × {size} to {output}; the centre is {center}, and the skull attenuates {attenuation} per pixel"
         ),
         json!({ "output": output, "shape": [angles, rows, size], "center": center, "attenuation": attenuation }),
     ))

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use cubelens::tomography::{self, Geometry, Options, Pipeline, PipelineOptions, check_size};
-use cubelens_io::{Field, Scan, VolumeFile, read_angles};
+use cubelens_io::{Field, SampleType, Scan, VolumeFile, read_angles};
 use serde_json::json;
 
 use crate::context::{Context, Report};
-use crate::values::{OrFile, Span, rectangle};
+use crate::values::{OrFile, Span, rectangle, same_file};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 enum Method {
@@ -52,8 +52,8 @@ pub struct Arguments {
     /// A range such as 0..180 or 0..=360, or a .npy [default: the scan's own, else 0..180]
     #[arg(long, value_name = "RANGE|FILE", allow_hyphen_values = true)]
     angles: Option<OrFile<Span<f64>>>,
-    /// The values of --angles are radians, not degrees
-    #[arg(long, requires = "angles")]
+    /// The angles, of --angles or else of the scan, are radians and not degrees
+    #[arg(long)]
     radians: bool,
     /// The counts without the sample; with a flat the input is normalised and its −log taken
     #[arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true)]
@@ -86,9 +86,25 @@ impl Arguments {
 
         let [count, _, columns] = scan.projections.shape();
         let angles = match &self.angles {
+            None if self.radians => {
+                let own = scan
+                    .degrees
+                    .take()
+                    .context("--radians: the scan has no angles; give --angles")?;
+                let span = own.iter().fold(0.0, |most: f64, it| most.max((it - own[0]).abs()));
+                ensure!(span < 90.0, "--radians: the scan's angles span {span:.0}° as they are");
+                own
+            }
             None => return Ok(scan),
             Some(OrFile::Value(span)) => check_size(count, columns).map(|()| span.steps(count))?,
-            Some(OrFile::File(path)) => read_angles(path)?,
+            Some(OrFile::File(path)) => {
+                ensure!(
+                    path.exists(),
+                    "--angles: {} is no file, and no range such as 0..180",
+                    path.display()
+                );
+                read_angles(path)?
+            }
         };
         let degrees = |angle: f64| if self.radians { angle.to_degrees() } else { angle };
         scan.degrees = Some(angles.into_iter().map(degrees).collect());
@@ -122,6 +138,12 @@ impl Arguments {
 pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let start = Instant::now();
     let scan = arguments.scan()?;
+    ensure!(
+        !same_file(&arguments.input, &arguments.output),
+        "{}: the volume would replace its own scan",
+        arguments.output.display()
+    );
+    let lacks_flat = scan.flat.is_none() && scan.projections.sample_type() != SampleType::F32;
     let (height, is_sinogram) = (scan.projections.shape()[1], scan.is_sinogram);
     let mut rows = arguments.rows.map_or(0..height, Span::range);
     if VolumeFile::shows_one_slice(&arguments.output) && !rows.is_empty() && rows.end <= height {
@@ -138,6 +160,11 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     if arguments.center.is_none() {
         context.warn(format_args!("without --center, the axis is taken to be at {center}"));
     }
+    if lacks_flat {
+        context.warn(
+            "these whole numbers are taken as line integrals; if they are counts, give --flat",
+        );
+    }
     warn_of_gap(pipeline.geometry(), context);
     let [slices, height, width] = pipeline.volume_shape();
     let shape = &[slices, height, width][usize::from(is_sinogram)..];
@@ -148,7 +175,17 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
 
     let repaired = pipeline.correction().repaired()?;
     if repaired > 0 {
-        context.warn(format_args!("bad pixels repaired from their neighbours: {repaired}"));
+        let pixels = slices as f64
+            * pipeline.geometry().radians().len() as f64
+            * pipeline.geometry().columns() as f64;
+        let advice = if repaired as f64 > 0.1 * pixels {
+            "; so many cannot be repaired, so check the flat and the dark"
+        } else {
+            ""
+        };
+        context.warn(format_args!(
+            "{repaired} bad pixels were replaced from their neighbours{advice}"
+        ));
     }
     let (output, seconds) = (arguments.output.to_string_lossy(), start.elapsed().as_secs_f64());
     let what = if slices == 1 { format!("row {}", rows.start) } else { format!("rows {rows:?}") };

@@ -9,6 +9,7 @@ use cubelens_io::Picture;
 use ndarray::Axis;
 
 use crate::context::{Context, Report};
+use crate::pictures;
 
 #[derive(Args)]
 #[command(after_help = "Example: cubelens spectrum photo.jpg -o spectrum.png")]
@@ -21,9 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { input, output }: Arguments, context: &Context) -> Result<Report> {
-    let grey = Picture::open(input)?.grey();
+    let grey = pictures::open(&input, context)?.grey();
     let power = log_power_spectrum(&context.device()?.upload(grey.view())?)?.download()?;
-    let picture = Picture::from_values(power.insert_axis(Axis(3)));
-    picture.save(&output)?;
-    Ok(Report::wrote(&output, &picture.shape()))
+    pictures::save(&Picture::from_values(power.insert_axis(Axis(3))), &output, context)
 }

@@ -73,3 +73,15 @@ fn bad_parameters_name_their_flag() {
         assert!(folder.refusal(line).contains(flag), "{line}");
     }
 }
+
+#[test]
+fn a_filter_that_averages_keeps_a_pictures_levels_and_alpha() {
+    let folder = Workspace::new();
+    let dim = image::RgbaImage::from_fn(9, 7, |x, y| {
+        image::Rgba([100 + x as u8, 110, 100 + y as u8, 200])
+    });
+    dim.save(folder.path("dim.png")).unwrap();
+    folder.save("identity.npy", &ndarray::arr2(&[[0.0f32, 1.0, 0.0]]));
+    folder.run("filter dim.png --kernel identity.npy -o same.png");
+    assert_eq!(image::open(folder.path("same.png")).unwrap().into_rgba8(), dim);
+}

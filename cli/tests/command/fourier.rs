@@ -80,3 +80,12 @@ fn register_moves_the_first_picture_onto_the_second_and_doubts_strangers() {
     );
     assert!(folder.run_verbosely("register a.npy stranger.npy").1.contains("weak"));
 }
+
+#[test]
+fn values_that_are_not_finite_and_pages_left_out_get_a_warning() {
+    let (folder, mut pages) = (Workspace::new(), noise((3, 8, 8), 7));
+    pages[(0, 1, 1)] = f32::NAN;
+    folder.save("pages.npy", &pages);
+    let (_, warnings) = folder.run_verbosely("blur pages.npy --sigma 1 -o soft.png");
+    assert!(warnings.contains("1 of its values") && warnings.contains("of 3 planes"), "{warnings}");
+}

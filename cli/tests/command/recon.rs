@@ -67,6 +67,9 @@ fn bad_requests_name_their_cause() {
         ("recon scan.npy --center -900", &["--center", "-900"]),
         ("recon scan.npy --roi 60,60,10,10", &["--roi", "60,60,10,10"]),
         ("recon scan.npy --rows 1..2", &["--rows", "0..1"]),
+        ("recon scan.npy --flat 0", &["--flat", "not above"]),
+        ("recon scan.npy --angles 0-180", &["--angles", "0..180"]),
+        ("recon scan.npy --radians", &["--radians"]),
         ("phantom --size 100000", &["100000"]),
     ] {
         let message = folder.refusal(line);
@@ -86,4 +89,42 @@ fn the_picture_of_the_tooth_has_bright_enamel_in_dark_air() {
         let (tooth, air) = (grey.slice(s![240..400, 260..400]), grey.slice(s![60..120, 260..400]));
         assert!(tooth.mean().unwrap() > air.mean().unwrap() + 60.0, "{backend}");
     }
+}
+
+#[test]
+fn likely_slips_are_caught() {
+    let folder = Workspace::new();
+    folder.save("counts.npy", &Array2::from_elem((30, 16), 900u16));
+    folder.save("no-beam.npy", &Array1::<f32>::zeros(16));
+    assert!(folder.run_verbosely("recon counts.npy -o out.npy").1.contains("--flat"));
+    assert!(
+        folder
+            .run_verbosely("recon counts.npy --flat no-beam.npy -o out.npy")
+            .1
+            .contains("check the flat")
+    );
+    assert_eq!(folder.start("recon counts.npy -o ./counts.npy").status.code(), Some(1));
+    assert_eq!(folder.load::<u16>("counts.npy").shape(), [30, 16]);
+}
+
+#[test]
+fn a_scans_own_angles_can_be_declared_radians() {
+    let (folder, geometry) = (Workspace::new(), Geometry::half_turn(32, 50));
+    let counts =
+        Phantom::shepp_logan(15.0).sinogram(&geometry).mapv(|it| (6e4 * (-0.1 * it).exp()) as u16);
+    let (flat, dark) = (Array2::from_elem((1, 32), 60_000), Array2::zeros((1, 32)));
+    let frame = |angle: usize| counts.slice(s![angle..=angle, ..]).to_owned();
+    cubelens::io::write_dxchange(
+        folder.path("scan.h5"),
+        geometry.radians(),
+        flat.view(),
+        dark.view(),
+        frame,
+    )
+    .unwrap();
+    folder.run("recon scan.h5 --radians -o declared.npy");
+    folder.run("recon scan.h5 --angles 0..180 -o expected.npy");
+    assert!(
+        distance(&folder.load::<f32>("declared.npy"), &folder.load::<f32>("expected.npy")) < 1e-6
+    );
 }

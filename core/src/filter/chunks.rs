@@ -7,7 +7,7 @@ use std::ops::Range;
 use ndarray::{Array2, Array3, ArrayView2, ArrayView3, ArrayViewMut3, Ix3, s};
 
 use super::bank::{Response, Scale};
-use super::{Bank, Options, Plan, c1, dominant, energy, generate, s1};
+use super::{Bank, Method, Options, Plan, c1, dominant, energy, generate, s1};
 use crate::border::OUTSIDE;
 use crate::{Device, DeviceArray, Error, Result};
 
@@ -83,6 +83,9 @@ impl Bank {
         options: Options,
     ) -> Result<Array3<f32>> {
         let (height, width) = picture.dim();
+        // S1 divides by each patch's norm, which would magnify the FFT's rounding in dark ones.
+        let sums = self.response == Response::S1 && options.method == Method::Auto;
+        let options = if sums { options.method(Method::Direct) } else { options };
         let mut responses = host_stack([self.outputs(), height, width])?;
         let per_output = if self.response == Response::Energy { 2 } else { 1 };
         for (scale, first) in self.scales.iter().zip((0..).step_by(self.orientations)) {

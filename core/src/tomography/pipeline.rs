@@ -215,8 +215,9 @@ fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
         }
         Some(degrees) => {
             let (count, name) = (degrees.len(), name.display());
-            let problem = format!("there are {count} angles, but {name} has {angles} projections");
-            return Err(Error::option("angles", problem));
+            return Err(Error::Input(format!(
+                "there are {count} angles, but {name} has {angles} projections"
+            )));
         }
     };
     let center = center.unwrap_or(geometry.center());
@@ -226,6 +227,16 @@ fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
 fn check_fields(scan: &Scan) -> Result<()> {
     if scan.flat.is_none() && scan.dark.is_some() {
         return Err(Error::option("flat", "a scan with a dark needs a flat too"));
+    }
+    let level = |field: &Option<Field>| match field {
+        Some(Field::Constant(value)) => Some(*value),
+        Some(_) => None,
+        None => Some(0.0),
+    };
+    if let (Some(_), Some(flat), Some(dark)) = (&scan.flat, level(&scan.flat), level(&scan.dark))
+        && flat <= dark
+    {
+        return Err(Error::option("flat", format!("{flat} is not above the dark, {dark}")));
     }
     let frame = &scan.projections.shape()[1..];
     for (name, field) in [("flat", &scan.flat), ("dark", &scan.dark)] {

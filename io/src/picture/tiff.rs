@@ -7,7 +7,7 @@ use std::path::Path;
 use ndarray::{ArrayD, Axis};
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
-use tiff::tags::Tag;
+use tiff::tags::{ByteOrder, Tag};
 
 use crate::error::{At, Problem};
 use crate::samples::{checked_count, each_type};
@@ -27,6 +27,9 @@ fn decode(reader: impl Read + Seek) -> Result<Samples, Problem> {
     let mut decoder = decoder.with_limits(limits);
     let first = decode_page(&mut decoder)?;
     let shape = first.shape().to_vec();
+    if let Some(count) = imagej_count(&mut decoder).filter(|&it| it > 1 && !decoder.more_images()) {
+        return read_run(&mut decoder, &first, count);
+    }
     let mut pages = each_type!(first, |array| => array.insert_axis(Axis(0)));
     while decoder.more_images() {
         decoder.next_image()?;
@@ -39,6 +42,44 @@ fn decode(reader: impl Read + Seek) -> Result<Samples, Problem> {
             _ => None,
         }
         .ok_or(format!("page {number} differs from page 0 in size or type"))?;
+    }
+    Ok(pages)
+}
+
+/// The pages that ImageJ says a file has.
+fn imagej_count(decoder: &mut Decoder<impl Read + Seek>) -> Option<usize> {
+    let description = decoder.get_tag_ascii_string(Tag::ImageDescription).ok()?;
+    description
+        .strip_prefix("ImageJ=")?
+        .lines()
+        .find_map(|it| it.strip_prefix("images=")?.parse().ok())
+}
+
+/// Past 4 GB, ImageJ describes only the first page, and stores the others right after it.
+fn read_run(
+    decoder: &mut Decoder<impl Read + Seek>,
+    first: &Samples,
+    count: usize,
+) -> Result<Samples, Problem> {
+    let size = first.sample_type().bytes();
+    let stored: u64 = decoder.get_tag_u64_vec(Tag::StripByteCounts)?.iter().sum();
+    let is_raw = decoder.find_tag_unsigned(Tag::Compression)?.unwrap_or(1u16) == 1;
+    let is_signed =
+        decoder.find_tag_unsigned_vec::<u16>(Tag::SampleFormat)?.is_some_and(|it| it.contains(&2));
+    if !is_raw || is_signed || stored != (first.shape().iter().product::<usize>() * size) as u64 {
+        return Err(format!(
+            "it describes one of its {count} pages, and is not stored as ImageJ would"
+        )
+        .into());
+    }
+    let mut pages = Samples::zeros(first.sample_type(), &[&[count], first.shape()].concat())?;
+    let start = *decoder.get_tag_u64_vec(Tag::StripOffsets)?.first().ok_or("it has no strips")?;
+    decoder.goto_offset_u64(start)?;
+    let mut target = pages.as_mut();
+    let read = decoder.inner().read_exact(target.bytes());
+    read.map_err(|cause| format!("its {count} pages cannot be read: {cause}"))?;
+    if decoder.byte_order() == ByteOrder::BigEndian {
+        target.bytes().chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
     Ok(pages)
 }

@@ -61,6 +61,21 @@ proptest! {
 }
 
 #[test]
+fn s1_is_right_in_the_dark_and_takes_no_nan_for_a_match() {
+    let mut spot = ndarray::Array2::from_shape_fn((60, 60), |(y, x)| {
+        6e4 * (-((y * y + x * x) as f32) / 200.0).exp()
+    });
+    let (bank, expected) =
+        (Bank::hmax(&[15], 4).unwrap(), s1(&spot, 15, 0.0, 3.8, Border::Reflect));
+    let actual = bank.apply(&cpu(), spot.view(), Options::default()).unwrap();
+    assert!(distance(&actual.index_axis(Axis(0), 0), &expected) < 1e-5);
+
+    spot[(30, 30)] = f32::NAN;
+    let actual = bank.apply(&cpu(), spot.view(), Options::default()).unwrap();
+    assert!(actual[(0, 30, 30)].is_nan() && !actual.iter().any(|&it| it == 1.0));
+}
+
+#[test]
 fn the_dog_bank_takes_second_derivatives() {
     let picture = ndarray::Array2::from_shape_fn((25, 25), |(_, x)| (x as f32 - 12.0).powi(2));
     let responses = Bank::dog(&[1.0, 2.0], 4)

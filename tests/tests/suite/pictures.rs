@@ -79,6 +79,33 @@ fn a_tiff_is_turned_by_its_orientation() {
 }
 
 #[test]
+fn an_imagej_stack_with_one_directory_has_all_its_pages() {
+    use tiff::tags::Tag;
+
+    let folder = tempdir().unwrap();
+    let (path, values) = (folder.path().join("stack.tif"), (40_000..40_024u16).collect::<Vec<_>>());
+    let mut tiff = tiff::encoder::TiffEncoder::new(fs::File::create(&path).unwrap()).unwrap();
+    let mut directory = tiff.image_directory().unwrap();
+    let start = directory.write_data(&values[..]).unwrap() as u32;
+    directory.write_tag(Tag::ImageDescription, "ImageJ=1.54f\nimages=4\nslices=4\n").unwrap();
+    for (tag, value) in [
+        (Tag::ImageWidth, 3),
+        (Tag::ImageLength, 2),
+        (Tag::StripOffsets, start),
+        (Tag::StripByteCounts, 12),
+    ] {
+        directory.write_tag(tag, value).unwrap();
+    }
+    directory.write_tag(Tag::BitsPerSample, 16u16).unwrap();
+    directory.write_tag(Tag::PhotometricInterpretation, 1u16).unwrap();
+    directory.finish().unwrap();
+
+    let picture = Picture::open(&path).unwrap();
+    assert_eq!(picture.shape(), [4, 2, 3]);
+    assert!(picture.values().iter().zip(values).all(|(&read, stored)| read == f32::from(stored)));
+}
+
+#[test]
 fn all_exif_orientations_give_the_same_upright_photo() {
     let Some(folder) = data("formats/exif") else { return };
     let open =

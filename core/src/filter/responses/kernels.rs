@@ -16,7 +16,9 @@ pub fn energy(responses: &Array<f32>, output: &mut Array<f32>, len: usize, pixel
 /// A response's share of the most that a patch of this sum of squares could give.
 #[cube]
 pub fn share(response: f32, squares: f32) -> f32 {
-    select(squares > 0.0, (response.abs() / squares.sqrt()).min(1.0), 0.0)
+    // Unlike `min`, this leaves NaN as it is, instead of making it a perfect match.
+    let ratio = response.abs() / squares.sqrt();
+    select(squares == 0.0, 0.0, select(ratio > 1.0, 1.0, ratio))
 }
 
 #[cube(launch_unchecked)]

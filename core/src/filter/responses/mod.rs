@@ -59,6 +59,9 @@ pub fn energy(responses: &Stack) -> Result<Stack> {
 /// Makes responses to filters of `size × size` and norm 1 into HMAX's S1 layer, in place: each
 /// magnitude over the L2 norm of its patch of `picture`. That is from 0 to 1, and 0 for a patch of
 /// zeros.
+///
+/// The responses should be direct sums: by FFT, those of a dark patch drown in the rounding errors
+/// of bright ones.
 pub fn s1(
     responses: &mut Stack,
     picture: &DeviceArray<f32, Ix2>,

@@ -1,0 +1,43 @@
+//! Opens and saves pictures and arrays, and warns of what the user might not expect.
+
+use std::path::Path;
+
+use anyhow::Result;
+use cubelens_io::{Numbers, Picture, Samples};
+
+use crate::context::{Context, Report};
+
+pub fn open(path: &Path, context: &Context) -> Result<Picture> {
+    let picture = Picture::open(path)?;
+    if let Samples::F32(values) = picture.samples()
+        && let count @ 1.. = values.iter().filter(|it| !it.is_finite()).count()
+    {
+        let name = path.display();
+        context.warn(format_args!(
+            "{name}: {count} of its values are not finite, and may spoil the whole result"
+        ));
+    }
+    Ok(picture)
+}
+
+pub fn save(picture: &Picture, path: &Path, context: &Context) -> Result<Report> {
+    picture.save(path)?;
+    warn_of_pages(picture.samples().shape()[0], path, context);
+    Ok(Report::wrote(path, &picture.shape()))
+}
+
+pub fn save_numbers(numbers: Numbers, path: &Path, context: &Context) -> Result<Report> {
+    let shape = numbers.shape().to_vec();
+    numbers.save(path)?;
+    warn_of_pages(shape.iter().rev().skip(2).product(), path, context);
+    Ok(Report::wrote(path, &shape))
+}
+
+fn warn_of_pages(pages: usize, path: &Path, context: &Context) {
+    if pages > 1 && !Picture::holds_numbers(path) {
+        let name = path.display();
+        context.warn(format_args!(
+            "{name} shows the middle one of {pages} planes; .npy and .tif hold all"
+        ));
+    }
+}
