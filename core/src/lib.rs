@@ -32,6 +32,7 @@ pub mod fft;
 pub mod filter;
 mod kernel;
 pub mod layout;
+pub mod matching;
 mod pointwise;
 pub mod register;
 pub mod separable;

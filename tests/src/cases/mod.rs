@@ -4,6 +4,7 @@
 pub mod blur;
 pub mod filters;
 pub mod fourier;
+pub mod matching;
 pub mod tomography;
 
 use std::pin::Pin;
@@ -39,6 +40,7 @@ pub const ALL: &[(&str, Case)] = cases![
     filters::banks_equal_the_explicit_sum,
     filters::hmax_equals_its_definition,
     filters::the_orientation_map_finds_a_grating,
+    matching::neighbours_equal_brute_force,
     tomography::gridding_equals_the_explicit_sum,
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,

@@ -6,6 +6,7 @@ mod devices;
 mod filters;
 mod fourier;
 mod launches;
+mod matching;
 mod pictures;
 mod pipeline;
 mod scans;

@@ -3,6 +3,7 @@
 mod bank;
 mod blur;
 mod fourier;
+mod matching;
 mod recon;
 mod transfer;
 
@@ -44,6 +45,7 @@ const CASES: &[Case] = &[
     ("bank-31", "32 filters of 31 × 31 on 2048²", |it| bank::time(it, 31, Auto)),
     ("bank-9-direct", "32 filters of 9 × 9, summed", |it| bank::time(it, 9, Direct)),
     ("bank-9-fft", "32 filters of 9 × 9, by FFT", |it| bank::time(it, 9, Fft)),
+    ("neighbours", "the two nearest of 8192 descriptors for each of 8192", matching::time),
     ("upload", "100 MB from the host", transfer::upload),
     ("download", "100 MB to the host", transfer::download),
 ];

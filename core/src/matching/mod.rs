@@ -1,0 +1,212 @@
+//! Matches descriptors of 128 bytes, such as SIFT's, and fits a homography to the matches.
+//!
+//! ```
+//! use cubelens::Device;
+//! use cubelens::matching::{Matcher, Options};
+//!
+//! let device = Device::best()?;
+//! let descriptors = ndarray::Array2::from_shape_fn((3, 128), |(row, _)| 50 * row as u8);
+//! let first = device.upload(descriptors.view())?;
+//! let second = device.upload(descriptors.slice(ndarray::s![..;-1, ..]))?;
+//! let matches = Matcher::new(&device, Options::default())?.matches(&first, &second)?;
+//! assert_eq!(matches, [[0, 2], [1, 1], [2, 0]]);
+//! # Ok::<(), cubelens::Error>(())
+//! ```
+
+mod cpu;
+mod homography;
+mod kernels;
+
+use cubelens_backends::{launch, on_gpu};
+use ndarray::Ix2;
+
+pub use homography::{Homography, RansacOptions};
+
+use crate::device::Scratch;
+use crate::kernel::THREADS;
+use crate::{Device, DeviceArray, Error, Result};
+use kernels::{PARTS, TILE};
+
+/// The bytes of a descriptor.
+const LENGTH: usize = 128;
+/// Stands for the index or the distance of a neighbour that does not exist.
+const NONE: u32 = u32::MAX;
+/// Enough cubes to fill a large GPU twice. Few queries are split among their candidates to get them.
+const CUBES: usize = 512;
+
+/// `(count, 128)`
+type Descriptors = DeviceArray<u8, Ix2>;
+
+/// The settings of a [`Matcher`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    ratio: f64,
+    cross_check: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { ratio: 0.8, cross_check: true }
+    }
+}
+
+impl Options {
+    /// A match must be nearer than this share of the runner-up's distance. The default is Lowe's
+    /// 0.8.
+    pub fn ratio(mut self, ratio: f64) -> Self {
+        self.ratio = ratio;
+        self
+    }
+
+    /// Keeps only pairs that are each other's nearest. It is on by default.
+    pub fn cross_check(mut self, cross_check: bool) -> Self {
+        self.cross_check = cross_check;
+        self
+    }
+}
+
+/// The two candidates nearest to a descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Neighbours {
+    /// The nearest; of equals, the first.
+    pub index: usize,
+    /// Its squared distance.
+    pub nearest: u32,
+    /// The runner-up's, if there is a second candidate.
+    pub runner_up: Option<u32>,
+}
+
+/// Finds exact nearest neighbours, without storing the matrix of distances.
+pub struct Matcher {
+    device: Device,
+    options: Options,
+    norms: Scratch<f32>,
+    partial: Scratch<[u32; 4]>,
+    found: Scratch<[u32; 4]>,
+}
+
+impl Matcher {
+    /// A matcher for any numbers of descriptors.
+    pub fn new(device: &Device, options: Options) -> Result<Self> {
+        if !(options.ratio > 0.0 && options.ratio <= 1.0) {
+            return Err(Error::option(
+                "ratio",
+                format!("{} is not above 0 and at most 1", options.ratio),
+            ));
+        }
+        let (norms, partial, found) = Default::default();
+        Ok(Self { device: device.clone(), options, norms, partial, found })
+    }
+
+    /// The neighbours of each query, or nothing if there are no candidates.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn neighbours(
+        &mut self,
+        queries: &Descriptors,
+        candidates: &Descriptors,
+    ) -> Result<Vec<Neighbours>> {
+        pollster::block_on(self.neighbours_async(queries, candidates))
+    }
+
+    /// The neighbours of each query, or nothing if there are no candidates.
+    pub async fn neighbours_async(
+        &mut self,
+        queries: &Descriptors,
+        candidates: &Descriptors,
+    ) -> Result<Vec<Neighbours>> {
+        queries.check("the array of queries", &self.device, &[queries.dim().0, LENGTH])?;
+        candidates.check("the array of candidates", &self.device, &[candidates.dim().0, LENGTH])?;
+        if queries.is_empty() || candidates.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = if self.device.is_cpu() {
+            cpu::search(queries.buffer.host(), candidates.buffer.host())
+        } else {
+            let mut found = vec![[0; 4]; queries.dim().0];
+            self.search(queries, candidates)?;
+            self.found.buffer().read(&mut found).await?;
+            found
+        };
+        let describe = |[nearest, index, runner_up, _]: [u32; 4]| Neighbours {
+            index: index as usize,
+            nearest,
+            runner_up: (runner_up != NONE).then_some(runner_up),
+        };
+        Ok(found.into_iter().map(describe).collect())
+    }
+
+    /// The pairs of a row of `first` and a row of `second` that pass the tests, by rising `first`.
+    /// A lone candidate has no runner-up, and passes the ratio test.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn matches(
+        &mut self,
+        first: &Descriptors,
+        second: &Descriptors,
+    ) -> Result<Vec<[usize; 2]>> {
+        pollster::block_on(self.matches_async(first, second))
+    }
+
+    /// The pairs of a row of `first` and a row of `second` that pass the tests, by rising `first`.
+    pub async fn matches_async(
+        &mut self,
+        first: &Descriptors,
+        second: &Descriptors,
+    ) -> Result<Vec<[usize; 2]>> {
+        let Options { ratio, cross_check } = self.options;
+        let forward = self.neighbours_async(first, second).await?;
+        let backward =
+            if cross_check { self.neighbours_async(second, first).await? } else { Vec::new() };
+        let passes = |(row, found): &(usize, Neighbours)| {
+            found
+                .runner_up
+                .is_none_or(|it| f64::from(found.nearest) < ratio * ratio * f64::from(it))
+                && (!cross_check || backward[found.index].index == *row)
+        };
+        Ok(forward
+            .into_iter()
+            .enumerate()
+            .filter(passes)
+            .map(|(row, found)| [row, found.index])
+            .collect())
+    }
+
+    fn search(&mut self, queries: &Descriptors, candidates: &Descriptors) -> Result<()> {
+        let (device, count, others) = (&self.device, queries.dim().0, candidates.dim().0);
+        let (tiles, other_tiles) = (count.div_ceil(TILE), others.div_ceil(TILE));
+        let span = other_tiles.div_ceil(CUBES.div_ceil(tiles));
+        let splits = other_tiles.div_ceil(span);
+        let norms = &*self.norms.reserve(device, others)?;
+        let partial = &*self.partial.reserve(device, splits * PARTS * count)?;
+        let found = &*self.found.reserve(device, count)?;
+        let (queries, candidates) = (&queries.buffer, &candidates.buffer);
+        Ok(on_gpu!(device.raw, |gpu| {
+            launch!(
+                gpu,
+                others.div_ceil(THREADS),
+                THREADS,
+                kernels::norms(candidates.arg(), norms.arg(), others)
+            )?;
+            let sets = kernels::SetsLaunch::new(
+                queries.arg(),
+                candidates.arg(),
+                norms.arg(),
+                count,
+                others,
+            );
+            launch!(
+                gpu,
+                tiles * splits,
+                THREADS,
+                kernels::search(sets, partial.arg(), span * TILE)
+            )?;
+            launch!(
+                gpu,
+                count.div_ceil(THREADS),
+                THREADS,
+                kernels::merge(queries.arg(), partial.arg(), found.arg(), count, splits * PARTS)
+            )
+        })?)
+    }
+}
