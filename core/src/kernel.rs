@@ -60,6 +60,18 @@ pub fn magnitude(value: Complex) -> f32 {
     unit * (real * real + imaginary * imaginary).sqrt()
 }
 
+/// A [`Sample`](crate::Sample) of `bytes` bytes, from words, since WGSL has no narrower type.
+#[cube]
+pub fn unpack_sample(words: &Array<u32>, index: usize, #[comptime] bytes: usize) -> f32 {
+    if comptime!(bytes == 4) {
+        f32::reinterpret(words[index])
+    } else {
+        let (bits, per_word) = (comptime!(8 * bytes), comptime!(4 / bytes));
+        let shifted = words[index / per_word] >> (index % per_word * bits) as u32;
+        f32::cast_from(shifted & comptime!((1u32 << bits) - 1))
+    }
+}
+
 /// By the bits, since a shader compiler may assume that no float is NaN or infinite.
 #[cube]
 pub fn is_finite(value: f32) -> bool {

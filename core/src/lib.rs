@@ -36,12 +36,16 @@ pub mod matching;
 mod pointwise;
 pub mod register;
 pub mod separable;
+pub mod sift;
 pub mod tomography;
+mod trigonometry;
 
 pub use border::Border;
 #[cfg(feature = "io")]
 pub use cubelens_io as io;
-pub use device::{Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Element, HostArray};
+pub use device::{
+    Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Element, HostArray, Sample,
+};
 pub use error::{Error, Result};
 pub use ndarray;
 pub use num_complex::Complex32;

@@ -5,6 +5,8 @@
 
 mod array;
 mod error;
+#[cfg(not(target_family = "wasm"))]
+mod features;
 mod format;
 #[cfg(not(target_family = "wasm"))]
 mod hdf5;
@@ -20,6 +22,8 @@ mod volume;
 
 pub use array::Numbers;
 pub use error::{Error, Result};
+#[cfg(not(target_family = "wasm"))]
+pub use features::write_features;
 #[cfg(not(target_family = "wasm"))]
 pub use hdf5::write_dxchange;
 pub use picture::Picture;

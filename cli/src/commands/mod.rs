@@ -8,9 +8,11 @@ mod devices;
 mod fft;
 mod filter;
 mod kernel;
+mod matching;
 mod phantom;
 mod recon;
 mod register;
+mod sift;
 mod spectrum;
 
 use anyhow::Result;
@@ -44,6 +46,10 @@ pub enum Command {
     Kernel(kernel::Arguments),
     /// Convolve a picture with a filter or a bank
     Filter(filter::Arguments),
+    /// Find a picture's SIFT features
+    Sift(sift::Arguments),
+    /// Match two pictures' features, and fit a homography
+    Match(matching::Arguments),
     /// Check the operations on this device, then time them
     Bench(bench::Arguments),
 }
@@ -63,6 +69,8 @@ impl Command {
             Self::Register(arguments) => register::run(arguments, context),
             Self::Kernel(arguments) => kernel::run(arguments, context),
             Self::Filter(arguments) => filter::run(arguments, context),
+            Self::Sift(arguments) => sift::run(arguments, context),
+            Self::Match(arguments) => matching::run(arguments, context),
             Self::Bench(arguments) => bench::run(arguments, context),
         }
     }

@@ -5,6 +5,7 @@ mod filters;
 mod fourier;
 mod general;
 mod recon;
+mod sift;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

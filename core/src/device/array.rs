@@ -21,6 +21,13 @@ impl sealed::Sealed for Complex32 {}
 impl sealed::Sealed for u8 {}
 impl sealed::Sealed for u16 {}
 
+/// A type that a detector's samples can have on a device: `u8`, `u16` or `f32`.
+pub trait Sample: Element + Into<f32> {}
+
+impl Sample for u8 {}
+impl Sample for u16 {}
+impl Sample for f32 {}
+
 /// An array in row-major order on a device, from [`Device::upload`] or an operation.
 pub struct DeviceArray<T, D> {
     pub(crate) buffer: Buffer<T>,

@@ -12,7 +12,7 @@ use cubelens_backends as backends;
 use ndarray::{ArrayView, Dimension, IntoDimension};
 
 pub(crate) use array::count;
-pub use array::{DeviceArray, Element};
+pub use array::{DeviceArray, Element, Sample};
 pub use host::HostArray;
 pub use info::{Backend, DeviceInfo};
 pub(crate) use memory::Scratch;

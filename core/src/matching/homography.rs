@@ -8,6 +8,8 @@ type Point = [f64; 2];
 type Matrix = [[f64; 3]; 3];
 
 const MAX_TRIALS: usize = 20_000;
+/// A fit is repeated on its inliers until they stay the same, at most this often.
+const MAX_REFITS: usize = 20;
 /// The chance of never drawing four inliers, at which the search ends.
 const RISK: f64 = 1e-4;
 /// Any four pairs fit, and a few more do by chance. These many distinct places in each picture do
@@ -75,6 +77,16 @@ impl Homography {
             };
             Some(Self { matrix, inliers: (0..pairs.len()).filter(agrees).collect() })
         };
+        let settle = |mut fit: Self| {
+            for _ in 0..MAX_REFITS {
+                let next = fitted(&fit.inliers)?;
+                if next.inliers == fit.inliers {
+                    return Some(next);
+                }
+                fit = next;
+            }
+            Some(fit)
+        };
         let (mut best, mut most, mut trials) = (None, 0, MAX_TRIALS);
         let mut done = 0;
         while done < trials {
@@ -88,8 +100,7 @@ impl Homography {
             let Some(rough) = fitted(&sample).filter(|it| it.inliers.len() > most) else {
                 continue;
             };
-            let refined = (0..4).try_fold(rough, |it, _| fitted(&it.inliers));
-            let Some(refined) = refined else { continue };
+            let Some(refined) = settle(rough) else { continue };
             let places = refined.places(pairs, tolerance);
             if places > most {
                 let share = refined.inliers.len() as f64 / pairs.len() as f64;

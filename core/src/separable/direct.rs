@@ -1,7 +1,8 @@
 //! The direct sums on a GPU: one launch where the taps fit a tile, else one for each run of taps
 //! down the columns and then for each along the rows.
 
-use cubelens_backends::{Buffer, Limits, launch, on_gpu};
+use cubecl::prelude::Runtime;
+use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch, on_gpu};
 
 use super::Taps;
 use super::kernels::{ExtentLaunch, Tile, convolve_tiles};
@@ -20,14 +21,14 @@ struct Launch {
 }
 
 /// The launches from one array to the next.
-struct Sweep {
+pub struct Sweep {
+    shape: (usize, usize),
     sources: Buffer<u32>,
     columns_at: usize,
     launches: Vec<Launch>,
 }
 
 pub struct Direct {
-    shape: (usize, usize),
     sweeps: Vec<Sweep>,
     between: Scratch<f32>,
 }
@@ -46,7 +47,7 @@ fn tile(taps: [usize; 2], adds: bool, limits: &Limits) -> Tile {
 
 impl Sweep {
     /// At most one of the axes has more than [`MAX_TAPS`].
-    fn new(device: &Device, down: &Taps, across: &Taps) -> Result<Self> {
+    pub fn new(device: &Device, down: &Taps, across: &Taps) -> Result<Self> {
         // The last tiles overhang the picture.
         let sources = [down, across].map(|taps| taps.sources(taps.extent() + 2 * THREADS));
         let (vertical, horizontal, mut launches) = (down.floats(), across.floats(), Vec::new());
@@ -64,9 +65,41 @@ impl Sweep {
             }
         }
         Ok(Self {
+            shape: (down.len, across.len),
             columns_at: sources[0].len(),
             sources: device.table(&sources.concat())?,
             launches,
+        })
+    }
+
+    /// Each buffer comes with the place where its pictures begin.
+    pub fn launch<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        pages: usize,
+        (input, from): (&Buffer<f32>, usize),
+        (output, to): (&Buffer<f32>, usize),
+    ) -> backends::Result<()> {
+        let (height, width) = self.shape;
+        self.launches.iter().try_for_each(|Launch { tile, weights, skipped }| {
+            let (down, across) = (height.div_ceil(tile.rows), width.div_ceil(tile.width()));
+            let extent = ExtentLaunch::new(pages, height, width, down, across, from, to);
+            let (sources, columns_at) = (self.sources.arg(), self.columns_at + skipped[1]);
+            launch!(
+                gpu,
+                pages * down * across,
+                tile.threads,
+                convolve_tiles(
+                    input.arg(),
+                    weights.arg(),
+                    sources,
+                    output.arg(),
+                    extent,
+                    skipped[0],
+                    columns_at,
+                    *tile
+                )
+            )
         })
     }
 }
@@ -82,7 +115,7 @@ impl Direct {
                 Sweep::new(device, &Taps::identity(down.len), across)?,
             ]
         };
-        Ok(Self { shape: (down.len, across.len), sweeps, between: Scratch::default() })
+        Ok(Self { sweeps, between: Scratch::default() })
     }
 
     pub fn run(
@@ -92,32 +125,12 @@ impl Direct {
         input: &Buffer<f32>,
         output: &Buffer<f32>,
     ) -> Result<()> {
-        let (height, width) = self.shape;
         let arrays = match self.sweeps.len() {
             1 => vec![input, output],
             _ => vec![input, self.between.reserve(device, input.len())?, output],
         };
         for (sweep, pair) in self.sweeps.iter().zip(arrays.windows(2)) {
-            on_gpu!(device.raw, |gpu| sweep.launches.iter().try_for_each(
-                |Launch { tile, weights, skipped }| {
-                    let (down, across) = (height.div_ceil(tile.rows), width.div_ceil(tile.width()));
-                    launch!(
-                        gpu,
-                        pages * down * across,
-                        tile.threads,
-                        convolve_tiles(
-                            pair[0].arg(),
-                            weights.arg(),
-                            sweep.sources.arg(),
-                            pair[1].arg(),
-                            ExtentLaunch::new(pages, height, width, down, across),
-                            skipped[0],
-                            sweep.columns_at + skipped[1],
-                            *tile,
-                        )
-                    )
-                }
-            ))?;
+            on_gpu!(device.raw, |gpu| sweep.launch(gpu, pages, (pair[0], 0), (pair[1], 0)))?;
         }
         Ok(())
     }

@@ -51,6 +51,9 @@ pub struct Extent {
     pub width: usize,
     pub tiles_down: usize,
     pub tiles_across: usize,
+    /// Where the pictures begin in the input, and in the output.
+    pub from: usize,
+    pub to: usize,
 }
 
 /// Adds sample number `step` to each of the `count` sums whose taps reach it.
@@ -100,7 +103,7 @@ pub fn convolve_tiles(
     sync_cube();
 
     let column = sources[columns_at + left + unit];
-    let first = start + select(column == OUTSIDE, 0, column as usize);
+    let first = extent.from + start + select(column == OUTSIDE, 0, column as usize);
     let mut sums = Array::<f32>::new(tile.rows);
     let mut down = Sequence::<f32>::new();
     #[unroll]
@@ -143,7 +146,7 @@ pub fn convolve_tiles(
     sync_cube();
 
     if page < extent.pages && unit < comptime!(tile.width()) && left + unit < extent.width {
-        let corner = start + top * extent.width + left + unit;
+        let corner = extent.to + start + top * extent.width + left + unit;
         #[unroll]
         for row in 0..tile.rows {
             if top + row < extent.height {

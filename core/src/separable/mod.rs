@@ -12,10 +12,11 @@ mod taps;
 
 use ndarray::Dimension;
 
-pub(crate) use cpu::sum_lines;
+pub(crate) use cpu::{convolve as convolve_on_cpu, sum_lines};
 use direct::Direct;
+pub(crate) use direct::{MAX_TAPS, Sweep};
 use spectral::Spectral;
-use taps::Taps;
+pub(crate) use taps::Taps;
 
 use crate::{Border, Device, DeviceArray, Error, Result};
 

@@ -23,7 +23,7 @@ mod sinc;
 
 use ndarray::Ix3;
 
-pub use correction::{Correction, Sample};
+pub use correction::Correction;
 use design::{Design, Sizes};
 pub use geometry::{Geometry, MAX_ANGLES, MAX_COLUMNS, check_size};
 pub use options::{Filter, Method, Options};

@@ -5,8 +5,8 @@ use std::ops::Range;
 use cubelens_io::{Field, SampleType, SamplesMut, Scan, SliceSink};
 use ndarray::{Ix2, Ix3, s};
 
-use super::{Correction, Geometry, Options, Plan, Sample, check_size};
-use crate::{Device, DeviceArray, Error, HostArray, Result};
+use super::{Correction, Geometry, Options, Plan, check_size};
+use crate::{Device, DeviceArray, Error, HostArray, Result, Sample};
 
 /// More rows than these in a chunk make it no faster.
 const CHUNK_ROWS: usize = 32;

@@ -5,6 +5,7 @@ pub mod blur;
 pub mod filters;
 pub mod fourier;
 pub mod matching;
+pub mod sift;
 pub mod tomography;
 
 use std::pin::Pin;
@@ -41,6 +42,8 @@ pub const ALL: &[(&str, Case)] = cases![
     filters::hmax_equals_its_definition,
     filters::the_orientation_map_finds_a_grating,
     matching::neighbours_equal_brute_force,
+    sift::features_agree_with_the_cpu,
+    sift::a_spot_is_found_at_its_place_and_size,
     tomography::gridding_equals_the_explicit_sum,
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,

@@ -1,7 +1,7 @@
 //! Reconstruction and correction.
 
-use cubelens::Device;
-use cubelens::tomography::{Correction, Filter, Geometry, Method, Options, Phantom, Plan, Sample};
+use cubelens::tomography::{Correction, Filter, Geometry, Method, Options, Phantom, Plan};
+use cubelens::{Device, Sample};
 use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 
 use super::{Outcome, cpu, expect_close};

@@ -10,6 +10,7 @@ mod matching;
 mod pictures;
 mod pipeline;
 mod scans;
+mod sift;
 mod tomography;
 
 use cubelens::Border;

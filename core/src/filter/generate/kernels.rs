@@ -6,6 +6,7 @@ use cubecl::prelude::*;
 
 use super::kernel::{Formula, LEAST_SUM, Normalize, Shape};
 use crate::kernel::{Complex, THREADS, complex, unit_index};
+use crate::trigonometry::cosine_of_turns;
 
 const WAVE: u32 = 0;
 const RIDGE: u32 = 1;
@@ -63,19 +64,6 @@ struct Filter {
     height: usize,
     width: usize,
     start: usize,
-}
-
-/// `cos(2π·turns)` by the sine's series around the nearest zero. WGSL's own may be off by 5e-4.
-#[cube]
-fn cosine_of_turns(turns: f32) -> f32 {
-    let angle = f32::new(comptime!(TAU as f32)) * (0.25 - (turns - (turns + 0.5).floor()).abs());
-    let mut sum = f32::new(1.0);
-    #[unroll]
-    for step in 0..6usize {
-        let power = comptime!(13 - 2 * step);
-        sum = 1.0 - sum * angle * angle * f32::new(comptime!(1.0 / (power * (power - 1)) as f32));
-    }
-    angle * sum
 }
 
 #[cube]

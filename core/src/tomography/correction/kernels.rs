@@ -3,9 +3,9 @@
 use cubecl::prelude::*;
 
 use super::SEARCH;
-use crate::kernel::{Quad, is_finite, thread_index};
+use crate::kernel::{Quad, is_finite, thread_index, unpack_sample};
 
-/// Raw samples packed into words, since WGSL has no narrower type.
+/// The raw samples, with their flat and their dark.
 #[derive(CubeType, CubeLaunch)]
 pub struct Scan {
     words: Array<u32>,
@@ -27,19 +27,8 @@ struct Pixel {
 
 #[cube]
 impl Scan {
-    fn sample(&self, index: usize) -> f32 {
-        if comptime!(self.sample_bytes == 4) {
-            f32::reinterpret(self.words[index])
-        } else {
-            let (bits, per_word) =
-                (comptime!(8 * self.sample_bytes), comptime!(4 / self.sample_bytes));
-            let shifted = self.words[index / per_word] >> (index % per_word * bits) as u32;
-            f32::cast_from(shifted & comptime!((1u32 << bits) - 1))
-        }
-    }
-
     fn pixel(&self, index: usize) -> Pixel {
-        let value = self.sample(index);
+        let value = unpack_sample(&self.words, index, self.sample_bytes);
         if comptime!(self.normalizes) {
             let (flat, dark) = (self.flat[index % self.frame], self.dark[index % self.frame]);
             let transmission = (value - dark) / (flat - dark);

@@ -7,17 +7,10 @@ use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::{Ix2, Ix3};
 
 use crate::kernel::THREADS;
-use crate::{Device, DeviceArray, Element, Result};
+use crate::{Device, DeviceArray, Result, Sample};
 
 /// How far along its row a bad pixel looks for a good one, to either side.
 const SEARCH: usize = 8;
-
-/// A type that a detector's samples can have on a device: `u8`, `u16` or `f32`.
-pub trait Sample: Element + Into<f32> {}
-
-impl Sample for u8 {}
-impl Sample for u16 {}
-impl Sample for f32 {}
 
 /// Turns raw projections into line integrals, and repairs bad pixels.
 ///

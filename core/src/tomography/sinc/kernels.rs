@@ -1,24 +1,11 @@
 //! The resampling to even lines, and the interpolation from them.
 
-use std::f32::consts::{FRAC_PI_2, PI};
-
 use cubecl::prelude::*;
 
 use super::{PHASES, REACH, ROUNDING, TAPS};
 use crate::kernel::{Quad, thread_index};
 use crate::tomography::kernels::{Plane, swap_halves};
-
-/// `atan(t) / t` for `t` from 0 to 1, as a polynomial in `t²`, good to 5e-8.
-const ARC_TANGENT: [f32; 8] = [
-    0.999_999_2,
-    -0.333_295_37,
-    0.199_430_75,
-    -0.138_920_08,
-    0.096_015_67,
-    -0.055_380_434,
-    0.021_508_347,
-    -0.003_959_998,
-];
+use crate::trigonometry::direction;
 
 /// The sizes of the even lines, which are `(pairs, rows, length)` of a sample and its opposite.
 #[derive(CubeType, CubeLaunch)]
@@ -66,19 +53,6 @@ pub fn resample(
         }
         even[index] = sum;
     }
-}
-
-/// The direction of `(x, y)` for `y ≥ 0`. WGSL's own arc tangent may be off by most of a line.
-#[cube]
-fn direction(x: f32, y: f32) -> f32 {
-    let ratio = x.abs().min(y) / x.abs().max(y).max(1.0);
-    let mut sum = f32::new(comptime!(ARC_TANGENT[7]));
-    #[unroll]
-    for step in 0..7usize {
-        sum = sum * ratio * ratio + f32::new(comptime!(ARC_TANGENT[6 - step]));
-    }
-    let acute = select(y > x.abs(), FRAC_PI_2 - sum * ratio, sum * ratio);
-    select(x < 0.0, PI - acute, acute)
 }
 
 /// Fills `weights` for the samples around `position`, and gives the first of those.

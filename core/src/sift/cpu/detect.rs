@@ -1,0 +1,104 @@
+//! Extrema of the differences between levels, refined to a fraction of a pixel and of a layer.
+
+use super::Levels;
+use crate::sift::pyramid::SIGMA;
+use crate::sift::{Found, MARGIN, MOVES, Options};
+
+/// A column, a row and a layer.
+type Place = [usize; 3];
+
+fn difference(levels: &Levels, place: Place, step: [isize; 3]) -> f32 {
+    let [x, y, layer] = [0, 1, 2].map(|axis| place[axis].wrapping_add_signed(step[axis]));
+    levels.planes[layer + 1][y * levels.width + x] - levels.planes[layer][y * levels.width + x]
+}
+
+/// The features whose search starts in a row, each with its layer.
+pub fn in_row(
+    levels: &Levels,
+    octave: usize,
+    row: usize,
+    options: &Options,
+) -> Vec<(Found, usize)> {
+    let mut found = Vec::new();
+    for layer in 1..=options.layers {
+        let [lower, upper] = [layer, layer + 1]
+            .map(|level| &levels.planes[level][row * levels.width..][..levels.width]);
+        for column in MARGIN..levels.width - MARGIN {
+            let (value, place) = (upper[column] - lower[column], [column, row, layer]);
+            let beats = |step| value.signum() * (value - difference(levels, place, step)) >= 0.0;
+            if value.abs() > 0.5 * options.least_response()
+                && [[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0]].into_iter().all(beats)
+                && (0..27).all(|it| beats([it % 3 - 1, it / 3 % 3 - 1, it / 9 - 1]))
+            {
+                found.extend(refine(levels, octave, place, options));
+            }
+        }
+    }
+    found
+}
+
+fn determinant([a, b, c]: [[f64; 3]; 3]) -> f64 {
+    a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0])
+        + a[2] * (b[0] * c[1] - b[1] * c[0])
+}
+
+/// Moves to the sample nearest the extremum of a quadratic, until that is the one it was fitted at.
+fn refine(
+    levels: &Levels,
+    octave: usize,
+    mut place: Place,
+    options: &Options,
+) -> Option<(Found, usize)> {
+    let allowed =
+        [MARGIN..levels.width - MARGIN, MARGIN..levels.height - MARGIN, 1..options.layers + 1];
+    for _ in 0..MOVES {
+        let at = |moves: &[(usize, isize)]| {
+            let mut step = [0; 3];
+            moves.iter().for_each(|&(axis, sign)| step[axis] += sign);
+            f64::from(difference(levels, place, step))
+        };
+        let slope = [0, 1, 2].map(|i| (at(&[(i, 1)]) - at(&[(i, -1)])) / 2.0);
+        let curvature = |i, j| match i == j {
+            true => at(&[(i, 1)]) + at(&[(i, -1)]) - 2.0 * at(&[]),
+            false => {
+                (at(&[(i, 1), (j, 1)]) - at(&[(i, 1), (j, -1)]) - at(&[(i, -1), (j, 1)])
+                    + at(&[(i, -1), (j, -1)]))
+                    / 4.0
+            }
+        };
+        let hessian = [0, 1, 2].map(|i| [0, 1, 2].map(|j| curvature(i, j)));
+        let offset = [0, 1, 2].map(|axis| {
+            let mut replaced = hessian;
+            replaced[axis] = slope;
+            -determinant(replaced) / determinant(hessian)
+        });
+        let exact = [0, 1, 2].map(|axis| place[axis] as f64 + offset[axis]);
+        if offset.iter().all(|it| it.abs() < 0.5) {
+            let response = (at(&[])
+                + (0..3).map(|axis| slope[axis] * offset[axis]).sum::<f64>() / 2.0)
+                .abs() as f32;
+            let (trace, area) = (
+                hessian[0][0] + hessian[1][1],
+                hessian[0][0] * hessian[1][1] - hessian[0][1].powi(2),
+            );
+            let sigma = (SIGMA * (exact[2] / options.layers as f64).exp2()) as f32;
+            let found = Found {
+                octave,
+                x: exact[0] as f32,
+                y: exact[1] as f32,
+                sigma,
+                turns: 0.0,
+                response,
+            };
+            let is_kept = response >= options.least_response()
+                && trace * trace < f64::from(options.edge_limit()) * area;
+            return is_kept.then_some((found, place[2]));
+        }
+        // What is negative or NaN becomes zero, which no axis allows.
+        place = exact.map(|it| it.round() as usize);
+        if !(0..3).all(|axis| allowed[axis].contains(&place[axis])) {
+            return None;
+        }
+    }
+    None
+}

@@ -1,0 +1,119 @@
+//! The extractor on the CPU.
+
+mod describe;
+mod detect;
+
+use cubelens_backends::Buffer;
+use rayon::prelude::*;
+
+use super::pyramid::{Octave, Pyramid};
+use super::{BRIGHTEST, Found, LENGTH, MARGIN, Options};
+use crate::separable::{Taps, convolve_on_cpu};
+use crate::{Device, Result, Sample};
+
+/// The levels of one octave.
+struct Levels<'a> {
+    planes: Vec<&'a [f32]>,
+    height: usize,
+    width: usize,
+}
+
+pub struct Extractor {
+    pyramid: Pyramid,
+    /// For each octave and level.
+    blurs: Vec<Vec<[Taps; 2]>>,
+    buffers: [Buffer<f32>; 2],
+}
+
+impl Extractor {
+    pub fn new(device: &Device, pyramid: Pyramid) -> Result<Self> {
+        let blurs =
+            |octave| (0..pyramid.levels()).map(|level| pyramid.blur(octave, level)).collect();
+        let blurs = pyramid.octaves.iter().map(blurs).collect::<Result<_>>()?;
+        Ok(Self {
+            blurs,
+            buffers: [device.buffer(pyramid.len)?, device.buffer(pyramid.len)?],
+            pyramid,
+        })
+    }
+
+    pub fn run<T: Sample>(
+        &mut self,
+        samples: &[T],
+        gain: f32,
+        options: &Options,
+    ) -> (Vec<Found>, Vec<[u8; LENGTH]>) {
+        self.build(samples, gain);
+        let mut features = (Vec::new(), Vec::new());
+        for (number, octave @ &Octave { height, width, .. }) in
+            self.pyramid.octaves.iter().enumerate()
+        {
+            let plane = |level: usize| {
+                &self.buffers[level % 2].host()[octave.offset(level)..][..octave.pixels()]
+            };
+            let levels =
+                &Levels { planes: (0..self.pyramid.levels()).map(plane).collect(), height, width };
+            let places: Vec<_> = (MARGIN..height - MARGIN)
+                .into_par_iter()
+                .flat_map_iter(|row| detect::in_row(levels, number, row, options))
+                .collect();
+            features.par_extend(places.into_par_iter().flat_map_iter(|(place, layer)| {
+                let turns = if options.upright {
+                    vec![0.0]
+                } else {
+                    describe::directions(levels, layer, &place)
+                };
+                let turned = turns.into_iter().map(move |turns| Found { turns, ..place });
+                turned.map(move |found| {
+                    (found, describe::descriptor(levels, layer, &found, options.root))
+                })
+            }));
+        }
+        features
+    }
+
+    fn build<T: Sample>(&mut self, samples: &[T], gain: f32) {
+        let (pyramid, [even, odd]) = (&self.pyramid, self.buffers.each_mut().map(Buffer::host_mut));
+        let (first, (height, width)) = (pyramid.octaves[0], pyramid.shape);
+        // The two pixels that a position lies between, the nearer first.
+        let between = |at: usize, len: usize| match (pyramid.doubles, at % 2) {
+            (false, _) => [at; 2],
+            (true, 0) => [at / 2, (at / 2).saturating_sub(1)],
+            (true, _) => [at / 2, (at / 2 + 1).min(len - 1)],
+        };
+        let value = |row: usize, column: usize| match samples[row * width + column].into() {
+            value if value.is_finite() => (value * gain).clamp(-BRIGHTEST, BRIGHTEST),
+            _ => 0.0,
+        };
+        let mix = |[near, far]: [f32; 2]| near + 0.25 * (far - near);
+        odd[..first.pixels()].par_chunks_mut(first.width).enumerate().for_each(|(y, line)| {
+            for (x, pixel) in line.iter_mut().enumerate() {
+                *pixel = mix(between(y, height)
+                    .map(|row| mix(between(x, width).map(|column| value(row, column)))));
+            }
+        });
+        convolve_on_cpu(&self.blurs[0][0], &odd[..first.pixels()], &mut even[..first.pixels()]);
+
+        for (number, octave) in pyramid.octaves.iter().enumerate() {
+            for level in 1..pyramid.levels() {
+                let (from, to) =
+                    if level % 2 == 1 { (&*even, &mut *odd) } else { (&*odd, &mut *even) };
+                let from = &from[octave.offset(level - 1)..][..octave.pixels()];
+                convolve_on_cpu(
+                    &self.blurs[number][level],
+                    from,
+                    &mut to[octave.offset(level)..][..octave.pixels()],
+                );
+            }
+            let Some(next) = pyramid.octaves.get(number + 1) else { break };
+            let (earlier, later) = even.split_at_mut(next.start);
+            let from = &if pyramid.layers % 2 == 1 { &*odd } else { &*earlier }
+                [octave.offset(pyramid.layers)..];
+            for (line, source) in
+                later[..next.pixels()].chunks_mut(next.width).zip(from.chunks(2 * octave.width))
+            {
+                line.iter_mut().zip(source.iter().step_by(2)).for_each(|(to, from)| *to = *from);
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Directions and descriptors. A cube owns one entry of a list at a time, and its threads share the
+//! pixels around it. They add to their histogram in fixed point, so the order does not matter.
+
+use std::f32::consts::{SQRT_2, TAU};
+
+use cubecl::prelude::*;
+
+use super::RECORD;
+use super::levels::{Levels, Octave, append};
+use crate::kernel::{Complex, complex, unit_index};
+use crate::sift::{CELL_SIGMAS, CLIP, DIRECTIONS, LENGTH, PEAK_SHARE, WINDOW_SIGMAS};
+use crate::trigonometry::{cosine_of_turns, direction};
+
+/// The threads that find one place's directions.
+pub const TEAM: usize = 64;
+/// One in fixed point. A bin gathers the weight of at most 300 pixels, so its sum fits 32 bits.
+const ONE: f32 = 2_097_152.0;
+
+/// The pixels within a radius of a keypoint that have four neighbours.
+#[derive(CubeType)]
+struct Patch {
+    octave: Octave,
+    level: usize,
+    x: f32,
+    y: f32,
+    sigma: f32,
+    left: usize,
+    top: usize,
+    width: usize,
+    pixels: usize,
+}
+
+#[cube]
+impl Patch {
+    /// Around the entry at `start` of a list, for a radius in its sigmas.
+    fn new(levels: &Levels, list: &Array<u32>, start: usize, sigmas: f32) -> Patch {
+        let (x, y) = (f32::reinterpret(list[start]), f32::reinterpret(list[start + 1]));
+        let (sigma, octave) =
+            (f32::reinterpret(list[start + 2]), levels.octave(list[start + 5] as usize));
+        let (radius, column, row) = (
+            usize::cast_from(sigmas * sigma + 0.5),
+            usize::cast_from(x + 0.5),
+            usize::cast_from(y + 0.5),
+        );
+        let (left, top) = (column.max(radius + 1) - radius, row.max(radius + 1) - radius);
+        let width = (column + radius + 1).min(octave.width - 1) - left;
+        let pixels = width * ((row + radius + 1).min(octave.height - 1) - top);
+        Patch { octave, level: list[start + 6] as usize, x, y, sigma, left, top, width, pixels }
+    }
+
+    /// How far a pixel is to the right of the keypoint, and below it.
+    fn offset(&self, index: usize) -> Complex {
+        complex(
+            f32::cast_from(self.left + index % self.width) - self.x,
+            f32::cast_from(self.top + index / self.width) - self.y,
+        )
+    }
+
+    /// A pixel's gradient: its size in fixed point, and its direction in turns toward the top.
+    fn gradient(&self, levels: &Levels, index: usize) -> Complex {
+        let down = self.octave.width;
+        let pixel = (self.top + index / self.width) * down + self.left + index % self.width;
+        let right = levels.at(&self.octave, self.level, pixel + 1)
+            - levels.at(&self.octave, self.level, pixel - 1);
+        let up = levels.at(&self.octave, self.level, pixel - down)
+            - levels.at(&self.octave, self.level, pixel + down);
+        let turns = direction(right, up.abs()) * f32::new(comptime!(1.0 / TAU));
+        complex(ONE * (right * right + up * up).sqrt(), select(up < 0.0, 1.0 - turns, turns))
+    }
+}
+
+/// Appends a keypoint for each strong direction of each place.
+#[cube(launch_unchecked)]
+pub fn orient(
+    levels: &Levels,
+    places: &Array<u32>,
+    keypoints: &mut Array<Atomic<u32>>,
+    room: usize,
+    #[comptime] upright: bool,
+) {
+    let unit = unit_index();
+    let bins = SharedMemory::<Atomic<u32>>::new(TEAM);
+    let mut smooth = SharedMemory::<f32>::new(TEAM);
+    if CUBE_POS + unit == 0 {
+        keypoints[1].store(places[0]);
+    }
+    for entry in range_stepped(CUBE_POS, (places[0] as usize).min(room), CUBE_COUNT) {
+        let start = (entry + 1) * RECORD;
+        let (mut is_peak, mut turns) = (unit == 0, f32::new(0.0));
+        if comptime!(!upright) {
+            let patch = Patch::new(levels, places, start, 3.0 * WINDOW_SIGMAS);
+            let falloff = -0.5 / (WINDOW_SIGMAS * WINDOW_SIGMAS * patch.sigma * patch.sigma);
+            bins[unit].store(0);
+            sync_cube();
+            for index in range_stepped(unit, patch.pixels, TEAM) {
+                let (offset, gradient) = (patch.offset(index), patch.gradient(levels, index));
+                let weight = (falloff * (offset[0] * offset[0] + offset[1] * offset[1])).exp();
+                let bin =
+                    usize::cast_from(gradient[1] * f32::new(comptime!(DIRECTIONS as f32)) + 0.5)
+                        % DIRECTIONS;
+                bins[bin].fetch_add(u32::cast_from(gradient[0] * weight + 0.5));
+            }
+            sync_cube();
+            let mut own = f32::new(0.0);
+            #[unroll]
+            for tap in 0..5usize {
+                let count = bins[(unit + comptime!(DIRECTIONS - 2 + tap)) % DIRECTIONS].load();
+                own += f32::cast_from(count) * f32::new(comptime!([1.0, 4.0, 6.0, 4.0, 1.0][tap]));
+            }
+            smooth[unit] = own;
+            sync_cube();
+            let mut highest = own;
+            for bin in 0..DIRECTIONS {
+                highest = highest.max(smooth[bin]);
+            }
+            let (before, after) =
+                (smooth[(unit + DIRECTIONS - 1) % DIRECTIONS], smooth[(unit + 1) % DIRECTIONS]);
+            is_peak =
+                unit < DIRECTIONS && own > before && own >= after && own >= PEAK_SHARE * highest;
+            let shift = 0.5 * (before - after) / ((before - own) + (after - own));
+            turns = (f32::cast_from(unit) + shift) / f32::new(comptime!(DIRECTIONS as f32));
+        }
+        if is_peak {
+            let mut record = Array::<u32>::new(RECORD);
+            #[unroll]
+            for word in 0..comptime!(RECORD - 1) {
+                record[word] = places[start + word];
+            }
+            record[3] = u32::reinterpret(turns);
+            append(keypoints, room, &record);
+        }
+    }
+}
+
+/// The sum of each thread's value, in a fixed order.
+#[cube]
+fn total(own: f32, shared: &mut SharedMemory<f32>) -> f32 {
+    sync_cube();
+    shared[unit_index()] = own;
+    sync_cube();
+    if unit_index() < 8 {
+        let mut sum = f32::new(0.0);
+        for row in 0..comptime!(LENGTH / 8) {
+            sum += shared[8 * row + unit_index()];
+        }
+        shared[LENGTH + unit_index()] = sum;
+    }
+    sync_cube();
+    let mut sum = f32::new(0.0);
+    for part in 0..8usize {
+        sum += shared[LENGTH + part];
+    }
+    sum
+}
+
+/// Spreads a gradient over the eight bins around its place in the grid and its direction.
+#[cube]
+fn spread(bins: &SharedMemory<Atomic<u32>>, down: f32, across: f32, direction: f32, size: f32) {
+    // Rows and columns count from one before the grid, so that none is negative.
+    let (row, column, first) =
+        (usize::cast_from(down), usize::cast_from(across), usize::cast_from(direction));
+    #[unroll]
+    for corner in 0..4usize {
+        let (lower, righter) = (comptime!(corner / 2), comptime!(corner % 2));
+        let (y, x) = (row + lower, column + righter);
+        let share = size
+            * (1.0 - (down - f32::cast_from(y)).abs())
+            * (1.0 - (across - f32::cast_from(x)).abs());
+        if y - 1 < 4 && x - 1 < 4 {
+            let (cell, later) = (8 * (4 * y + x - 5), share * (direction - f32::cast_from(first)));
+            bins[cell + first % 8].fetch_add(u32::cast_from(share - later + 0.5));
+            bins[cell + (first + 1) % 8].fetch_add(u32::cast_from(later + 0.5));
+        }
+    }
+}
+
+/// After the histogram is full, a thread owns one of its bins.
+#[cube(launch_unchecked)]
+pub fn describe(
+    levels: &Levels,
+    keypoints: &Array<u32>,
+    descriptors: &mut Array<u32>,
+    room: usize,
+    #[comptime] root: bool,
+) {
+    let unit = unit_index();
+    let bins = SharedMemory::<Atomic<u32>>::new(LENGTH);
+    let mut shared = SharedMemory::<f32>::new(comptime!(LENGTH + 8));
+    for entry in range_stepped(CUBE_POS, (keypoints[0] as usize).min(room), CUBE_COUNT) {
+        let start = (entry + 1) * RECORD;
+        let patch = Patch::new(levels, keypoints, start, 2.5 * SQRT_2 * CELL_SIGMAS);
+        let (turns, cell) = (f32::reinterpret(keypoints[start + 3]), CELL_SIGMAS * patch.sigma);
+        let (cosine, sine) = (cosine_of_turns(turns) / cell, cosine_of_turns(turns - 0.25) / cell);
+        bins[unit].store(0);
+        sync_cube();
+        for index in range_stepped(unit, patch.pixels, LENGTH) {
+            let offset = patch.offset(index);
+            let (across, down) =
+                (offset[0] * cosine - offset[1] * sine, offset[0] * sine + offset[1] * cosine);
+            if across.abs().max(down.abs()) < 2.499 {
+                let gradient = patch.gradient(levels, index);
+                let size = gradient[0] * (-0.125 * (across * across + down * down)).exp();
+                spread(&bins, down + 2.5, across + 2.5, 8.0 * (gradient[1] - turns + 2.0), size);
+            }
+        }
+        sync_cube();
+        let own = f32::cast_from(bins[unit].load());
+        let clipped = own.min(CLIP * total(own * own, &mut shared).sqrt());
+        let power = if root { clipped } else { clipped * clipped };
+        let share = power / total(power, &mut shared).max(1e-6);
+        shared[unit] = (512.0 * share.sqrt() + 0.5).min(255.0);
+        sync_cube();
+        if unit < comptime!(LENGTH / 4) {
+            let mut word = u32::new(0);
+            #[unroll]
+            for place in 0..4usize {
+                word |= u32::cast_from(shared[4 * unit + place]) << comptime!(8 * place as u32);
+            }
+            descriptors[entry * comptime!(LENGTH / 4) + unit] = word;
+        }
+    }
+}

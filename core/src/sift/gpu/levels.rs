@@ -1,0 +1,131 @@
+//! The pyramid as the kernels see it, and those that begin its octaves.
+
+use cubecl::prelude::*;
+
+use super::RECORD;
+use crate::kernel::{is_finite, thread_index, unpack_sample};
+use crate::sift::BRIGHTEST;
+
+#[derive(CubeType, CubeLaunch)]
+pub struct Levels {
+    pub even: Array<f32>,
+    pub odd: Array<f32>,
+    /// For each octave: its start, height, width, and the tiles up to its end.
+    pub octaves: Array<u32>,
+}
+
+#[derive(CubeType)]
+pub struct Octave {
+    pub start: usize,
+    pub height: usize,
+    pub width: usize,
+}
+
+#[cube]
+impl Levels {
+    pub fn octave(&self, number: usize) -> Octave {
+        Octave {
+            start: self.octaves[4 * number] as usize,
+            height: self.octaves[4 * number + 1] as usize,
+            width: self.octaves[4 * number + 2] as usize,
+        }
+    }
+
+    pub fn at(&self, octave: &Octave, level: usize, pixel: usize) -> f32 {
+        let position = octave.start + level / 2 * octave.height * octave.width + pixel;
+        if level % 2 == 1 { self.odd[position] } else { self.even[position] }
+    }
+
+    /// The level above a layer less its own. One is in each buffer, so this needs no branch.
+    pub fn difference(&self, octave: &Octave, layer: usize, pixel: usize) -> f32 {
+        let (start, pixels) = (octave.start + pixel, octave.height * octave.width);
+        let rise =
+            self.odd[start + layer / 2 * pixels] - self.even[start + layer.div_ceil(2) * pixels];
+        select(layer % 2 == 1, -rise, rise)
+    }
+}
+
+/// Counts an entry of a list, and writes it if there is room.
+#[cube]
+pub fn append(list: &mut Array<Atomic<u32>>, room: usize, record: &Array<u32>) {
+    let index = list[0].fetch_add(1) as usize;
+    if index < room {
+        #[unroll]
+        for word in 0..comptime!(RECORD - 1) {
+            list[(index + 1) * RECORD + word].store(record[word]);
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+pub fn clear_counts(places: &mut Array<u32>, keypoints: &mut Array<u32>) {
+    places[0] = 0;
+    keypoints[0] = 0;
+}
+
+/// The raw samples, and what brings white to 1.
+#[derive(CubeType, CubeLaunch)]
+pub struct Picture {
+    words: Array<u32>,
+    height: usize,
+    width: usize,
+    gain: f32,
+    #[cube(comptime)]
+    sample_bytes: usize,
+}
+
+#[cube]
+impl Picture {
+    fn value(&self, row: usize, column: usize) -> f32 {
+        let sample = unpack_sample(&self.words, row * self.width + column, self.sample_bytes);
+        select(is_finite(sample), (sample * self.gain).clamp(-BRIGHTEST, BRIGHTEST), 0.0)
+    }
+}
+
+/// Of the two pixels that a doubled position lies between, the farther.
+#[cube]
+fn farther(at: usize, len: usize) -> usize {
+    select(at % 2 == 1, (at / 2 + 1).min(len - 1), (at / 2).max(1) - 1)
+}
+
+#[cube]
+fn mix(near: f32, far: f32) -> f32 {
+    near + 0.25 * (far - near)
+}
+
+/// A thread owns a pixel of the first octave, before its blur.
+#[cube(launch_unchecked)]
+pub fn enlarge(picture: &Picture, output: &mut Array<f32>, #[comptime] doubles: bool) {
+    let (index, zoom) = (thread_index(), comptime!(if doubles { 2usize } else { 1usize }));
+    let (y, x) = (index / (picture.width * zoom), index % (picture.width * zoom));
+    if y < picture.height * zoom {
+        if doubles {
+            let (row, column) = (farther(y, picture.height), farther(x, picture.width));
+            let near = mix(picture.value(y / 2, x / 2), picture.value(y / 2, column));
+            output[index] = mix(near, mix(picture.value(row, x / 2), picture.value(row, column)));
+        } else {
+            output[index] = picture.value(y, x);
+        }
+    }
+}
+
+/// Where a level starts and its width, then the same and the height of the next octave's first.
+#[derive(CubeType, CubeLaunch)]
+pub struct Halving {
+    from: usize,
+    from_width: usize,
+    to: usize,
+    height: usize,
+    width: usize,
+}
+
+/// A thread owns a pixel of an octave's first level, which is every other one of an earlier level.
+#[cube(launch_unchecked)]
+pub fn halve(odd: &Array<f32>, even: &mut Array<f32>, step: &Halving, #[comptime] from_odd: bool) {
+    let index = thread_index();
+    if index < step.height * step.width {
+        let source = step.from + 2 * (index / step.width * step.from_width + index % step.width);
+        let value = if from_odd { odd[source] } else { even[source] };
+        even[step.to + index] = value;
+    }
+}

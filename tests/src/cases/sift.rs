@@ -1,0 +1,84 @@
+//! The extractor on a spot of known place and size, and against the CPU.
+
+use cubelens::sift::{Features, Keypoint, Options, Plan};
+use cubelens::{Border, Device, Sample};
+use ndarray::Array2;
+
+use super::{Outcome, cpu};
+use crate::noise;
+use crate::reference::convolution::gaussian;
+
+/// Blurred noise, which is full of features.
+pub fn texture(shape: (usize, usize), seed: u64) -> Array2<u8> {
+    gaussian(&noise(shape, seed), 1.5, Border::Wrap).mapv(|it| (128.0 + 450.0 * it) as u8)
+}
+
+/// Plans and runs.
+pub async fn extract<T: Sample>(
+    device: &Device,
+    picture: &Array2<T>,
+    options: Options,
+) -> Outcome<Features> {
+    Ok(Plan::new(device, picture.dim(), options)?.run_async(picture.view()).await?)
+}
+
+/// The share of `expected`, moved to `[x, y, angle]`, that `actual` has with nearly the same
+/// descriptor. Features that `moved` gives no place are left out.
+pub fn shared(
+    actual: &Features,
+    expected: &Features,
+    moved: impl Fn(&Keypoint) -> Option<[f32; 3]>,
+) -> f64 {
+    let is_found = |(keypoint, descriptor): (&Keypoint, ndarray::ArrayView1<u8>)| {
+        let [x, y, angle] = moved(keypoint)?;
+        Some(actual.keypoints.iter().zip(actual.descriptors.outer_iter()).any(|(other, bytes)| {
+            (other.x - x).hypot(other.y - y) < 0.05
+                && (other.sigma / keypoint.sigma - 1.0).abs() < 0.01
+                && (other.angle - angle).cos() > 0.9999
+                && bytes.iter().zip(descriptor).all(|(a, b)| a.abs_diff(*b) <= 2)
+        }))
+    };
+    let found: Vec<bool> = expected
+        .keypoints
+        .iter()
+        .zip(expected.descriptors.outer_iter())
+        .filter_map(is_found)
+        .collect();
+    found.iter().filter(|&&it| it).count() as f64 / found.len() as f64
+}
+
+/// Both ways, at least 98% of the features are the CPU's.
+pub async fn check_against_cpu(device: &Device, picture: &Array2<u8>, options: Options) -> Outcome {
+    let (actual, expected) = (
+        extract(device, picture, options.clone()).await?,
+        extract(&cpu().await?, picture, options).await?,
+    );
+    let same = |it: &Keypoint| Some([it.x, it.y, it.angle]);
+    let shares = [shared(&actual, &expected, same), shared(&expected, &actual, same)];
+    if shares.iter().all(|&it| it >= 0.98) {
+        Ok(())
+    } else {
+        Err(format!("only {shares:?} are shared").into())
+    }
+}
+
+/// This texture has more features than the lists first have room for.
+pub async fn features_agree_with_the_cpu(device: &Device) -> Outcome {
+    check_against_cpu(device, &texture((64, 80), 1), Options::default()).await
+}
+
+/// Twelve bits in sixteen need no option. A difference of Gaussians peaks a sixth of an octave
+/// below a spot's sigma.
+pub async fn a_spot_is_found_at_its_place_and_size(device: &Device) -> Outcome {
+    let spot = Array2::from_shape_fn((64, 80), |(y, x)| {
+        (500.0 + 3000.0 * (-(x as f64 - 41.3).hypot(y as f64 - 30.6).powi(2) / 18.0).exp()) as u16
+    });
+    let found = *extract(device, &spot, Options::default())
+        .await?
+        .keypoints
+        .first()
+        .ok_or("there is no feature")?;
+    let is_right =
+        (found.x - 41.3).hypot(found.y - 30.6) < 0.06 && (found.sigma / 2.673 - 1.0).abs() < 0.03;
+    if is_right { Ok(()) } else { Err(format!("{found:?}").into()) }
+}

@@ -1,0 +1,96 @@
+//! Properties of the extractor.
+
+use std::f32::consts::FRAC_PI_2;
+
+use cubelens::sift::{Features, Keypoint, Options, Plan};
+use cubelens::{Device, Sample};
+use cubelens_tests::cases::sift::{check_against_cpu, shared, texture};
+use cubelens_tests::environment::{cpu, devices, gpus};
+use ndarray::{Array2, s};
+use pollster::block_on;
+use proptest::prelude::*;
+
+use crate::{refusal, seeded};
+
+fn extract<T: Sample>(device: &Device, picture: &Array2<T>, options: Options) -> Features {
+    block_on(cubelens_tests::cases::sift::extract(device, picture, options)).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(3))]
+
+    #[test]
+    fn backends_share_their_features(shape in (120..160usize, 120..160usize), seed in any::<u64>()) {
+        for device in gpus() {
+            let outcome = block_on(check_against_cpu(&device, &texture(shape, seed), Options::default()));
+            prop_assert!(outcome.is_ok(), "{device:?}: {outcome:?}");
+        }
+    }
+
+    /// Halving keeps the even pixels, so only the first octave turns and shifts exactly.
+    #[test]
+    fn features_follow_a_quarter_turn_and_a_shift(seed in any::<u64>(), down in 0..9usize, right in 0..9usize) {
+        let (picture, options) = (texture((120, 140), seed), Options::default().octaves(1));
+        for device in devices() {
+            let original = extract(&device, &picture, options.clone());
+            let turned = extract(&device, &picture.t().slice(s![.., ..;-1]).to_owned(), options.clone());
+            prop_assert!(shared(&turned, &original, |it| Some([119.0 - it.y, it.x, it.angle + FRAC_PI_2])) > 0.98);
+            let shifted = extract(&device, &picture.slice(s![down.., right..]).to_owned(), options.clone());
+            let moved = |it: &Keypoint| (it.x.min(it.y) > 35.0).then_some([it.x - right as f32, it.y - down as f32, it.angle]);
+            prop_assert!(shared(&shifted, &original, moved) > 0.98);
+        }
+    }
+}
+
+#[test]
+fn the_other_options_agree_between_backends_too() {
+    let options = Options::default().layers(2).double(false).upright(true).root_sift(false);
+    for device in gpus() {
+        block_on(check_against_cpu(&device, &texture((150, 150), 2), options.clone())).unwrap();
+    }
+}
+
+#[test]
+fn runs_repeat_to_the_bit_and_limits_keep_the_strongest() {
+    let picture = texture((64, 80), 1);
+    for device in devices() {
+        let mut plan = Plan::new(&device, (64, 80), Options::default()).unwrap();
+        let all = plan.run(picture.view()).unwrap();
+        assert!(
+            all.keypoints.len() > 64 * 80 / 48 + 1
+                && all.keypoints.is_sorted_by(|a, b| a.response >= b.response)
+        );
+        assert_eq!(plan.run(picture.view()).unwrap(), all);
+        assert_eq!(
+            extract(&device, &picture, Options::default().max_features(9)).keypoints,
+            all.keypoints[..9]
+        );
+
+        let masked = extract(
+            &device,
+            &picture,
+            Options::default().mask(Array2::from_shape_fn((64, 80), |it| it.1 < 30)),
+        );
+        assert!(masked.keypoints.iter().eq(all.keypoints.iter().filter(|it| it.x < 29.5)));
+    }
+}
+
+#[test]
+fn blank_and_tiny_pictures_have_no_features() {
+    for (device, shape) in devices()
+        .iter()
+        .flat_map(|it| [(0, 0), (1, 1), (3, 500), (64, 80)].map(|shape| (it, shape)))
+    {
+        let features = extract(device, &Array2::from_elem(shape, f32::NAN), Options::default());
+        assert!(features.keypoints.is_empty() && features.descriptors.dim() == (0, 128));
+    }
+}
+
+#[test]
+fn bad_requests_are_refused() {
+    let refused = |shape, options| refusal(Plan::new(&cpu(), shape, options));
+    assert!(refused((9, 9), Options::default().layers(0)).contains("layers"));
+    assert!(refused((9, 9), Options::default().range(f64::NAN)).contains("range"));
+    assert!(refused((9, 9), Options::default().mask(Array2::default((9, 8)))).contains("mask"));
+    assert!(refused((1 << 30, 1 << 30), Options::default()).contains("too large"));
+}
