@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cubelens_io::{Numbers, Picture, Samples};
+use ndarray::{Array2, Axis};
 
 use crate::context::{Context, Report};
 
@@ -18,6 +19,20 @@ pub fn open(path: &Path, context: &Context) -> Result<Picture> {
         ));
     }
     Ok(picture)
+}
+
+/// The height, width and channels of a picture that must have one page.
+pub fn single_page(picture: &Picture, path: &Path) -> Result<[usize; 3]> {
+    let shape = picture.samples().shape();
+    ensure!(shape[0] == 1, "{}: it has {} pages, not one", path.display(), shape[0]);
+    Ok([shape[1], shape[2], shape[3]])
+}
+
+/// The one page of a picture, in grey.
+pub fn grey_page(path: &Path) -> Result<Array2<f32>> {
+    let picture = Picture::open(path)?;
+    single_page(&picture, path)?;
+    Ok(picture.grey().index_axis_move(Axis(0), 0))
 }
 
 pub fn save(picture: &Picture, path: &Path, context: &Context) -> Result<Report> {

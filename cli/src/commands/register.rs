@@ -1,15 +1,14 @@
 //! `cubelens register`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use cubelens::register::Plan;
-use cubelens_io::Picture;
-use ndarray::{Array2, Axis};
 use serde_json::json;
 
 use crate::context::{Context, Report};
+use crate::pictures::grey_page;
 
 /// Unrelated pictures give a peak of about 20 over the root of their pixels.
 const DOUBTFUL: f64 = 30.0;
@@ -21,13 +20,6 @@ pub struct Arguments {
     a: PathBuf,
     /// The picture, of the same size, that it moves onto
     b: PathBuf,
-}
-
-/// The one page of a picture, in grey.
-pub fn grey_page(path: &Path) -> Result<Array2<f32>> {
-    let grey = Picture::open(path)?.grey();
-    ensure!(grey.dim().0 == 1, "{}: it has {} pages, not one", path.display(), grey.dim().0);
-    Ok(grey.index_axis_move(Axis(0), 0))
 }
 
 pub fn run(Arguments { a, b }: Arguments, context: &Context) -> Result<Report> {

@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use cubelens::sift::{Features, Options, Plan};
 use cubelens_io::{SampleType, Samples, write_features};
 use ndarray::{Array2, s};
 use serde_json::json;
 
-use super::register::grey_page;
 use crate::context::{Context, Report};
 use crate::pictures;
 
@@ -54,10 +53,7 @@ impl Extraction {
         context: &Context,
     ) -> Result<Features> {
         let picture = pictures::open(path, context)?;
-        let &[pages, height, width, channels] = picture.samples().shape() else {
-            unreachable!("a picture has four axes")
-        };
-        ensure!(pages == 1, "{}: it has {pages} pages, not one", path.display());
+        let [height, width, channels] = pictures::single_page(&picture, path)?;
         let mut options = Options::default()
             .max_features(self.max_features.unwrap_or(usize::MAX))
             .octaves(self.octaves.unwrap_or(usize::MAX))
@@ -74,7 +70,7 @@ impl Extraction {
             options = options.range(white);
         }
         if let Some(mask) = mask {
-            options = options.mask(grey_page(mask)?.mapv(|it| it != 0.0));
+            options = options.mask(pictures::grey_page(mask)?.mapv(|it| it != 0.0));
         }
         let mut plan = Plan::new(context.device()?, (height, width), options)?;
         Ok(match picture.samples() {

@@ -55,9 +55,13 @@ impl Default for Options {
     }
 }
 
+fn gaussian_radius(sigma: f64) -> i64 {
+    (4.0 * sigma + 0.5) as i64
+}
+
 /// SciPy's Gaussian: sampled, cut at a radius of ⌊4σ + ½⌋, and of sum 1.
 pub(crate) fn gaussian_taps(sigma: f64) -> Vec<f64> {
-    let radius = (4.0 * sigma + 0.5) as i64;
+    let radius = gaussian_radius(sigma);
     let tap =
         |offset| if offset == 0 { 1.0 } else { (-0.5 * (offset as f64 / sigma).powi(2)).exp() };
     let sum: f64 = (-radius..=radius).map(tap).sum();
@@ -136,12 +140,8 @@ impl Options {
         axes: [bool; 2],
     ) -> Result<separable::Plan> {
         self.validate()?;
-        let room = device
-            .raw
-            .check_room(&[(shape.0 as u64).saturating_mul(shape.1 as u64).saturating_mul(4)]);
-        let taps = |len: usize, chosen| {
-            if chosen && len > 0 && room.is_ok() { self.taps(len) } else { vec![1.0] }
-        };
+        separable::check_picture(device, shape)?;
+        let taps = |len: usize, chosen| if chosen { self.taps(len) } else { vec![1.0] };
         let (down, across) = (taps(shape.0, axes[0]), taps(shape.1, axes[1]));
         let border = if self.profile == Profile::Qfft { Border::Wrap } else { self.border };
         // A copy is exact only directly.

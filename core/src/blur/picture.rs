@@ -44,7 +44,7 @@ pub async fn picture_async(
     let channels = picture.dim().3;
     // A copy keeps the colours that alpha hides, and a high pass has no mean to weight.
     let averages = match options.profile {
-        Profile::Gaussian(sigma) => super::gaussian_taps(sigma).len() > 1,
+        Profile::Gaussian(sigma) => super::gaussian_radius(sigma) > 0,
         Profile::Qfft => !options.edges,
     };
     let weighted = averages && matches!(channels, 2 | 4);

@@ -29,6 +29,12 @@ impl Device {
         Ok(buffer)
     }
 
+    /// Checks that an array of floats of this shape would fit, before anything is built for it.
+    pub(crate) fn check_floats(&self, shape: &[usize]) -> Result<()> {
+        let bytes = shape.iter().fold(4u64, |bytes, &len| bytes.saturating_mul(len as u64));
+        Ok(self.raw.check_room(&[bytes])?)
+    }
+
     /// A buffer that holds `values`.
     pub(crate) fn table<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
         Ok(Buffer::from_slice(&self.raw, values)?)

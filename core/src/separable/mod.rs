@@ -56,6 +56,19 @@ impl Options {
     }
 }
 
+fn too_large(error: Error, (height, width): (usize, usize)) -> Error {
+    error.during(format!("a picture of {height} × {width}"))
+}
+
+/// Checks that a picture has pixels and fits the device, before taps are made for it.
+pub(crate) fn check_picture(device: &Device, shape: (usize, usize)) -> Result<()> {
+    let (height, width) = shape;
+    if height == 0 || width == 0 {
+        return Err(Error::Input(format!("a picture of {height} × {width} is empty")));
+    }
+    device.check_floats(&[height, width]).map_err(|error| too_large(error, shape))
+}
+
 enum Engine {
     Cpu([Taps; 2]),
     Direct(Direct),
@@ -79,28 +92,21 @@ impl Plan {
         horizontal: &[f64],
         options: Options,
     ) -> Result<Self> {
-        let (height, width) = shape;
-        if height == 0 || width == 0 {
-            return Err(Error::Input(format!("a picture of {height} × {width} is empty")));
-        }
-        let build = || {
-            device
-                .raw
-                .check_room(&[(height as u64).saturating_mul(width as u64).saturating_mul(4)])?;
-            let taps = [
-                Taps::new(vertical, height, options.border)?,
-                Taps::new(horizontal, width, options.border)?,
-            ];
-            let engine = match options.method {
-                Method::Fft => None,
-                Method::Auto if cost::prefers_fft(&taps, device.is_cpu()) => None,
-                _ if device.is_cpu() => Some(Engine::Cpu(taps.clone())),
-                _ => Some(Engine::Direct(Direct::new(device, &taps)?)),
-            };
-            engine.map_or_else(|| Spectral::new(device, &taps).map(Engine::Spectral), Ok)
+        check_picture(device, shape)?;
+        let taps = [
+            Taps::new(vertical, shape.0, options.border)?,
+            Taps::new(horizontal, shape.1, options.border)?,
+        ];
+        let by_fft = options.method == Method::Fft
+            || (options.method == Method::Auto && cost::prefers_fft(&taps, device.is_cpu()));
+        let engine = if by_fft {
+            Spectral::new(device, &taps).map(Engine::Spectral)
+        } else if device.is_cpu() {
+            Ok(Engine::Cpu(taps))
+        } else {
+            Direct::new(device, &taps).map(Engine::Direct)
         };
-        let engine =
-            build().map_err(|error| error.during(format!("a picture of {height} × {width}")))?;
+        let engine = engine.map_err(|error| too_large(error, shape))?;
         Ok(Self { device: device.clone(), shape, engine })
     }
 

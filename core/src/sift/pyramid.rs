@@ -45,9 +45,7 @@ pub struct Pyramid {
 impl Pyramid {
     pub fn new(device: &Device, shape: (usize, usize), options: &Options) -> Result<Self> {
         // This also keeps the products below from overflowing.
-        device
-            .raw
-            .check_room(&[(shape.0 as u64).saturating_mul(shape.1 as u64).saturating_mul(4)])?;
+        device.check_floats(&[shape.0, shape.1])?;
         let zoom = if options.doubles { 2 } else { 1 };
         let (mut height, mut width) = (shape.0.saturating_mul(zoom), shape.1.saturating_mul(zoom));
         let (mut octaves, mut len) = (Vec::new(), 0usize);

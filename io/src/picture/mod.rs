@@ -100,7 +100,8 @@ impl Picture {
 
     /// The values as floats, unscaled: `(pages, height, width, channels)`.
     pub fn values(&self) -> Array4<f32> {
-        self.samples.clone().into_f32().into_dimensionality().expect("a picture has four axes")
+        let floats = each_type!(&self.samples, |array| array.mapv(f32::from));
+        floats.into_dimensionality().expect("a picture has four axes")
     }
 
     /// The luma of each page, with the weights of Rec. 601. Alpha is ignored.

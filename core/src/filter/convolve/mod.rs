@@ -81,9 +81,7 @@ impl Plan {
         }
         let job = Job { height, width, filters, rows, columns, border: options.border };
         let build = || {
-            device.raw.check_room(&[[height, width, filters]
-                .iter()
-                .fold(4, |bytes: u64, &it| bytes.saturating_mul(it as u64))])?;
+            device.check_floats(&[filters, height, width])?;
             let by_fft = options.method == Method::Fft
                 || (options.method == Method::Auto && job.prefers_fft(device.is_cpu()));
             Ok(match (device.is_cpu(), by_fft) {
