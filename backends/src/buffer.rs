@@ -1,8 +1,11 @@
 //! Typed memory on a device.
 
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
 use bytemuck::Pod;
 use cubecl::prelude::{ArrayArg, ComputeClient, Runtime};
-use cubecl::server::Handle;
+use cubecl::server::{ComputeServer, Handle};
+use cubecl_runtime::storage::ComputeStorage;
 
 use crate::budget::Reservation;
 use crate::device::Driver;
@@ -24,7 +27,23 @@ pub struct Buffer<T> {
 #[derive(Debug)]
 enum Storage<T> {
     Host(Vec<T>),
-    Gpu(Handle),
+    Gpu(Allocation),
+}
+
+#[derive(Debug)]
+struct Allocation {
+    handle: Handle,
+    place: Place,
+    /// The number, in the device's ledger, of the last work that had it.
+    used: AtomicU64,
+}
+
+/// Where the driver has an allocation. It stays there while the handle lives.
+#[derive(Debug)]
+enum Place {
+    Wgpu(wgpu::Buffer, u64),
+    #[cfg(cuda)]
+    Cuda(u64),
 }
 
 impl<T: Pod> Buffer<T> {
@@ -39,12 +58,15 @@ impl<T: Pod> Buffer<T> {
         let bytes = Self::bytes(len);
         device.check_room(&[bytes])?;
         let reservation = device.0.budget.reserve(bytes)?;
-        let tidy = device.0.budget.take_released();
         let storage = match &device.0.driver {
             Driver::Cpu => Storage::Host(zeroed(len)?),
-            Driver::Wgpu(driver) => Storage::Gpu(allocate(&driver.client, bytes, tidy)?),
+            Driver::Wgpu(driver) => Storage::Gpu(allocate(device, &driver.client, bytes, |it| {
+                Place::Wgpu(it.buffer.clone(), it.offset)
+            })?),
             #[cfg(cuda)]
-            Driver::Cuda(driver) => Storage::Gpu(allocate(&driver.client, bytes, tidy)?),
+            Driver::Cuda(driver) => {
+                Storage::Gpu(allocate(device, &driver.client, bytes, |it| Place::Cuda(it.ptr))?)
+            }
         };
         Ok(Self { device: device.clone(), len, storage, _reservation: reservation })
     }
@@ -66,43 +88,38 @@ impl<T: Pod> Buffer<T> {
         self.len == 0
     }
 
-    /// Overwrites the first values, after all launches so far. From a
+    /// Overwrites the first values, after all launches so far that have the buffer. From a
     /// [`HostBuffer`](crate::HostBuffer) this runs at the speed of the bus.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
-        self.check_transfer(values.len())?;
-        match (&mut self.storage, &self.device.0.driver) {
-            (Storage::Host(held), _) => {
-                held[..values.len()].copy_from_slice(values);
-                Ok(())
-            }
-            (Storage::Gpu(handle), Driver::Wgpu(driver)) => {
-                driver.write(handle, bytemuck::cast_slice(values))
+        let bytes = bytemuck::cast_slice(values);
+        match (self.prepare_transfer(values.len())?, &self.device.0.driver) {
+            (Some(Place::Wgpu(buffer, start)), Driver::Wgpu(driver)) => {
+                driver.write(buffer, *start, bytes)
             }
             #[cfg(cuda)]
-            (Storage::Gpu(handle), Driver::Cuda(driver)) => {
-                driver.write(handle, bytemuck::cast_slice(values))
+            (Some(Place::Cuda(address)), Driver::Cuda(driver)) => driver.write(*address, bytes),
+            _ => {
+                self.host_mut()[..values.len()].copy_from_slice(values);
+                Ok(())
             }
-            (Storage::Gpu(_), Driver::Cpu) => unreachable!("the CPU allocates on the host"),
         }
     }
 
-    /// Fills `values` with the first values, after all launches so far. If one of them failed,
-    /// this fails too.
+    /// Fills `values` with the first values, after all launches so far that have the buffer. If one
+    /// of them failed, this fails too.
     pub async fn read(&self, values: &mut [T]) -> Result<()> {
-        self.check_transfer(values.len())?;
-        match (&self.storage, &self.device.0.driver) {
-            (Storage::Host(held), _) => {
-                values.copy_from_slice(&held[..values.len()]);
-                Ok(())
-            }
-            (Storage::Gpu(handle), Driver::Wgpu(driver)) => {
-                driver.read(handle, bytemuck::cast_slice_mut(values)).await
+        match (self.prepare_transfer(values.len())?, &self.device.0.driver) {
+            (Some(Place::Wgpu(buffer, start)), Driver::Wgpu(driver)) => {
+                driver.read(buffer, *start, bytemuck::cast_slice_mut(values)).await
             }
             #[cfg(cuda)]
-            (Storage::Gpu(handle), Driver::Cuda(driver)) => {
-                driver.read(handle, bytemuck::cast_slice_mut(values))
+            (Some(Place::Cuda(address)), Driver::Cuda(driver)) => {
+                driver.read(*address, bytemuck::cast_slice_mut(values))
             }
-            (Storage::Gpu(_), Driver::Cpu) => unreachable!("the CPU allocates on the host"),
+            _ => {
+                values.copy_from_slice(&self.host()[..values.len()]);
+                Ok(())
+            }
         }
     }
 
@@ -113,12 +130,14 @@ impl<T: Pod> Buffer<T> {
         Ok(values)
     }
 
-    fn check_transfer(&self, len: usize) -> Result<()> {
+    /// Gives the buffer's place, if that is on a GPU.
+    fn prepare_transfer(&self, len: usize) -> Result<Option<&Place>> {
         if len > self.len {
             let held = self.len;
             return Err(Error::Limit(format!("{len} values exceed a buffer of {held}")));
         }
-        Ok(())
+        let Storage::Gpu(Allocation { place, used, .. }) = &self.storage else { return Ok(None) };
+        self.device.settle(used.load(SeqCst)).map(|()| Some(place))
     }
 
     /// The values of a buffer on the CPU.
@@ -143,14 +162,16 @@ impl<T: Pod> Buffer<T> {
         }
     }
 
-    /// The buffer, padding included, as a kernel's array of 32-bit scalars or vectors of them.
+    /// The buffer, padding included, as a kernel's array of 32-bit scalars or vectors of them. Call
+    /// it inside the [`on_gpu!`](crate::on_gpu) that launches the kernel, so that transfers wait.
     ///
     /// # Panics
     /// On the CPU, which [`on_gpu!`](crate::on_gpu) rules out.
     pub fn arg<R: Runtime>(&self) -> ArrayArg<R> {
-        let Storage::Gpu(handle) = &self.storage else {
+        let Storage::Gpu(Allocation { handle, used, .. }) = &self.storage else {
             panic!("a host buffer cannot be a kernel's argument");
         };
+        used.store(self.device.0.ledger.latest(), SeqCst);
         let scalars = (Self::bytes(self.len) / 4) as usize;
         // SAFETY: the handle was allocated with exactly this many bytes.
         unsafe { ArrayArg::from_raw_parts(handle.clone(), scalars) }
@@ -164,12 +185,27 @@ pub(crate) fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
     })
 }
 
-/// CubeCL's pools keep dropped pages until `tidy` frees them.
-fn allocate<R: Runtime>(client: &ComputeClient<R>, bytes: u64, tidy: bool) -> Result<Handle> {
-    if tidy {
+type Resource<R> = <<<R as Runtime>::Server as ComputeServer>::Storage as ComputeStorage>::Resource;
+
+fn allocate<R: Runtime>(
+    device: &Device,
+    client: &ComputeClient<R>,
+    bytes: u64,
+    locate: fn(&Resource<R>) -> Place,
+) -> Result<Allocation> {
+    // CubeCL's pools keep dropped pages until they are told to free them.
+    if device.0.budget.take_released() {
         client.memory_cleanup();
         client.flush().map_err(Error::failed)?;
     }
-    exclusive(client, || client.empty(bytes as usize))
-        .map_err(|_| Error::Limit(format!("the device has no {} to spare", Bytes(bytes))))
+    let allocation = exclusive(client, || {
+        // Allocation is asynchronous too, and launches may still have the page from its last owner.
+        let (used, handle) = (device.0.ledger.begin().into(), client.empty(bytes as usize));
+        let place = locate(client.get_resource(handle.clone()).ok()?.resource());
+        Some(Allocation { handle, place, used })
+    });
+    allocation
+        .ok()
+        .flatten()
+        .ok_or_else(|| Error::Limit(format!("the device has no {} to spare", Bytes(bytes))))
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::budget::Budget;
 #[cfg(cuda)]
 use crate::cuda;
+use crate::ledger::Ledger;
 use crate::{Bytes, Error, Limits, Result, Target, cpu, webgpu};
 
 /// The budget of a device that does not tell how much memory it has.
@@ -82,6 +83,7 @@ pub(crate) struct Inner {
     pub info: Info,
     pub limits: Limits,
     pub budget: Arc<Budget>,
+    pub ledger: Ledger,
     pub driver: Driver,
 }
 
@@ -141,7 +143,13 @@ impl Device {
             (Some(asked), Some(free)) => asked.min(free),
             (asked, free) => asked.or(free).unwrap_or(ASSUMED_MEMORY),
         };
-        Ok(Self(Arc::new(Inner { info, limits, budget: Budget::new(budget), driver })))
+        Ok(Self(Arc::new(Inner {
+            info,
+            limits,
+            budget: Budget::new(budget),
+            ledger: Ledger::default(),
+            driver,
+        })))
     }
 
     /// Which device this is.
@@ -189,22 +197,41 @@ impl Device {
 
     /// Waits for all launches so far, and reports any that failed.
     pub async fn sync(&self) -> Result<()> {
+        // CubeCL's thread has begun this work, so it finishes that before it takes our request.
+        let latest = self.0.ledger.latest();
         match &self.0.driver {
             Driver::Cpu => Ok(()),
             Driver::Wgpu(driver) => driver.sync().await,
             #[cfg(cuda)]
             Driver::Cuda(driver) => driver.sync(),
         }
+        .map(|()| self.0.ledger.settle(latest))
+    }
+
+    /// Makes sure that a transfer comes after the work with this number, and reports its failure.
+    pub(crate) fn settle(&self, number: u64) -> Result<()> {
+        let (ledger, latest) = (&self.0.ledger, self.0.ledger.latest());
+        match &self.0.driver {
+            _ if ledger.is_settled(number) => return Ok(()),
+            Driver::Cpu => {}
+            // Transfers share the queue of the launches.
+            Driver::Wgpu(driver) => driver.flush()?,
+            // CubeCL's stream is private, so ours are ordered from the host.
+            #[cfg(cuda)]
+            Driver::Cuda(driver) => driver.sync()?,
+        }
+        ledger.settle(latest);
+        Ok(())
     }
 
     /// The runtime behind this device, for [`on_gpu!`](crate::on_gpu).
     pub fn target(&self) -> Target<'_> {
-        let limits = self.limits();
+        let (limits, ledger) = (self.limits(), &self.0.ledger);
         match &self.0.driver {
             Driver::Cpu => Target::Cpu,
-            Driver::Wgpu(driver) => Target::Wgpu(crate::Gpu::new(&driver.client, limits)),
+            Driver::Wgpu(driver) => Target::Wgpu(crate::Gpu::new(&driver.client, limits, ledger)),
             #[cfg(cuda)]
-            Driver::Cuda(driver) => Target::Cuda(crate::Gpu::new(&driver.client, limits)),
+            Driver::Cuda(driver) => Target::Cuda(crate::Gpu::new(&driver.client, limits, ledger)),
         }
     }
 }

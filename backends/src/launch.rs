@@ -3,6 +3,7 @@
 use cubecl::prelude::{ComputeClient, CubeCount, CubeDim, Runtime};
 use cubecl_common::stream_id::StreamId;
 
+use crate::ledger::Ledger;
 use crate::{Error, Limits, Result};
 
 /// Cubes along the second axis of a launch, on every runtime.
@@ -30,6 +31,7 @@ impl Target<'_> {
 pub struct Gpu<'a, R: Runtime> {
     client: &'a ComputeClient<R>,
     limits: &'a Limits,
+    ledger: &'a Ledger,
 }
 
 /// The shape of a launch, known to be within the device's limits.
@@ -44,8 +46,12 @@ pub struct Grid {
 }
 
 impl<'a, R: Runtime> Gpu<'a, R> {
-    pub(crate) fn new(client: &'a ComputeClient<R>, limits: &'a Limits) -> Self {
-        Self { client, limits }
+    pub(crate) fn new(
+        client: &'a ComputeClient<R>,
+        limits: &'a Limits,
+        ledger: &'a Ledger,
+    ) -> Self {
+        Self { client, limits, ledger }
     }
 
     /// CubeCL's handle on the device.
@@ -72,7 +78,10 @@ impl<'a, R: Runtime> Gpu<'a, R> {
     /// Runs `launches` on CubeCL's own thread, which is the only way to learn of a panic there.
     /// It also keeps another thread's launches from coming in between.
     pub fn submit(&self, launches: impl FnOnce(&Self) -> Result<()> + Send) -> Result<()> {
-        exclusive(self.client, || launches(self))?
+        exclusive(self.client, || {
+            self.ledger.begin();
+            launches(self)
+        })?
     }
 }
 

@@ -13,6 +13,7 @@ mod device;
 mod error;
 mod host;
 mod launch;
+mod ledger;
 mod limits;
 mod webgpu;
 

@@ -8,7 +8,6 @@ mod probe;
 use std::sync::Arc;
 
 use cubecl::prelude::{ComputeClient, Runtime};
-use cubecl::server::Handle;
 use cubecl_cuda::{CudaDevice, CudaRuntime};
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 
@@ -66,27 +65,22 @@ impl Driver {
         Pinned::new(self.context.clone(), bytes)
     }
 
-    pub fn write(&self, handle: &Handle, bytes: &[u8]) -> Result<()> {
-        let (address, stream) = (self.settled_address(handle)?, &self.uploads);
-        // SAFETY: the buffer is at least as long as `bytes` and no launch still uses it. The wait
-        // below ends the copy before either borrow does.
-        unsafe { result::memcpy_htod_async(address, bytes, stream.cu_stream()) }.map_err(failed)?;
-        stream.synchronize().map_err(failed)
-    }
-
-    pub fn read(&self, handle: &Handle, bytes: &mut [u8]) -> Result<()> {
-        let (address, stream) = (self.settled_address(handle)?, &self.downloads);
-        // SAFETY: as in `write`.
-        unsafe { result::memcpy_dtoh_async(bytes, address, stream.cu_stream()) }.map_err(failed)?;
-        stream.synchronize().map_err(failed)
-    }
-
-    /// CubeCL allocates and launches on a private stream, so ours are ordered from the host.
-    fn settled_address(&self, handle: &Handle) -> Result<u64> {
-        self.sync()?;
+    /// `address` is that of a buffer at least as long as `bytes`, which no launch still uses.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         self.context.bind_to_thread().map_err(failed)?;
-        let resource = self.client.get_resource(handle.clone()).map_err(Error::failed)?;
-        Ok(resource.resource().ptr)
+        // SAFETY: the buffer is as required above. The wait below ends the copy before the borrow does.
+        unsafe { result::memcpy_htod_async(address, bytes, self.uploads.cu_stream()) }
+            .map_err(failed)?;
+        self.uploads.synchronize().map_err(failed)
+    }
+
+    /// As [`write`](Self::write).
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.context.bind_to_thread().map_err(failed)?;
+        // SAFETY: as in `write`.
+        unsafe { result::memcpy_dtoh_async(bytes, address, self.downloads.cu_stream()) }
+            .map_err(failed)?;
+        self.downloads.synchronize().map_err(failed)
     }
 }
 

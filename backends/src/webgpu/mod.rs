@@ -20,6 +20,8 @@ pub(crate) struct Driver {
     device: wgpu::Device,
     queue: wgpu::Queue,
     faults: Arc<Mutex<Faults>>,
+    /// For downloads. Making one takes longer than a small copy.
+    idle_staging: Arc<Mutex<Vec<wgpu::Buffer>>>,
 }
 
 /// What wgpu has reported through its callbacks.
@@ -79,7 +81,7 @@ impl Driver {
         let setup =
             WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
         let client = WgpuRuntime::client(&init_device(setup, RuntimeOptions::default()));
-        Ok(Self { client: pin_stream(client), device, queue, faults })
+        Ok(Self { client: pin_stream(client), device, queue, faults, idle_staging: Arc::default() })
     }
 
     /// From the device: CubeCL reports the adapter's, which a clamped device does not have.
@@ -98,6 +100,12 @@ impl Driver {
 
     pub async fn sync(&self) -> Result<()> {
         self.client.sync().await.map_err(Error::failed)?;
+        self.check_faults()
+    }
+
+    /// Our own commands would overtake the launches that CubeCL has not submitted yet.
+    pub fn flush(&self) -> Result<()> {
+        self.client.flush().map_err(Error::failed)?;
         self.check_faults()
     }
 
