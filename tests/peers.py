@@ -1,8 +1,8 @@
-"""Times cuFFT, CuPy and PyTorch on the cases of `cubelens bench`, and prints the ratios.
+"""Times cuFFT, CuPy, PyTorch and OpenCV on the cases of `cubelens bench`, and prints the ratios.
 
-Run it on a machine with an NVIDIA GPU, CuPy and PyTorch:
+Run it on a machine with an NVIDIA GPU and those libraries:
 
-    python3 tests/peers.py target/release/cubelens
+    python3 tests/peers.py target/release/cubelens [PHOTO...]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from typing import Any
 
 import cupy
 import cupyx.scipy.ndimage
+import cv2
 import torch
 
 POINTS = 1 << 26
@@ -85,6 +86,16 @@ def bank(size: int) -> Peers:
     yield "CuPy FFT", lambda: cupy.fft.irfft2(cupy.fft.rfft2(array, padded) * gains, padded)
 
 
+def neighbours() -> Peers:
+    (_, queries), (_, candidates) = noise(8192, 128), noise(8192, 128)
+    yield "PyTorch", lambda: torch.cdist(queries, candidates).topk(2, largest=False)
+
+
+def sift(photo: str) -> Peers:
+    picture, extractor = cv2.imread(photo, cv2.IMREAD_GRAYSCALE), cv2.SIFT_create()
+    yield f"OpenCV {cv2.__version__}", lambda: extractor.detectAndCompute(picture, None)
+
+
 def cases() -> dict[str, Peers]:
     """Generators, so that a case holds its arrays only while it is timed."""
     return {
@@ -96,16 +107,25 @@ def cases() -> dict[str, Peers]:
         "periodic-blur": periodic_blur(),
         **{f"gaussian-{sigma}": gaussian(sigma) for sigma in (2, 8)},
         **{f"bank-{size}": bank(size) for size in (11, 31)},
+        "neighbours": neighbours(),
     }
+
+
+def bench(cubelens: str, *arguments: str) -> Any:
+    command = [cubelens, "bench", *arguments, "--backend", "cuda", "--json"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare cubelens with its peers on CUDA.")
     parser.add_argument("cubelens", help="the binary to time")
-    chosen = cases()
-    command = [parser.parse_args().cubelens, "bench", *chosen, "--backend", "cuda", "--json"]
-    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    parser.add_argument("photos", nargs="*", help="8-bit pictures to time SIFT on")
+    arguments, chosen = parser.parse_args(), cases()
+    report = bench(arguments.cubelens, *chosen)
     ours = {case["name"]: case.get("milliseconds") for case in report["cases"]}
+    for photo in arguments.photos:
+        (case,) = bench(arguments.cubelens, "sift", "--picture", photo)["cases"]
+        chosen[f"sift {photo}"], ours[f"sift {photo}"] = sift(photo), case.get("milliseconds")
 
     torch.backends.cudnn.benchmark = True
     print(f"{report['device']}, CuPy {cupy.__version__}, PyTorch {torch.__version__}\n")

@@ -2,6 +2,7 @@
 
 mod commands;
 mod context;
+mod extraction;
 mod pictures;
 mod values;
 

@@ -111,6 +111,11 @@ pub fn same_file(first: &Path, second: &Path) -> bool {
     resolve(first).is_some_and(|first| Some(first) == resolve(second))
 }
 
+/// Whether an output is a folder: it ends with a slash, or is one already.
+pub fn names_folder(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(std::path::is_separator) || path.is_dir()
+}
+
 /// `X,Y,W,H`
 pub fn rectangle(text: &str) -> Result<[usize; 4], &'static str> {
     let numbers: Option<Vec<usize>> = text.split(',').map(|it| it.trim().parse().ok()).collect();

@@ -4,9 +4,12 @@
 //! values. Every error names its file, and an output appears whole or not at all.
 
 mod array;
-mod error;
 #[cfg(not(target_family = "wasm"))]
+pub mod colmap;
+mod error;
 mod features;
+#[cfg(not(target_family = "wasm"))]
+mod folder;
 mod format;
 #[cfg(not(target_family = "wasm"))]
 mod hdf5;
@@ -22,8 +25,9 @@ mod volume;
 
 pub use array::Numbers;
 pub use error::{Error, Result};
+pub use features::FeatureFormat;
 #[cfg(not(target_family = "wasm"))]
-pub use features::write_features;
+pub use folder::pictures_in;
 #[cfg(not(target_family = "wasm"))]
 pub use hdf5::write_dxchange;
 pub use picture::Picture;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod blur;
+mod colmap;
 mod complex;
 mod demo;
 mod devices;
@@ -46,10 +47,12 @@ pub enum Command {
     Kernel(kernel::Arguments),
     /// Convolve a picture with a filter or a bank
     Filter(filter::Arguments),
-    /// Find a picture's SIFT features
+    /// Find pictures' SIFT features
     Sift(sift::Arguments),
     /// Match two pictures' features, and fit a homography
     Match(matching::Arguments),
+    /// Make a COLMAP database of a folder's features and matches
+    Colmap(colmap::Arguments),
     /// Check the operations on this device, then time them
     Bench(bench::Arguments),
 }
@@ -71,6 +74,7 @@ impl Command {
             Self::Filter(arguments) => filter::run(arguments, context),
             Self::Sift(arguments) => sift::run(arguments, context),
             Self::Match(arguments) => matching::run(arguments, context),
+            Self::Colmap(arguments) => colmap::run(arguments, context),
             Self::Bench(arguments) => bench::run(arguments, context),
         }
     }

@@ -1,94 +1,44 @@
 //! `cubelens sift`
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::Args;
-use cubelens::sift::{Features, Options, Plan};
-use cubelens_io::{SampleType, Samples, write_features};
-use ndarray::{Array2, s};
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use cubelens_io::{FeatureFormat, Picture};
 use serde_json::json;
 
 use crate::context::{Context, Report};
-use crate::pictures;
+use crate::extraction::{Extraction, photos_in};
+use crate::values::{names_folder, same_file};
 
-/// How features are found, for every command that finds them.
-#[derive(Args)]
-#[command(allow_negative_numbers = true)]
-pub struct Extraction {
-    /// Keep only the strongest
-    #[arg(long, value_name = "N")]
-    max_features: Option<usize>,
-    /// The value of white [default: 255 for 8 bits, else the maximum rounded up to a power of two]
-    #[arg(long, value_name = "MAX")]
-    range: Option<f64>,
-    /// Search at most so many octaves [default: all]
-    #[arg(long, value_name = "N")]
-    octaves: Option<usize>,
-    /// The scales in each octave
-    #[arg(long, value_name = "N", default_value_t = 3)]
-    layers: usize,
-    /// The least response, times the layers
-    #[arg(long, value_name = "T", default_value_t = 0.04)]
-    contrast: f64,
-    /// Drop features whose curvatures differ by this factor
-    #[arg(long, value_name = "R", default_value_t = 10.0)]
-    edge_ratio: f64,
-    /// Start from the picture as it is, not doubled
-    #[arg(long)]
-    no_double: bool,
-    /// Give every feature an angle of zero
-    #[arg(long)]
-    upright: bool,
-    /// Lowe's descriptors instead of RootSIFT
-    #[arg(long)]
-    plain: bool,
-}
-
-impl Extraction {
-    pub fn features(
-        &self,
-        path: &Path,
-        mask: Option<&Path>,
-        context: &Context,
-    ) -> Result<Features> {
-        let picture = pictures::open(path, context)?;
-        let [height, width, channels] = pictures::single_page(&picture, path)?;
-        let mut options = Options::default()
-            .max_features(self.max_features.unwrap_or(usize::MAX))
-            .octaves(self.octaves.unwrap_or(usize::MAX))
-            .layers(self.layers)
-            .contrast(self.contrast)
-            .edge_ratio(self.edge_ratio)
-            .double(!self.no_double)
-            .upright(self.upright)
-            .root_sift(!self.plain);
-        // The grey of a colour picture is a float, which no longer tells that it had 8 bits.
-        if let Some(white) =
-            self.range.or((picture.samples().sample_type() == SampleType::U8).then_some(255.0))
-        {
-            options = options.range(white);
-        }
-        if let Some(mask) = mask {
-            options = options.mask(pictures::grey_page(mask)?.mapv(|it| it != 0.0));
-        }
-        let mut plan = Plan::new(context.device()?, (height, width), options)?;
-        Ok(match picture.samples() {
-            Samples::U8(raw) if channels < 3 => plan.run(raw.slice(s![0, .., .., 0])),
-            Samples::U16(raw) if channels < 3 => plan.run(raw.slice(s![0, .., .., 0])),
-            _ => plan.run(picture.grey().slice(s![0, .., ..])),
-        }?)
-    }
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// NumPy's archive, as photo.npz
+    Npz,
+    /// Text for COLMAP's feature_importer, as photo.jpg.txt
+    Colmap,
+    /// Lowe's text, as photo.key
+    Lowe,
 }
 
 #[derive(Args)]
-#[command(after_help = "Example: cubelens sift photo.jpg --max-features 2000 -o features.npz")]
+#[command(after_help = "Examples:
+  cubelens sift photo.jpg --max-features 2000 -o features.npz --draw keypoints.png
+  cubelens sift photos/ -o features/ --format colmap")]
 pub struct Arguments {
-    /// A picture; colours become grey
-    input: PathBuf,
-    /// .npz
+    /// Pictures, or folders of them; colours become grey
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// .npz, .txt (COLMAP) or .key (Lowe); DIR/ for a file for each picture; .png only draws
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// The format of the features [default: by the extension, or npz in a folder]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// Also draw one picture's keypoints into this file
+    #[arg(long, value_name = "FILE")]
+    draw: Option<PathBuf>,
     /// A picture of the same size; features are kept where it is not zero
     #[arg(long, value_name = "FILE")]
     mask: Option<PathBuf>,
@@ -96,18 +46,97 @@ pub struct Arguments {
     extraction: Extraction,
 }
 
-pub fn run(
-    Arguments { input, output, mask, extraction }: Arguments,
-    context: &Context,
-) -> Result<Report> {
-    let features = extraction.features(&input, mask.as_deref(), context)?;
-    let rows: Vec<_> =
-        features.keypoints.iter().map(|it| [it.x, it.y, it.sigma, it.angle, it.response]).collect();
-    let count = rows.len();
-    write_features(&output, Array2::from(rows).view(), features.descriptors.view())?;
-    let output = output.to_string_lossy();
+pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
+    let Arguments { inputs, output, format, mut draw, mask, extraction } = arguments;
+    let is_folder = names_folder(&output);
+    let only_draws = output
+        .extension()
+        .is_some_and(|it| ["png", "jpg", "jpeg"].iter().any(|name| it.eq_ignore_ascii_case(name)));
+    let format = match format {
+        Some(Format::Npz) => Some(FeatureFormat::Npz),
+        Some(Format::Colmap) => Some(FeatureFormat::Colmap),
+        Some(Format::Lowe) => Some(FeatureFormat::Lowe),
+        None if is_folder => Some(FeatureFormat::Npz),
+        None if only_draws && draw.is_none() => {
+            draw = Some(output.clone());
+            None
+        }
+        None => Some(FeatureFormat::of(&output)?),
+    };
+    let named = name_photos(&inputs)?;
+    let photos: Vec<_> = named.iter().map(|(photo, _)| photo.clone()).collect();
+    if photos.len() > 1 {
+        ensure!(is_folder, "{} pictures need a folder: end -o with a slash", photos.len());
+        ensure!(draw.is_none(), "--draw takes one picture, not {}", photos.len());
+    }
+    if [Some(&output), draw.as_ref()].into_iter().flatten().any(|it| same_file(it, &photos[0])) {
+        bail!("{}: it would be written over", photos[0].display());
+    }
+    let files = match format {
+        Some(format) if is_folder => name_files(named, &output, format)?,
+        _ => HashMap::from([(photos[0].clone(), output.clone())]),
+    };
+
+    let (extractor, mut count) = (extraction.extractor(mask.as_deref(), context)?, 0);
+    let turns = format != Some(FeatureFormat::Colmap);
+    let skipped = extractor.each(&photos, turns, |path, photo, features| {
+        count += features.keypoints.len();
+        if let Some(draw) = &draw {
+            let circles: Vec<_> =
+                features.keypoints.iter().map(|it| [it.x, it.y, it.sigma, it.angle]).collect();
+            Picture::of_keypoints(photo.into_grey().view(), &circles).save(draw)?;
+        }
+        if let Some(folder) = files[path].parent().filter(|_| is_folder) {
+            std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
+        }
+        let save = |format: FeatureFormat| {
+            format.save(&files[path], features.table().view(), features.descriptors.view())
+        };
+        Ok(format.map_or(Ok(()), save)?)
+    })?;
+    let (output, pictures) = (output.to_string_lossy(), photos.len() - skipped.len());
+    let source = if photos.len() > 1 { format!(" of {pictures} pictures") } else { String::new() };
     Ok(Report::summary(
-        format!("wrote {count} features to {output}"),
-        json!({ "output": output, "features": count }),
+        format!("wrote {count} features{source} to {output}"),
+        json!({ "output": output, "features": count, "pictures": pictures, "skipped": skipped }),
     ))
+}
+
+/// Each photo, with its path from the folder that it was found in.
+fn name_photos(inputs: &[PathBuf]) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let mut named = Vec::new();
+    for input in inputs {
+        if !input.is_dir() {
+            named.push((input.clone(), input.file_name().unwrap_or_default().into()));
+            continue;
+        }
+        for photo in photos_in(input)? {
+            named.push((photo.clone(), photo.strip_prefix(input)?.into()));
+        }
+    }
+    Ok(named)
+}
+
+/// The file in `folder` for each photo.
+fn name_files(
+    named: Vec<(PathBuf, PathBuf)>,
+    folder: &Path,
+    format: FeatureFormat,
+) -> Result<HashMap<PathBuf, PathBuf>> {
+    let mut owners = HashMap::new();
+    for (photo, name) in named {
+        let file = folder.join(match format {
+            FeatureFormat::Colmap => name.with_added_extension(format.extension()),
+            _ => name.with_extension(format.extension()),
+        });
+        if let Some(other) = owners.insert(file.clone(), photo.clone()) {
+            bail!(
+                "{} and {} would both be written to {}",
+                other.display(),
+                photo.display(),
+                file.display()
+            );
+        }
+    }
+    Ok(owners.into_iter().map(|(file, photo)| (photo, file)).collect())
 }

@@ -1,7 +1,8 @@
-//! `sift` and `match`.
+//! `sift`, `match` and `colmap`.
 
 use cubelens_tests::cases::sift::texture;
-use ndarray::{Array2, s};
+use image::{GrayImage, ImageEncoder};
+use ndarray::{Array2, ArrayView2, s};
 
 use crate::Workspace;
 
@@ -16,7 +17,34 @@ fn sift_writes_both_arrays() {
     let (keypoints, descriptors): (Array2<f32>, Array2<u8>) =
         (archive.by_name("keypoints").unwrap(), archive.by_name("descriptors").unwrap());
     assert_eq!((keypoints.dim(), descriptors.dim()), ((20, 5), (20, 128)));
-    assert!(folder.refusal("sift picture.npy --contrast -1").contains("--contrast"));
+    let refused = folder.start("sift picture.npy --contrast -1 -o found.npz").stderr;
+    assert!(String::from_utf8(refused).unwrap().contains("--contrast"));
+
+    folder.run("sift picture.npy --max-features 20 -o found.txt --draw circles.png");
+    folder.run("sift picture.npy --max-features 20 -o found.key");
+    let numbers = |name: &str| -> Vec<f32> {
+        let text = std::fs::read_to_string(folder.path(name)).unwrap();
+        text.split_whitespace().map(|it| it.parse().unwrap()).collect()
+    };
+    let (colmap, lowe) = (numbers("found.txt"), numbers("found.key"));
+    assert_eq!(
+        (&colmap[..2], &lowe[..2], lowe.len()),
+        (&[20.0, 128.0][..], &colmap[..2], 2 + 20 * 132)
+    );
+    for (row, (colmap, lowe)) in colmap[2..].chunks(132).zip(lowe[2..].chunks(132)).enumerate() {
+        let [x, y, sigma, angle] = [0, 1, 2, 3].map(|field| keypoints[(row, field)]);
+        assert_eq!(
+            (&colmap[..4], &lowe[..3]),
+            (&[x + 0.5, y + 0.5, sigma, angle][..], &[y, x, sigma][..])
+        );
+        assert!(lowe[3].abs() <= std::f32::consts::PI && (lowe[3] + angle).cos() > 0.999_99);
+        assert!(
+            colmap[4..] == lowe[4..]
+                && lowe[4..].iter().map(|&it| it as u8).eq(descriptors.row(row).to_vec())
+        );
+    }
+    let drawn = image::open(folder.path("circles.png")).unwrap().into_rgb8();
+    assert!(drawn.dimensions() == (80, 80) && drawn.pixels().any(|it| it[0] != it[2]));
 }
 
 #[test]
@@ -25,8 +53,89 @@ fn match_finds_a_shift_and_nothing_between_strangers() {
     folder.save("a.npy", &scene);
     folder.save("b.npy", &scene.slice(s![7.., 12..]));
     folder.save("stranger.npy", &texture((120, 120), 3));
-    let report = folder.run("match a.npy b.npy");
+    let report = folder.run("match a.npy b.npy -o lines.png");
+    assert_eq!(image::image_dimensions(folder.path("lines.png")).unwrap(), (228, 120));
     let shift = |row: usize| report["homography"][row][2].as_f64().unwrap();
     assert!((shift(0) + 12.0).hypot(shift(1) + 7.0) < 0.1, "{report}");
     assert!(folder.run("match a.npy stranger.npy")["homography"].is_null());
+}
+
+/// A JPEG whose EXIF data says: made by "A", to be turned a quarter, at 52 mm in terms of 35 mm film.
+fn save_photo(folder: &Workspace, name: &str, page: ArrayView2<u8>) {
+    let entry = |tag: u16, kind: u16, count: u32, value: u32| {
+        [&tag.to_le_bytes()[..], &kind.to_le_bytes(), &count.to_le_bytes(), &value.to_le_bytes()]
+            .concat()
+    };
+    let first = [entry(0x10f, 2, 2, 65), entry(0x112, 3, 1, 6), entry(0x8769, 4, 1, 50)].concat();
+    let exif = [
+        &b"II*\0\x08\0\0\0\x03\0"[..],
+        &first,
+        &[0; 4],
+        &[1, 0],
+        &entry(0xa405, 3, 1, 52),
+        &[0; 4],
+    ];
+    let file = std::fs::File::create(folder.path(name)).unwrap();
+    let mut encoder = image::codecs::jpeg::JpegEncoder::new_with_quality(file, 98);
+    encoder.set_exif_metadata(exif.concat()).unwrap();
+    let pixels = GrayImage::from_fn(160, 120, |x, y| [page[(y as usize, x as usize)]].into());
+    pixels.write_with_encoder(encoder).unwrap();
+}
+
+/// Three views of a scene, each 10 pixels further right, among files that are no photos.
+fn photos() -> Workspace {
+    let (folder, scene) = (Workspace::new(), texture((120, 180), 4));
+    std::fs::create_dir_all(folder.path("photos/z")).unwrap();
+    for (step, name) in ["p2.jpg", "P10.JPG", "z/p1.jpg"].into_iter().enumerate() {
+        save_photo(&folder, &format!("photos/{name}"), scene.slice(s![.., 10 * step..]));
+    }
+    for name in ["p3.jpg", "._p2.jpg", "notes.txt"] {
+        std::fs::write(folder.path("photos").join(name), "words").unwrap();
+    }
+    folder
+}
+
+#[test]
+fn sift_fills_a_folder_and_goes_past_a_broken_photo() {
+    let folder = photos();
+    let (report, stderr) = folder.run_verbosely("sift photos -o found/ --format colmap");
+    assert!(
+        report["pictures"] == 3
+            && stderr.contains("p3.jpg")
+            && folder.path("found/z/p1.jpg.txt").exists()
+    );
+    assert!(folder.refusal("sift photos --format npz").contains("need a folder"));
+    let twice = folder.start("sift photos/p2.jpg photos/p2.jpg -o found/").stderr;
+    assert!(String::from_utf8(twice).unwrap().contains("would both be written"));
+}
+
+#[test]
+fn colmap_gets_cameras_features_and_matches() {
+    let folder = photos();
+    assert_eq!(folder.run("colmap photos -o all.db --matching sequential --overlap 1")["pairs"], 2);
+    assert_eq!(folder.run("colmap photos -o all.db")["pairs"], 3);
+    let database = rusqlite::Connection::open(folder.path("all.db")).unwrap();
+    let blob = |query: &str| database.query_one(query, [], |row| row.get::<_, Vec<u8>>(0)).unwrap();
+    let names = blob(
+        "SELECT CAST(group_concat(name) AS BLOB) FROM (SELECT name FROM images ORDER BY image_id)",
+    );
+    assert_eq!(names, b"p2.jpg,P10.JPG,z/p1.jpg");
+
+    let camera = blob("SELECT params FROM cameras WHERE width = 160 AND prior_focal_length");
+    let camera: Vec<_> = camera.as_chunks().0.iter().map(|it| f64::from_le_bytes(*it)).collect();
+    assert!(
+        (camera[0] - 52.0 * 200.0 / 36f64.hypot(24.0)).abs() < 1e-3
+            && camera[1..] == [80.0, 60.0, 0.0]
+    );
+
+    let words = |query: &str| {
+        blob(query).as_chunks().0.iter().map(|it| u32::from_le_bytes(*it)).collect::<Vec<_>>()
+    };
+    let [first, third] =
+        [1, 3].map(|id| words(&format!("SELECT data FROM keypoints WHERE image_id = {id}")));
+    let matches = words("SELECT data FROM matches WHERE pair_id = 2147483647 + 3");
+    let x = |points: &[u32], row: u32| f32::from_bits(points[4 * row as usize]);
+    let right =
+        matches.chunks(2).filter(|it| (x(&first, it[0]) - x(&third, it[1]) - 20.0).abs() < 1.0);
+    assert!(matches.len() > 200 && right.count() * 2 > matches.len() * 95 / 100);
 }

@@ -6,12 +6,13 @@
 use cubecl::prelude::*;
 
 use super::{LENGTH, NONE};
-use crate::kernel::{Quad, THREADS, thread_index, unit_index};
+use crate::kernel::{Quad, THREADS, complex, quad, thread_index, unit_index};
 
 /// Queries and candidates that a cube compares at once.
 pub const TILE: usize = 128;
-/// Threads that share a query. Each thread owns 8 queries by 8 candidates of a tile.
-pub const PARTS: usize = 16;
+/// Threads that share a query. Each thread owns 4 queries by 16 candidates of a tile, which leaves
+/// the registers for two cubes at once.
+const PARTS: usize = 8;
 /// Bytes of each descriptor that are in shared memory at once, which makes 16 KiB.
 const DEPTH: usize = 16;
 const WORDS: usize = LENGTH / 4;
@@ -36,13 +37,15 @@ fn byte(word: u32, #[comptime] place: usize) -> f32 {
 }
 
 #[cube]
-fn norm(descriptors: &Array<u32>, row: usize) -> f32 {
+fn norm(descriptors: &Array<Words>, row: usize) -> f32 {
     let mut sum = f32::new(0.0);
-    for index in 0..WORDS {
-        let word = descriptors[row * WORDS + index];
+    #[unroll]
+    for index in 0..comptime!(WORDS / 4) {
+        let words = descriptors[row * comptime!(WORDS / 4) + index];
         #[unroll]
-        for place in 0..4usize {
-            sum += byte(word, place) * byte(word, place);
+        for place in 0..16usize {
+            let value = byte(words[comptime!(place / 4)], comptime!(place % 4));
+            sum += value * value;
         }
     }
     sum
@@ -50,30 +53,46 @@ fn norm(descriptors: &Array<u32>, row: usize) -> f32 {
 
 /// A thread owns a descriptor.
 #[cube(launch_unchecked)]
-pub fn norms(descriptors: &Array<u32>, norms: &mut Array<f32>, count: usize) {
+pub fn norms(descriptors: &Array<Words>, norms: &mut Array<f32>, count: usize) {
     let row = thread_index();
     if row < count {
         norms[row] = norm(descriptors, row);
     }
 }
 
-/// Unpacks one word of four descriptors into `shared`, which is `(DEPTH, TILE)`. Rows past `last`
-/// repeat it.
+/// A thread's share of a step: one word, at `depth`, of four descriptors. The first half of the
+/// cube takes the queries. Rows past the last repeat it.
 #[cube]
-fn unpack(
-    shared: &mut SharedMemory<Quad>,
-    start: usize,
-    descriptors: &Array<u32>,
-    first: usize,
-    last: usize,
-    depth: usize,
-) {
-    let (group, word) = (unit_index() % TILE / 4, unit_index() % 4);
-    let mut words = Sequence::<u32>::new();
-    #[unroll]
-    for row in 0..4usize {
-        words.push(descriptors[(first + 4 * group + row).min(last) * WORDS + depth / 4 + word]);
+fn fetch(sets: &Sets, first_query: usize, first_candidate: usize, depth: usize) -> Words {
+    let (first, word) = (unit_index() % TILE / 4 * 4, depth / 4 + unit_index() % 4);
+    let mut words = Words::empty();
+    if unit_index() < comptime!(THREADS / 2) {
+        #[unroll]
+        for row in 0..4usize {
+            words[row] =
+                sets.queries[(first_query + first + row).min(sets.count - 1) * WORDS + word];
+        }
+    } else {
+        #[unroll]
+        for row in 0..4usize {
+            words[row] = sets.candidates
+                [(first_candidate + first + row).min(sets.others - 1) * WORDS + word];
+        }
     }
+    words
+}
+
+/// Where a group of four descriptors lies in a row of shared memory. The four threads that write
+/// one group at once would otherwise meet in the same banks.
+#[cube]
+fn scattered(group: usize, word: usize) -> usize {
+    group ^ (2 * word)
+}
+
+/// Spreads what [`fetch`] gave into `shared`, which is `(2, DEPTH, TILE)`.
+#[cube]
+fn unpack(shared: &mut SharedMemory<Quad>, words: Words) {
+    let (set, group, word) = (unit_index() / TILE, unit_index() % TILE / 4, unit_index() % 4);
     #[unroll]
     for place in 0..4usize {
         let mut four = Quad::empty();
@@ -81,13 +100,35 @@ fn unpack(
         for row in 0..4usize {
             four[row] = byte(words[row], place);
         }
-        shared[start + (4 * word + place) * comptime!(TILE / 4) + group] = four;
+        shared[(set * DEPTH + 4 * word + place) * comptime!(TILE / 4) + scattered(group, word)] =
+            four;
     }
 }
 
-/// A cube owns a tile of queries and `span` candidates. Each thread writes, for each of its queries,
-/// the bits of its least score, whose that is, and the bits of its next least, into
-/// `(splits, PARTS, count)`.
+/// The least score so far, whose that is, and the next least.
+#[derive(CubeType)]
+struct Leaders {
+    best: f32,
+    owner: u32,
+    second: f32,
+}
+
+#[cube]
+impl Leaders {
+    fn new() -> Leaders {
+        Leaders { best: f32::new(FAR), owner: NONE.runtime(), second: f32::new(FAR) }
+    }
+
+    fn admit(&mut self, best: f32, owner: u32, second: f32) {
+        let wins = best < self.best || (best == self.best && owner < self.owner);
+        self.second = self.second.min(second).min(best.max(self.best));
+        self.owner = select(wins, owner, self.owner);
+        self.best = self.best.min(best);
+    }
+}
+
+/// A cube owns a tile of queries and `span` candidates. It writes each query's [`Leaders`] into
+/// `(splits, count)`.
 #[cube(launch_unchecked)]
 pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
     let tiles = sets.count.div_ceil(TILE);
@@ -96,16 +137,17 @@ pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
     let (pitch, half) = (comptime!(TILE / 4), comptime!(DEPTH * TILE / 4));
     let mut shared = SharedMemory::<Quad>::new(comptime!(DEPTH * TILE / 2));
     let mut products = Array::<Quad>::new(16usize);
-    let mut best = Array::<f32>::new(8usize);
-    let mut second = Array::<f32>::new(8usize);
-    let mut owner = Array::<u32>::new(8usize);
+    let mut best = Array::<f32>::new(4usize);
+    let mut second = Array::<f32>::new(4usize);
+    let mut owner = Array::<u32>::new(4usize);
     #[unroll]
-    for query in 0..8usize {
+    for query in 0..4usize {
         best[query] = FAR;
         second[query] = FAR;
         owner[query] = NONE;
     }
 
+    let mut words = fetch(sets, first_query, split * span, 0usize);
     for first in range_stepped(split * span, ((split + 1) * span).min(sets.others), TILE) {
         #[unroll]
         for product in 0..16usize {
@@ -113,32 +155,37 @@ pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
         }
         for depth in range_stepped(0usize, LENGTH, DEPTH) {
             sync_cube();
-            if unit_index() < comptime!(THREADS / 2) {
-                unpack(&mut shared, 0usize, &sets.queries, first_query, sets.count - 1, depth);
-            } else {
-                unpack(&mut shared, half, &sets.candidates, first, sets.others - 1, depth);
-            }
+            unpack(&mut shared, words);
             sync_cube();
-            for level in 0..DEPTH {
+            // The next step's words arrive while this one multiplies.
+            let next = depth + DEPTH;
+            words = fetch(sets, first_query, first + next / LENGTH * TILE, next % LENGTH);
+            for word in 0..comptime!(DEPTH / 4) {
+                let ours_at = 4 * word * pitch + scattered(band, word);
+                let theirs_at = half + 4 * word * pitch + scattered(part, word);
                 #[unroll]
-                for block in 0..4usize {
-                    let ours = shared[level * pitch + band + comptime!(block / 2 * PARTS)];
-                    let theirs = shared[half + level * pitch + part + comptime!(block % 2 * PARTS)];
+                for place in 0..4usize {
+                    let ours = shared[ours_at + comptime!(place * pitch)];
                     #[unroll]
-                    for row in 0..4usize {
-                        let product = comptime!((block / 2 * 4 + row) * 2 + block % 2);
-                        products[product] = fma(Quad::new(ours[row]), theirs, products[product]);
+                    for block in 0..4usize {
+                        let theirs = shared[theirs_at + comptime!(place * pitch + block * PARTS)];
+                        #[unroll]
+                        for row in 0..4usize {
+                            let product = comptime!(4 * row + block);
+                            products[product] =
+                                fma(Quad::new(ours[row]), theirs, products[product]);
+                        }
                     }
                 }
             }
         }
         #[unroll]
-        for column in 0..8usize {
+        for column in 0..16usize {
             let candidate = first + 4 * part + comptime!(column / 4 * 4 * PARTS + column % 4);
             let norm = sets.norms[candidate.min(sets.others - 1)];
             #[unroll]
-            for query in 0..8usize {
-                let four = products[comptime!(2 * query + column / 4)];
+            for query in 0..4usize {
+                let four = products[comptime!(4 * query + column / 4)];
                 let score =
                     select(candidate < sets.others, norm - 2.0 * four[comptime!(column % 4)], FAR);
                 second[query] = second[query].min(score.max(best[query]));
@@ -148,43 +195,55 @@ pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
         }
     }
 
+    // The parts of each query meet in shared memory, where an index goes as two floats.
+    sync_cube();
     #[unroll]
-    for query in 0..8usize {
-        let row = first_query + 4 * band + comptime!(query / 4 * 4 * PARTS + query % 4);
-        if row < sets.count && split * span < sets.others {
-            let mut record = Words::new(0);
-            record[0] = u32::reinterpret(best[query]);
-            record[1] = owner[query];
-            record[2] = u32::reinterpret(second[query]);
-            partial[(split * PARTS + part) * sets.count + row] = record;
+    for query in 0..4usize {
+        let halves =
+            complex(f32::cast_from(owner[query] >> 16), f32::cast_from(owner[query] & 0xffff));
+        shared[part * TILE + 4 * band + query] = quad(complex(best[query], second[query]), halves);
+    }
+    sync_cube();
+    let row = first_query + unit_index();
+    if unit_index() < TILE && row < sets.count && split * span < sets.others {
+        let mut leaders = Leaders::new();
+        for other in 0..PARTS {
+            let entry = shared[other * TILE + unit_index()];
+            leaders.admit(
+                entry[0],
+                u32::cast_from(entry[2]) << 16 | u32::cast_from(entry[3]),
+                entry[1],
+            );
         }
+        let mut record = Words::new(0);
+        record[0] = u32::reinterpret(leaders.best);
+        record[1] = leaders.owner;
+        record[2] = u32::reinterpret(leaders.second);
+        partial[split * sets.count + row] = record;
     }
 }
 
 /// A thread owns a query, and makes its partial scores into squared distances.
 #[cube(launch_unchecked)]
 pub fn merge(
-    queries: &Array<u32>,
+    queries: &Array<Words>,
     partial: &Array<Words>,
     found: &mut Array<Words>,
     count: usize,
-    parts: usize,
+    splits: usize,
 ) {
     let row = thread_index();
     if row < count {
-        let (mut best, mut second, mut owner) = (f32::new(FAR), f32::new(FAR), NONE.runtime());
-        for part in 0..parts {
-            let record = partial[part * count + row];
-            let (score, next) = (f32::reinterpret(record[0]), f32::reinterpret(record[2]));
-            second = second.min(next).min(score.max(best));
-            owner = select(score < best || (score == best && record[1] < owner), record[1], owner);
-            best = best.min(score);
+        let mut leaders = Leaders::new();
+        for split in 0..splits {
+            let record = partial[split * count + row];
+            leaders.admit(f32::reinterpret(record[0]), record[1], f32::reinterpret(record[2]));
         }
         let own = norm(queries, row);
         let mut record = Words::new(0);
-        record[0] = u32::cast_from(best + own);
-        record[1] = owner;
-        record[2] = select(second < FAR, u32::cast_from(second + own), NONE);
+        record[0] = u32::cast_from(leaders.best + own);
+        record[1] = leaders.owner;
+        record[2] = select(leaders.second < FAR, u32::cast_from(leaders.second + own), NONE);
         found[row] = record;
     }
 }

@@ -17,7 +17,7 @@ mod cpu;
 mod homography;
 mod kernels;
 
-use cubelens_backends::{launch, on_gpu};
+use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix2;
 
 pub use homography::{Homography, RansacOptions};
@@ -25,7 +25,7 @@ pub use homography::{Homography, RansacOptions};
 use crate::device::Scratch;
 use crate::kernel::THREADS;
 use crate::{Device, DeviceArray, Error, Result};
-use kernels::{PARTS, TILE};
+use kernels::TILE;
 
 /// The bytes of a descriptor.
 const LENGTH: usize = 128;
@@ -78,6 +78,32 @@ pub struct Neighbours {
     pub runner_up: Option<u32>,
 }
 
+/// The result of [`Matcher::search`], still on the device.
+pub struct Search<'a> {
+    found: &'a Buffer<[u32; 4]>,
+    count: usize,
+}
+
+impl Search<'_> {
+    /// The neighbours of each query, or nothing if there were no candidates.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn download(&self) -> Result<Vec<Neighbours>> {
+        pollster::block_on(self.download_async())
+    }
+
+    /// The neighbours of each query, or nothing if there were no candidates.
+    pub async fn download_async(&self) -> Result<Vec<Neighbours>> {
+        let mut found = vec![[0; 4]; self.count];
+        self.found.read(&mut found).await?;
+        let describe = |[nearest, index, runner_up, _]: [u32; 4]| Neighbours {
+            index: index as usize,
+            nearest,
+            runner_up: (runner_up != NONE).then_some(runner_up),
+        };
+        Ok(found.into_iter().map(describe).collect())
+    }
+}
+
 /// Finds exact nearest neighbours, without storing the matrix of distances.
 pub struct Matcher {
     device: Device,
@@ -100,41 +126,22 @@ impl Matcher {
         Ok(Self { device: device.clone(), options, norms, partial, found })
     }
 
-    /// The neighbours of each query, or nothing if there are no candidates.
-    #[cfg(not(target_family = "wasm"))]
-    pub fn neighbours(
+    /// Has the device find the neighbours of each query.
+    pub fn search(
         &mut self,
         queries: &Descriptors,
         candidates: &Descriptors,
-    ) -> Result<Vec<Neighbours>> {
-        pollster::block_on(self.neighbours_async(queries, candidates))
-    }
-
-    /// The neighbours of each query, or nothing if there are no candidates.
-    pub async fn neighbours_async(
-        &mut self,
-        queries: &Descriptors,
-        candidates: &Descriptors,
-    ) -> Result<Vec<Neighbours>> {
+    ) -> Result<Search<'_>> {
         queries.check("the array of queries", &self.device, &[queries.dim().0, LENGTH])?;
         candidates.check("the array of candidates", &self.device, &[candidates.dim().0, LENGTH])?;
-        if queries.is_empty() || candidates.is_empty() {
-            return Ok(Vec::new());
+        let count = if candidates.is_empty() { 0 } else { queries.dim().0 };
+        let found = self.found.reserve(&self.device, count)?;
+        if count > 0 && self.device.is_cpu() {
+            found.write(&cpu::search(queries.buffer.host(), candidates.buffer.host()))?;
+        } else if count > 0 {
+            self.launch(queries, candidates)?;
         }
-        let found = if self.device.is_cpu() {
-            cpu::search(queries.buffer.host(), candidates.buffer.host())
-        } else {
-            let mut found = vec![[0; 4]; queries.dim().0];
-            self.search(queries, candidates)?;
-            self.found.buffer().read(&mut found).await?;
-            found
-        };
-        let describe = |[nearest, index, runner_up, _]: [u32; 4]| Neighbours {
-            index: index as usize,
-            nearest,
-            runner_up: (runner_up != NONE).then_some(runner_up),
-        };
-        Ok(found.into_iter().map(describe).collect())
+        Ok(Search { found: self.found.buffer(), count })
     }
 
     /// The pairs of a row of `first` and a row of `second` that pass the tests, by rising `first`.
@@ -155,9 +162,12 @@ impl Matcher {
         second: &Descriptors,
     ) -> Result<Vec<[usize; 2]>> {
         let Options { ratio, cross_check } = self.options;
-        let forward = self.neighbours_async(first, second).await?;
-        let backward =
-            if cross_check { self.neighbours_async(second, first).await? } else { Vec::new() };
+        let forward = self.search(first, second)?.download_async().await?;
+        let backward = if cross_check {
+            self.search(second, first)?.download_async().await?
+        } else {
+            Vec::new()
+        };
         let passes = |(row, found): &(usize, Neighbours)| {
             found
                 .runner_up
@@ -172,14 +182,14 @@ impl Matcher {
             .collect())
     }
 
-    fn search(&mut self, queries: &Descriptors, candidates: &Descriptors) -> Result<()> {
+    fn launch(&mut self, queries: &Descriptors, candidates: &Descriptors) -> Result<()> {
         let (device, count, others) = (&self.device, queries.dim().0, candidates.dim().0);
         let (tiles, other_tiles) = (count.div_ceil(TILE), others.div_ceil(TILE));
         let span = other_tiles.div_ceil(CUBES.div_ceil(tiles));
         let splits = other_tiles.div_ceil(span);
         let norms = &*self.norms.reserve(device, others)?;
-        let partial = &*self.partial.reserve(device, splits * PARTS * count)?;
-        let found = &*self.found.reserve(device, count)?;
+        let partial = &*self.partial.reserve(device, splits * count)?;
+        let found = self.found.buffer();
         let (queries, candidates) = (&queries.buffer, &candidates.buffer);
         Ok(on_gpu!(device.raw, |gpu| {
             launch!(
@@ -205,7 +215,7 @@ impl Matcher {
                 gpu,
                 count.div_ceil(THREADS),
                 THREADS,
-                kernels::merge(queries.arg(), partial.arg(), found.arg(), count, splits * PARTS)
+                kernels::merge(queries.arg(), partial.arg(), found.arg(), count, splits)
             )
         })?)
     }

@@ -17,13 +17,18 @@
 
 mod cpu;
 mod gpu;
+mod harvest;
 mod options;
 mod pyramid;
+mod round;
+mod tiling;
 
 use ndarray::{Array2, ArrayView2};
 
+use harvest::{Found, Harvest};
 pub use options::Options;
-use pyramid::Pyramid;
+use pyramid::Source;
+use round::Round;
 
 use crate::{Device, Error, Result, Sample};
 
@@ -44,6 +49,10 @@ const CELL_SIGMAS: f32 = 3.0;
 const CLIP: f32 = 0.2;
 /// Samples are cut at this many times white, which bounds the kernels' sums.
 const BRIGHTEST: f32 = 2.0;
+
+/// Positions are f32, which holds them to a tenth of a pixel along such a side.
+const MAX_SIDE: usize = 1 << 19;
+const MAX_PIXELS: u64 = 1 << 30;
 
 /// Where a feature is, in the picture's pixels.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,22 +80,12 @@ pub struct Features {
     pub descriptors: Array2<u8>,
 }
 
-/// A keypoint in its octave's pixels, with its direction in turns from +x toward the top.
-#[derive(Clone, Copy, Debug)]
-struct Found {
-    octave: usize,
-    x: f32,
-    y: f32,
-    sigma: f32,
-    turns: f32,
-    response: f32,
-}
-
-enum Engine {
-    /// The picture is too small for any octave.
-    Nothing,
-    Cpu(Box<cpu::Extractor>),
-    Gpu(Box<gpu::Extractor>),
+impl Features {
+    /// The keypoints as rows of x, y, sigma, angle and response.
+    pub fn table(&self) -> Array2<f32> {
+        let row = |it: &Keypoint| [it.x, it.y, it.sigma, it.angle, it.response];
+        self.keypoints.iter().map(row).collect::<Vec<_>>().into()
+    }
 }
 
 /// Finds the features of grey pictures of one size. The same picture gives the same bits.
@@ -94,27 +93,20 @@ pub struct Plan {
     device: Device,
     shape: (usize, usize),
     options: Options,
-    engine: Engine,
+    rounds: Vec<Round>,
+    harvest: Harvest,
 }
 
 impl Plan {
-    /// Plans for pictures of `(height, width)`, whose pyramid must fit the device: about 130 bytes
-    /// a pixel by default, in two buffers.
+    /// Plans for pictures of `(height, width)`, of up to 2³⁰ pixels and 2¹⁹ a side.
+    ///
+    /// The pyramid takes about 130 bytes a pixel by default. Where the device has no room for that,
+    /// the picture is searched in tiles, which gives the same features to within rounding.
     pub fn new(device: &Device, shape: (usize, usize), options: Options) -> Result<Self> {
         options.validate(shape)?;
-        let engine = || {
-            let pyramid = Pyramid::new(device, shape, &options)?;
-            Ok(if pyramid.octaves.is_empty() {
-                Engine::Nothing
-            } else if device.is_cpu() {
-                Engine::Cpu(cpu::Extractor::new(device, pyramid)?.into())
-            } else {
-                Engine::Gpu(gpu::Extractor::new(device, pyramid)?.into())
-            })
-        };
-        let engine = engine()
-            .map_err(|it: Error| it.during(format!("a picture of {} × {}", shape.0, shape.1)))?;
-        Ok(Self { device: device.clone(), shape, options, engine })
+        let rounds = rounds(device, shape, &options)
+            .map_err(|it| it.during(format!("a picture of {} × {}", shape.0, shape.1)))?;
+        Ok(Self { device: device.clone(), shape, options, rounds, harvest: Harvest::new(device)? })
     }
 
     /// The features of a picture on the host. Values that are not finite count as zero.
@@ -132,19 +124,23 @@ impl Plan {
                 self.shape
             )));
         }
-        let picture = picture.as_standard_layout();
-        let samples = picture.as_slice().expect("the layout is standard");
-        let gain = (1.0 / self.options.white(samples)) as f32;
-        let (found, descriptors) = match &mut self.engine {
-            Engine::Nothing => Default::default(),
-            Engine::Cpu(cpu) => cpu.run(samples, gain, &self.options),
-            Engine::Gpu(gpu) => gpu.run(&self.device, samples, gain, &self.options).await?,
-        };
-        Ok(self.select(&found, &descriptors))
+        let Self { device, options, rounds, harvest, .. } = self;
+        harvest.clear();
+        if let Some((first, later)) = rounds.split_first_mut() {
+            let gain = (1.0 / options.white(picture)) as f32;
+            first.run(device, (picture, gain), 0, options, harvest).await?;
+            let mut level = first.rest.view();
+            for (round, number) in later.iter_mut().zip(1..) {
+                round.run(device, (level, 1.0), number * tiling::OCTAVES, options, harvest).await?;
+                level = round.rest.view();
+            }
+        }
+        Ok(self.select(&self.harvest))
     }
 
     /// Puts features, which a GPU appends in any order, into a total one.
-    fn select(&self, found: &[Found], descriptors: &[[u8; LENGTH]]) -> Features {
+    fn select(&self, harvest: &Harvest) -> Features {
+        let (found, descriptors) = (harvest.found(), harvest.descriptors());
         let keypoints: Vec<Keypoint> = found.iter().map(|it| self.place(it)).collect();
         // No field is negative, so the bits order as the values do.
         let key = |it: &Keypoint| {
@@ -180,13 +176,29 @@ impl Plan {
     fn place(&self, found: &Found) -> Keypoint {
         // Doubling keeps the picture's edges in place, so its first pixel is a quarter before ours.
         let (unit, origin) = if self.options.doubles { (0.5, -0.25) } else { (1.0, 0.0) };
-        let scale = unit * (1u32 << found.octave) as f32;
+        let (scale, turns) = (unit * (1u32 << found.octave) as f32, 1.0 - found.turns);
         Keypoint {
             x: origin + scale * found.x,
             y: origin + scale * found.y,
             sigma: scale * found.sigma,
-            angle: std::f32::consts::TAU * (1.0 - found.turns).rem_euclid(1.0),
+            angle: std::f32::consts::TAU * if turns < 1.0 { turns } else { turns - 1.0 },
             response: found.response,
         }
     }
+}
+
+fn rounds(device: &Device, mut shape: (usize, usize), options: &Options) -> Result<Vec<Round>> {
+    if shape.0.max(shape.1) > MAX_SIDE || shape.0 as u64 * shape.1 as u64 > MAX_PIXELS {
+        return Err(Error::Limit(format!(
+            "the limits are {MAX_SIDE} a side and {MAX_PIXELS} in all"
+        )));
+    }
+    let mut source = if options.doubles { Source::Doubled } else { Source::Picture };
+    let (mut rounds, mut octaves) = (Vec::new(), options.octaves);
+    while let Some(round) = Round::new(device, shape, source, octaves, options)? {
+        (shape, source) = (round.rest.dim(), Source::Level);
+        octaves = octaves.saturating_sub(tiling::OCTAVES);
+        rounds.push(round);
+    }
+    Ok(rounds)
 }

@@ -1,6 +1,6 @@
 //! What an extraction can be asked for.
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 
 use crate::{Error, Result, Sample};
 
@@ -125,12 +125,15 @@ impl Options {
         }
     }
 
-    pub(super) fn white<T: Sample>(&self, samples: &[T]) -> f64 {
+    pub(super) fn white<T: Sample>(&self, samples: ArrayView2<T>) -> f64 {
         self.range.unwrap_or_else(|| match size_of::<T>() {
             1 => 255.0,
             _ => {
-                let sizes = samples.iter().map(|&it| it.into().abs()).filter(|it| it.is_finite());
-                f64::from(sizes.fold(1e-30, f32::max)).log2().ceil().exp2()
+                let largest = samples.fold(1e-30, |largest: f32, &it| match it.into().abs() {
+                    size if size.is_finite() => largest.max(size),
+                    _ => largest,
+                });
+                f64::from(largest).log2().ceil().exp2()
             }
         })
     }

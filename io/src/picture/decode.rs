@@ -12,7 +12,7 @@ use crate::samples::each_type;
 use crate::{SampleType, Samples};
 
 /// The picture as `(1, height, width, channels)`. Its first bytes decide among the formats.
-pub(super) fn read(path: &Path) -> Result<Samples, Problem> {
+pub(super) fn read(path: &Path, turns: bool) -> Result<Samples, Problem> {
     let bytes = std::fs::read(path)?;
     let format = image::guess_format(&bytes).map_err(|_| "it is not a PNG, JPEG or PNM picture")?;
     if format == ImageFormat::Jpeg && !jpeg_is_whole(&bytes) {
@@ -28,7 +28,7 @@ pub(super) fn read(path: &Path) -> Result<Samples, Problem> {
     } else {
         SampleType::U8
     };
-    let orientation = decoder.orientation()?.to_exif();
+    let orientation = if turns { decoder.orientation()?.to_exif() } else { 1 };
     let mut page =
         Samples::zeros(kind, &[height as usize, width as usize, colour.channel_count().into()])?;
     decoder.read_image(page.as_mut().bytes())?;

@@ -1,6 +1,7 @@
 //! Pictures, with their pages, channels and depth.
 
 mod decode;
+mod drawing;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod encode;
 mod sheets;
@@ -8,7 +9,7 @@ pub(crate) mod tiff;
 
 use std::path::Path;
 
-use ndarray::{Array3, Array4, Axis};
+use ndarray::{Array3, Array4, ArrayD, Axis, Ix4, Zip};
 
 use crate::error::At;
 use crate::format::Format;
@@ -36,10 +37,21 @@ impl Picture {
     /// Depths under 8 bits and palettes expand to 8 bits. An array of three axes is
     /// `(height, width, channels)` if the last has at most four, else `(pages, height, width)`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref(), true)
+    }
+
+    /// As [`open`](Self::open), but with the pixels as they are stored, which is how COLMAP sees
+    /// them.
+    pub fn open_unturned(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), false)
+    }
+
+    fn read(path: &Path, turns: bool) -> Result<Self> {
         let (samples, axes) = match Format::of(path) {
-            Some(Format::Tiff) => (tiff::read_pages(path)?, PLAIN),
-            Some(Format::Png | Format::Jpeg | Format::Pnm) => (decode::read(path).at(path)?, PLAIN),
+            Some(Format::Tiff) => (tiff::read_pages(path, turns)?, PLAIN),
+            Some(Format::Png | Format::Jpeg | Format::Pnm) => {
+                (decode::read(path, turns).at(path)?, PLAIN)
+            }
             Some(Format::Npy) => {
                 let file = NpyFile::open(path)?;
                 let axes = match file.shape[..] {
@@ -106,10 +118,20 @@ impl Picture {
 
     /// The luma of each page, with the weights of Rec. 601. Alpha is ignored.
     pub fn grey(&self) -> Array3<f32> {
-        self.values().map_axis(Axis(3), |pixel| match pixel.len() {
-            ..3 => pixel[0],
-            _ => 0.299 * pixel[0] + 0.587 * pixel[1] + 0.114 * pixel[2],
-        })
+        fn luma<T: Copy + Into<f32>>(samples: &ArrayD<T>) -> Array3<f32> {
+            let samples =
+                samples.view().into_dimensionality::<Ix4>().expect("a picture has four axes");
+            let channel = |index| samples.index_axis(Axis(3), index);
+            match samples.len_of(Axis(3)) {
+                ..3 => channel(0).mapv(Into::into),
+                _ => Zip::from(channel(0)).and(channel(1)).and(channel(2)).map_collect(
+                    |&red, &green, &blue| {
+                        0.299 * red.into() + 0.587 * green.into() + 0.114 * blue.into()
+                    },
+                ),
+            }
+        }
+        each_type!(&self.samples, |array| luma(array))
     }
 
     /// Writes `.npy` as f32, or a picture at its depth, rounded and clamped.

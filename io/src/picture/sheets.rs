@@ -21,7 +21,7 @@ fn reduce(page: ArrayView2<f32>, factor: usize) -> Array2<f32> {
 }
 
 impl Picture {
-    fn from_bytes(page: Array4<u8>) -> Self {
+    pub(super) fn from_bytes(page: Array4<u8>) -> Self {
         Self { samples: Samples::U8(page.into_dyn()), depth: SampleType::U8, axes: PLAIN }
     }
 

@@ -14,18 +14,21 @@ use crate::samples::{checked_count, each_type};
 use crate::{Result, Samples};
 
 /// All pages, as `(pages, height, width, channels)`.
-pub(crate) fn read_pages(path: &Path) -> Result<Samples> {
-    File::open(path).map_err(Problem::from).and_then(|file| decode(BufReader::new(file))).at(path)
+pub(crate) fn read_pages(path: &Path, turns: bool) -> Result<Samples> {
+    File::open(path)
+        .map_err(Problem::from)
+        .and_then(|file| decode(BufReader::new(file), turns))
+        .at(path)
 }
 
-fn decode(reader: impl Read + Seek) -> Result<Samples, Problem> {
+fn decode(reader: impl Read + Seek, turns: bool) -> Result<Samples, Problem> {
     let mut limits = Limits::default();
     // `checked_count` bounds a page before it is decoded.
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (usize::MAX, usize::MAX);
     let decoder =
         Decoder::new(reader).map_err(|cause| format!("it is not a whole TIFF file: {cause}"))?;
     let mut decoder = decoder.with_limits(limits);
-    let first = decode_page(&mut decoder)?;
+    let first = decode_page(&mut decoder, turns)?;
     let shape = first.shape().to_vec();
     if let Some(count) = imagej_count(&mut decoder).filter(|&it| it > 1 && !decoder.more_images()) {
         return read_run(&mut decoder, &first, count);
@@ -35,7 +38,7 @@ fn decode(reader: impl Read + Seek) -> Result<Samples, Problem> {
         decoder.next_image()?;
         let number = pages.shape()[0];
         checked_count(&[&[number + 1], &shape[..]].concat())?;
-        match (&mut pages, &decode_page(&mut decoder)?) {
+        match (&mut pages, &decode_page(&mut decoder, turns)?) {
             (Samples::U8(pages), Samples::U8(page)) => pages.push(Axis(0), page.view()).ok(),
             (Samples::U16(pages), Samples::U16(page)) => pages.push(Axis(0), page.view()).ok(),
             (Samples::F32(pages), Samples::F32(page)) => pages.push(Axis(0), page.view()).ok(),
@@ -85,7 +88,7 @@ fn read_run(
 }
 
 /// The current page, as `(height, width, channels)`.
-fn decode_page(decoder: &mut Decoder<impl Read + Seek>) -> Result<Samples, Problem> {
+fn decode_page(decoder: &mut Decoder<impl Read + Seek>, turns: bool) -> Result<Samples, Problem> {
     let (width, height) = decoder.dimensions()?;
     let (height, width) = (height as usize, width as usize);
     let (channels, bits) = match decoder.colortype()? {
@@ -129,7 +132,8 @@ fn decode_page(decoder: &mut Decoder<impl Read + Seek>) -> Result<Samples, Probl
     } else {
         page
     };
-    Ok(super::upright(page, decoder.find_tag_unsigned(Tag::Orientation)?.unwrap_or(1)))
+    let orientation = decoder.find_tag_unsigned(Tag::Orientation)?.filter(|_| turns);
+    Ok(super::upright(page, orientation.unwrap_or(1)))
 }
 
 /// Expands grey samples of 1, 2 or 4 bits to the range of a byte. Each row starts a new byte.

@@ -43,7 +43,7 @@ pub(super) fn open(path: &Path, flat: Flat) -> Result<(Box<dyn Stack>, bool)> {
             file.samples()?
         }
         Some(Format::Tiff) => {
-            let pages = tiff::read_pages(path)?;
+            let pages = tiff::read_pages(path, true)?;
             if pages.shape()[3] > 1 {
                 return Err(Error::new(
                     path,

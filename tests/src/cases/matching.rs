@@ -30,7 +30,8 @@ pub async fn check_neighbours(
     candidates: &Array2<u8>,
 ) -> Outcome {
     let (first, second) = (device.upload(queries.view())?, device.upload(candidates.view())?);
-    let found = Matcher::new(device, Options::default())?.neighbours_async(&first, &second).await?;
+    let found =
+        Matcher::new(device, Options::default())?.search(&first, &second)?.download_async().await?;
     let expected = queries.outer_iter().filter_map(|query| {
         let ranked = ranked(query, candidates);
         Some((*ranked.first()?, ranked.get(1).map(|it| it.0)))

@@ -62,9 +62,13 @@ pub async fn check_against_cpu(device: &Device, picture: &Array2<u8>, options: O
     }
 }
 
-/// This texture has more features than the lists first have room for.
+/// This texture has more features than the lists first have room for. In a wide margin, its first
+/// octave is large enough for a launch for each level.
 pub async fn features_agree_with_the_cpu(device: &Device) -> Outcome {
-    check_against_cpu(device, &texture((64, 80), 1), Options::default()).await
+    let (picture, mut wide) = (texture((64, 80), 1), Array2::from_elem((70, 1500), 128));
+    wide.slice_mut(ndarray::s![6.., 200..280]).assign(&picture);
+    check_against_cpu(device, &picture, Options::default()).await?;
+    check_against_cpu(device, &wide, Options::default()).await
 }
 
 /// Twelve bits in sixteen need no option. A difference of Gaussians peaks a sixth of an octave

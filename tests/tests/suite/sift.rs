@@ -5,7 +5,7 @@ use std::f32::consts::FRAC_PI_2;
 use cubelens::sift::{Features, Keypoint, Options, Plan};
 use cubelens::{Device, Sample};
 use cubelens_tests::cases::sift::{check_against_cpu, shared, texture};
-use cubelens_tests::environment::{cpu, devices, gpus};
+use cubelens_tests::environment::{cpu, device_options, devices, gpus};
 use ndarray::{Array2, s};
 use pollster::block_on;
 use proptest::prelude::*;
@@ -72,6 +72,27 @@ fn runs_repeat_to_the_bit_and_limits_keep_the_strongest() {
             Options::default().mask(Array2::from_shape_fn((64, 80), |it| it.1 < 30)),
         );
         assert!(masked.keypoints.iter().eq(all.keypoints.iter().filter(|it| it.x < 29.5)));
+    }
+}
+
+/// The budget cuts the first two octaves into tiles both ways, and leaves the rest to another round.
+#[test]
+fn tiles_give_the_features_of_the_whole() {
+    let (fine, coarse) = (texture((210, 296), 4), texture((60, 85), 5));
+    let picture = Array2::from_shape_fn((419, 591), |(y, x)| {
+        fine[(y / 2, x / 2)] / 3 + coarse[(y / 7, x / 7)] / 3 * 2
+    });
+    let same = |it: &Keypoint| Some([it.x, it.y, it.angle]);
+    for options in device_options() {
+        let whole = extract(&Device::open(options.clone()).unwrap(), &picture, Options::default());
+        let tiled = extract(
+            &Device::open(options.memory_budget(24 << 20)).unwrap(),
+            &picture,
+            Options::default(),
+        );
+        assert!(whole.keypoints.iter().filter(|it| it.sigma > 4.0).count() > 100);
+        assert!(tiled.keypoints.len().abs_diff(whole.keypoints.len()) <= 2);
+        assert!(shared(&tiled, &whole, same) > 0.998 && shared(&whole, &tiled, same) > 0.998);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The two nearest neighbours of descriptors that are on the device already, downloaded.
+//! The two nearest neighbours of descriptors that are on the device already.
 
 use anyhow::{Result, ensure};
 use cubelens::Device;
@@ -17,7 +17,7 @@ pub fn time(device: &Device) -> Result<f64> {
     });
     let (first, second) = (device.upload(queries.view())?, device.upload(candidates.view())?);
     let mut matcher = Matcher::new(device, Options::default())?;
-    let found = matcher.neighbours(&first, &second)?;
+    let found = matcher.search(&first, &second)?.download()?;
     for [row, ..] in probes([COUNT, 1, 1], 50) {
         let distance = |other: ArrayView1<u8>| -> u32 {
             queries.row(row).iter().zip(other).map(|(a, b)| u32::from(a.abs_diff(*b)).pow(2)).sum()
@@ -27,5 +27,5 @@ pub fn time(device: &Device) -> Result<f64> {
         let actual = ((found[row].nearest, found[row].index), found[row].runner_up);
         ensure!(actual == (ranked[0], Some(ranked[1].0)), "the neighbours of {row} are wrong");
     }
-    median(device, || matcher.neighbours(&first, &second).map(drop))
+    median(device, || matcher.search(&first, &second).map(drop))
 }

@@ -5,8 +5,10 @@ mod blur;
 mod fourier;
 mod matching;
 mod recon;
+mod sift;
 mod transfer;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
@@ -17,9 +19,13 @@ use cubelens::{Device, Error};
 use serde_json::json;
 
 use crate::context::{Context, Report};
+use crate::pictures::grey_page;
 
 /// A name, what its time is the time of, and how to measure that in milliseconds.
 type Case = (&'static str, &'static str, fn(&Device) -> Result<f64>);
+
+/// The case that `--picture` is for.
+const SIFT: &str = "sift";
 
 const CASES: &[Case] = &[
     ("recon-2048", "a 2048² slice from 2048 angles", |it| recon::time(it, 2048, Method::Gridding)),
@@ -45,6 +51,7 @@ const CASES: &[Case] = &[
     ("bank-31", "32 filters of 31 × 31 on 2048²", |it| bank::time(it, 31, Auto)),
     ("bank-9-direct", "32 filters of 9 × 9, summed", |it| bank::time(it, 9, Direct)),
     ("bank-9-fft", "32 filters of 9 × 9, by FFT", |it| bank::time(it, 9, Fft)),
+    (SIFT, "a picture's features, from host to host", |it| sift::time(it, None)),
     ("neighbours", "the two nearest of 8192 descriptors for each of 8192", matching::time),
     ("upload", "100 MB from the host", transfer::upload),
     ("download", "100 MB to the host", transfer::download),
@@ -55,9 +62,12 @@ const CASES: &[Case] = &[
 pub struct Arguments {
     /// Run only these cases; `recon` stands for all that begin with `recon-`
     names: Vec<String>,
+    /// An 8-bit picture for `sift`, instead of generated spots
+    #[arg(long, value_name = "FILE")]
+    picture: Option<PathBuf>,
 }
 
-pub fn run(Arguments { names }: Arguments, context: &Context) -> Result<Report> {
+pub fn run(Arguments { names, picture }: Arguments, context: &Context) -> Result<Report> {
     let selects =
         |name: &str, case: &Case| case.0 == name || case.0.starts_with(&format!("{name}-"));
     if let Some(name) = names.iter().find(|name| !CASES.iter().any(|case| selects(name, case))) {
@@ -67,12 +77,16 @@ pub fn run(Arguments { names }: Arguments, context: &Context) -> Result<Report> 
     let is_chosen = |case: &&Case| names.is_empty() || names.iter().any(|name| selects(name, case));
     let chosen: Vec<&Case> = CASES.iter().filter(is_chosen).collect();
 
+    let picture =
+        picture.as_deref().map(grey_page).transpose()?.map(|it| it.mapv(|it| it.round() as u8));
     let device = context.device()?;
     let (mut lines, mut cases) = (Vec::new(), Vec::new());
     for (name, what, measure) in
         context.progress(chosen.len(), "cases").wrap_iter(chosen.into_iter())
     {
-        match measure(device) {
+        let time =
+            if *name == SIFT { sift::time(device, picture.as_ref()) } else { measure(device) };
+        match time {
             Ok(milliseconds) => {
                 lines.push(format!("{name:20} {milliseconds:10.4} ms  {what}"));
                 cases.push(json!({ "name": name, "milliseconds": milliseconds }));

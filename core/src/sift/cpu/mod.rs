@@ -6,8 +6,8 @@ mod detect;
 use cubelens_backends::Buffer;
 use rayon::prelude::*;
 
-use super::pyramid::{Octave, Pyramid};
-use super::{BRIGHTEST, Found, LENGTH, MARGIN, Options};
+use super::pyramid::{Octave, Pyramid, Source};
+use super::{BRIGHTEST, Found, Harvest, MARGIN, Options};
 use crate::separable::{Taps, convolve_on_cpu};
 use crate::{Device, Result, Sample};
 
@@ -37,14 +37,20 @@ impl Extractor {
         })
     }
 
+    /// Adds to `harvest`, and fills `rest` if the pyramid has one.
     pub fn run<T: Sample>(
         &mut self,
-        samples: &[T],
-        gain: f32,
+        (samples, gain): (&[T], f32),
         options: &Options,
-    ) -> (Vec<Found>, Vec<[u8; LENGTH]>) {
+        harvest: &mut Harvest,
+        rest: &mut [f32],
+    ) -> Result<()> {
         self.build(samples, gain);
-        let mut features = (Vec::new(), Vec::new());
+        if let (Some((_, width)), Some(last)) = (self.pyramid.rest, self.pyramid.octaves.last()) {
+            let layers = self.pyramid.layers;
+            halve(&self.buffers[layers % 2].host()[last.offset(layers)..], last.width, rest, width);
+        }
+        let mut features: (Vec<_>, Vec<_>) = Default::default();
         for (number, octave @ &Octave { height, width, .. }) in
             self.pyramid.octaves.iter().enumerate()
         {
@@ -69,14 +75,15 @@ impl Extractor {
                 })
             }));
         }
-        features
+        harvest.extend(features.0.into_iter())?.copy_from_slice(&features.1);
+        Ok(())
     }
 
     fn build<T: Sample>(&mut self, samples: &[T], gain: f32) {
         let (pyramid, [even, odd]) = (&self.pyramid, self.buffers.each_mut().map(Buffer::host_mut));
         let (first, (height, width)) = (pyramid.octaves[0], pyramid.shape);
         // The two pixels that a position lies between, the nearer first.
-        let between = |at: usize, len: usize| match (pyramid.doubles, at % 2) {
+        let between = |at: usize, len: usize| match (pyramid.source == Source::Doubled, at % 2) {
             (false, _) => [at; 2],
             (true, 0) => [at / 2, (at / 2).saturating_sub(1)],
             (true, _) => [at / 2, (at / 2 + 1).min(len - 1)],
@@ -109,11 +116,14 @@ impl Extractor {
             let (earlier, later) = even.split_at_mut(next.start);
             let from = &if pyramid.layers % 2 == 1 { &*odd } else { &*earlier }
                 [octave.offset(pyramid.layers)..];
-            for (line, source) in
-                later[..next.pixels()].chunks_mut(next.width).zip(from.chunks(2 * octave.width))
-            {
-                line.iter_mut().zip(source.iter().step_by(2)).for_each(|(to, from)| *to = *from);
-            }
+            halve(from, octave.width, &mut later[..next.pixels()], next.width);
         }
+    }
+}
+
+/// Keeps every other pixel of every other row.
+fn halve(from: &[f32], from_width: usize, to: &mut [f32], width: usize) {
+    for (line, source) in to.chunks_mut(width).zip(from.chunks(2 * from_width)) {
+        line.iter_mut().zip(source.iter().step_by(2)).for_each(|(to, from)| *to = *from);
     }
 }

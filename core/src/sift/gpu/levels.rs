@@ -121,11 +121,16 @@ pub struct Halving {
 
 /// A thread owns a pixel of an octave's first level, which is every other one of an earlier level.
 #[cube(launch_unchecked)]
-pub fn halve(odd: &Array<f32>, even: &mut Array<f32>, step: &Halving, #[comptime] from_odd: bool) {
+pub fn halve(
+    input: &Array<f32>,
+    output: &mut Array<f32>,
+    step: &Halving,
+    #[comptime] in_place: bool,
+) {
     let index = thread_index();
     if index < step.height * step.width {
         let source = step.from + 2 * (index / step.width * step.from_width + index % step.width);
-        let value = if from_odd { odd[source] } else { even[source] };
-        even[step.to + index] = value;
+        let value = if in_place { output[source] } else { input[source] };
+        output[step.to + index] = value;
     }
 }

@@ -3,12 +3,13 @@
 mod describe;
 mod detect;
 mod levels;
+mod small;
 
 use cubecl::prelude::Runtime;
-use cubelens_backends::{self as backends, Buffer, Gpu, launch, on_gpu};
+use cubelens_backends::{self as backends, Buffer, Gpu, HostBuffer, launch, on_gpu};
 
-use super::pyramid::Pyramid;
-use super::{Found, LENGTH, Options};
+use super::pyramid::{Octave, Pyramid, Source};
+use super::{Found, Harvest, LENGTH, Options};
 use crate::kernel::THREADS;
 use crate::separable::Sweep;
 use crate::{Device, Result, Sample};
@@ -27,21 +28,31 @@ struct Lists {
     /// Its second word repeats the count of the places, to save a download.
     keypoints: Buffer<[u32; RECORD]>,
     descriptors: Buffer<[u8; LENGTH]>,
+    downloaded: HostBuffer<[u32; RECORD]>,
 }
 
 impl Lists {
     fn new(device: &Device, room: usize) -> Result<Self> {
         let (places, keypoints) = (device.buffer(room + 1)?, device.buffer(room + 1)?);
-        Ok(Self { room, places, keypoints, descriptors: device.buffer(room)? })
+        Ok(Self {
+            room,
+            places,
+            keypoints,
+            descriptors: device.buffer(room)?,
+            downloaded: HostBuffer::new(&device.raw, room + 1)?,
+        })
     }
 }
 
 pub struct Extractor {
     pyramid: Pyramid,
-    /// In the order of their use: the first level, then each octave's others.
+    /// In the order of their use: the first level, then the others of each large octave.
     blurs: Vec<Sweep>,
+    /// For the small octaves.
+    taps: Buffer<f32>,
     samples: Buffer<u8>,
     buffers: [Buffer<f32>; 2],
+    rest: Buffer<f32>,
     /// For each octave: its start, height, width, and the tiles up to its end.
     octaves: Buffer<[u32; 4]>,
     tiles: usize,
@@ -52,18 +63,28 @@ impl Extractor {
     pub fn new(device: &Device, pyramid: Pyramid) -> Result<Self> {
         let (mut blurs, mut octaves, mut tiles) = (Vec::new(), Vec::new(), 0);
         for octave in &pyramid.octaves {
-            for level in usize::from(!blurs.is_empty())..pyramid.levels() {
+            let levels = if octave.pixels() > small::MAX_PIXELS { pyramid.levels() } else { 1 };
+            for level in usize::from(!blurs.is_empty())..levels {
                 let [down, across] = pyramid.blur(octave, level)?;
                 blurs.push(Sweep::new(device, &down, &across)?);
             }
             tiles += detect::tiles(octave.height, octave.width);
             octaves.push([octave.start, octave.height, octave.width, tiles].map(|it| it as u32));
         }
+        let mut taps = Vec::new();
+        for level in 1..pyramid.levels() {
+            let own = pyramid.taps_from_first(level, small::REACH);
+            taps.push((own.len() / 2) as f32);
+            taps.extend(own.iter().map(|&tap| tap as f32));
+            taps.resize(level * small::PITCH, 0.0);
+        }
         let pixels = pyramid.shape.0 * pyramid.shape.1;
         Ok(Self {
             blurs,
+            taps: device.table(&taps)?,
             samples: device.buffer(4 * pixels)?,
             buffers: [device.buffer(pyramid.len)?, device.buffer(pyramid.len)?],
+            rest: device.buffer(pyramid.rest.map_or(0, |(height, width)| height * width))?,
             octaves: device.table(&octaves)?,
             tiles,
             // Few photos have more; for those the lists grow.
@@ -72,34 +93,40 @@ impl Extractor {
         })
     }
 
+    /// Adds to `harvest`, and fills `rest` if the pyramid has one.
     pub async fn run<T: Sample>(
         &mut self,
         device: &Device,
-        samples: &[T],
-        gain: f32,
+        (samples, gain): (&[T], f32),
         options: &Options,
-    ) -> Result<(Vec<Found>, Vec<[u8; LENGTH]>)> {
+        harvest: &mut Harvest,
+        rest: &mut [f32],
+    ) -> Result<()> {
         self.samples.write(bytemuck::cast_slice(samples))?;
-        on_gpu!(device.raw, |gpu| self.build(gpu, size_of::<T>(), gain))?;
+        on_gpu!(device.raw, |gpu| self
+            .build(gpu, size_of::<T>(), gain)
+            .and_then(|()| self.extract(gpu, options)))?;
         let count = loop {
-            on_gpu!(device.raw, |gpu| self.extract(gpu, options))?;
-            let mut header = [[0; RECORD]];
-            self.lists.keypoints.read(&mut header).await?;
+            let header = &mut self.lists.downloaded[..1];
+            self.lists.keypoints.read(header).await?;
             let [keypoints, places] = [header[0][0], header[0][1]].map(|it| it as usize);
             if keypoints.max(places) <= self.lists.room {
                 break keypoints;
             }
             self.lists = Lists::new(device, keypoints.max(places) / 2 * 3 + 2)?;
+            on_gpu!(device.raw, |gpu| self.extract(gpu, options))?;
         };
-        let (mut records, mut descriptors) =
-            (vec![[0; RECORD]; count + 1], vec![[0; LENGTH]; count]);
-        self.lists.keypoints.read(&mut records).await?;
-        self.lists.descriptors.read(&mut descriptors).await?;
+        let records = &mut self.lists.downloaded[..=count];
+        self.lists.keypoints.read(records).await?;
         let found = |record: &[u32; RECORD]| {
             let [x, y, sigma, turns, response, ..] = record.map(f32::from_bits);
             Found { octave: record[5] as usize, x, y, sigma, turns, response }
         };
-        Ok((records[1..].iter().map(found).collect(), descriptors))
+        self.lists.descriptors.read(harvest.extend(records[1..].iter().map(found))?).await?;
+        if !rest.is_empty() {
+            self.rest.read(rest).await?;
+        }
+        Ok(())
     }
 
     fn build<R: Runtime>(
@@ -116,37 +143,57 @@ impl Extractor {
             gpu,
             first.pixels().div_ceil(THREADS),
             THREADS,
-            levels::enlarge(picture, odd.arg(), pyramid.doubles)
+            levels::enlarge(picture, odd.arg(), pyramid.source == Source::Doubled)
         )?;
         self.blurs[0].launch(gpu, 1, (odd, 0), (even, 0))?;
-        for (number, blurs) in self.blurs[1..].chunks(pyramid.levels() - 1).enumerate() {
-            let octave = &pyramid.octaves[number];
+        let mut large = self.blurs[1..].chunks(pyramid.levels() - 1);
+        for (number, octave) in pyramid.octaves.iter().enumerate() {
             let at = |level: usize| (&self.buffers[level % 2], octave.offset(level));
-            for (level, blur) in blurs.iter().enumerate() {
-                blur.launch(gpu, 1, at(level), at(level + 1))?;
-            }
-            if let Some(next) = pyramid.octaves.get(number + 1) {
-                let step = levels::HalvingLaunch::new(
-                    at(pyramid.layers).1,
-                    octave.width,
-                    next.start,
-                    next.height,
-                    next.width,
+            let next = pyramid.octaves.get(number + 1);
+            if let Some(blurs) = large.next() {
+                for (level, blur) in blurs.iter().enumerate() {
+                    blur.launch(gpu, 1, at(level), at(level + 1))?;
+                }
+            } else {
+                let (Octave { start, height, width }, layers) = (*octave, pyramid.layers);
+                let extent = small::ExtentLaunch::new(
+                    start,
+                    height,
+                    width,
+                    layers,
+                    next.map_or(0, |it| it.start),
                 );
-                let cubes = next.pixels().div_ceil(THREADS);
+                let cubes = (layers + 2) * small::tiles(height, width);
                 launch!(
                     gpu,
                     cubes,
                     THREADS,
-                    levels::halve(odd.arg(), even.arg(), step, pyramid.layers % 2 == 1)
+                    small::build_octave(even.arg(), odd.arg(), self.taps.arg(), extent)
                 )?;
+                if next.is_some() {
+                    continue;
+                }
             }
+            let (source, from) = at(pyramid.layers);
+            let (arrays, to, (height, width)) = match (next, pyramid.rest) {
+                (Some(next), _) => ((odd, even), next.start, (next.height, next.width)),
+                (None, Some(shape)) => ((source, &self.rest), 0, shape),
+                (None, None) => break,
+            };
+            let step = levels::HalvingLaunch::new(from, octave.width, to, height, width);
+            let in_place = std::ptr::eq(source, arrays.1);
+            launch!(
+                gpu,
+                (height * width).div_ceil(THREADS),
+                THREADS,
+                levels::halve(arrays.0.arg(), arrays.1.arg(), step, in_place)
+            )?;
         }
         Ok(())
     }
 
     fn extract<R: Runtime>(&self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
-        let Lists { room, places, keypoints, descriptors } = &self.lists;
+        let Lists { room, places, keypoints, descriptors, .. } = &self.lists;
         let levels =
             || LevelsLaunch::new(self.buffers[0].arg(), self.buffers[1].arg(), self.octaves.arg());
         let limits = detect::ThresholdsLaunch::new(
