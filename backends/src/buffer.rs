@@ -27,7 +27,7 @@ pub struct Buffer<T> {
 #[derive(Debug)]
 enum Storage<T> {
     Host(Vec<T>),
-    Gpu(Allocation),
+    Gpu(Box<Allocation>),
 }
 
 #[derive(Debug)]
@@ -136,8 +136,8 @@ impl<T: Pod> Buffer<T> {
             let held = self.len;
             return Err(Error::Limit(format!("{len} values exceed a buffer of {held}")));
         }
-        let Storage::Gpu(Allocation { place, used, .. }) = &self.storage else { return Ok(None) };
-        self.device.settle(used.load(SeqCst)).map(|()| Some(place))
+        let Storage::Gpu(allocation) = &self.storage else { return Ok(None) };
+        self.device.settle(allocation.used.load(SeqCst)).map(|()| Some(&allocation.place))
     }
 
     /// The values of a buffer on the CPU.
@@ -168,13 +168,13 @@ impl<T: Pod> Buffer<T> {
     /// # Panics
     /// On the CPU, which [`on_gpu!`](crate::on_gpu) rules out.
     pub fn arg<R: Runtime>(&self) -> ArrayArg<R> {
-        let Storage::Gpu(Allocation { handle, used, .. }) = &self.storage else {
+        let Storage::Gpu(allocation) = &self.storage else {
             panic!("a host buffer cannot be a kernel's argument");
         };
-        used.store(self.device.0.ledger.latest(), SeqCst);
+        allocation.used.store(self.device.0.ledger.latest(), SeqCst);
         let scalars = (Self::bytes(self.len) / 4) as usize;
         // SAFETY: the handle was allocated with exactly this many bytes.
-        unsafe { ArrayArg::from_raw_parts(handle.clone(), scalars) }
+        unsafe { ArrayArg::from_raw_parts(allocation.handle.clone(), scalars) }
     }
 }
 
@@ -192,7 +192,7 @@ fn allocate<R: Runtime>(
     client: &ComputeClient<R>,
     bytes: u64,
     locate: fn(&Resource<R>) -> Place,
-) -> Result<Allocation> {
+) -> Result<Box<Allocation>> {
     // CubeCL's pools keep dropped pages until they are told to free them.
     if device.0.budget.take_released() {
         client.memory_cleanup();
@@ -202,7 +202,7 @@ fn allocate<R: Runtime>(
         // Allocation is asynchronous too, and launches may still have the page from its last owner.
         let (used, handle) = (device.0.ledger.begin().into(), client.empty(bytes as usize));
         let place = locate(client.get_resource(handle.clone()).ok()?.resource());
-        Some(Allocation { handle, place, used })
+        Some(Box::new(Allocation { handle, place, used }))
     });
     allocation
         .ok()

@@ -37,7 +37,7 @@ impl<T: Pod> Deref for HostBuffer<T> {
         match &self.0 {
             Memory::Paged(values) => values,
             #[cfg(cuda)]
-            Memory::Pinned(pinned) => bytemuck::cast_slice(pinned.bytes()),
+            Memory::Pinned(pinned) => bytemuck::cast_slice(&pinned.memory),
         }
     }
 }
@@ -47,7 +47,7 @@ impl<T: Pod> DerefMut for HostBuffer<T> {
         match &mut self.0 {
             Memory::Paged(values) => values,
             #[cfg(cuda)]
-            Memory::Pinned(pinned) => bytemuck::cast_slice_mut(pinned.bytes_mut()),
+            Memory::Pinned(pinned) => bytemuck::cast_slice_mut(&mut pinned.memory),
         }
     }
 }

@@ -97,10 +97,22 @@ impl Context {
 
     /// Opens the device at the first call, and says which it is.
     pub fn device(&self) -> Result<&Device> {
+        self.local_device(0)
+    }
+
+    /// The same for one of several processes on a machine, which take its GPUs in turn.
+    pub fn local_device(&self, rank: usize) -> Result<&Device> {
         if let Some(device) = self.device.get() {
             return Ok(device);
         }
-        let mut options = DeviceOptions::default().index(self.common.device.unwrap_or(0));
+        let gpus = |backend| {
+            Device::list(backend)
+                .map_or(0, |it| it.iter().filter(|it| it.is_hardware_gpu()).count())
+        };
+        let candidates = self.backend().map_or(vec![Backend::Cuda, Backend::Wgpu], |it| vec![it]);
+        let turn = || candidates.into_iter().find_map(|backend| rank.checked_rem(gpus(backend)));
+        let index = self.common.device.or_else(|| (rank > 0).then(turn)?);
+        let mut options = DeviceOptions::default().index(index.unwrap_or(0));
         if let Some(backend) = self.backend() {
             options = options.backend(backend);
         }

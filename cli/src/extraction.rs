@@ -81,12 +81,15 @@ impl Photo {
     }
 }
 
+/// A photo's shape, and whether it has 8 bits.
+type Kind = ((usize, usize), bool);
+
 /// Keeps its plan for as long as the photos are alike.
 pub struct Extractor<'a> {
     context: &'a Context,
     options: Options,
     has_range: bool,
-    planned: Option<(((usize, usize), bool), Plan)>,
+    planned: Option<(Kind, Plan)>,
 }
 
 impl Extraction {

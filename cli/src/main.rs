@@ -3,7 +3,9 @@
 mod commands;
 mod context;
 mod extraction;
+mod interrupt;
 mod pictures;
+mod scans;
 mod values;
 
 use std::process::ExitCode;
@@ -30,7 +32,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             context::to_stderr(format_args!("error: {}", describe(&error)));
-            ExitCode::FAILURE
+            if interrupt::is_pending() { interrupt::EXIT_CODE.into() } else { ExitCode::FAILURE }
         }
     }
 }

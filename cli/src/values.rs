@@ -57,6 +57,51 @@ impl<T: FromStr> FromStr for OrFile<T> {
     }
 }
 
+impl<T> OrFile<T> {
+    pub fn file(&self) -> Option<&PathBuf> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Value(_) => None,
+        }
+    }
+}
+
+/// A value, or the word `auto`.
+#[derive(Clone, Copy, Debug)]
+pub enum OrAuto<T> {
+    Value(T),
+    Auto,
+}
+
+impl<T: FromStr> FromStr for OrAuto<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.eq_ignore_ascii_case("auto") {
+            Ok(Self::Auto)
+        } else {
+            text.parse().map(Self::Value)
+        }
+    }
+}
+
+/// A size such as `500M`, `1.5GB` or `4 GiB`. As for Slurm, the units are powers of 1024.
+pub fn bytes(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let number = number.trim().parse::<f64>().ok().filter(|it| *it > 0.0);
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|it| ["", "b", "ib"].iter().any(|end| unit == format!("{it}{end}")));
+    match number.zip(power) {
+        // Few bytes without a unit are surely meant as something else.
+        Some((number, power)) if !unit.is_empty() || number >= 1e6 => {
+            Ok((number * 1024f64.powi(power as i32)) as u64)
+        }
+        _ => Err("expected a size with its unit, such as 500M or 4G"),
+    }
+}
+
 /// What lies past a picture's edge, by SciPy's names.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Border {
@@ -132,6 +177,16 @@ mod tests {
         assert_eq!(steps("-90..90", 4), [-90.0, -45.0, 0.0, 45.0]);
         assert_eq!(steps("0.5 ..= 360.5", 3), [0.5, 180.5, 360.5]);
         assert_eq!("3..=5".parse::<Span<usize>>().unwrap().range(), 3..6);
+    }
+
+    #[test]
+    fn a_size_needs_a_unit_unless_it_is_plainly_bytes() {
+        let sizes =
+            ["500M", "1.5gb", "4 GiB", "2000000", "8", "-1G", "4Q"].map(|it| bytes(it).ok());
+        assert_eq!(
+            sizes,
+            [Some(500 << 20), Some(3 << 29), Some(4 << 30), Some(2_000_000), None, None, None]
+        );
     }
 
     #[test]

@@ -36,6 +36,9 @@ pub enum Error {
     /// The device, its driver or a kernel failed.
     #[error("the device failed: {0}")]
     Device(String),
+    /// The caller asked for the work to stop.
+    #[error("it was stopped before it was complete")]
+    Stopped,
     /// A file could not be read or written.
     #[cfg(feature = "io")]
     #[error(transparent)]

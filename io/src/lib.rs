@@ -8,7 +8,6 @@ mod array;
 pub mod colmap;
 mod error;
 mod features;
-#[cfg(not(target_family = "wasm"))]
 mod folder;
 mod format;
 #[cfg(not(target_family = "wasm"))]
@@ -26,13 +25,12 @@ mod volume;
 pub use array::Numbers;
 pub use error::{Error, Result};
 pub use features::FeatureFormat;
-#[cfg(not(target_family = "wasm"))]
 pub use folder::pictures_in;
 #[cfg(not(target_family = "wasm"))]
 pub use hdf5::write_dxchange;
 pub use picture::Picture;
 pub use samples::{SampleType, Samples, SamplesMut};
-pub use scan::{Field, Scan, SliceSink, Stack, read_angles};
+pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack, read_angles};
 pub use view::scale_for_viewing;
 #[cfg(not(target_family = "wasm"))]
-pub use volume::VolumeFile;
+pub use volume::{SliceFolder, VolumeFile};

@@ -10,6 +10,14 @@ use tempfile::TempPath;
 use crate::error::{At, Problem};
 use crate::{Error, Result};
 
+const SUFFIX: &str = ".partial";
+
+/// The destination of a [`Pending`] file, if this is the path of one.
+pub(crate) fn unfinished(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?.strip_prefix('.')?.strip_suffix(SUFFIX)?;
+    Some(path.with_file_name(name.rsplit_once('.')?.0))
+}
+
 /// A hidden file beside its destination. Unless it is committed, dropping it removes it.
 pub(crate) struct Pending {
     pub destination: PathBuf,
@@ -30,12 +38,12 @@ impl Pending {
             ));
         }
         let mut prefix = OsString::from(".");
-        prefix.push(destination.file_stem().unwrap_or_default());
+        prefix.push(destination.file_name().unwrap_or_default());
+        prefix.push(".");
         // Made here to have a plain file's permissions, instead of a temporary file's private ones.
         let create =
             |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
-        let file =
-            tempfile::Builder::new().prefix(&prefix).suffix(".partial").make_in(folder, create);
+        let file = tempfile::Builder::new().prefix(&prefix).suffix(SUFFIX).make_in(folder, create);
         let (file, temporary) = file.at(destination)?.into_parts();
         Ok((Self { destination: destination.into(), temporary }, file))
     }

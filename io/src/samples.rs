@@ -144,7 +144,16 @@ impl Samples {
     }
 }
 
-impl SamplesMut<'_> {
+impl<'a> SamplesMut<'a> {
+    /// `bytes` are aligned for the type, and a whole number of samples.
+    pub(crate) fn of_bytes(kind: SampleType, bytes: &'a mut [u8]) -> Self {
+        match kind {
+            SampleType::U8 => Self::U8(bytes),
+            SampleType::U16 => Self::U16(bytemuck::cast_slice_mut(bytes)),
+            SampleType::F32 => Self::F32(bytemuck::cast_slice_mut(bytes)),
+        }
+    }
+
     /// The type of the elements.
     pub fn sample_type(&self) -> SampleType {
         match self {

@@ -74,3 +74,14 @@ pub fn data(name: &str) -> Option<PathBuf> {
     assert!(path.exists(), "CUBELENS_DATA is set, but there is no {}", path.display());
     Some(path)
 }
+
+/// A program on the `PATH`, or `None` after saying that there is none. In CI it must be there.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&folders).map(|it| it.join(name)).find(|it| it.is_file());
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "CI is set, but there is no {name}");
+        say_left_out(&format!("a test with {name}, since it is not installed"));
+    }
+    found
+}

@@ -40,6 +40,7 @@ fn main() -> ExitCode {
 
 fn test() -> Result<()> {
     setup::vulkan()?;
+    setup::mpi()?;
     let tools = setup::browser()?;
     let required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu";
     run(cargo("test --locked").env("CUBELENS_REQUIRE", required))?;

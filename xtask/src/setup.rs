@@ -15,11 +15,12 @@ pub struct Browser {
     pub driver: PathBuf,
 }
 
-/// A package manager's command, and its names for Vulkan in software and for the browser.
+/// A package manager's command, and its names for Vulkan in software, the browser and Open MPI.
 struct Manager {
     install: &'static [&'static str],
     vulkan: &'static [&'static str],
     browser: &'static [&'static str],
+    mpi: &'static [&'static str],
 }
 
 const MANAGERS: [Manager; 3] = [
@@ -27,16 +28,19 @@ const MANAGERS: [Manager; 3] = [
         install: &["apt-get", "install", "--yes", "--no-install-recommends"],
         vulkan: &["libvulkan1", "mesa-vulkan-drivers"],
         browser: &["chromium", "chromium-driver"],
+        mpi: &["openmpi-bin"],
     },
     Manager {
         install: &["dnf", "install", "--assumeyes"],
         vulkan: &["vulkan-loader", "mesa-vulkan-drivers"],
         browser: &["chromium", "chromedriver"],
+        mpi: &["openmpi"],
     },
     Manager {
         install: &["pacman", "--sync", "--needed", "--noconfirm"],
         vulkan: &["vulkan-icd-loader", "vulkan-swrast"],
         browser: &["chromium"],
+        mpi: &["openmpi"],
     },
 ];
 
@@ -74,6 +78,14 @@ pub fn vulkan() -> Result<()> {
     let has_loader = libraries.is_none_or(|it| it.contains("libvulkan.so.1"));
     if cfg!(target_os = "linux") && !(has_driver && has_loader) {
         install("Vulkan in software", |it| it.vulkan)?;
+    }
+    Ok(())
+}
+
+/// One test needs it, and outside CI says that it is left out.
+pub fn mpi() -> Result<()> {
+    if std::env::var_os("CI").is_some() && find(&["mpirun"]).is_none() {
+        install("Open MPI", |it| it.mpi)?;
     }
     Ok(())
 }

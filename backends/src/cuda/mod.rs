@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl_cuda::{CudaDevice, CudaRuntime};
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 
 pub(crate) use pinned::Pinned;
 pub(crate) use probe::list;
@@ -71,7 +71,7 @@ impl Driver {
         // SAFETY: the buffer is as required above. The wait below ends the copy before the borrow does.
         unsafe { result::memcpy_htod_async(address, bytes, self.uploads.cu_stream()) }
             .map_err(failed)?;
-        self.uploads.synchronize().map_err(failed)
+        finish(&self.uploads, bytes.len())
     }
 
     /// As [`write`](Self::write).
@@ -80,8 +80,15 @@ impl Driver {
         // SAFETY: as in `write`.
         unsafe { result::memcpy_dtoh_async(bytes, address, self.downloads.cu_stream()) }
             .map_err(failed)?;
-        self.downloads.synchronize().map_err(failed)
+        finish(&self.downloads, bytes.len())
     }
+}
+
+/// Waits for a copy. A long one sleeps, and leaves its core to whoever reads and writes the files.
+fn finish(stream: &CudaStream, bytes: usize) -> Result<()> {
+    let sleeps = (bytes > 32 << 20).then_some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC);
+    let waited = sleeps.map_or(Ok(()), |flag| stream.record_event(Some(flag))?.synchronize());
+    waited.and(stream.synchronize()).map_err(failed)
 }
 
 fn describe(error: DriverError) -> String {

@@ -2,55 +2,53 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, result, sys};
+use cudarc::driver::{CudaContext, sys};
+use memmap2::MmapMut;
 
 use super::{describe, failed};
 use crate::{Bytes, Error, Result};
 
-/// cudarc's own pinned slices are write-combined, which makes reading them on the host very slow.
+/// Memory of our own, registered with the driver. On huge pages that is several times faster to get
+/// and to free than the driver's.
 pub(crate) struct Pinned {
     context: Arc<CudaContext>,
-    start: *mut u8,
-    len: usize,
+    pub memory: MmapMut,
 }
 
-// SAFETY: this owns its memory like a `Vec`, and binds its context to whichever thread frees it.
-unsafe impl Send for Pinned {}
-// SAFETY: shared references only read.
-unsafe impl Sync for Pinned {}
-
 impl Pinned {
-    /// `len` is not zero.
+    /// Zeros. `len` is not zero.
     pub fn new(context: Arc<CudaContext>, len: usize) -> Result<Self> {
+        let refused = |cause| {
+            Error::Limit(format!(
+                "{} of host memory cannot be page-locked: {cause}",
+                Bytes(len as u64)
+            ))
+        };
+        let mut memory = MmapMut::map_anon(len).map_err(|it| refused(it.to_string()))?;
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        // The driver would fetch the pages under a lock that stalls every other thread's calls.
+        memory.iter_mut().step_by(4096).for_each(|byte| *std::hint::black_box(byte) = 0);
         context.bind_to_thread().map_err(failed)?;
-        // SAFETY: the memory is initialised below, before anything can read it.
-        let start = unsafe { result::malloc_host(len, sys::CU_MEMHOSTALLOC_PORTABLE) }
-            .map_err(|error| {
-                let (bytes, cause) = (Bytes(len as u64), describe(error));
-                Error::Limit(format!("{bytes} of host memory cannot be page-locked: {cause}"))
-            })?
-            .cast::<u8>();
-        // SAFETY: the allocation has `len` bytes.
-        unsafe { start.write_bytes(0, len) };
-        Ok(Self { context, start, len })
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: `len` initialised bytes live until `drop`.
-        unsafe { std::slice::from_raw_parts(self.start, self.len) }
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `bytes`, and the borrow is unique.
-        unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
+        // SAFETY: the mapping has `len` bytes, and `drop` unregisters it before it is unmapped.
+        unsafe {
+            sys::cuMemHostRegister_v2(
+                memory.as_mut_ptr().cast(),
+                len,
+                sys::CU_MEMHOSTREGISTER_PORTABLE,
+            )
+        }
+        .result()
+        .map_err(|it| refused(describe(it)))?;
+        Ok(Self { context, memory })
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
         if self.context.bind_to_thread().is_ok() {
-            // SAFETY: the memory came from `malloc_host`, and transfers end before they return.
-            let _ = unsafe { result::free_host(self.start.cast()) };
+            // SAFETY: `new` registered the memory, and transfers end before they return.
+            let _ = unsafe { sys::cuMemHostUnregister(self.memory.as_mut_ptr().cast()) };
         }
     }
 }

@@ -62,7 +62,7 @@ pub fn run(Arguments { output }: Arguments, context: &Context) -> Result<Report>
 }
 
 fn save(path: &Path, picture: ArrayView2<f32>) -> Result<()> {
-    let mut file = Box::new(VolumeFile::create(path, picture.shape())?);
-    file.write(0, picture.insert_axis(Axis(0)))?;
+    let mut file = Box::new(VolumeFile::create(path, picture.shape(), "")?);
+    file.write(&[0], picture.insert_axis(Axis(0)))?;
     Ok(file.finish()?)
 }

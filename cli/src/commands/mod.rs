@@ -2,12 +2,14 @@
 
 mod bench;
 mod blur;
+mod center;
 mod colmap;
 mod complex;
 mod demo;
 mod devices;
 mod fft;
 mod filter;
+mod info;
 mod kernel;
 mod matching;
 mod phantom;
@@ -31,6 +33,10 @@ pub enum Command {
     Phantom(phantom::Arguments),
     /// Reconstruct slices from a scan
     Recon(Box<recon::Arguments>),
+    /// Show what a scan holds
+    Info(info::Arguments),
+    /// Find a scan's rotation axis, or try several
+    Center(center::Arguments),
     /// Fourier transform an array of any size
     Fft(fft::Arguments),
     /// Do arithmetic on complex arrays
@@ -64,6 +70,8 @@ impl Command {
             Self::Demo(arguments) => demo::run(arguments, context),
             Self::Phantom(arguments) => phantom::run(arguments),
             Self::Recon(arguments) => recon::run(*arguments, context),
+            Self::Info(arguments) => info::run(arguments, context),
+            Self::Center(arguments) => center::run(arguments, context),
             Self::Fft(arguments) => fft::run(arguments, context),
             Self::Complex(arguments) => complex::run(arguments, context),
             Self::Spectrum(arguments) => spectrum::run(arguments, context),

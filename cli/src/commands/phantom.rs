@@ -58,13 +58,13 @@ pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report
         let frame = |angle| repeat(sinogram.row(angle).mapv(count), rows);
         write_dxchange(&output, &degrees, flat.view(), dark.view(), frame)?;
     } else if rows == 1 || VolumeFile::shows_one_slice(&output) {
-        let mut file = Box::new(VolumeFile::create(&output, sinogram.shape())?);
-        file.write(0, sinogram.view().insert_axis(Axis(0)))?;
+        let mut file = Box::new(VolumeFile::create(&output, sinogram.shape(), "")?);
+        file.write(&[0], sinogram.view().insert_axis(Axis(0)))?;
         file.finish()?;
     } else {
-        let mut file = Box::new(VolumeFile::create(&output, &[angles, rows, size])?);
+        let mut file = Box::new(VolumeFile::create(&output, &[angles, rows, size], "")?);
         for (angle, row) in sinogram.outer_iter().enumerate() {
-            file.write(angle, repeat(row.to_owned(), rows).view().insert_axis(Axis(0)))?;
+            file.write(&[angle], repeat(row.to_owned(), rows).view().insert_axis(Axis(0)))?;
         }
         file.finish()?;
     }

@@ -1,6 +1,7 @@
 //! The command as a user runs it. These tests are in its own package, since Cargo builds a binary
 //! only for those. `CUBELENS` names another binary to test.
 
+mod beamline;
 mod filters;
 mod fourier;
 mod general;
@@ -14,6 +15,10 @@ use ndarray::ArrayD;
 use ndarray_npy::{ReadableElement, WriteNpyExt};
 use serde_json::Value;
 use tempfile::TempDir;
+
+fn binary() -> std::ffi::OsString {
+    std::env::var_os("CUBELENS").unwrap_or(env!("CARGO_BIN_EXE_cubelens").into())
+}
 
 /// A scratch folder to run the command in.
 struct Workspace(TempDir);
@@ -37,10 +42,9 @@ impl Workspace {
 
     /// Runs a line of arguments, on the CPU unless it names a backend.
     fn start(&self, line: &str) -> Output {
-        let binary = std::env::var_os("CUBELENS").unwrap_or(env!("CARGO_BIN_EXE_cubelens").into());
         let backend = if line.contains("--backend") { "" } else { "--backend cpu" };
         let words = line.split_whitespace().chain(backend.split_whitespace());
-        Command::new(binary).args(words).current_dir(&self.0).output().unwrap()
+        Command::new(binary()).args(words).current_dir(&self.0).output().unwrap()
     }
 
     /// The JSON and the stderr of a line that must succeed.

@@ -66,6 +66,14 @@ impl Geometry {
         super::directions::Directions::new(&self.radians).widest_gap()
     }
 
+    /// With each `factor` columns as one.
+    #[cfg(feature = "io")]
+    pub(super) fn binned(&self, factor: usize) -> Self {
+        let (columns, center) = (self.columns / factor, (self.center + 0.5) / factor as f64 - 0.5);
+        let center = if factor == 1 { self.center } else { center.min(columns as f64 - 0.5) };
+        Self { columns, center, radians: self.radians.clone() }
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         let (columns, angles, center) = (self.columns, self.radians.len(), self.center);
         check_size(angles, columns)?;

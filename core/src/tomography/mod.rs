@@ -2,11 +2,13 @@
 //!
 //! A [`Plan`] turns line integrals on a device into slices. A [`Correction`] makes line integrals
 //! from a detector's raw counts. With the `io` feature, a [`Pipeline`] takes a whole scan through
-//! both, from a file to a file, in chunks that fit the device.
+//! both and the other corrections, from a file to a file, and [`find_center`] finds its axis.
 //!
 //! A scan is `(angles, rows, columns)` and a volume `(rows, height, width)`. A slice has the
 //! rotation axis at its middle and row 0 on top, and its corners are not masked.
 
+#[cfg(feature = "io")]
+mod center;
 mod correction;
 mod cpu;
 mod design;
@@ -14,15 +16,26 @@ mod directions;
 mod geometry;
 mod gpu;
 mod gridding;
+#[cfg(feature = "io")]
+mod half_acquisition;
 mod kernels;
 mod options;
+#[cfg(feature = "io")]
+mod paganin;
 mod phantom;
 #[cfg(feature = "io")]
 mod pipeline;
+#[cfg(feature = "io")]
+mod resample;
+#[cfg(feature = "io")]
+mod rings;
 mod sinc;
 
+use cubelens_backends::Buffer;
 use ndarray::Ix3;
 
+#[cfg(feature = "io")]
+pub use center::{Center, find_center};
 pub use correction::Correction;
 use design::{Design, Sizes};
 pub use geometry::{Geometry, MAX_ANGLES, MAX_COLUMNS, check_size};
@@ -91,9 +104,21 @@ impl Plan {
         let (height, width) = self.slice_shape();
         let rows = self.check(projections)?;
         slices.check("the volume", &self.device, &[rows, height, width])?;
-        let (input, output) = (&projections.buffer, &mut slices.buffer);
+        self.run_buffers(&projections.buffer, rows, &mut slices.buffer)
+    }
+
+    /// The buffers may be longer than `rows` need.
+    fn run_buffers(
+        &mut self,
+        input: &Buffer<f32>,
+        rows: usize,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let len = rows * self.sizes.region.height * self.sizes.region.width;
         match &mut self.engine {
-            Engine::Cpu(cpu) => cpu.run(&self.device, input.host(), rows, output.host_mut()),
+            Engine::Cpu(cpu) => {
+                cpu.run(&self.device, input.host(), rows, &mut output.host_mut()[..len])
+            }
             Engine::Gpu(gpu) => gpu.run(&self.device, input, rows, output),
         }
         .map_err(|error| error.during(self.sizes.job()))

@@ -118,3 +118,27 @@ impl Options {
         }
     }
 }
+
+#[cfg(feature = "io")]
+impl Options {
+    pub(super) fn binned_pixel_size(&self, factor: usize) -> Result<Option<f64>> {
+        self.unit().map(|_| self.pixel_size.map(|size| size * factor as f64))
+    }
+
+    /// For the slice of `binned_side` that binning makes of one of `side`. Both have the axis at
+    /// their middle, and the region keeps every pixel that it touches.
+    pub(super) fn binned(&self, factor: usize, side: usize, binned_side: usize) -> Result<Self> {
+        let region = self.region(side)?;
+        let span = |start: usize, len: usize| {
+            let edge = |at: usize| {
+                (at as f64 - side as f64 / 2.0) / factor as f64 + binned_side as f64 / 2.0
+            };
+            let first = (edge(start).floor() as usize).min(binned_side - 1);
+            (first, (edge(start + len).ceil() as usize).clamp(first + 1, binned_side) - first)
+        };
+        let ((x, width), (y, height)) =
+            (span(region.x, region.width), span(region.y, region.height));
+        let region = self.region.map(|_| Region { x, y, width, height });
+        Ok(Self { region, pixel_size: self.binned_pixel_size(factor)?, ..self.clone() })
+    }
+}

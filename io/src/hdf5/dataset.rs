@@ -22,6 +22,9 @@ pub(super) fn find(file: &H5File, name: &str) -> Result<Option<H5Dataset>, Probl
     match file.dataset(name) {
         Ok(dataset) => Ok(Some(dataset)),
         Err(Hdf5Error::NotFound(_)) => Ok(None),
+        Err(Hdf5Error::ExternalFileNotFound { file, .. }) => {
+            Err(format!("{name} is in {file}, which is missing").into())
+        }
         Err(cause) => Err(format!("{name}: {cause}").into()),
     }
 }
@@ -53,6 +56,7 @@ pub(super) struct Frames {
     path: PathBuf,
     name: String,
     shape: [usize; 3],
+    grain: [usize; 2],
     /// The dataset is one frame, without an axis for frames.
     is_single: bool,
     sample_type: SampleType,
@@ -71,7 +75,14 @@ impl Frames {
                 return Err(format!("{name} is {other:?}, not (frames, rows, columns)").into());
             }
         };
-        check_sources(path, &dataset)?;
+        let grain = match dataset.chunk_dims().as_deref() {
+            // Its sources are most often compressed by the frame.
+            _ if !dataset.virtual_mappings()?.is_empty() => [1, shape[1]],
+            Some(&[frames, rows, _]) if !dataset.filters()?.is_empty() => {
+                [frames as usize, rows as usize]
+            }
+            _ => [1, 1],
+        };
         let (sample_type, is_sample) = match dataset.datatype()? {
             DatatypeMessage::FixedPoint { size: 1, signed: false, .. } => (SampleType::U8, true),
             DatatypeMessage::FixedPoint { size: 2, signed: false, .. } => (SampleType::U16, true),
@@ -84,6 +95,7 @@ impl Frames {
             path: path.into(),
             name: name.into(),
             shape,
+            grain,
             is_single,
             sample_type,
             is_sample,
@@ -117,19 +129,6 @@ impl Frames {
     }
 }
 
-/// The library reads a virtual dataset's missing source as zeros, as HDF5 itself does.
-fn check_sources(path: &Path, dataset: &H5Dataset) -> Result<(), Problem> {
-    let folder = path.parent().unwrap_or(Path::new(""));
-    for mapping in dataset.virtual_mappings()? {
-        let (name, source) = (&mapping.source_file_name, Path::new(&mapping.source_file_name));
-        let beside = folder.join(source.file_name().unwrap_or_default());
-        if name != "." && ![&folder.join(source), &beside, source].iter().any(|it| it.is_file()) {
-            return Err(format!("some of its frames are in {name}, which is missing").into());
-        }
-    }
-    Ok(())
-}
-
 impl Stack for Frames {
     fn path(&self) -> &Path {
         &self.path
@@ -141,6 +140,10 @@ impl Stack for Frames {
 
     fn sample_type(&self) -> SampleType {
         self.sample_type
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        self.grain
     }
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {

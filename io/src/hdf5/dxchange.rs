@@ -1,43 +1,33 @@
-//! The Data Exchange layout: `data`, `data_white`, `data_dark` and `theta` in the group `exchange`.
+//! Writes the Data Exchange layout, which has its datasets in the group `exchange`.
 
 use std::path::Path;
 
 use ndarray::{Array2, ArrayView2};
 use rust_hdf5::{H5Dataset, H5File, VarLenUnicode};
 
-use super::dataset::{Frames, find, numbers, open_file};
+use crate::Result;
 use crate::error::{At, Problem};
 use crate::output::Pending;
-use crate::{Field, Result, Scan, Stack};
 
-pub(crate) fn open_scan(path: &Path) -> Result<Scan> {
-    read_scan(path, &open_file(path)?).at(path)
-}
-
-fn read_scan(path: &Path, file: &H5File) -> Result<Scan, Problem> {
-    let frames = |name| find(file, name)?.map(|it| Frames::new(path, name, it)).transpose();
-    let field = |name| -> Result<_, Problem> {
-        Ok(frames(name)?.filter(|it| it.shape()[0] > 0).map(|it| Field::Frames(Box::new(it))))
-    };
-    let projections =
-        frames("exchange/data")?.ok_or("it has no /exchange/data, as DXchange files do")?;
-    Ok(Scan {
-        flat: field("exchange/data_white")?,
-        dark: field("exchange/data_dark")?,
-        degrees: find(file, "exchange/theta")?.as_ref().map(degrees).transpose()?,
-        ..Scan::new(Box::new(projections))
-    })
-}
-
-/// Angles without a unit are degrees, as DXchange specifies.
-fn degrees(angles: &H5Dataset) -> Result<Vec<f64>, Problem> {
-    let unit = angles.attr("units").and_then(|it| it.read_string()).unwrap_or_default();
-    let values = numbers(angles)?;
-    match unit.trim().to_lowercase().as_str() {
-        "" | "°" | "deg" | "degree" | "degrees" => Ok(values),
-        "rad" | "radian" | "radians" => Ok(values.into_iter().map(f64::to_degrees).collect()),
-        _ => Err(format!("the unit of its angles is \"{unit}\", not degrees or radians").into()),
+/// Begins a volume in `/exchange/data`, with the attribute `parameters` unless that is empty.
+pub(crate) fn create_volume(
+    path: &Path,
+    shape: [usize; 3],
+    parameters: &str,
+) -> Result<(H5File, H5Dataset), Problem> {
+    let file = H5File::options().best_effort_locking().create(path)?;
+    let data = file
+        .create_group("exchange")?
+        .new_dataset::<f32>()
+        .shape(shape.map(|it| it as u64))
+        .create("data")?;
+    if !parameters.is_empty() {
+        data.new_attr::<VarLenUnicode>()
+            .shape(())
+            .create("parameters")?
+            .write_string(parameters)?;
     }
+    Ok((file, data))
 }
 
 /// Writes a raw DXchange scan, asking `projection` for the frame at each of `degrees` in turn.

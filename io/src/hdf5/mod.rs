@@ -2,6 +2,10 @@
 
 mod dataset;
 mod dxchange;
+mod links;
+mod scan;
+mod survey;
 
-pub(crate) use dxchange::open_scan;
+pub(crate) use dxchange::create_volume;
 pub use dxchange::write_dxchange;
+pub(crate) use scan::open_scan;

@@ -1,5 +1,6 @@
 //! Pictures that show many values at a glance.
 
+use font8x8::{BASIC_FONTS, UnicodeFonts};
 use ndarray::{Array2, Array4, ArrayView2, ArrayView3, Axis, s};
 
 use super::{PLAIN, Picture};
@@ -20,6 +21,25 @@ fn reduce(page: ArrayView2<f32>, factor: usize) -> Array2<f32> {
     })
 }
 
+/// The sheet, its columns, and the pixels from one page to the next down and across.
+fn lay_out(pages: ArrayView3<f32>, columns: usize) -> (Array4<u8>, [usize; 3]) {
+    let (count, height, width) = pages.dim();
+    let (longest, columns) = (height.max(width).max(1), columns.clamp(1, count.max(1)));
+    let (zoom, factor) =
+        ((SIDES.0 / longest).max(1), if count > 1 { longest.div_ceil(SIDES.1) } else { 1 });
+    let [down, across] = [height, width].map(|len| len.div_ceil(factor) * zoom + GAP);
+    let shape =
+        (1, (count.div_ceil(columns) * down).saturating_sub(GAP), columns * across - GAP, 1);
+    let mut sheet = Array4::from_elem(shape, u8::MAX);
+    for (index, page) in pages.outer_iter().enumerate() {
+        let tile = scale_for_viewing(reduce(page, factor).view());
+        let (top, left) = (index / columns * down, index % columns * across);
+        let mut place = sheet.slice_mut(s![0, top..top + down - GAP, left..left + across - GAP, 0]);
+        place.indexed_iter_mut().for_each(|((y, x), grey)| *grey = tile[(y / zoom, x / zoom)]);
+    }
+    (sheet, [columns, down, across])
+}
+
 impl Picture {
     pub(super) fn from_bytes(page: Array4<u8>) -> Self {
         Self { samples: Samples::U8(page.into_dyn()), depth: SampleType::U8, axes: PLAIN }
@@ -27,20 +47,25 @@ impl Picture {
 
     /// The pages side by side in rows of `columns`, each scaled for viewing by itself.
     pub fn contact_sheet(pages: ArrayView3<'_, f32>, columns: usize) -> Self {
-        let (count, height, width) = pages.dim();
-        let (longest, columns) = (height.max(width).max(1), columns.clamp(1, count.max(1)));
-        let (zoom, factor) =
-            ((SIDES.0 / longest).max(1), if count > 1 { longest.div_ceil(SIDES.1) } else { 1 });
-        let [down, across] = [height, width].map(|len| len.div_ceil(factor) * zoom + GAP);
-        let shape =
-            (1, (count.div_ceil(columns) * down).saturating_sub(GAP), columns * across - GAP, 1);
-        let mut sheet = Array4::from_elem(shape, u8::MAX);
-        for (index, page) in pages.outer_iter().enumerate() {
-            let tile = scale_for_viewing(reduce(page, factor).view());
+        let (sheet, _) = lay_out(pages, columns);
+        Self::from_bytes(sheet)
+    }
+
+    /// As [`contact_sheet`](Self::contact_sheet), with a label in the corner of each page.
+    pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[String]) -> Self {
+        let (mut sheet, [columns, down, across]) = lay_out(pages, columns);
+        let zoom = (across / 200).max(1);
+        for (index, label) in labels.iter().enumerate().take(pages.dim().0) {
+            let glyphs: Vec<[u8; 8]> =
+                label.chars().map(|it| BASIC_FONTS.get(it).unwrap_or_default()).collect();
             let (top, left) = (index / columns * down, index % columns * across);
-            let mut place =
-                sheet.slice_mut(s![0, top..top + down - GAP, left..left + across - GAP, 0]);
-            place.indexed_iter_mut().for_each(|((y, x), grey)| *grey = tile[(y / zoom, x / zoom)]);
+            let (height, width) =
+                ((8 * zoom).min(down - GAP), (8 * zoom * glyphs.len()).min(across - GAP));
+            let mut corner: ndarray::ArrayViewMut2<u8> =
+                sheet.slice_mut(s![0, top..top + height, left..left + width, 0]);
+            for ((y, x), grey) in corner.indexed_iter_mut() {
+                *grey = u8::MAX * (glyphs[x / zoom / 8][y / zoom] >> (x / zoom % 8) & 1);
+            }
         }
         Self::from_bytes(sheet)
     }

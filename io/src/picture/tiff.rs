@@ -11,23 +11,99 @@ use tiff::tags::{ByteOrder, Tag};
 
 use crate::error::{At, Problem};
 use crate::samples::{checked_count, each_type};
-use crate::{Result, Samples};
+use crate::{Result, SampleType, Samples};
 
-/// All pages, as `(pages, height, width, channels)`.
-pub(crate) fn read_pages(path: &Path, turns: bool) -> Result<Samples> {
-    File::open(path)
-        .map_err(Problem::from)
-        .and_then(|file| decode(BufReader::new(file), turns))
-        .at(path)
+pub(crate) type Reader = Decoder<BufReader<File>>;
+
+/// What the header of a grey page tells.
+#[derive(Clone, Copy)]
+pub(crate) struct PageInfo {
+    pub height: usize,
+    pub width: usize,
+    pub sample_type: SampleType,
+    /// Where its rows begin, if the file has them just as memory does, but for the byte order.
+    pub raw_start: Option<u64>,
+    pub is_big_endian: bool,
 }
 
-fn decode(reader: impl Read + Seek, turns: bool) -> Result<Samples, Problem> {
+pub(crate) fn open(path: &Path) -> Result<Reader, Problem> {
     let mut limits = Limits::default();
     // `checked_count` bounds a page before it is decoded.
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (usize::MAX, usize::MAX);
-    let decoder =
-        Decoder::new(reader).map_err(|cause| format!("it is not a whole TIFF file: {cause}"))?;
-    let mut decoder = decoder.with_limits(limits);
+    let decoder = Decoder::new(BufReader::new(File::open(path)?));
+    Ok(decoder
+        .map_err(|cause| format!("it is not a whole TIFF file: {cause}"))?
+        .with_limits(limits))
+}
+
+/// Reads the headers of a file of grey pages.
+pub(crate) fn describe_pages(path: &Path) -> Result<Vec<PageInfo>, Problem> {
+    let (mut reader, len) = (open(path)?, std::fs::metadata(path)?.len());
+    let mut pages = vec![describe_page(&mut reader, len)?];
+    if let Some(count) = imagej_count(&mut reader).filter(|&it| it > 1 && !reader.more_images()) {
+        let first @ PageInfo { height, width, sample_type, .. } = pages[0];
+        let (start, bytes) = (
+            first.raw_start.ok_or_else(|| unlike_imagej(count))?,
+            (height * width * sample_type.bytes()) as u64,
+        );
+        if (len - start) / bytes.max(1) < count as u64 {
+            return Err(format!("its {count} pages are cut short").into());
+        }
+        pages.extend(
+            (1..count as u64)
+                .map(|page| PageInfo { raw_start: Some(start + page * bytes), ..first }),
+        );
+    }
+    while reader.more_images() {
+        reader.next_image()?;
+        pages.push(describe_page(&mut reader, len)?);
+    }
+    Ok(pages)
+}
+
+fn describe_page(reader: &mut Reader, file_len: u64) -> Result<PageInfo, Problem> {
+    let ColorType::Gray(bits) = reader.colortype()? else {
+        return Err("it has colour or alpha, but a detector's frames are grey".into());
+    };
+    let (width, height) = reader.dimensions()?;
+    let (height, width) = (height as usize, width as usize);
+    let mut tag = |tag| reader.find_tag_unsigned_vec::<u64>(tag).map(Option::unwrap_or_default);
+    let (starts, lens) = (tag(Tag::StripOffsets)?, tag(Tag::StripByteCounts)?);
+    let [format, compression, colours, orientation] =
+        [Tag::SampleFormat, Tag::Compression, Tag::PhotometricInterpretation, Tag::Orientation]
+            .map(|it| tag(it).ok().and_then(|it| it.first().copied()).unwrap_or(1));
+    let sample_type = match (format, bits) {
+        (1, ..=8) => SampleType::U8,
+        (1, 16) => SampleType::U16,
+        _ => SampleType::F32,
+    };
+    let ends: Vec<u64> =
+        starts.iter().zip(&lens).map(|(start, len)| start.saturating_add(*len)).collect();
+    if ends.iter().any(|&end| end > file_len) {
+        return Err("it is cut short".into());
+    }
+    let bytes = checked_count(&[height, width])? as u64 * sample_type.bytes() as u64;
+    let is_raw = matches!((format, bits), (1, 8 | 16) | (3, 32))
+        && [compression, colours, orientation, tag(Tag::Predictor)?.first().map_or(1, |it| *it)]
+            == [1; 4]
+        && starts.iter().skip(1).zip(&ends).all(|(start, end)| start == end)
+        && ends.last().is_some_and(|end| end - starts[0] >= bytes);
+    let (height, width) =
+        if (5..=8).contains(&orientation) { (width, height) } else { (height, width) };
+    let is_big_endian = reader.byte_order() == ByteOrder::BigEndian;
+    Ok(PageInfo { height, width, sample_type, raw_start: is_raw.then(|| starts[0]), is_big_endian })
+}
+
+fn unlike_imagej(count: usize) -> String {
+    format!("it describes one of its {count} pages, and is not stored as ImageJ would")
+}
+
+/// All pages, as `(pages, height, width, channels)`.
+pub(crate) fn read_pages(path: &Path, turns: bool) -> Result<Samples> {
+    open(path).and_then(|reader| decode(reader, turns)).at(path)
+}
+
+fn decode(mut decoder: Decoder<impl Read + Seek>, turns: bool) -> Result<Samples, Problem> {
     let first = decode_page(&mut decoder, turns)?;
     let shape = first.shape().to_vec();
     if let Some(count) = imagej_count(&mut decoder).filter(|&it| it > 1 && !decoder.more_images()) {
@@ -70,10 +146,7 @@ fn read_run(
     let is_signed =
         decoder.find_tag_unsigned_vec::<u16>(Tag::SampleFormat)?.is_some_and(|it| it.contains(&2));
     if !is_raw || is_signed || stored != (first.shape().iter().product::<usize>() * size) as u64 {
-        return Err(format!(
-            "it describes one of its {count} pages, and is not stored as ImageJ would"
-        )
-        .into());
+        return Err(unlike_imagej(count).into());
     }
     let mut pages = Samples::zeros(first.sample_type(), &[&[count], first.shape()].concat())?;
     let start = *decoder.get_tag_u64_vec(Tag::StripOffsets)?.first().ok_or("it has no strips")?;
@@ -88,7 +161,10 @@ fn read_run(
 }
 
 /// The current page, as `(height, width, channels)`.
-fn decode_page(decoder: &mut Decoder<impl Read + Seek>, turns: bool) -> Result<Samples, Problem> {
+pub(crate) fn decode_page(
+    decoder: &mut Decoder<impl Read + Seek>,
+    turns: bool,
+) -> Result<Samples, Problem> {
     let (width, height) = decoder.dimensions()?;
     let (height, width) = (height as usize, width as usize);
     let (channels, bits) = match decoder.colortype()? {

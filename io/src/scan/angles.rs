@@ -2,15 +2,25 @@
 
 use std::path::Path;
 
+use crate::error::{At, Problem};
 use crate::format::Format;
 use crate::npy::NpyFile;
 use crate::{Error, Result};
 
-/// Reads the numbers of a `.npy` vector, in whatever unit it has them.
+/// A million angles take a quarter of this as NumPy writes them.
+const MAX_TEXT_BYTES: u64 = 100 << 20;
+
+/// Reads the numbers of a `.npy` vector or a text file, in whatever unit it has them.
+///
+/// In text they may stand in a column, in a row, or beside their running number, below any title.
+/// Lines may have `#` comments, and a column may have decimal commas.
 pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
     let path = path.as_ref();
     if Format::of(path) != Some(Format::Npy) {
-        return Err(Error::new(path, "angles are read from .npy"));
+        if std::fs::metadata(path).at(path)?.len() > MAX_TEXT_BYTES {
+            return Err(Error::new(path, "it is past the limit of 100 MiB for a list of angles"));
+        }
+        return parse(&encoding_rs::UTF_8.decode(&std::fs::read(path).at(path)?).0).at(path);
     }
     let file = NpyFile::open(path)?;
     if file.shape.iter().filter(|&&len| len > 1).count() > 1 {
@@ -20,4 +30,70 @@ pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
         ));
     }
     file.numbers()
+}
+
+/// The line's numbers, if it has nothing else.
+fn numbers(line: &str, decimal_comma: bool) -> Option<Vec<f64>> {
+    let line = line.replace(',', if decimal_comma { "." } else { " " }).replace('−', "-");
+    let words = line.split(|it: char| it.is_whitespace() || ";°\"[]".contains(it));
+    words
+        .filter(|it| !it.is_empty())
+        .map(|it| it.parse().ok().filter(|it: &f64| it.is_finite()))
+        .collect()
+}
+
+fn parse(text: &str) -> Result<Vec<f64>, Problem> {
+    let lines =
+        text.lines().flat_map(|it| it.split('\r')).map(|it| it.split('#').next().unwrap_or(it));
+    let lines: Vec<(&str, usize)> = lines
+        .zip(1..)
+        .filter(|(line, _)| numbers(line, false).is_none_or(|it| !it.is_empty()))
+        .skip_while(|(line, _)| numbers(line, false).is_none())
+        .collect();
+    let table = |decimal_comma| -> Result<Vec<Vec<f64>>, Problem> {
+        let row = |&(line, number): &(&str, usize)| {
+            let shown = || line.trim().chars().take(40).collect::<String>();
+            numbers(line, decimal_comma)
+                .ok_or_else(|| format!("line {number}, {:?}, is not an angle", shown()).into())
+        };
+        lines.iter().map(row).collect()
+    };
+    let separated = table(false)?;
+    if lines.is_empty() {
+        return Err("it holds no angles; give one number on each line".into());
+    }
+    // A comma can be a decimal one only between digits, in a file without points.
+    let is_digit = |byte: u8| byte.is_ascii_digit();
+    let is_decimal = |line: &str| {
+        let inner = line
+            .as_bytes()
+            .windows(3)
+            .filter(|it| it[1] == b',' && is_digit(it[0]) && is_digit(it[2]));
+        !line.contains('.') && inner.count() == line.matches(',').count()
+    };
+    let decimal =
+        lines.iter().all(|(line, _)| is_decimal(line)).then(|| table(true).ok()).flatten();
+    match (decimal.and_then(|it| angles_of(&it)), angles_of(&separated)) {
+        (Some(decimal), Some(separated)) if decimal != separated && decimal.len() == separated.len() => {
+            Err("its commas may be decimal ones or may part two columns; write the angles with points".into())
+        }
+        (Some(angles), _) | (None, Some(angles)) => Ok(angles),
+        (None, None) => Err("it has several columns; keep only that of the angles".into()),
+    }
+}
+
+/// Nothing, if it is not plain which numbers are the angles.
+fn angles_of(rows: &[Vec<f64>]) -> Option<Vec<f64>> {
+    let all = rows.concat();
+    if rows.len() == 1 || all.len() == rows.len() {
+        return Some(all);
+    }
+    let is_numbered =
+        |(row, step): (&Vec<f64>, u32)| row.len() == 2 && row[0] == all[0] + f64::from(step);
+    let turns = rows.iter().any(|row| row.last() != rows[0].last());
+    if turns && [0.0, 1.0].contains(&all[0]) && rows.iter().zip(0..).all(is_numbered) {
+        return Some(rows.iter().map(|row| row[1]).collect());
+    }
+    // One list, wrapped over several lines.
+    (all.is_sorted() || all.iter().rev().is_sorted()).then_some(all)
 }

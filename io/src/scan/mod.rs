@@ -1,59 +1,83 @@
 //! Where a reconstruction's projections come from, and where its slices go.
 
 mod angles;
-mod stacks;
+mod arrays;
+mod stack;
+mod tiffs;
 
-use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView3};
+use ndarray::{ArrayView3, s};
 
 pub use angles::read_angles;
-use stacks::Flat;
+use arrays::Flat;
+pub use stack::{Field, Stack};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use stack::{Selection, check_read};
+use tiffs::Tiffs;
 
 use crate::error::At;
 use crate::format::Format;
-use crate::{Error, Result, SampleType, Samples, SamplesMut};
-
-/// A detector's frames, of which any rows can be read, from several threads at once.
-pub trait Stack: Send + Sync {
-    /// The file or folder, for messages.
-    fn path(&self) -> &Path;
-
-    /// Frames, rows and columns.
-    fn shape(&self) -> [usize; 3];
-
-    /// The type that [`read`](Self::read) gives.
-    fn sample_type(&self) -> SampleType;
-
-    /// Fills `target` with `(frames, rows, columns)`. The ranges lie within the stack, and
-    /// `target` has exactly their size and the stack's type.
-    fn read(&self, frames: Range<usize>, rows: Range<usize>, target: SamplesMut<'_>) -> Result<()>;
-}
+use crate::{Error, Result, SampleType, Samples};
 
 /// Takes slices in the order of their rows.
 pub trait SliceSink: Send {
-    /// Takes `(slices, height, width)`, of which the first is from the detector's row `first_row`.
-    fn write(&mut self, first_row: usize, slices: ArrayView3<'_, f32>) -> Result<()>;
+    /// Takes `(slices, height, width)`, each with the first row of the detector that it is from.
+    fn write(&mut self, rows: &[usize], slices: ArrayView3<'_, f32>) -> Result<()>;
+
+    /// Another sink for the same output, if it can take other rows at the same time and in any
+    /// order. Only the first is finished.
+    fn fork(&self) -> Option<Box<dyn SliceSink>> {
+        None
+    }
 
     /// Completes the output. One that is dropped without this leaves nothing that looks whole.
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
-/// A flat field or a dark field.
+/// Where a scan is in an HDF5 file, for when its structure does not tell.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub enum Field {
-    /// The same value at every pixel.
-    Constant(f32),
-    /// The mean of these frames.
-    Frames(Box<dyn Stack>),
+pub struct ScanOptions {
+    pub(crate) data_path: Option<String>,
+    pub(crate) key_path: Option<String>,
+    pub(crate) angles_path: Option<String>,
+    pub(crate) skips_angles: bool,
 }
 
-/// A tomographic scan. Replace its fields to give what its file lacks.
+impl ScanOptions {
+    /// The dataset of the frames.
+    pub fn data_path(mut self, name: impl Into<String>) -> Self {
+        self.data_path = Some(name.into());
+        self
+    }
+
+    /// The dataset that marks each frame: 0 for a projection, 1 for a flat and 2 for a dark.
+    pub fn key_path(mut self, name: impl Into<String>) -> Self {
+        self.key_path = Some(name.into());
+        self
+    }
+
+    /// The dataset of the angles, of all frames or of the projections.
+    pub fn angles_path(mut self, name: impl Into<String>) -> Self {
+        self.angles_path = Some(name.into());
+        self
+    }
+
+    /// Leaves the file's angles unread, so that they may be missing or broken.
+    pub fn skip_angles(mut self, skip: bool) -> Self {
+        self.skips_angles = skip;
+        self
+    }
+}
+
+/// A tomographic scan. Replace its fields to give what its file lacks. Clones share the frames.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Scan {
     /// `(angles, rows, columns)`: raw counts if there is a flat, else line integrals.
-    pub projections: Box<dyn Stack>,
+    pub projections: Arc<dyn Stack>,
     /// The detector's counts without the sample.
     pub flat: Option<Field>,
     /// Its counts without the beam.
@@ -62,83 +86,99 @@ pub struct Scan {
     pub degrees: Option<Vec<f64>>,
     /// The file held one row, as `(angles, columns)`.
     pub is_sinogram: bool,
+    /// The datasets or the files that were chosen, for a person to read. It may be empty.
+    pub origin: String,
 }
 
 impl Scan {
     /// A scan of these projections, with no flat, dark or angles.
-    pub fn new(projections: Box<dyn Stack>) -> Self {
-        Self { projections, flat: None, dark: None, degrees: None, is_sinogram: false }
+    pub fn new(projections: Arc<dyn Stack>) -> Self {
+        Self {
+            projections,
+            flat: None,
+            dark: None,
+            degrees: None,
+            is_sinogram: false,
+            origin: String::new(),
+        }
     }
 
     /// A scan in memory: `(angles, rows, columns)`, or the sinogram `(angles, columns)`. Messages
     /// call it `name`.
     pub fn from_samples(name: impl AsRef<Path>, samples: Samples) -> Result<Self> {
         let is_sinogram = samples.shape().len() == 2;
-        let projections = stacks::in_memory(name.as_ref(), samples, Flat::Sinogram)?;
+        let projections = arrays::in_memory(name.as_ref(), samples, Flat::Sinogram)?;
         Ok(Self { is_sinogram, ..Self::new(projections) })
     }
 
-    /// Opens a DXchange file, or a scan or sinogram in `.npy` or TIFF. HDF5 and row-major `.npy`
-    /// are read only as their rows are asked for.
+    /// Opens DXchange, NeXus, a folder of TIFF projections, or a scan or sinogram in `.npy` or TIFF.
+    /// Except for column-major `.npy`, frames are read only as their rows are asked for.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &ScanOptions::default())
+    }
+
+    /// As [`open`](Self::open), with datasets named.
+    pub fn open_with(path: impl AsRef<Path>, options: &ScanOptions) -> Result<Self> {
         let path = path.as_ref();
-        std::fs::metadata(path).at(path)?;
+        let is_folder = std::fs::metadata(path).at(path)?.is_dir();
+        let names_datasets = options.data_path.is_some()
+            || options.key_path.is_some()
+            || options.angles_path.is_some();
         match Format::of(path) {
             #[cfg(not(target_family = "wasm"))]
-            Some(Format::Hdf5) => crate::hdf5::open_scan(path),
+            Some(Format::Hdf5) if !is_folder => crate::hdf5::open_scan(path, options),
+            _ if names_datasets => Err(Error::new(path, "only an HDF5 file has datasets to name")),
+            _ if is_folder => tiffs::open_folder(path),
             Some(Format::Npy | Format::Tiff) => {
-                let (projections, is_sinogram) = stacks::open(path, Flat::Sinogram)?;
+                let (projections, is_sinogram) = open_file(path, Flat::Sinogram)?;
                 Ok(Self { is_sinogram, ..Self::new(projections) })
             }
-            _ => Err(Error::new(path, "a scan is read from .h5, .npy or .tif")),
+            _ => Err(Error::new(
+                path,
+                "a scan is read from .h5, .nxs, .npy, .tif or a folder of .tif",
+            )),
         }
     }
 
-    /// Opens the frames of a flat or a dark for this scan, in `.npy` or TIFF.
+    /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, or a folder of TIFF files.
     pub fn open_field(&self, path: impl AsRef<Path>) -> Result<Field> {
-        let flat = if self.is_sinogram { Flat::Sinogram } else { Flat::Frame };
-        Ok(Field::Frames(stacks::open(path.as_ref(), flat)?.0))
+        let (path, flat) =
+            (path.as_ref(), if self.is_sinogram { Flat::Sinogram } else { Flat::Frame });
+        Ok(Field::Frames(match path.is_dir() {
+            true => Arc::new(Tiffs::open(path, tiffs::files_in(path)?)?),
+            false => open_file(path, flat)?.0,
+        }))
+    }
+
+    /// Whether the projections seem to be counts or transmissions, and not line integrals: they are
+    /// whole numbers, or brighter at both sides than between.
+    pub fn looks_raw(&self) -> Result<bool> {
+        let [frames, rows, columns] = self.projections.shape();
+        if self.projections.sample_type() != SampleType::F32
+            || frames == 0
+            || rows == 0
+            || columns < 8
+        {
+            return Ok(self.projections.sample_type() != SampleType::F32);
+        }
+        let line = self.projections.samples(0..1, rows / 2..rows / 2 + 1)?.into_f32();
+        let mean = |from: usize, to: usize| line.slice(s![0, 0, from..to]).mean().unwrap_or(0.0);
+        let (whole, side) = (mean(0, columns), columns.div_ceil(16));
+        Ok(whole > 0.0 && mean(0, side).min(mean(columns - side, columns)) > 1.02 * whole)
     }
 }
 
-impl Field {
-    /// The field over `rows` of a detector that is `columns` wide.
-    pub fn mean(&self, rows: Range<usize>, columns: usize) -> Result<Array2<f32>> {
-        let shape = (rows.len(), columns);
-        let stack = match self {
-            Self::Constant(value) => return Ok(Array2::from_elem(shape, *value)),
-            Self::Frames(stack) => stack,
-        };
-        let [frames, height, width] = stack.shape();
-        if frames == 0 || rows.end > height || width != columns {
-            let problem =
-                format!("its frames {:?} lack rows {rows:?} of {columns} columns", stack.shape());
-            return Err(Error::new(stack.path(), problem));
+/// The stack in a file, and whether that has fewer than three axes.
+fn open_file(path: &Path, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
+    match Format::of(path) {
+        Some(Format::Npy) => arrays::open_npy(path, flat),
+        Some(Format::Tiff) => {
+            let pages: Arc<dyn Stack> = Arc::new(Tiffs::open(path, vec![path.into()])?);
+            let [1, rows, _] = pages.shape() else { return Ok((pages, false)) };
+            let page = pages.samples(0..1, 0..rows)?;
+            let page = crate::samples::each_type!(page, |array| => array.index_axis_move(ndarray::Axis(0), 0));
+            Ok((arrays::in_memory(path, page, flat)?, true))
         }
-        let mut sum = Array2::<f64>::zeros(shape);
-        for frame in 0..frames {
-            let samples = Samples::zeros(stack.sample_type(), &[shape.0, shape.1]);
-            let mut samples = samples.at(stack.path())?;
-            stack.read(frame..frame + 1, rows.clone(), samples.as_mut())?;
-            sum.zip_mut_with(&samples.into_f32(), |sum, &value| *sum += f64::from(value));
-        }
-        Ok(sum.mapv(|sum| (sum / frames as f64) as f32))
+        _ => Err(Error::new(path, "frames are read from .npy, .tif or a folder of .tif")),
     }
-}
-
-/// Checks what [`Stack::read`] requires of its caller.
-pub(crate) fn check_read(
-    stack: &dyn Stack,
-    frames: &Range<usize>,
-    rows: &Range<usize>,
-    target: &mut SamplesMut,
-) -> Result<()> {
-    let ([count, height, columns], kind) = (stack.shape(), stack.sample_type());
-    let within = |range: &Range<usize>, len| range.start <= range.end && range.end <= len;
-    let suits = within(frames, count)
-        && within(rows, height)
-        && target.sample_type() == kind
-        && target.bytes().len() == frames.len() * rows.len() * columns * kind.bytes();
-    let problem = || format!("frames {frames:?} and rows {rows:?} do not suit it or their buffer");
-    suits.then_some(()).ok_or_else(|| Error::new(stack.path(), problem()))
 }

@@ -2,6 +2,7 @@
 //! that native wgpu accepts. A new kernel gets a case here.
 
 pub mod blur;
+pub mod corrections;
 pub mod filters;
 pub mod fourier;
 pub mod matching;
@@ -48,6 +49,10 @@ pub const ALL: &[(&str, Case)] = cases![
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,
     tomography::counts_become_line_integrals,
+    corrections::rings_agree_with_the_cpu,
+    corrections::bins_average_the_light,
+    corrections::phase_retrieval_damps_a_wave,
+    corrections::half_acquisition_equals_a_wide_detector,
 ];
 
 /// Fails unless the relative L2 error is below `tolerance`.

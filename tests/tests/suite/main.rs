@@ -1,7 +1,9 @@
 //! The library's tests, on every backend that this machine has.
 #![cfg(not(target_family = "wasm"))]
 
+mod beamline;
 mod blur;
+mod corrections;
 mod devices;
 mod filters;
 mod fourier;

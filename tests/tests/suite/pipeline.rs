@@ -1,9 +1,12 @@
 //! Whole scans through the pipeline.
 
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use cubelens::Device;
-use cubelens::io::{self, Field, Samples, Scan, SliceSink};
+use cubelens::io::{self, Field, SampleType, Samples, SamplesMut, Scan, SliceSink, Stack};
 use cubelens::tomography::{Filter, Geometry, Options, Pipeline, PipelineOptions};
 use cubelens_tests::cases::tomography::{phantom_scan, reconstruct};
 use cubelens_tests::environment::{cpu, data, device_options, devices};
@@ -17,7 +20,7 @@ use crate::refusal;
 struct Collected(Arc<Mutex<Array3<f32>>>);
 
 impl SliceSink for Collected {
-    fn write(&mut self, _first_row: usize, slices: ArrayView3<'_, f32>) -> io::Result<()> {
+    fn write(&mut self, _rows: &[usize], slices: ArrayView3<'_, f32>) -> io::Result<()> {
         self.0.lock().unwrap().append(Axis(0), slices).unwrap();
         Ok(())
     }
@@ -31,7 +34,7 @@ fn run(device: &Device, scan: Scan, options: PipelineOptions) -> cubelens::Resul
     let mut pipeline = Pipeline::new(device, scan, options)?;
     let [_, height, width] = pipeline.volume_shape();
     let sink = Collected(Arc::new(Mutex::new(Array3::zeros((0, height, width)))));
-    pipeline.run(Box::new(sink.clone()), |_| {})?;
+    pipeline.run(Box::new(sink.clone()), |_| ControlFlow::Continue(()))?;
     Ok(sink.0.lock().unwrap().clone())
 }
 
@@ -48,16 +51,71 @@ fn raw_counts_give_the_same_bits_in_any_chunks_and_rows() {
     let integrals = phantom_scan(&geometry, 37) * 0.05;
     let expected =
         pollster::block_on(reconstruct(&cpu(), &geometry, Options::default(), integrals.view()));
+    let centered = PipelineOptions::default().center(31.5);
     for options in device_options() {
         let roomy = Device::open(options.clone()).unwrap();
-        let whole = run(&roomy, raw_scan(&integrals), PipelineOptions::default()).unwrap();
+        let whole = run(&roomy, raw_scan(&integrals), centered.clone()).unwrap();
         assert!(distance(&whole, expected.as_ref().unwrap()) < 1e-3, "{roomy:?}");
 
         let tight = Device::open(options.memory_budget(700_000)).unwrap();
-        let part =
-            run(&tight, raw_scan(&integrals), PipelineOptions::default().rows(3..35)).unwrap();
+        let part = run(&tight, raw_scan(&integrals), centered.clone().rows(3..35)).unwrap();
         assert!(part == whole.slice(s![3..35, .., ..]), "{tight:?}");
     }
+}
+
+/// A scan of any height that is never in memory, whose frames are compressed whole.
+struct Endless {
+    rows: usize,
+    reads: AtomicUsize,
+}
+
+impl Stack for Endless {
+    fn path(&self) -> &Path {
+        Path::new("endless")
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        [30, self.rows, 32]
+    }
+
+    fn sample_type(&self) -> SampleType {
+        SampleType::U8
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, _: SamplesMut<'_>) -> io::Result<()> {
+        self.reads.fetch_add(frames.len(), Relaxed);
+        if rows.end > 1000 { Err(io::Error::new("endless", "the disk broke")) } else { Ok(()) }
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        [1, self.rows]
+    }
+}
+
+#[test]
+fn memory_is_bounded_and_otherwise_spent_on_reading_once() {
+    let measure = |rows, options: PipelineOptions| {
+        let (device, stack) = (cpu(), Arc::new(Endless { rows, reads: 0.into() }));
+        let mut pipeline =
+            Pipeline::new(&device, Scan::new(stack.clone()), options.center(15.5)).unwrap();
+        assert_eq!(pipeline.volume().unwrap().dim(), (rows, 32, 32));
+        (device.memory_used(), stack.reads.load(Relaxed))
+    };
+    let [short, tall] =
+        [100, 1000].map(|rows| measure(rows, PipelineOptions::default().memory(400_000)).0);
+    assert!(short == tall && tall < 400_000, "{short} {tall}");
+    assert_eq!(measure(1000, PipelineOptions::default()).1, 30);
+}
+
+#[test]
+fn a_failed_read_or_a_break_ends_all_threads() {
+    let scan = || Scan::new(Arc::new(Endless { rows: 2000, reads: 0.into() }));
+    let options = PipelineOptions::default().center(15.5).memory(400_000);
+    assert!(refusal(run(&cpu(), scan(), options.clone())).contains("the disk broke"));
+    let sink = Box::new(Collected(Arc::new(Mutex::new(Array3::zeros((0, 32, 32))))));
+    let stopped =
+        Pipeline::new(&cpu(), scan(), options).unwrap().run(sink, |_| ControlFlow::Break(()));
+    assert!(matches!(stopped, Err(cubelens::Error::Stopped)));
 }
 
 #[test]

@@ -103,8 +103,8 @@ fn a_volume_replaces_an_older_file_only_when_it_is_whole() {
     let path = folder.path().join("volume.npy");
     fs::write(&path, "older").unwrap();
     let begin = |path: &Path| {
-        let mut file = Box::new(VolumeFile::create(path, &[4, 3, 5]).unwrap());
-        file.write(0, volume.slice(s![..3, .., ..])).unwrap();
+        let mut file = Box::new(VolumeFile::create(path, &[4, 3, 5], "").unwrap());
+        file.write(&[0, 1, 2], volume.slice(s![..3, .., ..])).unwrap();
         file
     };
     drop(begin(&path));
@@ -114,7 +114,7 @@ fn a_volume_replaces_an_older_file_only_when_it_is_whole() {
 
     for path in [&path, &path.with_extension("tif")] {
         let mut file = begin(path);
-        file.write(3, volume.slice(s![3.., .., ..])).unwrap();
+        file.write(&[3], volume.slice(s![3.., .., ..])).unwrap();
         file.finish().unwrap();
         assert_eq!(part(path)[0], 40_110.0);
     }

@@ -2,18 +2,19 @@
 
 use rayon::prelude::*;
 
-use super::{SEARCH, Sample};
+use super::{Frames, SEARCH, Sample};
 
 /// Gives the number of bad pixels. `fields` are the flat and the dark of one projection.
 pub fn correct<T: Sample>(
     raw: &[T],
+    frames: &Frames,
     fields: Option<(&[f32], &[f32])>,
-    columns: usize,
     integrals: &mut [f32],
 ) -> u64 {
+    let [_, height, columns] = frames.shape;
     let rows = integrals.par_chunks_mut(columns).zip(raw.par_chunks(columns)).enumerate();
     rows.map(|(row, (integrals, raw))| {
-        let start = fields.map_or(0, |(flat, _)| row * columns % flat.len());
+        let start = row % height * columns;
         let good = |column: usize| {
             let value: f32 = raw[column].into();
             match fields {
@@ -34,7 +35,7 @@ pub fn correct<T: Sample>(
                 left.zip(right).map(|(a, b)| 0.5 * a + 0.5 * b).or(left).or(right).unwrap_or(0.0)
             });
         }
-        bad
+        if frames.counted.contains(&(row % height)) { bad } else { 0 }
     })
     .sum()
 }

@@ -13,6 +13,9 @@ pub struct Scan {
     dark: Array<f32>,
     /// Pixels in one projection.
     frame: usize,
+    /// Those of them that count if they are bad.
+    first_counted: usize,
+    end_counted: usize,
     #[cube(comptime)]
     sample_bytes: usize,
     #[cube(comptime)]
@@ -79,7 +82,10 @@ pub fn correct(
             values[offset] = pixel.integral;
             if !pixel.is_good && first + offset < len {
                 values[offset] = scan.repair(index, columns);
-                bad += 1;
+                bad += u32::cast_from(
+                    index % scan.frame >= scan.first_counted
+                        && index % scan.frame < scan.end_counted,
+                );
             }
         }
         integrals[first / 4] = values;

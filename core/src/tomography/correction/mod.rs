@@ -3,6 +3,9 @@
 mod cpu;
 mod kernels;
 
+use std::ops::Range;
+
+use bytemuck::Pod;
 use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::{Ix2, Ix3};
 
@@ -24,7 +27,16 @@ pub struct Correction {
 }
 
 /// The flat field and the dark field of the rows being corrected.
-type Fields<'a> = (&'a DeviceArray<f32, Ix2>, &'a DeviceArray<f32, Ix2>);
+type Fields<'a> = (&'a Buffer<f32>, &'a Buffer<f32>);
+
+/// What the beginning of a buffer holds.
+pub(super) struct Frames {
+    /// Angles, rows and columns.
+    pub shape: [usize; 3],
+    pub sample_bytes: usize,
+    /// The rows whose bad pixels are counted.
+    pub counted: Range<usize>,
+}
 
 impl Correction {
     /// A correction that has repaired nothing yet.
@@ -42,7 +54,7 @@ impl Correction {
     ) -> Result<()> {
         flat.check("the flat", &self.device, &counts.shape()[1..])?;
         dark.check("the dark", &self.device, &counts.shape()[1..])?;
-        self.correct(counts, Some((flat, dark)), integrals)
+        self.correct_array(counts, Some((&flat.buffer, &dark.buffer)), integrals)
     }
 
     /// Converts and repairs values that are line integrals already.
@@ -51,7 +63,7 @@ impl Correction {
         values: &DeviceArray<T, Ix3>,
         integrals: &mut DeviceArray<f32, Ix3>,
     ) -> Result<()> {
-        self.correct(values, None, integrals)
+        self.correct_array(values, None, integrals)
     }
 
     /// Waits for the device, and gives the number of bad pixels in all runs so far.
@@ -66,7 +78,7 @@ impl Correction {
         Ok(u64::from(words[1]) << 32 | u64::from(words[0]))
     }
 
-    fn correct<T: Sample>(
+    fn correct_array<T: Sample>(
         &mut self,
         raw: &DeviceArray<T, Ix3>,
         fields: Option<Fields>,
@@ -74,13 +86,42 @@ impl Correction {
     ) -> Result<()> {
         raw.check("the scan", &self.device, raw.shape())?;
         integrals.check("the result", &self.device, raw.shape())?;
-        let (_, rows, columns) = raw.dim();
-        if raw.is_empty() {
+        let frames = Frames {
+            shape: raw.dim().into(),
+            sample_bytes: size_of::<T>(),
+            counted: 0..raw.dim().1,
+        };
+        self.correct(&raw.buffer, &frames, fields, &mut integrals.buffer)
+    }
+
+    pub(super) fn correct<W: Pod + Sync>(
+        &mut self,
+        raw: &Buffer<W>,
+        frames: &Frames,
+        fields: Option<Fields>,
+        integrals: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let ([angles, rows, columns], counted) = (frames.shape, &frames.counted);
+        let len = angles * rows * columns;
+        if len == 0 {
             return Ok(());
         }
         if self.device.is_cpu() {
-            let fields = fields.map(|(flat, dark)| (flat.buffer.host(), dark.buffer.host()));
-            let bad = cpu::correct(raw.buffer.host(), fields, columns, integrals.buffer.host_mut());
+            let (fields, integrals) = (
+                fields.map(|(flat, dark)| (flat.host(), dark.host())),
+                &mut integrals.host_mut()[..len],
+            );
+            let bad = match frames.sample_bytes {
+                1 => {
+                    cpu::correct::<u8>(bytemuck::cast_slice(raw.host()), frames, fields, integrals)
+                }
+                2 => {
+                    cpu::correct::<u16>(bytemuck::cast_slice(raw.host()), frames, fields, integrals)
+                }
+                _ => {
+                    cpu::correct::<f32>(bytemuck::cast_slice(raw.host()), frames, fields, integrals)
+                }
+            };
             let words = self.repaired.host_mut();
             let total = (u64::from(words[1]) << 32 | u64::from(words[0])) + bad;
             words.copy_from_slice(&[total as u32, (total >> 32) as u32]);
@@ -90,28 +131,24 @@ impl Correction {
         Ok(on_gpu!(self.device.raw, |gpu| {
             // Without fields the kernel reads neither, but must be given something for both.
             let (flat, dark) = match fields {
-                Some((flat, dark)) => (flat.buffer.arg(), dark.buffer.arg()),
-                None => (raw.buffer.arg(), raw.buffer.arg()),
+                Some((flat, dark)) => (flat.arg(), dark.arg()),
+                None => (raw.arg(), raw.arg()),
             };
             let scan = kernels::ScanLaunch::new(
-                raw.buffer.arg(),
+                raw.arg(),
                 flat,
                 dark,
                 rows * columns,
-                size_of::<T>(),
+                counted.start * columns,
+                counted.end * columns,
+                frames.sample_bytes,
                 fields.is_some(),
             );
             launch!(
                 gpu,
-                raw.len().div_ceil(4 * THREADS),
+                len.div_ceil(4 * THREADS),
                 THREADS,
-                kernels::correct(
-                    scan,
-                    integrals.buffer.arg(),
-                    self.repaired.arg(),
-                    raw.len(),
-                    columns
-                )
+                kernels::correct(scan, integrals.arg(), self.repaired.arg(), len, columns)
             )
         })?)
     }

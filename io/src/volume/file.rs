@@ -1,4 +1,4 @@
-//! Writes a volume slice by slice.
+//! Writes a volume into one file, slice by slice.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -8,36 +8,41 @@ use image::ExtendedColorType;
 use image::ImageEncoder;
 use image::codecs::png::PngEncoder;
 use ndarray::{ArrayView2, ArrayView3};
-use tiff::encoder::colortype::Gray32Float;
+use rust_hdf5::{H5Dataset, H5File};
 use tiff::encoder::{TiffEncoder, TiffKindBig};
 
+use super::write_page;
 use crate::error::{At, Problem};
 use crate::format::Format;
 use crate::output::Pending;
 use crate::picture::encode::needs_big_tiff;
-use crate::{Error, Result, SliceSink, npy, scale_for_viewing};
+use crate::{Error, Result, SliceSink, hdf5, npy, scale_for_viewing};
 
 enum Writer {
     Npy(File),
     Tiff(TiffEncoder<File>),
     BigTiff(TiffEncoder<File, TiffKindBig>),
+    Hdf5(H5File, H5Dataset),
     Png(File),
 }
 
-/// One file for a whole volume: `.npy` or multi-page `.tif` of f32, or `.png`, which shows the
+/// One file for a whole volume: `.npy`, multi-page `.tif` or `.h5` of f32, or `.png`, which shows the
 /// middle slice scaled for viewing.
 pub struct VolumeFile {
     writer: Writer,
     pending: Pending,
     /// Slices, height and width.
     shape: [usize; 3],
+    parameters: String,
     written: usize,
 }
 
 impl VolumeFile {
     /// Begins a volume of `shape`, which is `[slices, height, width]` or, for a lone slice,
     /// `[height, width]`. The file takes its name at [`finish`](SliceSink::finish).
-    pub fn create(path: impl AsRef<Path>, shape: &[usize]) -> Result<Self> {
+    ///
+    /// TIFF keeps `parameters` as its first page's description, and HDF5 as an attribute.
+    pub fn create(path: impl AsRef<Path>, shape: &[usize], parameters: &str) -> Result<Self> {
         let path = path.as_ref();
         let whole = match *shape {
             [height, width] => [1, height, width],
@@ -56,11 +61,21 @@ impl VolumeFile {
                     Writer::BigTiff(TiffEncoder::new_big(file)?)
                 }
                 Some(Format::Tiff) => Writer::Tiff(TiffEncoder::new(file)?),
+                Some(Format::Hdf5) => {
+                    let (file, data) = hdf5::create_volume(&pending.temporary, whole, parameters)?;
+                    Writer::Hdf5(file, data)
+                }
                 Some(Format::Png) => Writer::Png(file),
-                _ => return Err("a volume is written as .npy, .tif or .png".into()),
+                _ => return Err("a volume is written as .npy, .tif, .h5 or .png, or to a folder, whose name ends with a slash".into()),
             })
         };
-        Ok(Self { writer: begin().at(path)?, pending, shape: whole, written: 0 })
+        Ok(Self {
+            writer: begin().at(path)?,
+            pending,
+            shape: whole,
+            parameters: parameters.into(),
+            written: 0,
+        })
     }
 
     /// Whether a file of this name holds only the middle slice of a volume.
@@ -78,10 +93,16 @@ impl VolumeFile {
         let slice = slice.as_standard_layout();
         let values = slice.as_slice().expect("the layout is standard");
         let (width, height) = (width.try_into()?, height.try_into()?);
+        let parameters = if self.written == 0 { &self.parameters[..] } else { "" };
         match &mut self.writer {
             Writer::Npy(file) => file.write_all(bytemuck::cast_slice(values))?,
-            Writer::Tiff(tiff) => tiff.write_image::<Gray32Float>(width, height, values)?,
-            Writer::BigTiff(tiff) => tiff.write_image::<Gray32Float>(width, height, values)?,
+            Writer::Tiff(tiff) => write_page(tiff, slice.view(), parameters)?,
+            Writer::BigTiff(tiff) => write_page(tiff, slice.view(), parameters)?,
+            Writer::Hdf5(_, data) => data.write_slice(
+                &[self.written as u64, 0, 0],
+                &[1, u64::from(height), u64::from(width)],
+                values,
+            )?,
             Writer::Png(file) if self.written == slices / 2 => {
                 let (grey, _) = scale_for_viewing(slice.view()).into_raw_vec_and_offset();
                 let mut file = BufWriter::new(file);
@@ -101,18 +122,21 @@ impl VolumeFile {
 }
 
 impl SliceSink for VolumeFile {
-    fn write(&mut self, _first_row: usize, slices: ArrayView3<'_, f32>) -> Result<()> {
+    fn write(&mut self, _rows: &[usize], slices: ArrayView3<'_, f32>) -> Result<()> {
         let written = slices.outer_iter().try_for_each(|slice| self.write_slice(slice));
         written.at(&self.pending.destination)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let Self { writer, pending, shape: [slices, ..], written } = *self;
+        let Self { writer, pending, shape: [slices, ..], written, .. } = *self;
         if written < slices {
             let problem = format!("only {written} of its {slices} slices were written");
             return Err(Error::new(&pending.destination, problem));
         }
-        drop(writer);
+        match writer {
+            Writer::Hdf5(file, _) => file.close_no_sync().at(&pending.destination)?,
+            other => drop(other),
+        }
         pending.commit()
     }
 }

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayViewMut3, Axis, s};
 
-use super::check_read;
-use crate::format::Format;
+use super::stack::check_read;
 use crate::npy::NpyFile;
-use crate::picture::tiff;
 use crate::samples::each_type;
 use crate::{Error, Result, SampleType, Samples, SamplesMut, Stack};
 
@@ -31,44 +30,24 @@ fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
     }
 }
 
-/// The stack in a file, and whether that has fewer than three axes.
-pub(super) fn open(path: &Path, flat: Flat) -> Result<(Box<dyn Stack>, bool)> {
-    let samples = match Format::of(path) {
-        Some(Format::Npy) => {
-            let file = NpyFile::open(path)?;
-            if !file.fortran {
-                let (shape, axes) = (stack_shape(path, &file.shape, flat)?, file.shape.len());
-                return Ok((Box::new(Npy { path: path.into(), file, shape }), axes < 3));
-            }
-            file.samples()?
-        }
-        Some(Format::Tiff) => {
-            let pages = tiff::read_pages(path, true)?;
-            if pages.shape()[3] > 1 {
-                return Err(Error::new(
-                    path,
-                    "it has colour or alpha, but a detector's frames are grey",
-                ));
-            }
-            each_type!(pages, |pages| => match pages.index_axis_move(Axis(3), 0) {
-                pages if pages.shape()[0] == 1 => pages.index_axis_move(Axis(0), 0),
-                pages => pages,
-            })
-        }
-        _ => return Err(Error::new(path, "frames are read from .npy or .tif")),
-    };
-    let axes = samples.shape().len();
-    Ok((in_memory(path, samples, flat)?, axes < 3))
+/// The stack, and whether the file has fewer than three axes.
+pub(super) fn open_npy(path: &Path, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
+    let file = NpyFile::open(path)?;
+    let (shape, is_flat) = (stack_shape(path, &file.shape, flat)?, file.shape.len() < 3);
+    match file.fortran {
+        true => Ok((in_memory(path, file.samples()?, flat)?, is_flat)),
+        false => Ok((Arc::new(Npy { path: path.into(), file, shape }), is_flat)),
+    }
 }
 
-pub(super) fn in_memory(path: &Path, mut samples: Samples, flat: Flat) -> Result<Box<dyn Stack>> {
+pub(super) fn in_memory(path: &Path, mut samples: Samples, flat: Flat) -> Result<Arc<dyn Stack>> {
     let shape = stack_shape(path, samples.shape(), flat)?;
     for (axis, &len) in shape[..2].iter().enumerate() {
         if samples.shape().len() < 3 && len == 1 {
             samples = each_type!(samples, |array| => array.insert_axis(Axis(axis)));
         }
     }
-    Ok(Box::new(InMemory { path: path.into(), samples }))
+    Ok(Arc::new(InMemory { path: path.into(), samples }))
 }
 
 struct InMemory {

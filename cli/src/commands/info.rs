@@ -1,0 +1,63 @@
+//! `cubelens info`
+
+use anyhow::Result;
+use clap::Args;
+use cubelens_io::Field;
+use serde_json::json;
+
+use crate::context::{Context, Report};
+use crate::scans::{Source, warn_of_counts};
+
+#[derive(Args)]
+#[command(after_help = "Example: cubelens info scan.nxs")]
+pub struct Arguments {
+    #[command(flatten)]
+    source: Source,
+}
+
+/// The frames of a field, and the words for it.
+pub fn describe_field(field: &Option<Field>) -> (usize, String) {
+    match field {
+        Some(Field::Frames(stack)) => {
+            (stack.shape()[0], format!("{} of {}", stack.shape()[0], stack.sample_type()))
+        }
+        Some(Field::Constant(value)) => (0, format!("{value} at every pixel")),
+        _ => (0, "none".into()),
+    }
+}
+
+pub fn run(Arguments { source }: Arguments, context: &Context) -> Result<Report> {
+    let scan = source.open()?;
+    let (shape @ [count, rows, columns], kind) =
+        (scan.projections.shape(), scan.projections.sample_type());
+    let (flats, darks) = (describe_field(&scan.flat), describe_field(&scan.dark));
+    let ends = scan.degrees.as_ref().and_then(|it| Some((it.len(), *it.first()?, *it.last()?)));
+    let angles = ends.map_or("none, so 0..180 is assumed".into(), |(count, first, last)| {
+        format!("{count}, from {first:.3}° to {last:.3}°")
+    });
+    if let Some((angles, ..)) = ends.filter(|it| it.0 != count) {
+        context.warn(format_args!("there are {angles} angles, but {count} projections"));
+    }
+    warn_of_counts(&scan, context)?;
+    let origin = if scan.origin.is_empty() {
+        String::new()
+    } else {
+        format!("found        {}", scan.origin)
+    };
+    Ok(Report::answer(
+        format!(
+            "projections  {count} of {kind}, each {rows} rows by {columns} columns\n\
+             angles       {angles}\n\
+             flats        {}\n\
+             darks        {}\n{origin}",
+            flats.1, darks.1
+        ),
+        json!({
+            "shape": shape,
+            "type": kind.to_string(),
+            "angles": ends.map(|(count, first, last)| json!({ "count": count, "first": first, "last": last })),
+            "flats": flats.0,
+            "darks": darks.0,
+        }),
+    ))
+}

@@ -1,0 +1,139 @@
+//! `cubelens recon`
+
+mod arguments;
+mod shard;
+
+use std::ops::{ControlFlow, Range};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use cubelens::tomography::{Pipeline, find_center};
+use cubelens_io::{SliceFolder, SliceSink, VolumeFile};
+use serde_json::json;
+
+pub use arguments::Arguments;
+
+use crate::context::{Context, Report};
+use crate::interrupt;
+use crate::scans::{warn_if_unsure, warn_of_counts, warn_of_gap};
+use crate::values::{OrAuto, Span, names_folder, same_file};
+use shard::Shard;
+
+pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
+    let (start, output) = (Instant::now(), &arguments.output);
+    let is_folder = names_folder(output);
+    ensure!(
+        is_folder || !arguments.resume,
+        "--resume: only a folder can be resumed; end -o with a slash"
+    );
+    ensure!(
+        is_folder || arguments.shard.is_none(),
+        "--shard: shards add to a folder; end -o with a slash"
+    );
+    let shard = match arguments.shard {
+        Some(OrAuto::Auto) => Shard::from_variables(|name| std::env::var(name).ok())?,
+        Some(OrAuto::Value(shard)) => shard,
+        None => Shard { index: 0, count: 1, local: 0 },
+    };
+    let scan = arguments.source.open_for(arguments.half_acquisition)?;
+    ensure!(
+        !arguments.source.paths().any(|it| same_file(it, output)),
+        "{}: the volume would replace its own scan, or mix with it",
+        output.display()
+    );
+
+    let height = scan.projections.shape()[1];
+    // CUDA takes longer to start than the search does.
+    let (device, center) = std::thread::scope(|scope| {
+        let search = scope.spawn(|| match arguments.center {
+            OrAuto::Value(center) => Ok((center, None)),
+            OrAuto::Auto => find_center(&scan, 0..height).map(|it| (it.column, Some(it))),
+        });
+        (context.local_device(shard.local), search.join())
+    });
+    let (center, found) = center.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let options = arguments.options().center(center).rows(rows(&arguments, height));
+    let mut pipeline =
+        Pipeline::new(device?, scan.clone(), options.shard(shard.index, shard.count))?;
+    // All shards would say the same.
+    if shard.index == 0 {
+        warn_of_counts(&scan, context)?;
+        warn_of_gap(pipeline.geometry(), context);
+        found.into_iter().for_each(|found| warn_if_unsure(found, context));
+    }
+
+    let (rows, parameters) = (pipeline.rows(), arguments.parameters(&scan, pipeline.geometry()));
+    let shape = &pipeline.volume_shape()[usize::from(scan.is_sinogram && !is_folder)..];
+    interrupt::defer()?;
+    let sink: Box<dyn SliceSink> = if is_folder {
+        let folder = SliceFolder::create(output, &parameters)?;
+        if arguments.resume {
+            let finished = folder.finished(&rows)?;
+            pipeline.retain(|row| !finished.contains(&row));
+        }
+        folder.tidy(&rows)?;
+        Box::new(folder)
+    } else {
+        Box::new(VolumeFile::create(output, shape, &parameters)?)
+    };
+    let [slices, height, width] = pipeline.volume_shape();
+    let bar = context.progress(slices, "slices");
+    pipeline.run(sink, |done| {
+        bar.inc(done as u64);
+        if interrupt::is_pending() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    drop(bar);
+
+    let (repaired, [angles, detector_rows, columns]) =
+        (pipeline.correction().repaired()?, scan.projections.shape());
+    if repaired > 0 {
+        let is_hopeless =
+            repaired as f64 > 0.1 * (slices * arguments.bin) as f64 * (angles * columns) as f64;
+        let advice = if is_hopeless {
+            "; so many cannot be repaired, so check the flat and the dark"
+        } else {
+            ""
+        };
+        context.warn(format_args!(
+            "{repaired} bad pixels were replaced from their neighbours{advice}"
+        ));
+    }
+    let (output, seconds) = (output.to_string_lossy(), start.elapsed().as_secs_f64());
+    let span = rows
+        .first()
+        .zip(rows.last())
+        .map_or(0..0, |(&first, last)| first..detector_rows.min(last + arguments.bin));
+    let what =
+        if span.len() == 1 { format!("row {}", span.start) } else { format!("rows {span:?}") };
+    let kept = if slices < rows.len() {
+        format!(", of which {} were there", rows.len() - slices)
+    } else {
+        String::new()
+    };
+    Ok(Report::summary(
+        format!(
+            "wrote {what}{kept} as {width} × {height} about the centre {center} to {output} in {seconds:.2} s"
+        ),
+        json!({
+            "output": output,
+            "shape": shape,
+            "rows": [span.start, span.end],
+            "written": slices,
+            "center": center,
+            "bad_pixels": repaired,
+            "seconds": seconds,
+        }),
+    ))
+}
+
+/// For a picture, only the middle one of those asked for.
+fn rows(arguments: &Arguments, height: usize) -> Range<usize> {
+    let rows = arguments.rows.map_or(0..height, Span::range);
+    let is_picture =
+        VolumeFile::shows_one_slice(&arguments.output) && !names_folder(&arguments.output);
+    if is_picture && !rows.is_empty() && rows.end <= height {
+        let middle = rows.start + rows.len() / 2;
+        return middle..middle + 1;
+    }
+    rows
+}

@@ -1,0 +1,50 @@
+//! Finds the rotation axis: opposite projections are mirror images about it.
+//!
+//! This reads a few projections and runs on the host, so every device finds the same centre.
+
+mod mirror;
+mod opposites;
+mod profiles;
+
+use std::ops::Range;
+
+use cubelens_io::Scan;
+
+use super::pipeline::checks;
+use crate::Result;
+use opposites::Opposites;
+
+/// Profiles are blurred by at least this, in pixels.
+const LEAST_BLUR: f64 = 1.5;
+/// The samples of the projections that are compared, unless that leaves fewer than [`PAIRS`].
+const SAMPLES: usize = 1 << 25;
+/// The fewest and the most pairs of a full turn.
+const PAIRS: (usize, usize) = (4, 32);
+
+/// The rotation axis that [`find_center`] found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Center {
+    /// To a hundredth of a pixel. With nothing to go by, it is the middle of the detector.
+    pub column: f64,
+    /// It is false where the scan is too noisy, too bare or too short to tell.
+    pub is_sure: bool,
+}
+
+/// Finds the axis from these rows of a scan of half a turn or more, in any order of angles.
+pub fn find_center(scan: &Scan, rows: Range<usize>) -> Result<Center> {
+    let geometry = checks::geometry(scan, None)?;
+    checks::rows(scan, &rows)?;
+    let columns = geometry.columns();
+    let wanted = (SAMPLES / 4 / columns / rows.len()).clamp(PAIRS.0, PAIRS.1);
+    let opposites = Opposites::choose(geometry.radians(), columns, wanted);
+    let blur = LEAST_BLUR.max(opposites.motion / 2.0).min(columns as f64 / 16.0);
+    let pairs = profiles::read(scan, rows, &opposites.pairs)?;
+    Ok(match mirror::fit(pairs, blur) {
+        Some(fit) => Center {
+            column: (100.0 * fit.column).round() / 100.0,
+            is_sure: fit.is_sure && opposites.are_close,
+        },
+        None => Center { column: geometry.center(), is_sure: false },
+    })
+}

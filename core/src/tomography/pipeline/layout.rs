@@ -1,0 +1,235 @@
+//! How a scan is cut up to fit the memory, as plain data.
+//!
+//! A *slab* is the rows whose sinograms are on the device together. It is read in *blocks* of
+//! angles, and reconstructed in *chunks* of rows. A slab is tall only where a short one would read
+//! much twice: for Paganin's margins, or where many rows are compressed together. Rows and columns
+//! are binned ones, unless they are called raw.
+
+use std::ops::Range;
+
+use crate::tomography::paganin::{Retrieval, padded};
+use crate::tomography::rings;
+
+/// Past these sizes, nothing gets faster.
+const CHUNK_ROWS: usize = 32;
+const CHUNK_BYTES: u64 = 128 << 20;
+const BLOCK_BYTES: u64 = 64 << 20;
+const FILTERED_BYTES: u64 = 256 << 20;
+/// A file system gives its speed only to runs of about this length.
+const RUN_BYTES: usize = 256 << 10;
+/// One block or chunk is with the kernels, one on the bus, and the others with the files.
+const RING: usize = if cfg!(target_family = "wasm") { 1 } else { 5 };
+/// The host's bytes for each pixel of a flat and a dark while they are averaged.
+const FIELD_BYTES: u64 = 48;
+
+/// What the layout depends on.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// Angles, rows and columns, raw.
+    pub raw: [usize; 3],
+    pub sample_bytes: usize,
+    pub grain: [usize; 2],
+    /// Down, and across.
+    pub bin: [usize; 2],
+    /// Paganin's, down and across.
+    pub margin: Option<[usize; 2]>,
+    pub removes_rings: bool,
+    /// The columns of a half acquisition's sinogram, or zero.
+    pub widened: usize,
+    pub slice_pixels: usize,
+    /// The plan's buffers for a pair of slices.
+    pub pair_bytes: Vec<u64>,
+    /// Whether transfers need copies on the host, and pairs scratch of their own.
+    pub is_gpu: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    /// Even, since rows are reconstructed in pairs.
+    pub chunk_rows: usize,
+    pub chunks: usize,
+    pub block_angles: usize,
+    /// The blocks, and the chunks, that may be under way.
+    pub ring: usize,
+}
+
+/// The bytes that a layout needs.
+pub struct Needs {
+    pub device: u64,
+    pub host: u64,
+    pub largest: u64,
+}
+
+/// Some angles of a slab.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub angles: Range<usize>,
+    /// It starts and ends with whole pairs, counted from row 0.
+    pub slab: Range<usize>,
+    /// The slab's rows that are asked for.
+    pub wanted: Range<usize>,
+    /// The slab with its margins, as far as the detector has them.
+    pub read: Range<usize>,
+}
+
+impl Layout {
+    pub const LEAST: Self = Self { chunk_rows: 2, chunks: 1, block_angles: 1, ring: 1 };
+
+    pub fn slab_rows(&self) -> usize {
+        self.chunks * self.chunk_rows
+    }
+}
+
+/// The last of `1..=most` that `fits`, or 1.
+fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (1, most.max(1));
+    while low < high {
+        let middle = high - (high - low) / 2;
+        (low, high) = if fits(middle) { (middle, high) } else { (low, middle - 1) };
+    }
+    low
+}
+
+impl Job {
+    pub fn height(&self) -> usize {
+        self.raw[1] / self.bin[0]
+    }
+
+    pub fn columns(&self) -> usize {
+        self.raw[2] / self.bin[1]
+    }
+
+    fn margin_rows(&self) -> usize {
+        self.margin.map_or(0, |it| it[0])
+    }
+
+    /// The most rows of a chunk.
+    pub fn chunk_rows(&self, layout: &Layout) -> usize {
+        layout.chunk_rows.min(self.height())
+    }
+
+    /// The most raw pixels of one projection of a block.
+    pub fn frame(&self, layout: &Layout) -> usize {
+        (layout.slab_rows() + 2 * self.margin_rows()).min(self.height()) * self.bin[0] * self.raw[2]
+    }
+
+    /// The shape of the pictures that Paganin's filter takes.
+    pub fn padded(&self, layout: &Layout) -> Option<[usize; 2]> {
+        let rows = layout.slab_rows().min(self.height());
+        self.margin.map(|[down, across]| [padded(rows, down), padded(self.columns(), across)])
+    }
+
+    pub fn rings(&self, layout: &Layout) -> rings::Shape {
+        rings::Shape { angles: self.raw[0], rows: self.chunk_rows(layout), columns: self.columns() }
+    }
+
+    /// With the FFT's padding of each row.
+    fn filtered_bytes(&self, layout: &Layout) -> u64 {
+        self.padded(layout).map_or(0, |[rows, columns]| 4 * rows as u64 * (columns as u64 + 32))
+    }
+
+    pub fn needs(&self, layout: &Layout) -> Needs {
+        let [angles, rows, frame, block, ring] = [
+            self.raw[0],
+            self.chunk_rows(layout),
+            self.frame(layout),
+            layout.block_angles,
+            layout.ring,
+        ]
+        .map(|it| it as u64);
+        let (raw, slices) =
+            (block * frame * self.sample_bytes as u64, 4 * rows * self.slice_pixels as u64);
+        let pairs = if self.is_gpu { rows.div_ceil(2) } else { 1 };
+        // The bytes of each kind of buffer, and how many there are.
+        let mut buffers = vec![
+            (raw, ring),
+            (4 * frame, 2),
+            (4 * block * frame, 1),
+            (block * self.filtered_bytes(layout), Retrieval::COPIES),
+            (self.filtered_bytes(layout), 2),
+            (4 * angles * rows * self.columns() as u64, layout.chunks as u64),
+            (4 * angles * rows * self.widened as u64, 1),
+            (slices, ring),
+        ];
+        buffers.extend(self.pair_bytes.iter().map(|&bytes| (bytes, pairs)));
+        if self.removes_rings {
+            buffers.extend(self.rings(layout).bytes().map(|bytes| (bytes, 1)));
+            // The CPU holds a sinogram sorted and smoothed instead.
+            buffers.push((4 * angles * self.columns() as u64, if self.is_gpu { 0 } else { 2 }));
+        }
+        Needs {
+            device: buffers.iter().fold(0, |sum, (bytes, count)| {
+                sum.saturating_add((bytes + 256).saturating_mul(*count))
+            }),
+            host: (FIELD_BYTES + 8 * ring) * frame
+                + if self.is_gpu { ring * (raw + slices) } else { 0 },
+            largest: buffers.iter().fold(0, |most, (bytes, _)| most.max(*bytes)),
+        }
+    }
+
+    /// The fastest layout for runs of up to `rows` rows. `fits` tells whether one takes at most a
+    /// share of the memory that [`Layout::LEAST`] leaves.
+    pub fn lay_out(&self, rows: usize, fits: impl Fn(&Needs, f64) -> bool) -> Layout {
+        let fits = |layout: Layout, share| fits(&self.needs(&layout), share);
+        let mut layout = Layout::LEAST;
+        layout.ring =
+            largest(RING, |ring| fits(Layout { ring, ..layout }, if ring > 3 { 0.1 } else { 0.5 }));
+
+        let row_bytes = self.raw[2] * self.sample_bytes * self.bin[0];
+        let tall = (4 * self.margin_rows()).max(self.grain[1].div_ceil(self.bin[0]));
+        // Where a short slab costs so much, it comes before a tall chunk.
+        let share = if tall > CHUNK_ROWS { 0.25 } else { 0.6 };
+        let useful = ((CHUNK_BYTES / 4) as usize / self.slice_pixels).min(CHUNK_ROWS).min(rows + 1);
+        layout.chunk_rows = 2 * largest(useful / 2, |pairs| {
+            fits(Layout { chunk_rows: 2 * pairs, ..layout }, share)
+        });
+
+        let wanted = tall.max((RUN_BYTES / row_bytes).min(2 * CHUNK_ROWS)).min(rows);
+        let share = if wanted > tall { 0.6 } else { 0.85 };
+        layout.chunks = largest(wanted.div_ceil(layout.chunk_rows), |chunks| {
+            fits(Layout { chunks, ..layout }, share)
+        });
+
+        let frame_bytes = (self.frame(&layout) * self.sample_bytes) as u64;
+        let useful = (BLOCK_BYTES / frame_bytes)
+            .min(FILTERED_BYTES / self.filtered_bytes(&layout).max(1))
+            as usize;
+        let together = self.grain[0].clamp(1, self.raw[0]);
+        let most = largest(useful.max(together).min(self.raw[0]), |block_angles| {
+            fits(Layout { block_angles, ..layout }, 1.0)
+        });
+        let even = self.raw[0].div_ceil(self.raw[0].div_ceil(most));
+        layout.block_angles =
+            if together > 1 && most > together { most / together * together } else { even };
+        layout
+    }
+
+    /// The rows of the whole pairs that `wanted` touches.
+    pub fn paired(&self, wanted: &Range<usize>) -> Range<usize> {
+        wanted.start / 2 * 2..wanted.end.next_multiple_of(2).min(self.height())
+    }
+
+    /// The blocks of each slab in turn.
+    pub fn blocks(
+        &self,
+        layout: Layout,
+        runs: Vec<Range<usize>>,
+    ) -> impl Iterator<Item = Block> + Send + use<> {
+        let (angles, height, margin) = (self.raw[0], self.height(), self.margin_rows());
+        let runs: Vec<_> = runs.into_iter().map(|run| (self.paired(&run), run)).collect();
+        let slabs = runs.into_iter().flat_map(move |(rows, run)| {
+            let slab = move |first: usize| first..rows.end.min(first + layout.slab_rows());
+            (rows.start..rows.end)
+                .step_by(layout.slab_rows())
+                .map(move |first| (slab(first), run.clone()))
+        });
+        slabs.flat_map(move |(slab, run)| {
+            (0..angles).step_by(layout.block_angles).map(move |first| Block {
+                angles: first..angles.min(first + layout.block_angles),
+                slab: slab.clone(),
+                wanted: slab.start.max(run.start)..slab.end.min(run.end),
+                read: slab.start.saturating_sub(margin)..height.min(slab.end + margin),
+            })
+        })
+    }
+}

@@ -1,0 +1,293 @@
+//! A whole scan, from its source to a sink, within a bounded memory.
+
+pub(super) mod checks;
+mod layout;
+mod options;
+mod slots;
+mod stages;
+#[cfg(not(target_family = "wasm"))]
+mod threads;
+
+use std::ops::{ControlFlow, Range};
+
+use cubelens_backends::Bytes;
+use cubelens_io::{Scan, SliceSink};
+use ndarray::{Array2, Array3};
+
+pub use options::PipelineOptions;
+
+use super::half_acquisition::{self, Widening};
+use super::rings::Reach;
+use super::{Center, Correction, Geometry, Plan, find_center};
+use crate::{Device, Error, Result};
+use layout::{Job, Layout, Needs};
+use slots::{Reader, Volume};
+use stages::{Recipe, Stages};
+
+const MAX_BIN: usize = 64;
+
+/// Reads, corrects and reconstructs a [`Scan`] of any height.
+///
+/// In order: flat and dark, bad pixels, binning, phase retrieval, ring removal, the weights of a
+/// half acquisition, and the [`Plan`].
+///
+/// ```no_run
+/// use std::ops::ControlFlow;
+///
+/// use cubelens::Device;
+/// use cubelens::io::{Scan, SliceFolder};
+/// use cubelens::tomography::{Pipeline, PipelineOptions};
+///
+/// let options = PipelineOptions::default().remove_rings(true);
+/// let mut pipeline = Pipeline::new(&Device::best()?, Scan::open("scan.nxs")?, options)?;
+/// pipeline.run(Box::new(SliceFolder::create("slices", "")?), |_| ControlFlow::Continue(()))?;
+/// # Ok::<(), cubelens::Error>(())
+/// ```
+pub struct Pipeline {
+    reader: Reader,
+    stages: Stages,
+    geometry: Geometry,
+    found: Option<Center>,
+    /// The binned rows to make.
+    runs: Vec<Range<usize>>,
+}
+
+impl Pipeline {
+    /// Checks the scan and the options, finds the centre unless it is given, and allocates.
+    pub fn new(device: &Device, mut scan: Scan, options: PipelineOptions) -> Result<Self> {
+        let [angles, height, columns] = scan.projections.shape();
+        checks::geometry(&scan, options.center)?;
+        if options.is_half_acquisition && scan.degrees.is_none() {
+            scan.degrees = Some((0..angles).map(|it| 360.0 * it as f64 / angles as f64).collect());
+        }
+        let (factor, most) = (options.bin.unwrap_or(1), MAX_BIN.min(columns));
+        if !(1..=most).contains(&factor) {
+            return Err(Error::option("bin", format!("{factor} is not from 1 to {most}")));
+        }
+        let bin = [factor.min(height), factor];
+        let run = binned_rows(&scan, &options, bin[0])?;
+        let pixel_size = options.plan.binned_pixel_size(factor)?;
+        let decay = options.propagation.map(|it| it.decay(pixel_size)).transpose()?;
+        let reach = options
+            .removes_rings
+            .then(|| Reach::new(options.ring_size, columns / factor))
+            .transpose()?;
+
+        let found = options.center.is_none().then(|| find_center(&scan, 0..height)).transpose()?;
+        let geometry = checks::geometry(&scan, options.center.or(found.map(|it| it.column)))?;
+        let binned = geometry.binned(factor);
+        let widening =
+            options.is_half_acquisition.then(|| Widening::new(device, &binned)).transpose()?;
+        let (planned, side) = match &widening {
+            Some(widening) => {
+                (&widening.geometry, half_acquisition::side(columns, geometry.center()))
+            }
+            None => (&binned, columns),
+        };
+        let mut plan =
+            Plan::new(device, planned, options.plan.binned(factor, side, planned.columns())?)?;
+
+        let job = Job {
+            raw: [angles, height, columns],
+            sample_bytes: scan.projections.sample_type().bytes(),
+            grain: scan.projections.grain(),
+            bin,
+            margin: decay
+                .map(|it| [if height / bin[0] > 1 { it.margin() } else { 0 }, it.margin()]),
+            removes_rings: reach.is_some(),
+            widened: widening.as_ref().map_or(0, |it| it.geometry.columns()),
+            slice_pixels: plan.slice_shape().0 * plan.slice_shape().1,
+            pair_bytes: plan.pair_bytes(),
+            is_gpu: !device.is_cpu(),
+        };
+        let name = plan.sizes.job();
+        let layout = lay_out(device, &job, job.paired(&run).len(), options.memory)
+            .map_err(|it| it.during(&name))?;
+        let recipe = Recipe {
+            plan,
+            radians: binned.radians().into(),
+            normalizes: scan.flat.is_some(),
+            decay,
+            reach,
+            widening,
+        };
+        let stages = Stages::new(device, &job, layout, recipe).map_err(|it| it.during(&name))?;
+        let runs = Vec::from_iter(Some(run).filter(|it| !it.is_empty()));
+        Ok(Self {
+            reader: Reader { device: device.clone(), scan, job, layout },
+            stages,
+            geometry,
+            found,
+            runs,
+        })
+    }
+
+    /// The detector's width, the centre and the angles in use, before any binning.
+    pub fn geometry(&self) -> &Geometry {
+        &self.geometry
+    }
+
+    /// The centre, if it was not given.
+    pub fn found_center(&self) -> Option<Center> {
+        self.found
+    }
+
+    /// For each slice to be made, the first row of the detector that it is from.
+    pub fn rows(&self) -> Vec<usize> {
+        self.runs.iter().cloned().flatten().map(|row| row * self.reader.job.bin[0]).collect()
+    }
+
+    /// Keeps only those [`rows`](Self::rows) that `keep` accepts, as for resuming.
+    pub fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {
+        let bin = self.reader.job.bin[0];
+        let kept: Vec<usize> =
+            self.runs.drain(..).flatten().filter(|row| keep(row * bin)).collect();
+        self.runs =
+            kept.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();
+    }
+
+    /// The slices, and the height and width of each.
+    pub fn volume_shape(&self) -> [usize; 3] {
+        let (height, width) = self.stages.plan.slice_shape();
+        [self.runs.iter().map(Range::len).sum(), height, width]
+    }
+
+    /// The correction, which counts the bad pixels of the rows so far.
+    pub fn correction(&self) -> &Correction {
+        &self.stages.correction
+    }
+
+    /// Reconstructs all rows into `sink` and finishes it. Reading, transfers, kernels and writing
+    /// overlap.
+    ///
+    /// `progress` is told often of the slices written since its last call, which may be none. If it
+    /// breaks, the result is [`Error::Stopped`].
+    #[cfg(not(target_family = "wasm"))]
+    pub fn run(
+        &mut self,
+        mut sink: Box<dyn SliceSink>,
+        mut progress: impl FnMut(usize) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let blocks = self.reader.job.blocks(self.reader.layout, self.runs.clone());
+        threads::run(&self.reader, &mut self.stages, blocks, sink.as_mut(), &mut progress)?;
+        Ok(sink.finish()?)
+    }
+
+    /// As [`run`](Self::run), one step after another on the caller's thread.
+    pub async fn run_async(
+        &mut self,
+        mut sink: Box<dyn SliceSink>,
+        progress: impl FnMut(usize) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.run_in_turn(sink.as_mut(), progress).await?;
+        Ok(sink.finish()?)
+    }
+
+    /// All slices in one array, `(slices, height, width)`.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn volume(&mut self) -> Result<Array3<f32>> {
+        pollster::block_on(self.volume_async())
+    }
+
+    /// All slices in one array, `(slices, height, width)`.
+    pub async fn volume_async(&mut self) -> Result<Array3<f32>> {
+        let mut volume = Volume::new(self.volume_shape())?;
+        self.run_in_turn(&mut volume, |_| ControlFlow::Continue(())).await?;
+        Ok(Array3::from_shape_vec(self.volume_shape(), volume.0).expect("every slice was written"))
+    }
+
+    async fn run_in_turn(
+        &mut self,
+        sink: &mut dyn SliceSink,
+        mut progress: impl FnMut(usize) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let (mut spare_block, mut spare_chunk) = (None, None);
+        for block in self.reader.job.blocks(self.reader.layout, self.runs.clone()) {
+            let loaded = self.reader.read(block, spare_block)?.upload()?;
+            for rows in self.stages.take(&loaded)? {
+                let chunk =
+                    self.stages.reconstruct(&loaded.block, rows, spare_chunk)?.download().await?;
+                let count = chunk.rows.len();
+                spare_chunk = Some(chunk.write(sink)?);
+                if progress(count).is_break() {
+                    return Err(Error::Stopped);
+                }
+            }
+            spare_block = Some(loaded.samples);
+        }
+        Ok(())
+    }
+
+    /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections,
+    /// as `(angles, columns)`.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn sinogram(&mut self) -> Result<Array2<f32>> {
+        pollster::block_on(self.sinogram_async())
+    }
+
+    /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections.
+    pub async fn sinogram_async(&mut self) -> Result<Array2<f32>> {
+        let (first, mut spare) = (self.runs.first().map(|it| it.start..it.start + 1), None);
+        for block in self.reader.job.blocks(self.reader.layout, Vec::from_iter(first)) {
+            let loaded = self.reader.read(block, spare)?.upload()?;
+            if let Some(rows) = self.stages.take(&loaded)?.pop() {
+                return self.stages.sinogram(&loaded.block, rows).await;
+            }
+            spare = Some(loaded.samples);
+        }
+        Err(Error::option("rows", "there are none"))
+    }
+}
+
+/// This shard's part of the bins that the rows touch.
+fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Range<usize>> {
+    let height = scan.projections.shape()[1];
+    let rows = options.rows.clone().unwrap_or(0..height);
+    checks::rows(scan, &rows)?;
+    let (first, end) = (rows.start / bin, rows.end.div_ceil(bin).min(height / bin));
+    if first >= end {
+        return Err(Error::option(
+            "rows",
+            format!("{rows:?} lies past the last whole bin of {bin} rows"),
+        ));
+    }
+    let (index, count) = options.shard.unwrap_or((0, 1));
+    if index >= count {
+        return Err(Error::option(
+            "shard",
+            format!("{index}/{count} is not a part from 0 to below the number of parts"),
+        ));
+    }
+    let border =
+        |part: usize| first + ((end - first) as u128 * part as u128 / count as u128) as usize;
+    Ok(border(index)..border(index + 1))
+}
+
+fn lay_out(device: &Device, job: &Job, rows: usize, memory: Option<u64>) -> Result<Layout> {
+    let (least, free) = (job.needs(&Layout::LEAST), device.raw.free_memory());
+    let total = |needs: &Needs| needs.device.saturating_add(needs.host);
+    device.raw.check_room(&[least.largest])?;
+    if least.device > free {
+        let (needed, free) = (Bytes(least.device), Bytes(free));
+        return Err(Error::Limit(format!(
+            "{needed} of memory are needed, but the device has {free} free"
+        )));
+    }
+    if let Some(given) = memory.filter(|&it| it < total(&least)) {
+        let problem = format!(
+            "{} is less than the {} that two slices need",
+            Bytes(given),
+            Bytes(total(&least))
+        );
+        return Err(Error::option("memory", problem));
+    }
+    let memory = memory.unwrap_or(if job.is_gpu { u64::MAX } else { total(&least).max(free / 2) });
+    Ok(job.lay_out(rows, |needs, share| {
+        let fits = |needed: u64, least: u64, room: u64| {
+            (needed - least) as f64 <= share * (room - least) as f64
+        };
+        needs.largest <= device.limits().buffer_bytes
+            && fits(needs.device, least.device, free)
+            && fits(total(needs), total(&least), memory)
+    }))
+}

@@ -1,0 +1,151 @@
+//! The memory that a block or a chunk has on its way between a file and the device.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use cubelens_backends::{Buffer, HostBuffer};
+use cubelens_io::{Field, SampleType, SamplesMut, Scan, SliceSink};
+use ndarray::{Array2, ArrayView3};
+
+use super::layout::{Block, Job, Layout};
+use crate::{Device, Error, Result};
+
+/// A buffer on the device, and for a GPU its twin on the host.
+pub struct Staged<T> {
+    pub device: Buffer<T>,
+    host: Option<HostBuffer<T>>,
+}
+
+impl<T: Pod + Sync> Staged<T> {
+    pub fn new(device: &Device, len: usize) -> Result<Self> {
+        let host = (!device.is_cpu()).then(|| HostBuffer::new(&device.raw, len)).transpose()?;
+        Ok(Self { device: device.buffer(len)?, host })
+    }
+
+    fn on_host(&mut self) -> &mut [T] {
+        match &mut self.host {
+            Some(host) => host,
+            None => self.device.host_mut(),
+        }
+    }
+}
+
+/// A block's raw samples.
+pub struct Loaded {
+    pub block: Block,
+    /// Words, which are aligned for every type of sample.
+    pub samples: Staged<u32>,
+    words: usize,
+    /// The flat and the dark of the rows that are read. They come with a slab's first block.
+    pub fields: Option<[Array2<f32>; 2]>,
+}
+
+/// Reads blocks.
+#[derive(Clone)]
+pub struct Reader {
+    pub device: Device,
+    pub scan: Scan,
+    pub job: Job,
+    pub layout: Layout,
+}
+
+impl Reader {
+    /// `spare` is the memory of an earlier block.
+    pub fn read(&self, block: Block, spare: Option<Staged<u32>>) -> Result<Loaded> {
+        let Self { device, scan, job, layout } = self;
+        let room = (layout.block_angles * job.frame(layout) * job.sample_bytes).div_ceil(4);
+        let mut samples = spare.map_or_else(|| Staged::new(device, room), Ok)?;
+        let (rows, columns) =
+            (block.read.start * job.bin[0]..block.read.end * job.bin[0], job.raw[2]);
+        let (count, words) = (block.angles.len() * rows.len() * columns, samples.on_host());
+        let target = match scan.projections.sample_type() {
+            SampleType::U8 => SamplesMut::U8(&mut bytemuck::cast_slice_mut(words)[..count]),
+            SampleType::U16 => SamplesMut::U16(&mut bytemuck::cast_slice_mut(words)[..count]),
+            SampleType::F32 => SamplesMut::F32(&mut bytemuck::cast_slice_mut(words)[..count]),
+        };
+        let mean = |flat: &Field| -> Result<_> {
+            let dark = scan.dark.as_ref().unwrap_or(&Field::Constant(0.0));
+            Ok([flat.mean(rows.clone(), columns)?, dark.mean(rows.clone(), columns)?])
+        };
+        let (read, fields) = rayon::join(
+            || scan.projections.read_in_parallel(block.angles.clone(), rows.clone(), target),
+            || scan.flat.as_ref().filter(|_| block.angles.start == 0).map(mean).transpose(),
+        );
+        read?;
+        Ok(Loaded {
+            block,
+            samples,
+            words: (count * job.sample_bytes).div_ceil(4),
+            fields: fields?,
+        })
+    }
+}
+
+impl Loaded {
+    pub fn upload(mut self) -> Result<Self> {
+        if let Some(host) = &self.samples.host {
+            self.samples.device.write(&host[..self.words])?;
+        }
+        Ok(self)
+    }
+}
+
+/// A chunk's slices.
+pub struct Finished {
+    pub slices: Staged<f32>,
+    pub shape: (usize, usize),
+    /// Those of its slices that are asked for.
+    pub wanted: Range<usize>,
+    /// The detector's row for each of them.
+    pub rows: Vec<usize>,
+}
+
+impl Finished {
+    pub async fn download(mut self) -> Result<Self> {
+        if let Some(host) = &mut self.slices.host {
+            self.slices
+                .device
+                .read(&mut host[..self.wanted.end * self.shape.0 * self.shape.1])
+                .await?;
+        }
+        Ok(self)
+    }
+
+    /// Gives back the memory.
+    pub fn write(mut self, sink: &mut dyn SliceSink) -> Result<Staged<f32>> {
+        let ((height, width), wanted) = (self.shape, self.wanted);
+        let values =
+            &self.slices.on_host()[wanted.start * height * width..wanted.end * height * width];
+        sink.write(
+            &self.rows,
+            ArrayView3::from_shape((wanted.len(), height, width), values)
+                .expect("it is cut to size"),
+        )?;
+        Ok(self.slices)
+    }
+}
+
+/// Gathers slices in memory.
+pub struct Volume(pub Vec<f32>);
+
+impl Volume {
+    pub fn new(shape: [usize; 3]) -> Result<Self> {
+        let mut values = Vec::new();
+        let reserved = values.try_reserve_exact(shape.into_iter().fold(1, usize::saturating_mul));
+        reserved.map_err(|_| {
+            Error::Limit(format!("the host has no memory for a volume of {shape:?}"))
+        })?;
+        Ok(Self(values))
+    }
+}
+
+impl SliceSink for Volume {
+    fn write(&mut self, _rows: &[usize], slices: ArrayView3<'_, f32>) -> cubelens_io::Result<()> {
+        self.0.extend_from_slice(slices.as_slice().expect("a chunk is contiguous"));
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> cubelens_io::Result<()> {
+        Ok(())
+    }
+}

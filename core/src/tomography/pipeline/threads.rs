@@ -1,0 +1,114 @@
+//! Overlaps reading, uploading, computing, downloading and writing, each on threads of its own.
+//!
+//! Memory goes round in two rings, so a stage that runs ahead soon has to wait. A thread that fails
+//! drops its channels, which ends all the others.
+
+use std::ops::ControlFlow;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use cubelens_io::SliceSink;
+use pollster::block_on;
+
+use super::layout::Block;
+use super::slots::{Finished, Loaded, Reader};
+use super::stages::Stages;
+use crate::{Error, Result};
+
+/// Passes on what `work` makes of each item, until either side has gone.
+fn relay<A, B>(
+    from: impl IntoIterator<Item = A>,
+    to: Sender<B>,
+    mut work: impl FnMut(A) -> Result<B>,
+) -> Result<()> {
+    for item in from {
+        if to.send(work(item)?).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A channel that holds the right to allocate `count` times.
+fn ring<T>(count: usize) -> (Sender<Option<T>>, Receiver<Option<T>>) {
+    let (sender, receiver) = channel();
+    (0..count).for_each(|_| drop(sender.send(None)));
+    (sender, receiver)
+}
+
+pub fn run(
+    reader: &Reader,
+    stages: &mut Stages,
+    blocks: impl Iterator<Item = Block> + Send,
+    sink: &mut dyn SliceSink,
+    progress: &mut dyn FnMut(usize) -> ControlFlow<()>,
+) -> Result<()> {
+    let ((free_block, free_blocks), (free_chunk, free_chunks)) =
+        (ring(reader.layout.ring), ring(reader.layout.ring));
+    let ((to_upload, uploads), (to_compute, uploaded)) = (channel(), channel());
+    let ((to_download, downloads), (to_write, downloaded)) = (channel(), channel());
+    let (written, has_failed) = (&AtomicUsize::new(0), &AtomicBool::new(false));
+    let mut report = || match progress(written.swap(0, Relaxed)) {
+        ControlFlow::Continue(()) if !has_failed.load(Relaxed) => Ok(()),
+        _ => Err(Error::Stopped),
+    };
+    // With one writer, the cores would idle while a chunk's last slice is written.
+    let mut forks: Vec<_> = (3..reader.layout.ring).map_while(|_| sink.fork()).collect();
+    let downloaded = &Mutex::new(downloaded);
+    let write = |sink: &mut dyn SliceSink, free_chunk: Sender<_>| {
+        let chunks = std::iter::from_fn(|| downloaded.lock().ok()?.recv().ok());
+        let outcome = relay(chunks, free_chunk.clone(), |chunk: Finished| {
+            let count = chunk.rows.len();
+            let spare = chunk.write(sink)?;
+            written.fetch_add(count, Relaxed);
+            Ok(Some(spare))
+        });
+        if outcome.is_err() {
+            // Another writer keeps the channels open, so the kernels' thread is woken and told.
+            has_failed.store(true, Relaxed);
+            drop(free_chunk.send(None));
+        }
+        outcome
+    };
+    let compute = move || -> Result<()> {
+        for loaded in uploaded {
+            let chunks = stages.take(&loaded)?;
+            // Once this thread has waited, a transfer need not wait for later launches.
+            reader.device.sync()?;
+            let Loaded { block, samples, .. } = loaded;
+            drop(free_block.send(Some(samples)));
+            for rows in chunks {
+                let Ok(spare) = free_chunks.recv() else { return Ok(()) };
+                report()?;
+                let chunk = stages.reconstruct(&block, rows, spare)?;
+                reader.device.sync()?;
+                drop(to_download.send(chunk));
+            }
+            report()?;
+        }
+        drop(to_download);
+        free_chunks.into_iter().try_for_each(|_| report())
+    };
+    std::thread::scope(|scope| {
+        let mut threads = vec![
+            scope.spawn(|| {
+                relay(blocks.zip(free_blocks), to_upload, |(block, spare)| {
+                    reader.read(block, spare)
+                })
+            }),
+            scope.spawn(|| relay(uploads, to_compute, Loaded::upload)),
+            scope.spawn(|| relay(downloads, to_write, |it: Finished| block_on(it.download()))),
+        ];
+        for fork in &mut forks {
+            let free_chunk = free_chunk.clone();
+            threads.push(scope.spawn(|| write(fork.as_mut(), free_chunk)));
+        }
+        threads.push(scope.spawn(|| write(sink, free_chunk)));
+        let computed = compute();
+        let outcomes = threads
+            .into_iter()
+            .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        outcomes.collect::<Result<()>>().and(computed)
+    })
+}

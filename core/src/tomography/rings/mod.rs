@@ -1,0 +1,237 @@
+//! Removes the stripes of a sinogram, which become rings in its slice.
+//!
+//! 1. A column that varies far less than its neighbours, or flickers far more, is dead. It is
+//!    interpolated from the nearest live ones.
+//! 2. A wide stripe is a pair of steps in the columns' means. The slopes that stand out from their
+//!    neighbours are summed up, and what a wide median does not keep of that sum is subtracted.
+//! 3. Each column is sorted, a median is taken across the columns, and the sorting is undone
+//!    (Vo, Atwood and Drakopoulos, Optics Express 26, 2018).
+
+mod cpu;
+mod sort;
+mod stripes;
+
+use cubecl::prelude::Runtime;
+use cubelens_backends::{self as backends, Buffer, Gpu, launch, on_gpu};
+
+use crate::kernel::THREADS;
+use crate::{Device, Error, Result};
+
+/// The median's network grows with it.
+const MAX_SIZE: usize = 101;
+/// A column is dead if it changes this many times less from angle to angle than most around it.
+const STILL: f32 = 10.0;
+/// Or this many times more, if its second differences are [`ROUGH`] times its first.
+const RESTLESS: f32 = 3.0;
+/// For noise that ratio is √3, and for a sample's shadow below 1.
+const ROUGH: f32 = 1.5;
+/// A wide stripe is subtracted only where it is this many times the median step. Below that it is
+/// the random walk of the narrow ones.
+const STANDS_OUT: f32 = 6.0;
+/// The slices that are sorted at once hold about this many entries, which stay in a large cache.
+const BATCH_ENTRIES: usize = 8 << 20;
+
+/// The columns to either side that each median takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reach {
+    narrow: usize,
+    slope: usize,
+    wide: usize,
+}
+
+impl Reach {
+    /// Vo's size of 21 would blur the slice of a narrow detector, so there the default is less.
+    pub fn new(size: Option<usize>, columns: usize) -> Result<Self> {
+        let size = size.unwrap_or((columns / 40).clamp(5, 21));
+        if !(3..=MAX_SIZE).contains(&size) {
+            return Err(Error::option("ring-size", format!("{size} is not from 3 to {MAX_SIZE}")));
+        }
+        Ok(Self { narrow: size / 2, slope: (size / 2).max(5), wide: (size / 2 * 5).max(30) })
+    }
+}
+
+/// Of the sinograms `(angles, rows, columns)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub angles: usize,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Shape {
+    /// A column's entries while it is sorted.
+    fn padded(&self) -> usize {
+        self.angles.next_power_of_two().max(sort::SHORTEST)
+    }
+
+    /// The rows that are sorted at once.
+    fn batch(&self) -> usize {
+        (BATCH_ENTRIES / self.padded() / self.columns).clamp(1, self.rows)
+    }
+
+    /// The bytes of each buffer that the filter holds.
+    pub fn bytes(&self) -> [u64; 2] {
+        let entries = self.batch() as u64 * self.columns as u64 * self.padded() as u64;
+        [8 * entries, 64 * self.rows as u64 * self.columns as u64 + 4 * self.angles as u64]
+    }
+}
+
+/// What the stages know of each column.
+struct Tables {
+    surveys: Buffer<[f32; 4]>,
+    dead: Buffer<u32>,
+    bridges: Buffer<[f32; 4]>,
+    steps: Buffer<f32>,
+    offsets: Buffer<f32>,
+    entries: Buffer<[u32; 2]>,
+}
+
+pub struct RingFilter {
+    reach: Reach,
+    /// For the most rows.
+    shape: Shape,
+    /// The projections by rising angle.
+    order: Buffer<u32>,
+    /// The CPU has none.
+    tables: Option<Tables>,
+}
+
+impl RingFilter {
+    pub fn new(device: &Device, reach: Reach, shape: Shape, radians: &[f64]) -> Result<Self> {
+        let mut order: Vec<u32> = (0..shape.angles as u32).collect();
+        order.sort_by(|&a, &b| radians[a as usize].total_cmp(&radians[b as usize]));
+        let count = shape.rows * shape.columns;
+        let tables = || -> Result<_> {
+            Ok(Tables {
+                surveys: device.buffer(count)?,
+                dead: device.buffer(count)?,
+                bridges: device.buffer(count)?,
+                steps: device.buffer(count)?,
+                offsets: device.buffer(count)?,
+                entries: device.buffer(shape.batch() * shape.columns * shape.padded())?,
+            })
+        };
+        Ok(Self {
+            reach,
+            shape,
+            order: device.table(&order)?,
+            tables: (!device.is_cpu()).then(tables).transpose()?,
+        })
+    }
+
+    /// Filters `(angles, rows, columns)` in place.
+    pub fn run(&self, device: &Device, sinograms: &mut Buffer<f32>, rows: usize) -> Result<()> {
+        let shape = Shape { rows, ..self.shape };
+        let Some(tables) = &self.tables else {
+            cpu::filter(sinograms.host_mut(), shape, self.order.host(), self.reach);
+            return Ok(());
+        };
+        let sinograms = &*sinograms;
+        Ok(on_gpu!(device.raw, |gpu| {
+            self.find_stripes(gpu, tables, sinograms, shape)?;
+            (0..rows)
+                .step_by(self.shape.batch())
+                .try_for_each(|row| self.smooth(gpu, tables, sinograms, shape, row))
+        })?)
+    }
+
+    fn find_stripes<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        tables: &Tables,
+        sinograms: &Buffer<f32>,
+        shape: Shape,
+    ) -> backends::Result<()> {
+        let Tables { surveys, dead, bridges, steps, offsets, .. } = tables;
+        let (count, reach) = (shape.rows * shape.columns, self.reach);
+        let (cubes, within) = (count.div_ceil(THREADS), |reach| {
+            stripes::WithinLaunch::new(count, shape.columns, reach)
+        });
+        launch!(
+            gpu,
+            count.div_ceil(stripes::LANES),
+            THREADS,
+            stripes::survey(sinograms.arg(), self.order.arg(), surveys.arg(), shape.angles, count)
+        )?;
+        launch!(
+            gpu,
+            cubes,
+            THREADS,
+            stripes::condemn(surveys.arg(), dead.arg(), within(reach.wide))
+        )?;
+        launch!(
+            gpu,
+            cubes,
+            THREADS,
+            stripes::bridge(surveys.arg(), dead.arg(), bridges.arg(), within(reach.wide))
+        )?;
+        launch!(
+            gpu,
+            cubes,
+            THREADS,
+            stripes::find_steps(bridges.arg(), steps.arg(), within(reach.slope))
+        )?;
+        launch!(
+            gpu,
+            cubes,
+            THREADS,
+            stripes::pair_steps(steps.arg(), offsets.arg(), within(reach.wide))
+        )
+    }
+
+    /// Sorts a batch of rows from `first_row` on, and writes their medians back.
+    fn smooth<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        tables: &Tables,
+        sinograms: &Buffer<f32>,
+        shape: Shape,
+        first_row: usize,
+    ) -> backends::Result<()> {
+        let Tables { bridges, offsets, entries, .. } = tables;
+        let (padded, lines) =
+            (shape.padded(), self.shape.batch().min(shape.rows - first_row) * shape.columns);
+        let batch = || {
+            sort::BatchLaunch::new(
+                shape.angles,
+                shape.rows * shape.columns,
+                shape.columns,
+                first_row * shape.columns,
+                lines,
+                padded,
+            )
+        };
+        let (levels, tiles) = (padded.ilog2(), (lines * padded).div_ceil(sort::TILE));
+        launch!(
+            gpu,
+            tiles,
+            THREADS,
+            sort::sort_tiles(
+                sinograms.arg(),
+                bridges.arg(),
+                offsets.arg(),
+                entries.arg(),
+                batch(),
+                levels
+            )
+        )?;
+        for level in sort::TILE_BITS + 1..=levels {
+            for top in (sort::TILE_BITS + 1..=level).rev().step_by(3) {
+                launch!(
+                    gpu,
+                    tiles,
+                    THREADS,
+                    sort::merge_across(entries.arg(), batch(), level, top)
+                )?;
+            }
+            launch!(gpu, tiles, THREADS, sort::merge_tiles(entries.arg(), batch(), level))?;
+        }
+        let cubes = shape.angles.div_ceil(sort::RANKS) * lines.div_ceil(THREADS / sort::RANKS);
+        launch!(
+            gpu,
+            cubes,
+            THREADS,
+            sort::unsort_medians(entries.arg(), sinograms.arg(), batch(), self.reach.narrow)
+        )
+    }
+}

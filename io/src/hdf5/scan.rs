@@ -1,0 +1,124 @@
+//! Opens the scan in a DXchange or a NeXus file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rust_hdf5::{H5Dataset, H5File};
+
+use super::dataset::{Frames, find, numbers, open_file};
+use super::links::check_sources;
+use super::survey::{Survey, sibling};
+use crate::error::{At, Problem};
+use crate::scan::Selection;
+use crate::{Field, Result, Scan, ScanOptions, Stack};
+
+const DXCHANGE: &str = "/exchange/data";
+
+struct Source<'a> {
+    path: &'a Path,
+    file: H5File,
+}
+
+pub(crate) fn open_scan(path: &Path, options: &ScanOptions) -> Result<Scan> {
+    Source { path, file: open_file(path)? }.scan(options).at(path)
+}
+
+impl Source<'_> {
+    fn has(&self, name: &str) -> Result<bool, Problem> {
+        Ok(find(&self.file, name)?.is_some())
+    }
+
+    fn dataset(&self, name: &str) -> Result<H5Dataset, Problem> {
+        let dataset = find(&self.file, name)?.ok_or(format!("it has no dataset {name}"))?;
+        check_sources(self.path, &self.file, name).map_err(|cause| format!("{name}: {cause}"))?;
+        Ok(dataset)
+    }
+
+    fn frames(&self, name: &str) -> Result<Arc<dyn Stack>, Problem> {
+        Ok(Arc::new(Frames::new(self.path, name, self.dataset(name)?)?))
+    }
+
+    fn scan(&self, options: &ScanOptions) -> Result<Scan, Problem> {
+        let absolute =
+            |name: &Option<String>| name.as_ref().map(|it| format!("/{}", it.trim_matches('/')));
+        let [data, key, angles] =
+            [&options.data_path, &options.key_path, &options.angles_path].map(absolute);
+        let survey = std::cell::LazyCell::new(|| Survey::new(&self.file));
+        let data = match data {
+            Some(data) => data,
+            None if self.has(DXCHANGE)? => DXCHANGE.into(),
+            None => survey.frames(key.as_deref())?,
+        };
+        let (mut scan, mut origin) = (Scan::new(self.frames(&data)?), format!("frames {data}"));
+        let total = scan.projections.shape()[0];
+
+        let field = |leaf| -> Result<_, Problem> {
+            let name = sibling(&data, leaf);
+            let frames = self.has(&name)?.then(|| self.frames(&name)).transpose()?;
+            Ok(frames.filter(|it| it.shape()[0] > 0).map(Field::Frames))
+        };
+        (scan.flat, scan.dark) = (field("data_white")?, field("data_dark")?);
+        let mut projections: Vec<usize> = Vec::new();
+        if let Some(key) = key.or_else(|| (data != DXCHANGE).then(|| survey.key(&data))?) {
+            projections = self.sort_frames(&mut scan, &key)?;
+            origin += &format!(", keys {key}");
+        }
+
+        let (theta, count) = (sibling(&data, "theta"), scan.projections.shape()[0]);
+        let angles = match angles {
+            _ if options.skips_angles => None,
+            Some(name) => Some(name),
+            None if self.has(&theta)? => Some(theta),
+            None if data == DXCHANGE => None,
+            None => survey.angles(&data, [total, count]),
+        };
+        if let Some(name) = angles {
+            let all = degrees(&self.dataset(&name)?).map_err(|cause| format!("{name}: {cause}"))?;
+            scan.degrees = Some(match all.len() {
+                len if len == count || total == count => all,
+                len if len == total => projections.iter().map(|&frame| all[frame]).collect(),
+                len => return Err(format!("{name} has {len} angles, but {data} has {total} frames, of which {count} are projections").into()),
+            });
+            origin += &format!(", angles {name}");
+        }
+        Ok(Scan { origin, ..scan })
+    }
+
+    /// Parts the frames by their keys, and gives the places of the projections. Frames with a key
+    /// other than 0, 1 and 2 are left out.
+    fn sort_frames(&self, scan: &mut Scan, key: &str) -> Result<Vec<usize>, Problem> {
+        let (keys, stack) = (numbers(&self.dataset(key)?)?, scan.projections.clone());
+        if keys.len() != stack.shape()[0] {
+            return Err(format!(
+                "{key} has {} keys, but there are {} frames",
+                keys.len(),
+                stack.shape()[0]
+            )
+            .into());
+        }
+        let places = |wanted: f64| {
+            (0..keys.len()).filter(|&frame| keys[frame] == wanted).collect::<Vec<_>>()
+        };
+        let select = |wanted| -> Option<Arc<dyn Stack>> {
+            keys.contains(&wanted)
+                .then(|| Arc::new(Selection { stack: stack.clone(), frames: places(wanted) }) as _)
+        };
+        scan.projections = select(0.0).ok_or(format!("{key} marks no frame as a projection"))?;
+        scan.flat = select(1.0).map(Field::Frames).or(scan.flat.take());
+        scan.dark = select(2.0).map(Field::Frames).or(scan.dark.take());
+        Ok(places(0.0))
+    }
+}
+
+/// Angles without a unit are degrees, as DXchange specifies.
+fn degrees(angles: &H5Dataset) -> Result<Vec<f64>, Problem> {
+    let named = ["units", "unit"]
+        .iter()
+        .find_map(|name| angles.attr(name).ok()?.read_strings_lossy().ok()?.pop());
+    let (unit, values) = (named.unwrap_or_default(), numbers(angles)?);
+    match unit.trim().to_lowercase().as_str() {
+        "" | "°" | "deg" | "degree" | "degrees" => Ok(values),
+        "rad" | "radian" | "radians" => Ok(values.into_iter().map(f64::to_degrees).collect()),
+        _ => Err(format!("its unit is {unit:?}, not degrees or radians").into()),
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds a scan's datasets by the structure of its file.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, VecDeque};
+
+use rust_hdf5::H5File;
+
+use super::dataset::{find, numbers, shape};
+use crate::error::Problem;
+
+/// Links may form loops, so the search ends at this depth and after so many names.
+const MAX_DEPTH: usize = 6;
+const MAX_NAMES: usize = 100_000;
+
+pub(super) fn sibling(name: &str, leaf: &str) -> String {
+    format!("{}/{leaf}", name.rsplit_once('/').map_or("", |it| it.0))
+}
+
+/// The group at the top of a path, which NeXus calls an entry.
+fn entry(name: &str) -> &str {
+    name.split('/').nth(1).unwrap_or_default()
+}
+
+/// How many groups two paths share.
+fn nearness(first: &str, second: &str) -> usize {
+    first.split('/').zip(second.split('/')).take_while(|(a, b)| a == b).count()
+}
+
+/// The absolute names of all that is not a group, dangling links included, the shallowest first.
+pub(super) struct Survey<'a> {
+    file: &'a H5File,
+    names: Vec<String>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(file: &'a H5File) -> Self {
+        let (mut names, mut seen) = (Vec::new(), 0);
+        let mut groups = VecDeque::from([(file.root_group(), String::new(), 0)]);
+        while let Some((group, above, depth)) = groups.pop_front().filter(|_| seen < MAX_NAMES) {
+            for leaf in group.link_names().unwrap_or_default() {
+                seen += 1;
+                match (group.group(&leaf), format!("{above}/{leaf}")) {
+                    (Ok(below), name) if depth < MAX_DEPTH => {
+                        groups.push_back((below, name, depth + 1))
+                    }
+                    (Ok(_), _) => {}
+                    (Err(_), name) => names.push(name),
+                }
+            }
+        }
+        Self { file, names }
+    }
+
+    fn called(&self, leaf: &str) -> impl Iterator<Item = &String> {
+        self.names
+            .iter()
+            .filter(move |it| it.rsplit('/').next().is_some_and(|it| it.eq_ignore_ascii_case(leaf)))
+    }
+
+    fn shape(&self, name: &str) -> Result<Vec<usize>, Problem> {
+        find(self.file, name)?.as_ref().map_or(Ok(Vec::new()), shape)
+    }
+
+    /// The largest frames in the entry of an `image_key`, which is `key` if that is given.
+    pub fn frames(&self, key: Option<&str>) -> Result<String, Problem> {
+        let keys: Vec<&str> = match key {
+            Some(key) => vec![key],
+            None => self.called("image_key").map(String::as_str).collect(),
+        };
+        let entries: BTreeSet<_> = keys.iter().map(|it| entry(it)).collect();
+        let (mut found, mut dangling) = (Vec::new(), None);
+        for name in self.called("data").filter(|it| entries.contains(entry(it))) {
+            let has_key = keys.iter().any(|key| sibling(key, "data") == *name);
+            match self.shape(name).as_deref() {
+                Ok(&[_, rows, columns]) => {
+                    found.push((rows.min(columns) > 1, has_key, rows.saturating_mul(columns), name))
+                }
+                Err(error) if has_key || dangling.is_none() => {
+                    dangling = Some((has_key, error.to_string()))
+                }
+                _ => {}
+            }
+        }
+        let scans: BTreeSet<_> = found.iter().map(|it| entry(it.3)).collect();
+        let best = found.into_iter().min_by_key(|it| Reverse((it.0, it.1, it.2)));
+        match (best, dangling) {
+            (Some((.., name)), _) if scans.len() > 1 => {
+                let scans = Vec::from_iter(scans).join(", ");
+                Err(format!(
+                    "it holds several scans ({scans}); choose one, as in --data-path {name}"
+                )
+                .into())
+            }
+            // What is left may be a counter's readings, or a preview.
+            (Some((is_picture, has_key, ..)), Some((true, error))) if !(is_picture && has_key) => {
+                Err(error.into())
+            }
+            (Some((.., name)), _) => Ok(name.clone()),
+            (None, Some((_, error))) => Err(error.into()),
+            (None, None) => {
+                let stacks =
+                    self.names.iter().filter(|it| self.shape(it).is_ok_and(|it| it.len() == 3));
+                let stacks: Vec<_> = stacks.take(5).map(String::as_str).collect();
+                let hint = if stacks.is_empty() {
+                    "none has three axes".into()
+                } else {
+                    format!("it has {}", stacks.join(", "))
+                };
+                Err(format!("it has neither /exchange/data nor frames with an image_key; name their dataset with --data-path ({hint})").into())
+            }
+        }
+    }
+
+    /// The `image_key` nearest to the frames, in their entry.
+    pub fn key(&self, frames: &str) -> Option<String> {
+        let keys = self.called("image_key").filter(|it| entry(it) == entry(frames));
+        let key = keys.min_by_key(|it| Reverse(nearness(it, frames)))?;
+        // The ESRF marks frames taken for alignment as projections, except in this twin.
+        let control = sibling(key, "image_key_control");
+        Some(if self.names.contains(&control) { control } else { key.clone() })
+    }
+
+    /// NXtomo's `rotation_angle`, or else the widest sweep that is named like an angle and has one
+    /// of these lengths.
+    pub fn angles(&self, frames: &str, lengths: [usize; 2]) -> Option<String> {
+        let standard = self.called("rotation_angle").filter(|it| entry(it) == entry(frames));
+        if let Some(name) =
+            standard.min_by_key(|it| (self.shape(it).is_err(), Reverse(nearness(it, frames))))
+        {
+            return Some(name.clone());
+        }
+        let sweep = |name: &'_ String| {
+            let is_angle = |part: &str| {
+                ["theta", "angle", "rot", "omega"].iter().any(|it| part.to_lowercase().contains(it))
+            };
+            let is_candidate =
+                entry(name) == entry(frames) && name.rsplit('/').take(2).any(is_angle);
+            let dataset = find(self.file, is_candidate.then_some(name)?).ok()??;
+            let count = shape(&dataset).ok()?.into_iter().fold(1, usize::saturating_mul);
+            let values = numbers(lengths.contains(&count).then_some(&dataset)?).ok()?;
+            let span = values.iter().fold(0.0, |most: f64, it| most.max((it - values[0]).abs()));
+            // Readings, set points and limits of one motor count as equal, and the first is taken.
+            (span > 1.0).then(|| (Reverse((4.0 * span.log2()).round() as u32), name.clone()))
+        };
+        self.names.iter().filter_map(sweep).min_by_key(|it| it.0).map(|it| it.1)
+    }
+}

@@ -1,0 +1,175 @@
+//! A detector's frames, and the ways to read them.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use crate::error::At;
+use crate::samples::each_type;
+use crate::{Error, Result, SampleType, Samples, SamplesMut};
+
+/// One thread reads about this much at a time.
+const TASK_BYTES: usize = 2 << 20;
+/// The frames of a field that are in memory at once.
+const FIELD_FRAMES: usize = 8;
+
+/// A detector's frames, of which any rows can be read, from several threads at once.
+pub trait Stack: Send + Sync {
+    /// The file or folder, for messages.
+    fn path(&self) -> &Path;
+
+    /// Frames, rows and columns.
+    fn shape(&self) -> [usize; 3];
+
+    /// The type that [`read`](Self::read) gives.
+    fn sample_type(&self) -> SampleType;
+
+    /// Fills `target` with `(frames, rows, columns)`. The ranges lie within the stack, and
+    /// `target` has exactly their size and the stack's type.
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, target: SamplesMut<'_>) -> Result<()>;
+
+    /// The frames and the rows that are compressed together, so that reading fewer saves nothing.
+    fn grain(&self) -> [usize; 2] {
+        [1, 1]
+    }
+}
+
+impl dyn Stack + '_ {
+    /// As [`read`](Stack::read), with the frames shared among all cores.
+    pub fn read_in_parallel(
+        &self,
+        frames: Range<usize>,
+        rows: Range<usize>,
+        mut target: SamplesMut<'_>,
+    ) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        let ([together, tall], kind) = (self.grain().map(|it| it.max(1)), self.sample_type());
+        let row_bytes = self.shape()[2] * kind.bytes();
+        let step = (TASK_BYTES / (rows.len().max(tall) * row_bytes).max(1))
+            .max(1)
+            .next_multiple_of(together);
+        let (mut tasks, mut rest, mut first) = (Vec::new(), target.bytes(), frames.start);
+        while first < frames.end {
+            let end = frames.end.min((first / step + 1) * step);
+            let (part, later) = rest.split_at_mut((end - first) * rows.len() * row_bytes);
+            tasks.push((first..end, part));
+            (rest, first) = (later, end);
+        }
+        tasks.into_par_iter().with_max_len(1).try_for_each(|(frames, bytes)| {
+            self.read(frames, rows.clone(), SamplesMut::of_bytes(kind, bytes))
+        })
+    }
+
+    /// These frames and rows in a new array, `(frames, rows, columns)`.
+    pub fn samples(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Samples> {
+        let shape = [frames.len(), rows.len(), self.shape()[2]];
+        let mut samples = Samples::zeros(self.sample_type(), &shape).at(self.path())?;
+        self.read_in_parallel(frames, rows, samples.as_mut()).map(|()| samples)
+    }
+}
+
+/// A flat field or a dark field.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Field {
+    /// The same value at every pixel.
+    Constant(f32),
+    /// The mean of these frames.
+    Frames(Arc<dyn Stack>),
+}
+
+impl Field {
+    /// The field over `rows` of a detector that is `columns` wide.
+    pub fn mean(&self, rows: Range<usize>, columns: usize) -> Result<Array2<f32>> {
+        fn add<T: Copy + Into<f64> + Sync>(sums: &mut [f64], frames: &[T]) {
+            let pixels = sums.len();
+            sums.par_chunks_mut(1 << 14).enumerate().for_each(|(piece, sums)| {
+                for frame in frames.chunks(pixels) {
+                    sums.iter_mut()
+                        .zip(&frame[piece << 14..])
+                        .for_each(|(sum, &it)| *sum += it.into());
+                }
+            });
+        }
+        let shape = (rows.len(), columns);
+        let stack = match self {
+            Self::Constant(value) => return Ok(Array2::from_elem(shape, *value)),
+            Self::Frames(stack) => stack,
+        };
+        let [frames, height, width] = stack.shape();
+        if frames == 0 || rows.end > height || width != columns {
+            let problem =
+                format!("its frames {:?} lack rows {rows:?} of {columns} columns", stack.shape());
+            return Err(Error::new(stack.path(), problem));
+        }
+        let mut sums = vec![0.0; shape.0 * shape.1];
+        for first in (0..frames).step_by(FIELD_FRAMES) {
+            let samples = stack.samples(first..frames.min(first + FIELD_FRAMES), rows.clone())?;
+            each_type!(samples, |array| add(&mut sums, array.as_slice().expect("it is new")));
+        }
+        Ok(Array2::from_shape_fn(shape, |(row, column)| {
+            (sums[row * columns + column] / frames as f64) as f32
+        }))
+    }
+}
+
+/// Some frames of another stack.
+pub(crate) struct Selection {
+    pub stack: Arc<dyn Stack>,
+    pub frames: Vec<usize>,
+}
+
+impl Stack for Selection {
+    fn path(&self) -> &Path {
+        self.stack.path()
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        let [_, rows, columns] = self.stack.shape();
+        [self.frames.len(), rows, columns]
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.stack.sample_type()
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        let (kind, mut rest) = (self.sample_type(), target.bytes());
+        for run in self.frames[frames].chunk_by(|a, b| a + 1 == *b) {
+            let (part, later) =
+                rest.split_at_mut(run.len() * rows.len() * self.shape()[2] * kind.bytes());
+            self.stack.read(
+                run[0]..run[0] + run.len(),
+                rows.clone(),
+                SamplesMut::of_bytes(kind, part),
+            )?;
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        self.stack.grain()
+    }
+}
+
+/// Checks what [`Stack::read`] requires of its caller.
+pub(crate) fn check_read(
+    stack: &dyn Stack,
+    frames: &Range<usize>,
+    rows: &Range<usize>,
+    target: &mut SamplesMut,
+) -> Result<()> {
+    let ([count, height, columns], kind) = (stack.shape(), stack.sample_type());
+    let within = |range: &Range<usize>, len| range.start <= range.end && range.end <= len;
+    let suits = within(frames, count)
+        && within(rows, height)
+        && target.sample_type() == kind
+        && target.bytes().len() == frames.len() * rows.len() * columns * kind.bytes();
+    let problem = || format!("frames {frames:?} and rows {rows:?} do not suit it or their buffer");
+    suits.then_some(()).ok_or_else(|| Error::new(stack.path(), problem()))
+}

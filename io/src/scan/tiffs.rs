@@ -1,0 +1,171 @@
+//! Frames in TIFF files: the pages of one, or those of a folder's.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ndarray::s;
+use rayon::prelude::*;
+
+use super::stack::check_read;
+use crate::error::{At, Problem};
+use crate::format::Format;
+use crate::picture::tiff::{self, PageInfo, Reader};
+use crate::samples::each_type;
+use crate::{Error, Field, Result, SampleType, Samples, SamplesMut, Scan, Stack};
+
+struct Page {
+    file: usize,
+    number: usize,
+    info: PageInfo,
+}
+
+pub(super) struct Tiffs {
+    path: PathBuf,
+    files: Vec<PathBuf>,
+    /// At least one, all of one size and type.
+    pages: Vec<Page>,
+    /// Each knows where the pages of its file are, as far as it has gone.
+    idle: Mutex<Vec<(usize, Reader)>>,
+}
+
+/// The TIFF files of a folder, in natural order.
+pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = crate::folder::entries(folder)?;
+    files.retain(|it| Format::of(it) == Some(Format::Tiff) && !it.is_dir());
+    if files.is_empty() {
+        return Err(Error::new(folder, "it holds no .tif or .tiff file"));
+    }
+    Ok(files)
+}
+
+/// Files whose names differ in more than their numbers are different series. Beside the
+/// projections there may be flats and darks, which are told by their names.
+pub(super) fn open_folder(folder: &Path) -> Result<Scan> {
+    let words = |file: &PathBuf| -> Vec<String> {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        stem.split(|it: char| !it.is_alphabetic())
+            .filter(|it| !it.is_empty())
+            .map(String::from)
+            .collect()
+    };
+    let mut files = files_in(folder)?;
+    let mut take = |names: &[&str]| -> Result<Option<Field>> {
+        let is_called = |file: &PathBuf, name: &str| {
+            words(file).iter().any(|it| matches!(it.strip_prefix(name), Some("" | "s" | "field")))
+        };
+        // A word that most files have is a part of the sample's name.
+        let names: Vec<_> = names
+            .iter()
+            .filter(|name| 2 * files.iter().filter(|it| is_called(it, name)).count() < files.len())
+            .collect();
+        let taken: Vec<_> =
+            files.extract_if(.., |file| names.iter().any(|name| is_called(file, name))).collect();
+        let open = || Ok(Field::Frames(Arc::new(Tiffs::open(folder, taken.clone())?)));
+        (!taken.is_empty()).then(open).transpose()
+    };
+    let (dark, flat) = (take(&["dark"])?, take(&["flat", "white"])?);
+    let first = files.first().ok_or("it holds no projections").at(folder)?;
+    if let Some(other) = files.iter().find(|it| words(it) != words(first)) {
+        let [first, other] = [first, other].map(|it| it.file_name().unwrap_or_default().display());
+        return Err(Error::new(
+            folder,
+            format!("{first} and {other} are not of one series; keep only the projections in it"),
+        ));
+    }
+    let origin = format!(
+        "{} TIFF files, from {}",
+        files.len(),
+        first.file_name().unwrap_or_default().display()
+    );
+    Ok(Scan { flat, dark, origin, ..Scan::new(Arc::new(Tiffs::open(folder, files)?)) })
+}
+
+impl Tiffs {
+    /// Reads the headers of at least one file.
+    pub fn open(path: &Path, files: Vec<PathBuf>) -> Result<Self> {
+        let describe = |(file, path): (usize, &PathBuf)| {
+            let infos = tiff::describe_pages(path).at(path)?.into_iter().enumerate();
+            Ok(infos.map(|(number, info)| Page { file, number, info }).collect())
+        };
+        let pages: Vec<Vec<Page>> =
+            files.par_iter().enumerate().map(describe).collect::<Result<_>>()?;
+        let pages: Vec<Page> = pages.into_iter().flatten().collect();
+        let kind = |page: &Page| {
+            format!("{} × {} of {}", page.info.height, page.info.width, page.info.sample_type)
+        };
+        if let Some(odd) = pages.iter().find(|it| kind(it) != kind(&pages[0])) {
+            let problem = format!(
+                "its page {} is {}, but the first frame is {}",
+                odd.number,
+                kind(odd),
+                kind(&pages[0])
+            );
+            return Err(Error::new(&files[odd.file], problem));
+        }
+        Ok(Self { path: path.into(), files, pages, idle: Mutex::default() })
+    }
+
+    fn read_page(&self, page: &Page, rows: Range<usize>, bytes: &mut [u8]) -> Result<(), Problem> {
+        let (size, path) = (page.info.sample_type.bytes(), &self.files[page.file]);
+        if let Some(start) = page.info.raw_start {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start(
+                start + rows.start as u64 * (page.info.width * size) as u64,
+            ))?;
+            file.read_exact(bytes)?;
+            if page.info.is_big_endian {
+                bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            }
+            return Ok(());
+        }
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().pop().filter(|(file, _)| *file == page.file);
+        let mut reader = spare.map_or_else(|| tiff::open(path), |(_, reader)| Ok(reader))?;
+        reader.seek_to_image(page.number)?;
+        let samples = tiff::decode_page(&mut reader, true)?;
+        idle().push((page.file, reader));
+        if (samples.shape(), samples.sample_type())
+            != (&[page.info.height, page.info.width, 1][..], page.info.sample_type)
+        {
+            return Err("it has changed since it was opened".into());
+        }
+        each_type!(samples, |array| {
+            let part = array.slice(s![rows, .., 0]);
+            bytes.copy_from_slice(bytemuck::cast_slice(
+                part.as_standard_layout().as_slice().expect("it is standard"),
+            ));
+        });
+        Ok(())
+    }
+}
+
+impl Stack for Tiffs {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        [self.pages.len(), self.pages[0].info.height, self.pages[0].info.width]
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.pages[0].info.sample_type
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        let frame_bytes = rows.len() * self.shape()[2] * self.sample_type().bytes();
+        let mut parts =
+            self.pages[frames].iter().zip(target.bytes().chunks_mut(frame_bytes.max(1)));
+        parts.try_for_each(|(page, bytes)| {
+            self.read_page(page, rows.clone(), bytes).at(&self.files[page.file])
+        })
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        [1, if self.pages[0].info.raw_start.is_some() { 1 } else { self.shape()[1] }]
+    }
+}

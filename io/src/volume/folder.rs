@@ -1,0 +1,97 @@
+//! Writes a volume as a TIFF file for each slice.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use ndarray::{ArrayView3, Axis};
+use rayon::prelude::*;
+use tiff::encoder::TiffEncoder;
+use tiff::tags::Tag;
+
+use super::{ascii, write_page};
+use crate::error::At;
+use crate::output::{unfinished, write_whole};
+use crate::picture::encode::needs_big_tiff;
+use crate::picture::tiff as pages;
+use crate::{Error, Result, SliceSink};
+
+/// A folder of `slice_00012.tif`, each numbered by its row and each whole or absent. Several
+/// processes may add different rows to one folder.
+#[derive(Clone, Debug)]
+pub struct SliceFolder {
+    path: PathBuf,
+    parameters: String,
+}
+
+impl SliceFolder {
+    /// Makes the folder if there is none. `parameters` becomes each slice's description.
+    pub fn create(path: impl AsRef<Path>, parameters: &str) -> Result<Self> {
+        let path = path.as_ref();
+        std::fs::create_dir_all(path).at(path)?;
+        Ok(Self { path: path.into(), parameters: parameters.into() })
+    }
+
+    fn file(&self, row: usize) -> PathBuf {
+        self.path.join(format!("slice_{row:05}.tif"))
+    }
+
+    /// Those of `rows` that are there, whole, and were made with the same parameters. It is an
+    /// error if the folder has these rows only from other parameters.
+    pub fn finished(&self, rows: &[usize]) -> Result<HashSet<usize>> {
+        let description = |&row: &usize| {
+            let file = self.file(row);
+            pages::describe_pages(&file).ok()?;
+            Some((
+                row,
+                pages::open(&file)
+                    .ok()?
+                    .get_tag_ascii_string(Tag::ImageDescription)
+                    .unwrap_or_default(),
+            ))
+        };
+        let (found, ours): (Vec<_>, _) =
+            (rows.par_iter().filter_map(description).collect(), ascii(&self.parameters));
+        let finished: HashSet<_> = found.iter().filter(|it| it.1 == ours).map(|it| it.0).collect();
+        match found.first() {
+            Some((row, theirs)) if finished.is_empty() => Err(Error::new(
+                self.file(*row),
+                format!(
+                    "it cannot be resumed, since it was made with other parameters: {theirs}, not {ours}"
+                ),
+            )),
+            _ => Ok(finished),
+        }
+    }
+
+    /// Removes what a killed process left of these rows. No other may be writing them.
+    pub fn tidy(&self, rows: &[usize]) -> Result<()> {
+        let files: HashSet<_> = rows.iter().map(|&row| self.file(row)).collect();
+        for entry in std::fs::read_dir(&self.path).at(&self.path)? {
+            let path = entry.at(&self.path)?.path();
+            if unfinished(&path).is_some_and(|it| files.contains(&it)) {
+                std::fs::remove_file(&path).at(&path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl SliceSink for SliceFolder {
+    fn write(&mut self, rows: &[usize], slices: ArrayView3<'_, f32>) -> Result<()> {
+        let pairs: Vec<_> = rows.iter().zip(slices.axis_iter(Axis(0))).collect();
+        pairs.into_par_iter().with_max_len(1).try_for_each(|(&row, slice)| {
+            write_whole(&self.file(row), |file| match needs_big_tiff(4 * slice.len() as u64, 1) {
+                true => write_page(&mut TiffEncoder::new_big(file)?, slice, &self.parameters),
+                false => write_page(&mut TiffEncoder::new(file)?, slice, &self.parameters),
+            })
+        })
+    }
+
+    fn fork(&self) -> Option<Box<dyn SliceSink>> {
+        Some(Box::new(self.clone()))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

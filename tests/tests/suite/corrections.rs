@@ -1,0 +1,162 @@
+//! Properties of ring removal, binning, phase retrieval and the search for the centre.
+
+use cubelens::Device;
+use cubelens::io::{Field, Scan};
+use cubelens::tomography::{Geometry, Options, Phantom, Pipeline, PipelineOptions, find_center};
+use cubelens_tests::cases::corrections::{check_rings, scan_of, spoil};
+use cubelens_tests::environment::{cpu, data, devices, gpus};
+use cubelens_tests::{distance, noise};
+use ndarray::{Array2, Array3, Axis, s};
+use pollster::block_on;
+use proptest::prelude::*;
+
+use crate::{refusal, seeded};
+
+fn volume(device: &Device, scan: Scan, options: PipelineOptions) -> Array3<f32> {
+    Pipeline::new(device, scan, options).unwrap().volume().unwrap()
+}
+
+fn turned(degrees: Vec<f64>, center: f64, radius: f64, seed: u64) -> Scan {
+    let geometry = Geometry::from_degrees(300, degrees.clone()).with_center(center);
+    let sinogram =
+        Phantom::shepp_logan(radius).sinogram(&geometry) + noise((degrees.len(), 300), seed) * 0.5;
+    let mut scan = scan_of(&sinogram.insert_axis(Axis(1)));
+    scan.degrees = Some(degrees);
+    scan
+}
+
+proptest! {
+    #![proptest_config(seeded(3))]
+
+    #[test]
+    fn rings_agree_between_backends(shape in (1..300usize, 1..4usize, 10..130usize), seed in any::<u64>()) {
+        for device in gpus() {
+            let outcome = block_on(check_rings(&device, shape, seed));
+            prop_assert!(outcome.is_ok(), "{device:?}: {outcome:?}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    /// The angles are shuffled, and the largest phantom is twice as wide as the detector.
+    #[test]
+    fn the_centre_is_found(
+        turn in prop::sample::select(vec![180.0, 180.45, 200.0, 360.0]),
+        first in -180.0..180.0,
+        offset in -70.0..70.0f64,
+        radius in 60.0..300.0,
+        seed in any::<u64>(),
+    ) {
+        let degrees = (0..401).map(|step| first + turn * f64::from(step * 7 % 401) / 401.0).collect();
+        let found = find_center(&turned(degrees, 149.5 + offset, radius, seed), 0..1).unwrap();
+        prop_assert!(found.is_sure && (found.column - 149.5 - offset).abs() < 0.3, "{found:?}");
+    }
+}
+
+#[test]
+fn a_centre_without_evidence_is_unsure() {
+    let blank = find_center(&scan_of(&Array3::zeros((90, 2, 64))), 0..2).unwrap();
+    assert!(!blank.is_sure && blank.column == 31.5);
+    for shape in [(90, 2, 200), (1, 1, 1), (2, 1, 9), (1, 3, 40)] {
+        assert!(!find_center(&scan_of(&noise(shape, 1)), 0..1).unwrap().is_sure, "{shape:?}");
+    }
+    let short = turned((0..120).map(f64::from).collect(), 150.0, 100.0, 1);
+    assert!(!find_center(&short, 0..1).unwrap().is_sure);
+}
+
+#[test]
+fn the_tooths_centre_is_tomopys() {
+    let Some(path) = data("scans/tooth.h5") else { return };
+    let found = find_center(&Scan::open(path).unwrap(), 0..2).unwrap();
+    assert!(found.is_sure && (295.0..296.0).contains(&found.column), "{found:?}");
+}
+
+/// The stripes are 2 to 26 high. A median that a stripe has shifted by one column is off by the
+/// slope there, which is at most 0.57.
+#[test]
+fn every_kind_of_stripe_is_removed() {
+    let shadow = |(angle, _, x): (usize, usize, usize)| {
+        let shift = 20.0 * (angle as f32 * std::f32::consts::PI / 200.0).cos();
+        30.0 * (-((x as f32 - 100.0 - shift) / 45.0).powi(2)).exp()
+    };
+    let clean = Array3::from_shape_fn((200, 1, 200), shadow) + noise((200, 1, 200), 1) * 0.05;
+    let mut striped = clean.clone();
+    spoil(&mut striped, 2.0);
+    let options = PipelineOptions::default().center(100.0).remove_rings(true).ring_size(5);
+    for device in devices() {
+        let mended =
+            Pipeline::new(&device, scan_of(&striped), options.clone()).unwrap().sinogram().unwrap();
+        let worst = (mended - clean.index_axis(Axis(1), 0))
+            .into_iter()
+            .map(f32::abs)
+            .max_by(f32::total_cmp)
+            .unwrap();
+        assert!(worst < 0.57, "{device:?}: {worst}");
+    }
+}
+
+#[test]
+fn a_binned_slice_keeps_its_place_and_its_unit() {
+    let geometry = Geometry::half_turn(109, 170).with_center(51.3);
+    let sinogram = Phantom::shepp_logan(48.0).sinogram(&geometry).insert_axis(Axis(1));
+    let scan = scan_of(&sinogram.broadcast((170, 5, 109)).unwrap().to_owned());
+    let options =
+        |plan: Options| PipelineOptions::default().center(51.3).bin(2).plan(plan.pixel_size(1e4));
+    let whole = volume(&cpu(), scan.clone(), options(Options::default()));
+    let truth: Array2<f32> = Phantom::shepp_logan(24.0).slice(54);
+    assert!(whole.dim() == (2, 54, 54) && distance(&whole.index_axis(Axis(0), 1), &truth) < 0.2);
+    let part = volume(&cpu(), scan, options(Options::default().roi(21, 41, 40, 20)).rows(3..4));
+    assert!(distance(&part, &whole.slice(s![1..2, 20..31, 10..31])) < 1e-4);
+}
+
+#[test]
+fn phase_retrieval_leaves_no_seams() {
+    let mut light = noise((12, 150, 24), 1) * 0.05 + 0.8;
+    light.slice_mut(s![.., 41..90, 6..18]).map_inplace(|it| *it *= 0.3);
+    light[(3, 70, 9)] = f32::NAN;
+    let mut scan = scan_of(&light);
+    scan.flat = Some(Field::Constant(1.0));
+    let options = PipelineOptions::default()
+        .center(11.5)
+        .plan(Options::default().pixel_size(2.0))
+        .paganin(100.0, 20.0, 20.0);
+    let whole = volume(&cpu(), scan.clone(), options.clone());
+    for device in devices() {
+        let mut pipeline =
+            Pipeline::new(&device, scan.clone(), options.clone().memory(700_000)).unwrap();
+        assert!(
+            device.memory_used() < 700_000 && distance(&pipeline.volume().unwrap(), &whole) < 3e-4,
+            "{device:?}"
+        );
+        assert_eq!(pipeline.correction().repaired().unwrap(), 1, "margins are not counted");
+    }
+}
+
+#[test]
+fn bad_corrections_are_refused() {
+    let refused = |options: PipelineOptions| {
+        refusal(Pipeline::new(&cpu(), scan_of(&noise((20, 5, 16), 1)), options))
+    };
+    let (plain, sized) = (PipelineOptions::default, || {
+        PipelineOptions::default().plan(Options::default().pixel_size(1.0))
+    });
+    for (options, words) in [
+        (plain().bin(0), "bin"),
+        (plain().bin(2).rows(4..5), "last whole bin"),
+        (plain().remove_rings(true).ring_size(1000), "ring-size"),
+        (plain().paganin(100.0, 20.0, 20.0), "pixel-size"),
+        (sized().paganin(100.0, -1.0, 20.0), "energy"),
+        (sized().paganin(1e9, 20.0, 20.0), "8192"),
+        (plain().shard(3, 3), "3/3"),
+        (plain().memory(1000), "two slices"),
+    ] {
+        assert!(refused(options).contains(words), "{words}");
+    }
+    let half_turn = turned((0..180).map(f64::from).collect(), 30.0, 100.0, 1);
+    assert!(
+        refusal(Pipeline::new(&cpu(), half_turn, plain().half_acquisition(true)))
+            .contains("full turn")
+    );
+}
