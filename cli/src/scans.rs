@@ -41,7 +41,7 @@ pub struct Source {
 
 impl Source {
     /// The scan, with what the flags replace in it.
-    pub fn open(&self) -> Result<Scan> {
+    pub fn open(&self, context: &Context) -> Result<Scan> {
         let mut options = ScanOptions::default().skip_angles(self.angles.is_some());
         if let Some(name) = &self.data_path {
             options = options.data_path(name);
@@ -53,6 +53,7 @@ impl Source {
             options = options.angles_path(name);
         }
         let mut scan = Scan::open_with(&self.input, &options)?;
+        scan.doubts.iter().for_each(|doubt| context.warn(doubt));
         let field = |flag: &Option<OrFile<f32>>| match flag {
             None => Ok(None),
             Some(OrFile::Value(value)) => Ok(Some(Field::Constant(*value))),
@@ -68,8 +69,12 @@ impl Source {
     }
 
     /// As [`open`](Self::open). A half acquisition without angles is taken to span 360°.
-    pub fn open_for(&self, is_half_acquisition: bool) -> Result<Scan> {
-        let mut scan = self.open()?;
+    pub fn open_for(&self, is_half_acquisition: bool, context: &Context) -> Result<Scan> {
+        let mut scan = self.open(context)?;
+        if scan.degrees.is_none() {
+            let end = if is_half_acquisition { 360 } else { 180 };
+            context.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
+        }
         if is_half_acquisition && scan.degrees.is_none() {
             let [count, _, columns] = scan.projections.shape();
             check_size(count, columns)?;
@@ -124,6 +129,16 @@ pub fn warn_of_gap(geometry: &Geometry, context: &Context) {
     if gap > (10.0 * step).max(10.0) {
         let hint = if gap > 170.0 { "; if they are radians, add --radians" } else { "" };
         context.warn(format_args!("the angles leave a gap of {gap:.0}°, which will streak{hint}"));
+    }
+}
+
+pub fn warn_of_half_acquisition(geometry: &Geometry, context: &Context) {
+    let (center, radians) = (geometry.center(), geometry.radians());
+    let span = radians.iter().fold(0.0, |most: f64, it| most.max((it - radians[0]).abs()));
+    if span.to_degrees() > 330.0
+        && !(0.25..0.75).contains(&((center + 0.5) / geometry.columns() as f64))
+    {
+        context.warn("the axis of this full turn is near the detector's edge; --half-acquisition would show all of the sample");
     }
 }
 

@@ -6,6 +6,7 @@ use ndarray::{ArrayD, Axis};
 use num_complex::Complex32;
 
 use crate::format::Format;
+use crate::input::Input;
 use crate::npy::NpyFile;
 use crate::{Picture, Result};
 
@@ -24,7 +25,7 @@ impl Numbers {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if Format::of(path) == Some(Format::Npy) {
-            let file = NpyFile::open_any(path)?;
+            let file = NpyFile::open_any(&Input::new(path))?;
             return Ok(if file.is_complex {
                 Self::Complex(file.complex()?)
             } else {
@@ -57,9 +58,9 @@ impl Numbers {
     }
 
     /// Writes `.npy`. Real values may also go to any format of a [`Picture`], as grey pages.
-    #[cfg(not(target_family = "wasm"))]
     pub fn save(self, path: impl AsRef<Path>) -> Result<()> {
         use crate::error::At;
+
         use crate::npy;
 
         let path = path.as_ref();

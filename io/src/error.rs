@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{}: {problem}", path.display())]
 pub struct Error {
     path: PathBuf,
-    problem: String,
+    pub(crate) problem: String,
 }
 
 impl Error {

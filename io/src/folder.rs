@@ -1,28 +1,39 @@
 //! Finds the files of a folder, in the order that people number them.
 
+#[cfg(not(target_family = "wasm"))]
 use std::path::{Path, PathBuf};
 
-use crate::Result;
-use crate::error::At;
-use crate::format::Format;
+use crate::input::Input;
+#[cfg(not(target_family = "wasm"))]
+use crate::{Result, error::At, format::Format};
 
-/// All but the hidden entries, in natural order and whatever their case: `p2` comes before `P10`.
-pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut named = Vec::new();
-    for entry in std::fs::read_dir(folder).at(folder)? {
-        let entry = entry.at(folder)?;
-        named.push((entry.file_name().to_string_lossy().to_lowercase(), entry.path()));
-    }
+/// Drops hidden files, and puts the others in natural order whatever their case: `p2` comes before
+/// `P10`.
+pub(crate) fn arrange(files: Vec<Input>) -> Vec<Input> {
+    let name =
+        |file: &Input| file.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let mut named: Vec<_> = files.into_iter().map(|file| (name(&file), file)).collect();
     named.retain(|(name, _)| !name.starts_with('.'));
-    named.sort_by(|a, b| alphanumeric_sort::compare_str(&a.0, &b.0).then_with(|| a.1.cmp(&b.1)));
-    Ok(named.into_iter().map(|(_, path)| path).collect())
+    named.sort_by(|a, b| {
+        alphanumeric_sort::compare_str(&a.0, &b.0).then_with(|| a.1.path.cmp(&b.1.path))
+    });
+    named.into_iter().map(|(_, file)| file).collect()
+}
+
+/// A folder's entries, arranged.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn entries(folder: &Path) -> Result<Vec<Input>> {
+    let entries =
+        std::fs::read_dir(folder).at(folder)?.map(|it| Ok(Input::new(it.at(folder)?.path())));
+    entries.collect::<Result<_>>().map(arrange)
 }
 
 /// The PNG, JPEG, TIFF and PNM files in a folder and in those below it, in natural order. Hidden
 /// files and links to folders are left out.
+#[cfg(not(target_family = "wasm"))]
 pub fn pictures_in(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
     let mut pictures = Vec::new();
-    for path in entries(folder.as_ref())? {
+    for Input { path } in entries(folder.as_ref())? {
         if !path.is_dir() {
             let is_picture = matches!(
                 Format::of(&path),

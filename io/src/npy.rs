@@ -1,16 +1,19 @@
 //! NumPy's `.npy` files, read whole or by rows.
 
-use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
+#[cfg(not(target_family = "wasm"))]
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 use ndarray_npy::npy::header::Header;
+#[cfg(not(target_family = "wasm"))]
 use num_complex::Complex32;
 
 use crate::error::{At, Problem};
-use crate::samples::{each_type, zeroed};
+use crate::input::{Handle, Input};
+use crate::samples::each_type;
+#[cfg(not(target_family = "wasm"))]
+use crate::samples::zeroed;
 use crate::{Result, SampleType, Samples, SamplesMut};
 
 /// NumPy's description of an element, such as `<f4`.
@@ -72,7 +75,7 @@ impl Element {
 
 /// A file whose header has been read, and which is as long as that says.
 pub(crate) struct NpyFile {
-    path: PathBuf,
+    pub input: Input,
     pub shape: Vec<usize>,
     /// The first axis varies fastest.
     pub fortran: bool,
@@ -84,16 +87,16 @@ pub(crate) struct NpyFile {
 
 impl NpyFile {
     /// Opens an array of real numbers.
-    pub fn open(path: &Path) -> Result<Self> {
-        match Self::open_any(path)? {
-            file if file.is_complex => Err("its values are complex, not real").at(path),
+    pub fn open(input: &Input) -> Result<Self> {
+        match Self::open_any(input)? {
+            file if file.is_complex => Err("its values are complex, not real").at(&input.path),
             file => Ok(file),
         }
     }
 
-    pub fn open_any(path: &Path) -> Result<Self> {
+    pub fn open_any(input: &Input) -> Result<Self> {
         let open = || -> Result<Self, Problem> {
-            let mut file = BufReader::new(File::open(path)?);
+            let mut file = BufReader::new(input.open()?);
             let header = Header::from_reader(&mut file)
                 .map_err(|cause| format!("it is not a whole .npy file: {cause}"))?;
             let description = &header.type_descriptor;
@@ -104,7 +107,7 @@ impl NpyFile {
             let (start, shape) = (file.stream_position()?, header.shape);
             let needed =
                 shape.iter().fold(element.bytes as u64, |it, &len| it.saturating_mul(len as u64));
-            let held = file.get_ref().metadata()?.len() - start;
+            let held = input.len()? - start;
             if held < needed {
                 return Err(
                     format!("it is cut short: {shape:?} needs {needed} bytes, not {held}").into()
@@ -114,9 +117,9 @@ impl NpyFile {
             let part = Element { kind: b'f', bytes: element.bytes / 2, ..element };
             let (element, fortran) =
                 (if is_complex { part } else { element }, header.layout.is_fortran());
-            Ok(Self { path: path.into(), shape, fortran, element, start, is_complex })
+            Ok(Self { input: input.clone(), shape, fortran, element, start, is_complex })
         };
-        open().at(path)
+        open().at(&input.path)
     }
 
     pub fn sample_type(&self) -> SampleType {
@@ -129,7 +132,7 @@ impl NpyFile {
         if self.fortran {
             stored.reverse();
         }
-        let mut samples = Samples::zeros(self.sample_type(), &stored).at(&self.path)?;
+        let mut samples = Samples::zeros(self.sample_type(), &stored).at(&self.input.path)?;
         self.read_runs(std::iter::once(0..stored.iter().product()), samples.as_mut())?;
         Ok(if self.fortran {
             each_type!(samples, |array| => array.reversed_axes())
@@ -139,22 +142,24 @@ impl NpyFile {
     }
 
     /// The whole of a complex array.
+    #[cfg(not(target_family = "wasm"))]
     pub fn complex(&self) -> Result<ArrayD<Complex32>> {
-        let mut values = zeroed::<Complex32>(&self.shape).at(&self.path)?;
+        let mut values = zeroed::<Complex32>(&self.shape).at(&self.input.path)?;
         let parts: &mut [f32] = bytemuck::cast_slice_mut(&mut values);
         self.read_runs(std::iter::once(0..parts.len()), SamplesMut::F32(parts))?;
-        ArrayD::from_shape_vec(IxDyn(&self.shape).set_f(self.fortran), values).at(&self.path)
+        ArrayD::from_shape_vec(IxDyn(&self.shape).set_f(self.fortran), values).at(&self.input.path)
     }
 
     /// The whole array at full precision, in its stored order.
+    #[cfg(not(target_family = "wasm"))]
     pub fn numbers(&self) -> Result<Vec<f64>> {
         let read = || -> Result<_, Problem> {
-            let (mut file, mut numbers) = (File::open(&self.path)?, zeroed(&self.shape)?);
+            let (mut file, mut numbers) = (self.input.open()?, zeroed(&self.shape)?);
             file.seek(SeekFrom::Start(self.start))?;
             self.convert(&mut file, &mut numbers, |value| value)?;
             Ok(numbers)
         };
-        read().at(&self.path)
+        read().at(&self.input.path)
     }
 
     /// Fills `target`, which has this file's sample type, with these runs of stored elements.
@@ -164,7 +169,7 @@ impl NpyFile {
         mut target: SamplesMut,
     ) -> Result<()> {
         let read = || -> Result<(), Problem> {
-            let (mut file, size, mut done) = (File::open(&self.path)?, self.element.bytes, 0);
+            let (mut file, size, mut done) = (self.input.open()?, self.element.bytes, 0);
             for run in runs {
                 file.seek(SeekFrom::Start(self.start + run.start as u64 * size as u64))?;
                 match &mut target {
@@ -181,12 +186,12 @@ impl NpyFile {
             }
             Ok(())
         };
-        read().at(&self.path)
+        read().at(&self.input.path)
     }
 
     fn convert<T>(
         &self,
-        file: &mut File,
+        file: &mut Handle,
         values: &mut [T],
         cast: fn(f64) -> T,
     ) -> Result<(), Problem> {
@@ -212,7 +217,7 @@ pub(crate) fn header<T: ndarray_npy::WritableElement>(shape: &[usize]) -> Result
 
 /// Writes a whole array, in row-major order.
 #[cfg(not(target_family = "wasm"))]
-pub(crate) fn write<T>(path: &Path, values: ndarray::ArrayViewD<T>) -> Result<()>
+pub(crate) fn write<T>(path: &std::path::Path, values: ndarray::ArrayViewD<T>) -> Result<()>
 where
     T: ndarray_npy::WritableElement + Clone,
 {

@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 use crate::error::Problem;
 
 /// The most samples that are read into memory from one file.
-const MAX_SAMPLES: u64 = 1 << 32;
+const MAX_SAMPLES: u64 = if cfg!(target_family = "wasm") { 1 << 27 } else { 1 << 32 };
 
 /// The types that samples are held in. Any other stored type is read as `F32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

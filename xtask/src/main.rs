@@ -1,10 +1,12 @@
-//! Development tasks: `cargo xtask test` and `cargo xtask lint`.
+//! Development tasks: `cargo xtask test`, `web` and `lint`.
 
 mod browser;
+mod page;
 mod process;
 mod server;
 mod setup;
 mod wasm;
+mod web;
 mod webdriver;
 
 use std::process::ExitCode;
@@ -16,13 +18,19 @@ use process::{cargo, run};
 const USAGE: &str = "usage: cargo xtask TASK
   test     set up what is missing, and run every test
   browser  run only the tests in Chromium
+  page     run only the page's
+  web      build the page and serve it; with --out DIR, only write it there
   lint     run rustfmt, and clippy for this machine and for wasm32";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["test"] => test(),
-        ["browser"] => setup::browser().and_then(|tools| browser::test(&tools)),
+        ["browser"] => setup::browser()
+            .and_then(|tools| browser::test(&tools).and_then(|()| page::test(&tools))),
+        ["page"] => setup::browser().and_then(|tools| page::test(&tools)),
+        ["web"] => web::serve(),
+        ["web", "--out", folder] => web::write(folder.as_ref(), wasm::Profile::Small),
         ["lint"] => lint(),
         _ => {
             eprintln!("{USAGE}");
@@ -44,7 +52,8 @@ fn test() -> Result<()> {
     let tools = setup::browser()?;
     let required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu";
     run(cargo("test --locked").env("CUBELENS_REQUIRE", required))?;
-    browser::test(&tools)
+    browser::test(&tools)?;
+    page::test(&tools)
 }
 
 fn lint() -> Result<()> {

@@ -20,11 +20,17 @@ pub fn serve(folder: PathBuf) -> Result<String> {
 }
 
 fn answer(folder: &Path, request: Request) -> std::io::Result<()> {
-    let name = request.url().trim_start_matches('/');
-    let name = Path::new(if name.is_empty() { "index.html" } else { name });
+    let url = request.url().split('?').next().unwrap_or_default();
+    let mut name = percent_encoding::percent_decode_str(url).decode_utf8_lossy().into_owned();
+    if name.ends_with('/') {
+        name += "index.html";
+    }
+    let name = Path::new(name.trim_start_matches('/'));
     let kind = match name.extension().and_then(|it| it.to_str()) {
         Some("html") => "text/html; charset=utf-8",
         Some("js") => "text/javascript",
+        Some("css") => "text/css",
+        Some("svg") => "image/svg+xml",
         Some("wasm") => "application/wasm",
         _ => "application/octet-stream",
     };

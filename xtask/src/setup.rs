@@ -107,7 +107,7 @@ pub fn browser() -> Result<Browser> {
     locate().context("Chromium or its driver is not on the PATH; set CHROMIUM and CHROMEDRIVER")
 }
 
-fn wasm_target() -> Result<()> {
+pub fn wasm_target() -> Result<()> {
     let folder =
         output(Command::new("rustc").args(["--print", "target-libdir", "--target", wasm::TARGET]));
     if !folder.is_some_and(|it| Path::new(&it).is_dir()) {

@@ -10,22 +10,31 @@ use crate::process::{cargo, output, run};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 
+pub enum Profile {
+    Quick,
+    Small,
+}
+
 /// Writes `module.js` and `module_bg.wasm` into `folder`.
-pub fn build(package: &str, folder: &Path) -> Result<()> {
-    run(&mut cargo(&format!(
-        "rustc --locked --package {package} --lib --crate-type cdylib --target {TARGET}"
-    )))?;
+pub fn build(package: &str, profile: Profile, folder: &Path) -> Result<()> {
+    let (profile, built) = match profile {
+        Profile::Quick => ("dev", "debug"),
+        Profile::Small => ("web", "web"),
+    };
+    let flags = format!("--package {package} --profile {profile} --target {TARGET}");
+    run(&mut cargo(&format!("rustc --locked --lib --crate-type cdylib {flags}")))?;
     let file = format!("{}.wasm", package.replace('-', "_"));
-    let binary = target_folder()?.join(TARGET).join("debug").join(file);
+    let binary = target_folder()?.join(TARGET).join(built).join(file);
     Bindgen::new()
         .input_path(binary)
         .web(true)?
         .omit_default_module_path(false)
+        .remove_name_section(built == "web")
         .out_name("module")
         .generate(folder)
 }
 
-fn target_folder() -> Result<PathBuf> {
+pub fn target_folder() -> Result<PathBuf> {
     let metadata = output(&mut cargo("metadata --no-deps --format-version 1"));
     let metadata: Value = serde_json::from_str(&metadata.context("`cargo metadata` failed")?)?;
     Ok(metadata["target_directory"].as_str().context("Cargo names no target folder")?.into())

@@ -12,10 +12,8 @@ use crate::setup::Browser;
 
 const SCRIPT_MILLISECONDS: u64 = 900_000;
 
-const FLAGS: [&str; 8] = [
+const FLAGS: [&str; 7] = [
     "--headless",
-    // Without this, a machine with no GPU has no adapter.
-    "--enable-unsafe-webgpu",
     "--disable-dev-shm-usage",
     "--no-first-run",
     "--disable-quic",
@@ -32,7 +30,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(tools: &Browser) -> Result<Self> {
+    pub fn start(tools: &Browser, has_webgpu: bool) -> Result<Self> {
         let mut command = Command::new(&tools.driver);
         let driver = command.arg("--port=0").stdout(Stdio::piped()).spawn();
         let driver = driver.with_context(|| format!("{} cannot start", tools.driver.display()))?;
@@ -48,8 +46,11 @@ impl Session {
             format!("http://127.0.0.1:{}/session", port.context("the driver names no port")?);
         std::thread::spawn(move || lines.for_each(drop));
 
+        // Without the first, a machine with no GPU has no adapter.
+        let gpu = if has_webgpu { "--enable-unsafe-webgpu" } else { "--disable-gpu" };
         // Chromium refuses to run as root inside its sandbox.
-        let flags: Vec<_> = FLAGS.into_iter().chain(is_root().then_some("--no-sandbox")).collect();
+        let flags: Vec<_> =
+            FLAGS.into_iter().chain([gpu]).chain(is_root().then_some("--no-sandbox")).collect();
         let capabilities = json!({
             "goog:chromeOptions": { "binary": tools.chromium, "args": flags },
             "goog:loggingPrefs": { "browser": "WARNING" },

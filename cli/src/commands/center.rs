@@ -51,7 +51,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
-    let scan = arguments.source.open_for(arguments.half_acquisition)?;
+    let scan = arguments.source.open_for(arguments.half_acquisition, context)?;
     let [_, height, columns] = scan.projections.shape();
     let rows = arguments.rows.map_or(0..height, Span::range);
     let found = find_center(&scan, rows.clone())?;

@@ -12,7 +12,6 @@ use serde_json::json;
 use super::matching::Matching;
 use crate::context::{Context, Report};
 use crate::extraction::{Extraction, photos_in};
-use crate::values::same_file;
 
 /// The photos whose descriptors stay on the device while the later ones pass by.
 const RESIDENT: usize = 32;
@@ -54,8 +53,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let Arguments { folder, output, matching, overlap, tests, extraction } = arguments;
     let photos = photos_in(&folder)?;
     ensure!(
-        !photos.iter().any(|it| same_file(it, &output)),
-        "{}: it is one of the photos",
+        output.extension().is_none_or(|it| ["db", "sqlite", "sqlite3"]
+            .iter()
+            .any(|name| it.eq_ignore_ascii_case(name))),
+        "{}: a database's name ends in .db",
         output.display()
     );
     let (mut database, mut matcher) = (Database::create(&output)?, tests.matcher(context)?);

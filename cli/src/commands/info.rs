@@ -27,7 +27,7 @@ pub fn describe_field(field: &Option<Field>) -> (usize, String) {
 }
 
 pub fn run(Arguments { source }: Arguments, context: &Context) -> Result<Report> {
-    let scan = source.open()?;
+    let scan = source.open(context)?;
     let (shape @ [count, rows, columns], kind) =
         (scan.projections.shape(), scan.projections.sample_type());
     let (flats, darks) = (describe_field(&scan.flat), describe_field(&scan.dark));

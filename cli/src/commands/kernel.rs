@@ -104,7 +104,11 @@ impl Arguments {
             }
             Kind::Hmax => {
                 let size = self.size.take().context("this kind needs --size")?;
-                Kernel::hmax(size, self.gamma.take().unwrap_or(0.3), self.div.take().unwrap_or(4.0))
+                Kernel::hmax(
+                    size,
+                    self.gamma.take().unwrap_or(filter::HMAX_GAMMA),
+                    self.div.take().unwrap_or(filter::HMAX_DIV),
+                )
             }
             Kind::Bandpass => {
                 let sigma = needed(&mut self.sigma, "sigma")?;

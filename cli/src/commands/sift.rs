@@ -63,6 +63,14 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         }
         None => Some(FeatureFormat::of(&output)?),
     };
+    if let (Some(asked), Ok(named), false) = (format, FeatureFormat::of(&output), is_folder) {
+        ensure!(
+            asked == named,
+            "--format: such a file ends in .{}, not .{}",
+            asked.extension(),
+            named.extension()
+        );
+    }
     let named = name_photos(&inputs)?;
     let photos: Vec<_> = named.iter().map(|(photo, _)| photo.clone()).collect();
     if photos.len() > 1 {

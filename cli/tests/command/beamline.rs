@@ -73,6 +73,11 @@ fn resuming_makes_only_what_is_missing_or_cut_short() {
         .unwrap();
     let refused = folder.start("recon scan.h5 --filter hann --resume -o slices/").stderr;
     assert!(String::from_utf8(refused).unwrap().contains("other parameters"));
+    folder.save("flat.npy", &ndarray::Array2::from_elem((7, 64), 49_000u16));
+    let refused = folder
+        .start("recon scan.h5 --flat flat.npy --center 31.5 --rows 6..7 --resume -o slices/")
+        .stderr;
+    assert!(String::from_utf8(refused).unwrap().contains("other parameters"));
     assert_eq!(folder.run("recon scan.h5 --resume -o slices/")["written"], 4);
     assert_eq!(folder.run("recon scan.h5 --resume -o slices/")["written"], 0);
     assert_whole(&folder);
@@ -85,6 +90,9 @@ fn shards_add_up_also_when_some_are_empty() {
     (0..9)
         .for_each(|index| drop(folder.run(&format!("recon scan.h5 --shard {index}/9 -o slices/"))));
     assert_whole(&folder);
+    assert!(
+        folder.run_verbosely("recon scan.h5 --bin 3 -o slices/").1.contains("5 slices with other")
+    );
     folder.run("recon scan.h5 --bin 3 -o binned/");
     assert_eq!(names(&folder, "binned"), ["slice_00000.tif", "slice_00003.tif"]);
 }

@@ -24,7 +24,7 @@ mod responses;
 
 pub use bank::{Bank, GABOR_SIGMA, HMAX_BANDS, MAX_FILTERS};
 pub use convolve::Plan;
-pub use generate::{Kernel, MAX_RADIUS, Normalize, generate};
+pub use generate::{HMAX_DIV, HMAX_GAMMA, Kernel, MAX_RADIUS, Normalize, generate};
 pub use responses::{c1, dominant, energy, s1};
 
 pub use crate::separable::{Method, Options};

@@ -16,11 +16,13 @@
 mod cpu;
 mod homography;
 mod kernels;
+mod warp;
 
 use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix2;
 
 pub use homography::{Homography, RansacOptions};
+pub use warp::warp;
 
 use crate::device::Scratch;
 use crate::kernel::THREADS;

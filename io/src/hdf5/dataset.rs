@@ -68,13 +68,8 @@ pub(super) struct Frames {
 
 impl Frames {
     pub fn new(path: &Path, name: &str, dataset: H5Dataset) -> Result<Self, Problem> {
-        let (shape, is_single) = match shape(&dataset)?[..] {
-            [frames, rows, columns] => ([frames, rows, columns], false),
-            [rows, columns] => ([1, rows, columns], true),
-            ref other => {
-                return Err(format!("{name} is {other:?}, not (frames, rows, columns)").into());
-            }
-        };
+        let stored = shape(&dataset)?;
+        let (shape, is_single) = (super::frames_shape(name, &stored)?, stored.len() == 2);
         let grain = match dataset.chunk_dims().as_deref() {
             // Its sources are most often compressed by the frame.
             _ if !dataset.virtual_mappings()?.is_empty() => [1, shape[1]],

@@ -1,11 +1,33 @@
 //! Scans in HDF5 files.
 
+#[cfg(target_family = "wasm")]
+mod browser;
+#[cfg(not(target_family = "wasm"))]
 mod dataset;
+#[cfg(not(target_family = "wasm"))]
 mod dxchange;
+#[cfg(not(target_family = "wasm"))]
 mod links;
+#[cfg(not(target_family = "wasm"))]
+mod native;
 mod scan;
 mod survey;
 
+#[cfg(target_family = "wasm")]
+use browser::Container;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) use dxchange::create_volume;
+#[cfg(not(target_family = "wasm"))]
 pub use dxchange::write_dxchange;
+#[cfg(not(target_family = "wasm"))]
+use native::Container;
 pub(crate) use scan::open_scan;
+
+/// A dataset of two axes is one frame.
+fn frames_shape(name: &str, shape: &[usize]) -> Result<[usize; 3], String> {
+    match *shape {
+        [frames, rows, columns] => Ok([frames, rows, columns]),
+        [rows, columns] => Ok([1, rows, columns]),
+        _ => Err(format!("{name} is {shape:?}, not (frames, rows, columns)")),
+    }
+}

@@ -1,41 +1,47 @@
 //! Opens the scan in a DXchange or a NeXus file.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use rust_hdf5::{H5Dataset, H5File};
-
-use super::dataset::{Frames, find, numbers, open_file};
-use super::links::check_sources;
+use super::Container;
 use super::survey::{Survey, sibling};
 use crate::error::{At, Problem};
+use crate::input::Input;
 use crate::scan::Selection;
 use crate::{Field, Result, Scan, ScanOptions, Stack};
 
 const DXCHANGE: &str = "/exchange/data";
 
-struct Source<'a> {
-    path: &'a Path,
-    file: H5File,
+struct Source(Container);
+
+pub(crate) fn open_scan(input: &Input, options: &ScanOptions) -> Result<Scan> {
+    Container::open(input).and_then(|file| Source(file).scan(options)).at(&input.path)
 }
 
-pub(crate) fn open_scan(path: &Path, options: &ScanOptions) -> Result<Scan> {
-    Source { path, file: open_file(path)? }.scan(options).at(path)
-}
-
-impl Source<'_> {
+impl Source {
     fn has(&self, name: &str) -> Result<bool, Problem> {
-        Ok(find(&self.file, name)?.is_some())
+        Ok(self.0.shape(name)?.is_some())
     }
 
-    fn dataset(&self, name: &str) -> Result<H5Dataset, Problem> {
-        let dataset = find(&self.file, name)?.ok_or(format!("it has no dataset {name}"))?;
-        check_sources(self.path, &self.file, name).map_err(|cause| format!("{name}: {cause}"))?;
-        Ok(dataset)
+    fn existing<'a>(&self, name: &'a str) -> Result<&'a str, Problem> {
+        Ok(self.has(name)?.then_some(name).ok_or(format!("it has no dataset {name}"))?)
     }
 
     fn frames(&self, name: &str) -> Result<Arc<dyn Stack>, Problem> {
-        Ok(Arc::new(Frames::new(self.path, name, self.dataset(name)?)?))
+        self.0.frames(self.existing(name)?)
+    }
+
+    /// Angles without a unit are degrees, as DXchange specifies.
+    fn degrees(&self, name: &str) -> Result<Vec<f64>, Problem> {
+        let values = self.0.numbers(self.existing(name)?)?;
+        let unit = ["units", "unit"]
+            .iter()
+            .find_map(|it| self.0.text_attribute(name, it))
+            .unwrap_or_default();
+        match unit.trim().to_lowercase().as_str() {
+            "" | "°" | "deg" | "degree" | "degrees" => Ok(values),
+            "rad" | "radian" | "radians" => Ok(values.into_iter().map(f64::to_degrees).collect()),
+            _ => Err(format!("the unit of {name} is {unit:?}, not degrees or radians").into()),
+        }
     }
 
     fn scan(&self, options: &ScanOptions) -> Result<Scan, Problem> {
@@ -43,7 +49,7 @@ impl Source<'_> {
             |name: &Option<String>| name.as_ref().map(|it| format!("/{}", it.trim_matches('/')));
         let [data, key, angles] =
             [&options.data_path, &options.key_path, &options.angles_path].map(absolute);
-        let survey = std::cell::LazyCell::new(|| Survey::new(&self.file));
+        let survey = std::cell::LazyCell::new(|| Survey::new(&self.0));
         let data = match data {
             Some(data) => data,
             None if self.has(DXCHANGE)? => DXCHANGE.into(),
@@ -73,7 +79,7 @@ impl Source<'_> {
             None => survey.angles(&data, [total, count]),
         };
         if let Some(name) = angles {
-            let all = degrees(&self.dataset(&name)?).map_err(|cause| format!("{name}: {cause}"))?;
+            let all = self.degrees(&name)?;
             scan.degrees = Some(match all.len() {
                 len if len == count || total == count => all,
                 len if len == total => projections.iter().map(|&frame| all[frame]).collect(),
@@ -87,7 +93,7 @@ impl Source<'_> {
     /// Parts the frames by their keys, and gives the places of the projections. Frames with a key
     /// other than 0, 1 and 2 are left out.
     fn sort_frames(&self, scan: &mut Scan, key: &str) -> Result<Vec<usize>, Problem> {
-        let (keys, stack) = (numbers(&self.dataset(key)?)?, scan.projections.clone());
+        let (keys, stack) = (self.0.numbers(self.existing(key)?)?, scan.projections.clone());
         if keys.len() != stack.shape()[0] {
             return Err(format!(
                 "{key} has {} keys, but there are {} frames",
@@ -107,18 +113,5 @@ impl Source<'_> {
         scan.flat = select(1.0).map(Field::Frames).or(scan.flat.take());
         scan.dark = select(2.0).map(Field::Frames).or(scan.dark.take());
         Ok(places(0.0))
-    }
-}
-
-/// Angles without a unit are degrees, as DXchange specifies.
-fn degrees(angles: &H5Dataset) -> Result<Vec<f64>, Problem> {
-    let named = ["units", "unit"]
-        .iter()
-        .find_map(|name| angles.attr(name).ok()?.read_strings_lossy().ok()?.pop());
-    let (unit, values) = (named.unwrap_or_default(), numbers(angles)?);
-    match unit.trim().to_lowercase().as_str() {
-        "" | "°" | "deg" | "degree" | "degrees" => Ok(values),
-        "rad" | "radian" | "radians" => Ok(values.into_iter().map(f64::to_degrees).collect()),
-        _ => Err(format!("its unit is {unit:?}, not degrees or radians").into()),
     }
 }

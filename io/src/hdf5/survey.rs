@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
-use rust_hdf5::H5File;
-
-use super::dataset::{find, numbers, shape};
+use super::Container;
 use crate::error::Problem;
 
 /// Links may form loops, so the search ends at this depth and after so many names.
@@ -28,23 +26,21 @@ fn nearness(first: &str, second: &str) -> usize {
 
 /// The absolute names of all that is not a group, dangling links included, the shallowest first.
 pub(super) struct Survey<'a> {
-    file: &'a H5File,
+    file: &'a Container,
     names: Vec<String>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(file: &'a H5File) -> Self {
+    pub fn new(file: &'a Container) -> Self {
         let (mut names, mut seen) = (Vec::new(), 0);
-        let mut groups = VecDeque::from([(file.root_group(), String::new(), 0)]);
-        while let Some((group, above, depth)) = groups.pop_front().filter(|_| seen < MAX_NAMES) {
-            for leaf in group.link_names().unwrap_or_default() {
+        let mut groups = VecDeque::from([(String::new(), 0)]);
+        while let Some((above, depth)) = groups.pop_front().filter(|_| seen < MAX_NAMES) {
+            for (leaf, is_group) in file.children(&above) {
                 seen += 1;
-                match (group.group(&leaf), format!("{above}/{leaf}")) {
-                    (Ok(below), name) if depth < MAX_DEPTH => {
-                        groups.push_back((below, name, depth + 1))
-                    }
-                    (Ok(_), _) => {}
-                    (Err(_), name) => names.push(name),
+                if !is_group {
+                    names.push(format!("{above}/{leaf}"));
+                } else if depth < MAX_DEPTH {
+                    groups.push_back((format!("{above}/{leaf}"), depth + 1));
                 }
             }
         }
@@ -58,7 +54,7 @@ impl<'a> Survey<'a> {
     }
 
     fn shape(&self, name: &str) -> Result<Vec<usize>, Problem> {
-        find(self.file, name)?.as_ref().map_or(Ok(Vec::new()), shape)
+        self.file.shape(name).map(Option::unwrap_or_default)
     }
 
     /// The largest frames in the entry of an `image_key`, which is `key` if that is given.
@@ -135,9 +131,12 @@ impl<'a> Survey<'a> {
             };
             let is_candidate =
                 entry(name) == entry(frames) && name.rsplit('/').take(2).any(is_angle);
-            let dataset = find(self.file, is_candidate.then_some(name)?).ok()??;
-            let count = shape(&dataset).ok()?.into_iter().fold(1, usize::saturating_mul);
-            let values = numbers(lengths.contains(&count).then_some(&dataset)?).ok()?;
+            let count = self
+                .shape(is_candidate.then_some(name)?)
+                .ok()?
+                .into_iter()
+                .fold(1, usize::saturating_mul);
+            let values = self.file.numbers(lengths.contains(&count).then_some(name)?).ok()?;
             let span = values.iter().fold(0.0, |most: f64, it| most.max((it - values[0]).abs()));
             // Readings, set points and limits of one motor count as equal, and the first is taken.
             (span > 1.0).then(|| (Reverse((4.0 * span.log2()).round() as u32), name.clone()))

@@ -1,19 +1,20 @@
 //! Reads PNG, JPEG and PNM.
 
-use std::io::Cursor;
-use std::path::Path;
+use std::io::{Cursor, Read};
 
 use image::codecs::pnm::PnmDecoder;
 use image::{ImageDecoder, ImageFormat, ImageReader};
 use ndarray::Axis;
 
 use crate::error::Problem;
-use crate::samples::each_type;
+use crate::input::Input;
+use crate::samples::{each_type, zeroed};
 use crate::{SampleType, Samples};
 
 /// The picture as `(1, height, width, channels)`. Its first bytes decide among the formats.
-pub(super) fn read(path: &Path, turns: bool) -> Result<Samples, Problem> {
-    let bytes = std::fs::read(path)?;
+pub(super) fn read(input: &Input, turns: bool) -> Result<Samples, Problem> {
+    let mut bytes = zeroed(&[usize::try_from(input.len()?)?])?;
+    input.open()?.read_exact(&mut bytes)?;
     let format = image::guess_format(&bytes).map_err(|_| "it is not a PNG, JPEG or PNM picture")?;
     if format == ImageFormat::Jpeg && !jpeg_is_whole(&bytes) {
         return Err("it is cut short".into());

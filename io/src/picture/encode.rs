@@ -1,7 +1,6 @@
 //! Writes pictures at a depth.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{Seek, Write};
 use std::path::Path;
 
 use image::codecs::jpeg::JpegEncoder;
@@ -17,7 +16,9 @@ use crate::{SampleType, scale_for_viewing};
 
 const JPEG_QUALITY: u8 = 95;
 
-type Output = BufWriter<File>;
+pub(super) trait Output: Write + Seek {}
+
+impl<T: Write + Seek> Output for T {}
 
 /// Plain TIFF has offsets of 32 bits, and each page has a directory too.
 pub(crate) fn needs_big_tiff(bytes: u64, pages: usize) -> bool {
@@ -34,7 +35,7 @@ fn words(page: ArrayView3<f32>) -> Vec<u16> {
 
 /// Writes `(pages, height, width, channels)` in the format of `path`.
 pub(super) fn write(
-    file: &mut Output,
+    file: &mut dyn Output,
     path: &Path,
     values: ArrayView4<f32>,
     depth: SampleType,
@@ -61,7 +62,7 @@ pub(super) fn write(
 }
 
 fn write_page(
-    file: &mut Output,
+    file: &mut dyn Output,
     path: &Path,
     format: Format,
     page: ArrayView3<f32>,
@@ -103,7 +104,7 @@ fn write_page(
 }
 
 fn write_pnm(
-    file: &mut Output,
+    file: &mut dyn Output,
     path: &Path,
     page: ArrayView3<f32>,
     deep: bool,
@@ -126,12 +127,12 @@ fn write_pnm(
 }
 
 fn write_tiff<K: TiffKind>(
-    mut tiff: TiffEncoder<&mut Output, K>,
+    mut tiff: TiffEncoder<&mut dyn Output, K>,
     values: ArrayView4<f32>,
     depth: SampleType,
 ) -> Result<(), Problem> {
     fn page<C: colortype::ColorType, K: TiffKind>(
-        tiff: &mut TiffEncoder<&mut Output, K>,
+        tiff: &mut TiffEncoder<&mut dyn Output, K>,
         (height, width, channels): (usize, usize, usize),
         samples: &[C::Inner],
     ) -> Result<(), Problem>

@@ -2,7 +2,6 @@
 
 mod decode;
 mod drawing;
-#[cfg(not(target_family = "wasm"))]
 pub(crate) mod encode;
 mod sheets;
 pub(crate) mod tiff;
@@ -13,6 +12,7 @@ use ndarray::{Array3, Array4, ArrayD, Axis, Ix4, Zip};
 
 use crate::error::At;
 use crate::format::Format;
+use crate::input::Input;
 use crate::npy::NpyFile;
 use crate::samples::each_type;
 use crate::{Error, Result, SampleType, Samples};
@@ -36,24 +36,33 @@ impl Picture {
     ///
     /// Depths under 8 bits and palettes expand to 8 bits. An array of three axes is
     /// `(height, width, channels)` if the last has at most four, else `(pages, height, width)`.
+    #[cfg(not(target_family = "wasm"))]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read(path.as_ref(), true)
+        Self::read(&Input::new(path), true)
     }
 
     /// As [`open`](Self::open), but with the pixels as they are stored, which is how COLMAP sees
     /// them.
+    #[cfg(not(target_family = "wasm"))]
     pub fn open_unturned(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read(path.as_ref(), false)
+        Self::read(&Input::new(path), false)
     }
 
-    fn read(path: &Path, turns: bool) -> Result<Self> {
+    /// Reads a PNG, JPEG, TIFF, PNM or `.npy` file of a browser, in a worker.
+    #[cfg(target_family = "wasm")]
+    pub fn from_file(file: &web_sys::File) -> Result<Self> {
+        Self::read(&Input::new(file), true)
+    }
+
+    fn read(input: &Input, turns: bool) -> Result<Self> {
+        let path = &input.path;
         let (samples, axes) = match Format::of(path) {
-            Some(Format::Tiff) => (tiff::read_pages(path, turns)?, PLAIN),
+            Some(Format::Tiff) => (tiff::read_pages(input, turns)?, PLAIN),
             Some(Format::Png | Format::Jpeg | Format::Pnm) => {
-                (decode::read(path, turns).at(path)?, PLAIN)
+                (decode::read(input, turns).at(path)?, PLAIN)
             }
             Some(Format::Npy) => {
-                let file = NpyFile::open(path)?;
+                let file = NpyFile::open(input)?;
                 let axes = match file.shape[..] {
                     [_] => [false, false, true, false],
                     [_, _] => PLAIN,
@@ -132,6 +141,14 @@ impl Picture {
             }
         }
         each_type!(&self.samples, |array| luma(array))
+    }
+
+    /// The bytes that [`save`](Self::save) would write to a picture of this name, but not `.npy`.
+    pub fn encode(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
+        let (name, mut file) = (name.as_ref(), std::io::Cursor::new(Vec::new()));
+        encode::write(&mut file, name, self.values().view(), self.depth)
+            .at(name)
+            .map(|()| file.into_inner())
     }
 
     /// Writes `.npy` as f32, or a picture at its depth, rounded and clamped.

@@ -1,8 +1,6 @@
 //! Reads TIFF files of any strip or tile layout, byte order and number of pages.
 
-use std::fs::File;
 use std::io::{BufReader, Read, Seek};
-use std::path::Path;
 
 use ndarray::{ArrayD, Axis};
 use tiff::ColorType;
@@ -10,10 +8,11 @@ use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{ByteOrder, Tag};
 
 use crate::error::{At, Problem};
+use crate::input::{Handle, Input};
 use crate::samples::{checked_count, each_type};
 use crate::{Result, SampleType, Samples};
 
-pub(crate) type Reader = Decoder<BufReader<File>>;
+pub(crate) type Reader = Decoder<BufReader<Handle>>;
 
 /// What the header of a grey page tells.
 #[derive(Clone, Copy)]
@@ -24,23 +23,24 @@ pub(crate) struct PageInfo {
     /// Where its rows begin, if the file has them just as memory does, but for the byte order.
     pub raw_start: Option<u64>,
     pub is_big_endian: bool,
+    pub is_white_zero: bool,
 }
 
-pub(crate) fn open(path: &Path) -> Result<Reader, Problem> {
+pub(crate) fn open(input: &Input) -> Result<Reader, Problem> {
     let mut limits = Limits::default();
     // `checked_count` bounds a page before it is decoded.
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (usize::MAX, usize::MAX);
-    let decoder = Decoder::new(BufReader::new(File::open(path)?));
+    let decoder = Decoder::new(BufReader::new(input.open()?));
     Ok(decoder
         .map_err(|cause| format!("it is not a whole TIFF file: {cause}"))?
         .with_limits(limits))
 }
 
 /// Reads the headers of a file of grey pages.
-pub(crate) fn describe_pages(path: &Path) -> Result<Vec<PageInfo>, Problem> {
-    let (mut reader, len) = (open(path)?, std::fs::metadata(path)?.len());
+pub(crate) fn describe_pages(input: &Input) -> Result<Vec<PageInfo>, Problem> {
+    let (mut reader, len) = (open(input)?, input.len()?);
     let mut pages = vec![describe_page(&mut reader, len)?];
-    if let Some(count) = imagej_count(&mut reader).filter(|&it| it > 1 && !reader.more_images()) {
+    if let Some(count) = claimed_count(&mut reader).filter(|&it| it > 1 && !reader.more_images()) {
         let first @ PageInfo { height, width, sample_type, .. } = pages[0];
         let (start, bytes) = (
             first.raw_start.ok_or_else(|| unlike_imagej(count))?,
@@ -84,14 +84,25 @@ fn describe_page(reader: &mut Reader, file_len: u64) -> Result<PageInfo, Problem
     }
     let bytes = checked_count(&[height, width])? as u64 * sample_type.bytes() as u64;
     let is_raw = matches!((format, bits), (1, 8 | 16) | (3, 32))
-        && [compression, colours, orientation, tag(Tag::Predictor)?.first().map_or(1, |it| *it)]
-            == [1; 4]
+        && [
+            compression,
+            colours.max(1),
+            orientation,
+            tag(Tag::Predictor)?.first().map_or(1, |it| *it),
+        ] == [1; 4]
         && starts.iter().skip(1).zip(&ends).all(|(start, end)| start == end)
         && ends.last().is_some_and(|end| end - starts[0] >= bytes);
     let (height, width) =
         if (5..=8).contains(&orientation) { (width, height) } else { (height, width) };
     let is_big_endian = reader.byte_order() == ByteOrder::BigEndian;
-    Ok(PageInfo { height, width, sample_type, raw_start: is_raw.then(|| starts[0]), is_big_endian })
+    Ok(PageInfo {
+        height,
+        width,
+        sample_type,
+        raw_start: is_raw.then(|| starts[0]),
+        is_big_endian,
+        is_white_zero: colours == 0,
+    })
 }
 
 fn unlike_imagej(count: usize) -> String {
@@ -99,14 +110,15 @@ fn unlike_imagej(count: usize) -> String {
 }
 
 /// All pages, as `(pages, height, width, channels)`.
-pub(crate) fn read_pages(path: &Path, turns: bool) -> Result<Samples> {
-    open(path).and_then(|reader| decode(reader, turns)).at(path)
+pub(crate) fn read_pages(input: &Input, turns: bool) -> Result<Samples> {
+    open(input).and_then(|reader| decode(reader, turns)).at(&input.path)
 }
 
 fn decode(mut decoder: Decoder<impl Read + Seek>, turns: bool) -> Result<Samples, Problem> {
     let first = decode_page(&mut decoder, turns)?;
     let shape = first.shape().to_vec();
-    if let Some(count) = imagej_count(&mut decoder).filter(|&it| it > 1 && !decoder.more_images()) {
+    if let Some(count) = claimed_count(&mut decoder).filter(|&it| it > 1 && !decoder.more_images())
+    {
         return read_run(&mut decoder, &first, count);
     }
     let mut pages = each_type!(first, |array| => array.insert_axis(Axis(0)));
@@ -125,13 +137,23 @@ fn decode(mut decoder: Decoder<impl Read + Seek>, turns: bool) -> Result<Samples
     Ok(pages)
 }
 
-/// The pages that ImageJ says a file has.
-fn imagej_count(decoder: &mut Decoder<impl Read + Seek>) -> Option<usize> {
+/// The pages that ImageJ says a file has, or tifffile says that it has left undescribed.
+fn claimed_count(decoder: &mut Decoder<impl Read + Seek>) -> Option<usize> {
     let description = decoder.get_tag_ascii_string(Tag::ImageDescription).ok()?;
-    description
-        .strip_prefix("ImageJ=")?
-        .lines()
-        .find_map(|it| it.strip_prefix("images=")?.parse().ok())
+    if let Some(lines) = description.strip_prefix("ImageJ=") {
+        return lines.lines().find_map(|it| it.strip_prefix("images=")?.parse().ok());
+    }
+    let shape = description
+        .strip_prefix("{\"shape\": [")
+        .filter(|it| it.contains("\"truncated\": true"))?;
+    let lens: Vec<usize> = shape
+        .split(']')
+        .next()?
+        .split(',')
+        .map(|it| it.trim().parse().ok())
+        .collect::<Option<_>>()?;
+    let axes = if matches!(decoder.colortype().ok()?, ColorType::Gray(_)) { 2 } else { 3 };
+    lens.iter().rev().skip(axes).try_fold(1usize, |count, &len| count.checked_mul(len))
 }
 
 /// Past 4 GB, ImageJ describes only the first page, and stores the others right after it.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::error::{At, Problem};
 use crate::format::Format;
+use crate::input::Input;
 use crate::npy::NpyFile;
 use crate::{Error, Result};
 
@@ -22,7 +23,7 @@ pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
         }
         return parse(&encoding_rs::UTF_8.decode(&std::fs::read(path).at(path)?).0).at(path);
     }
-    let file = NpyFile::open(path)?;
+    let file = NpyFile::open(&Input::new(path))?;
     if file.shape.iter().filter(|&&len| len > 1).count() > 1 {
         return Err(Error::new(
             path,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ndarray::{ArrayD, ArrayViewMut3, Axis, s};
 
 use super::stack::check_read;
+use crate::input::Input;
 use crate::npy::NpyFile;
 use crate::samples::each_type;
 use crate::{Error, Result, SampleType, Samples, SamplesMut, Stack};
@@ -17,6 +18,7 @@ pub(super) enum Flat {
     /// Frames of one row.
     Sinogram,
     /// One frame.
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a browser opens no flats"))]
     Frame,
 }
 
@@ -31,12 +33,12 @@ fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
 }
 
 /// The stack, and whether the file has fewer than three axes.
-pub(super) fn open_npy(path: &Path, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
-    let file = NpyFile::open(path)?;
+pub(super) fn open_npy(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
+    let (file, path) = (NpyFile::open(input)?, &input.path);
     let (shape, is_flat) = (stack_shape(path, &file.shape, flat)?, file.shape.len() < 3);
     match file.fortran {
         true => Ok((in_memory(path, file.samples()?, flat)?, is_flat)),
-        false => Ok((Arc::new(Npy { path: path.into(), file, shape }), is_flat)),
+        false => Ok((Arc::new(Npy { file, shape }), is_flat)),
     }
 }
 
@@ -86,14 +88,13 @@ impl Stack for InMemory {
 }
 
 struct Npy {
-    path: PathBuf,
     file: NpyFile,
     shape: [usize; 3],
 }
 
 impl Stack for Npy {
     fn path(&self) -> &Path {
-        &self.path
+        &self.file.input.path
     }
 
     fn shape(&self) -> [usize; 3] {

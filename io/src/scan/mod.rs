@@ -1,5 +1,6 @@
 //! Where a reconstruction's projections come from, and where its slices go.
 
+#[cfg(not(target_family = "wasm"))]
 mod angles;
 mod arrays;
 mod stack;
@@ -10,15 +11,18 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView3, s};
 
+#[cfg(not(target_family = "wasm"))]
 pub use angles::read_angles;
 use arrays::Flat;
 pub use stack::{Field, Stack};
-#[cfg(not(target_family = "wasm"))]
 pub(crate) use stack::{Selection, check_read};
 use tiffs::Tiffs;
 
 use crate::error::At;
+#[cfg(not(target_family = "wasm"))]
+use crate::folder::entries;
 use crate::format::Format;
+use crate::input::Input;
 use crate::{Error, Result, SampleType, Samples};
 
 /// Takes slices in the order of their rows.
@@ -88,6 +92,8 @@ pub struct Scan {
     pub is_sinogram: bool,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
+    /// What is odd about its files, as warnings for a person.
+    pub doubts: Vec<String>,
 }
 
 impl Scan {
@@ -100,6 +106,7 @@ impl Scan {
             degrees: None,
             is_sinogram: false,
             origin: String::new(),
+            doubts: Vec::new(),
         }
     }
 
@@ -113,24 +120,50 @@ impl Scan {
 
     /// Opens DXchange, NeXus, a folder of TIFF projections, or a scan or sinogram in `.npy` or TIFF.
     /// Except for column-major `.npy`, frames are read only as their rows are asked for.
+    #[cfg(not(target_family = "wasm"))]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &ScanOptions::default())
     }
 
     /// As [`open`](Self::open), with datasets named.
+    #[cfg(not(target_family = "wasm"))]
     pub fn open_with(path: impl AsRef<Path>, options: &ScanOptions) -> Result<Self> {
         let path = path.as_ref();
         let is_folder = std::fs::metadata(path).at(path)?.is_dir();
         let names_datasets = options.data_path.is_some()
             || options.key_path.is_some()
             || options.angles_path.is_some();
+        if names_datasets && (is_folder || Format::of(path) != Some(Format::Hdf5)) {
+            return Err(Error::new(path, "only an HDF5 file has datasets to name"));
+        }
+        if is_folder {
+            tiffs::open_folder(path, entries(path)?)
+        } else {
+            Self::read(&Input::new(path), options)
+        }
+    }
+
+    /// Opens a browser's HDF5, TIFF or `.npy` file, or several TIFF files as a folder, in a worker.
+    /// HDF5 may have gzip and links within the file.
+    #[cfg(target_family = "wasm")]
+    pub fn from_files(files: &[web_sys::File]) -> Result<Self> {
+        let inputs: Vec<_> = files.iter().map(Input::new).collect();
+        let [input] = &inputs[..] else {
+            return tiffs::open_folder(
+                Path::new("the set of files"),
+                crate::folder::arrange(inputs),
+            );
+        };
+        input.open().and_then(|it| it.keep()).at(&input.path)?;
+        Self::read(input, &ScanOptions::default())
+    }
+
+    fn read(input: &Input, options: &ScanOptions) -> Result<Self> {
+        let path = &input.path;
         match Format::of(path) {
-            #[cfg(not(target_family = "wasm"))]
-            Some(Format::Hdf5) if !is_folder => crate::hdf5::open_scan(path, options),
-            _ if names_datasets => Err(Error::new(path, "only an HDF5 file has datasets to name")),
-            _ if is_folder => tiffs::open_folder(path),
+            Some(Format::Hdf5) => crate::hdf5::open_scan(input, options),
             Some(Format::Npy | Format::Tiff) => {
-                let (projections, is_sinogram) = open_file(path, Flat::Sinogram)?;
+                let (projections, is_sinogram) = open_file(input, Flat::Sinogram)?;
                 Ok(Self { is_sinogram, ..Self::new(projections) })
             }
             _ => Err(Error::new(
@@ -141,12 +174,13 @@ impl Scan {
     }
 
     /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, or a folder of TIFF files.
+    #[cfg(not(target_family = "wasm"))]
     pub fn open_field(&self, path: impl AsRef<Path>) -> Result<Field> {
         let (path, flat) =
             (path.as_ref(), if self.is_sinogram { Flat::Sinogram } else { Flat::Frame });
         Ok(Field::Frames(match path.is_dir() {
-            true => Arc::new(Tiffs::open(path, tiffs::files_in(path)?)?),
-            false => open_file(path, flat)?.0,
+            true => Arc::new(Tiffs::open(path, tiffs::among(path, entries(path)?)?)?),
+            false => open_file(&Input::new(path), flat)?.0,
         }))
     }
 
@@ -169,11 +203,12 @@ impl Scan {
 }
 
 /// The stack in a file, and whether that has fewer than three axes.
-fn open_file(path: &Path, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
+fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
+    let path = &input.path;
     match Format::of(path) {
-        Some(Format::Npy) => arrays::open_npy(path, flat),
+        Some(Format::Npy) => arrays::open_npy(input, flat),
         Some(Format::Tiff) => {
-            let pages: Arc<dyn Stack> = Arc::new(Tiffs::open(path, vec![path.into()])?);
+            let pages: Arc<dyn Stack> = Arc::new(Tiffs::open(path, vec![input.clone()])?);
             let [1, rows, _] = pages.shape() else { return Ok((pages, false)) };
             let page = pages.samples(0..1, 0..rows)?;
             let page = crate::samples::each_type!(page, |array| => array.index_axis_move(ndarray::Axis(0), 0));

@@ -1,6 +1,5 @@
 //! Frames in TIFF files: the pages of one, or those of a folder's.
 
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,6 +11,7 @@ use rayon::prelude::*;
 use super::stack::check_read;
 use crate::error::{At, Problem};
 use crate::format::Format;
+use crate::input::Input;
 use crate::picture::tiff::{self, PageInfo, Reader};
 use crate::samples::each_type;
 use crate::{Error, Field, Result, SampleType, Samples, SamplesMut, Scan, Stack};
@@ -24,17 +24,16 @@ struct Page {
 
 pub(super) struct Tiffs {
     path: PathBuf,
-    files: Vec<PathBuf>,
+    files: Vec<Input>,
     /// At least one, all of one size and type.
     pages: Vec<Page>,
     /// Each knows where the pages of its file are, as far as it has gone.
     idle: Mutex<Vec<(usize, Reader)>>,
 }
 
-/// The TIFF files of a folder, in natural order.
-pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = crate::folder::entries(folder)?;
-    files.retain(|it| Format::of(it) == Some(Format::Tiff) && !it.is_dir());
+/// The TIFF files among a folder's entries.
+pub(super) fn among(folder: &Path, mut files: Vec<Input>) -> Result<Vec<Input>> {
+    files.retain(|it| Format::of(&it.path) == Some(Format::Tiff) && !it.path.is_dir());
     if files.is_empty() {
         return Err(Error::new(folder, "it holds no .tif or .tiff file"));
     }
@@ -43,17 +42,17 @@ pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Files whose names differ in more than their numbers are different series. Beside the
 /// projections there may be flats and darks, which are told by their names.
-pub(super) fn open_folder(folder: &Path) -> Result<Scan> {
-    let words = |file: &PathBuf| -> Vec<String> {
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
+    let words = |file: &Input| -> Vec<String> {
+        let stem = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
         stem.split(|it: char| !it.is_alphabetic())
             .filter(|it| !it.is_empty())
             .map(String::from)
             .collect()
     };
-    let mut files = files_in(folder)?;
+    let mut files = among(folder, entries)?;
     let mut take = |names: &[&str]| -> Result<Option<Field>> {
-        let is_called = |file: &PathBuf, name: &str| {
+        let is_called = |file: &Input, name: &str| {
             words(file).iter().any(|it| matches!(it.strip_prefix(name), Some("" | "s" | "field")))
         };
         // A word that most files have is a part of the sample's name.
@@ -69,7 +68,8 @@ pub(super) fn open_folder(folder: &Path) -> Result<Scan> {
     let (dark, flat) = (take(&["dark"])?, take(&["flat", "white"])?);
     let first = files.first().ok_or("it holds no projections").at(folder)?;
     if let Some(other) = files.iter().find(|it| words(it) != words(first)) {
-        let [first, other] = [first, other].map(|it| it.file_name().unwrap_or_default().display());
+        let [first, other] =
+            [first, other].map(|it| it.path.file_name().unwrap_or_default().display());
         return Err(Error::new(
             folder,
             format!("{first} and {other} are not of one series; keep only the projections in it"),
@@ -78,16 +78,34 @@ pub(super) fn open_folder(folder: &Path) -> Result<Scan> {
     let origin = format!(
         "{} TIFF files, from {}",
         files.len(),
-        first.file_name().unwrap_or_default().display()
+        first.path.file_name().unwrap_or_default().display()
     );
-    Ok(Scan { flat, dark, origin, ..Scan::new(Arc::new(Tiffs::open(folder, files)?)) })
+    let doubts = Vec::from_iter(gap(&files));
+    Ok(Scan { flat, dark, origin, doubts, ..Scan::new(Arc::new(Tiffs::open(folder, files)?)) })
+}
+
+/// Where the last numbers in the names, which mostly count up by one, skip some.
+fn gap(files: &[Input]) -> Option<String> {
+    let number = |file: &Input| {
+        let stem = file.path.file_stem()?.to_str()?;
+        stem.rsplit(|it: char| !it.is_ascii_digit()).find(|it| !it.is_empty())?.parse::<i64>().ok()
+    };
+    let numbers: Vec<i64> = files.iter().map(number).collect::<Option<_>>()?;
+    let steps: Vec<i64> = numbers.windows(2).map(|it| it[1] - it[0]).collect();
+    let counts_up = 2 * steps.iter().filter(|&&it| it == 1).count() > steps.len();
+    let at = steps.iter().position(|&it| counts_up && it > 1)?;
+    Some(format!(
+        "{} is followed by number {}; if projections are missing, give the angles of the others",
+        files[at].path.display(),
+        numbers[at + 1]
+    ))
 }
 
 impl Tiffs {
     /// Reads the headers of at least one file.
-    pub fn open(path: &Path, files: Vec<PathBuf>) -> Result<Self> {
-        let describe = |(file, path): (usize, &PathBuf)| {
-            let infos = tiff::describe_pages(path).at(path)?.into_iter().enumerate();
+    pub fn open(path: &Path, files: Vec<Input>) -> Result<Self> {
+        let describe = |(file, input): (usize, &Input)| {
+            let infos = tiff::describe_pages(input).at(&input.path)?.into_iter().enumerate();
             Ok(infos.map(|(number, info)| Page { file, number, info }).collect())
         };
         let pages: Vec<Vec<Page>> =
@@ -103,15 +121,15 @@ impl Tiffs {
                 kind(odd),
                 kind(&pages[0])
             );
-            return Err(Error::new(&files[odd.file], problem));
+            return Err(Error::new(&files[odd.file].path, problem));
         }
         Ok(Self { path: path.into(), files, pages, idle: Mutex::default() })
     }
 
     fn read_page(&self, page: &Page, rows: Range<usize>, bytes: &mut [u8]) -> Result<(), Problem> {
-        let (size, path) = (page.info.sample_type.bytes(), &self.files[page.file]);
+        let (size, input) = (page.info.sample_type.bytes(), &self.files[page.file]);
         if let Some(start) = page.info.raw_start {
-            let mut file = File::open(path)?;
+            let mut file = input.open()?;
             file.seek(SeekFrom::Start(
                 start + rows.start as u64 * (page.info.width * size) as u64,
             ))?;
@@ -123,9 +141,18 @@ impl Tiffs {
         }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop().filter(|(file, _)| *file == page.file);
-        let mut reader = spare.map_or_else(|| tiff::open(path), |(_, reader)| Ok(reader))?;
+        let mut reader = spare.map_or_else(|| tiff::open(input), |(_, reader)| Ok(reader))?;
         reader.seek_to_image(page.number)?;
-        let samples = tiff::decode_page(&mut reader, true)?;
+        let mut samples = tiff::decode_page(&mut reader, true)?;
+        // The decoder inverts such a page, but counts are counts however they are to be shown.
+        match &mut samples {
+            _ if !page.info.is_white_zero => {}
+            Samples::U8(values) => values.mapv_inplace(|it| !it),
+            Samples::U16(values) => values.mapv_inplace(|it| !it),
+            Samples::F32(_) => {
+                return Err("it has zero as white; save it with zero as black".into());
+            }
+        }
         idle().push((page.file, reader));
         if (samples.shape(), samples.sample_type())
             != (&[page.info.height, page.info.width, 1][..], page.info.sample_type)
@@ -161,7 +188,7 @@ impl Stack for Tiffs {
         let mut parts =
             self.pages[frames].iter().zip(target.bytes().chunks_mut(frame_bytes.max(1)));
         parts.try_for_each(|(page, bytes)| {
-            self.read_page(page, rows.clone(), bytes).at(&self.files[page.file])
+            self.read_page(page, rows.clone(), bytes).at(&self.files[page.file].path)
         })
     }
 

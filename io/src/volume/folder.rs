@@ -1,6 +1,6 @@
 //! Writes a volume as a TIFF file for each slice.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayView3, Axis};
@@ -8,12 +8,13 @@ use rayon::prelude::*;
 use tiff::encoder::TiffEncoder;
 use tiff::tags::Tag;
 
-use super::{ascii, write_page};
+use super::write_page;
 use crate::error::At;
+use crate::input::Input;
 use crate::output::{unfinished, write_whole};
 use crate::picture::encode::needs_big_tiff;
 use crate::picture::tiff as pages;
-use crate::{Error, Result, SliceSink};
+use crate::{Result, SliceSink};
 
 /// A folder of `slice_00012.tif`, each numbered by its row and each whole or absent. Several
 /// processes may add different rows to one folder.
@@ -35,32 +36,26 @@ impl SliceFolder {
         self.path.join(format!("slice_{row:05}.tif"))
     }
 
-    /// Those of `rows` that are there, whole, and were made with the same parameters. It is an
-    /// error if the folder has these rows only from other parameters.
-    pub fn finished(&self, rows: &[usize]) -> Result<HashSet<usize>> {
-        let description = |&row: &usize| {
-            let file = self.file(row);
-            pages::describe_pages(&file).ok()?;
+    /// The rows of the slices that are there and whole, each with its parameters.
+    pub fn slices(&self) -> Result<BTreeMap<usize, String>> {
+        let describe = |file: &Input| {
+            let name = file.path.file_name()?.to_str()?;
+            let row = name
+                .strip_prefix("slice_")?
+                .strip_suffix(".tif")?
+                .parse()
+                .ok()
+                .filter(|&it| self.file(it) == file.path)?;
+            pages::describe_pages(file).ok()?;
             Some((
                 row,
-                pages::open(&file)
+                pages::open(file)
                     .ok()?
                     .get_tag_ascii_string(Tag::ImageDescription)
                     .unwrap_or_default(),
             ))
         };
-        let (found, ours): (Vec<_>, _) =
-            (rows.par_iter().filter_map(description).collect(), ascii(&self.parameters));
-        let finished: HashSet<_> = found.iter().filter(|it| it.1 == ours).map(|it| it.0).collect();
-        match found.first() {
-            Some((row, theirs)) if finished.is_empty() => Err(Error::new(
-                self.file(*row),
-                format!(
-                    "it cannot be resumed, since it was made with other parameters: {theirs}, not {ours}"
-                ),
-            )),
-            _ => Ok(finished),
-        }
+        Ok(crate::folder::entries(&self.path)?.par_iter().filter_map(describe).collect())
     }
 
     /// Removes what a killed process left of these rows. No other may be writing them.

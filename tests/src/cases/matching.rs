@@ -1,7 +1,7 @@
 //! The matcher against brute force.
 
 use cubelens::Device;
-use cubelens::matching::{Matcher, Options};
+use cubelens::matching::{Matcher, Options, warp};
 use ndarray::{Array2, ArrayView1};
 
 use super::Outcome;
@@ -49,4 +49,25 @@ pub async fn neighbours_equal_brute_force(device: &Device) -> Outcome {
     check_neighbours(device, &descriptors(150, 2, 1), &descriptors(300, 2, 2)).await?;
     let extremes = Array2::from_shape_fn((2, 128), |(row, _)| 255 * row as u8);
     check_neighbours(device, &extremes, &extremes).await
+}
+
+/// Linear interpolation is exact on a plane.
+pub async fn a_warp_moves_a_plane(device: &Device) -> Outcome {
+    let matrix = [[0.9, -0.3, 8.0], [0.2, 1.1, -3.0], [1e-3, 2e-3, 1.0]];
+    let plane =
+        device.upload(Array2::from_shape_fn((30, 40), |(y, x)| (100 * y + x) as f32).view())?;
+    let columns = device.upload(Array2::from_shape_fn((30, 40), |(_, x)| x as f32).view())?;
+    let mixed = warp(&plane, matrix, (33, 45), -1.0)?.download_async().await?;
+    let across = warp(&columns, matrix, (33, 45), -1.0)?.download_async().await?;
+    let mut inside = 0;
+    for ((row, column), &x) in across.indexed_iter() {
+        let (x, y) = (f64::from(x), f64::from(mixed[(row, column)] - x) / 100.0);
+        let [to_x, to_y, depth] = matrix.map(|it| it[0] * x + it[1] * y + it[2]);
+        if (0.01..38.99).contains(&x) && (0.01..28.99).contains(&y) {
+            inside +=
+                usize::from((to_x / depth - column as f64).hypot(to_y / depth - row as f64) < 1e-3);
+        }
+    }
+    let is_right = inside > 850 && mixed[(32, 44)] == -1.0 && mixed[(0, 0)] == -1.0;
+    if is_right { Ok(()) } else { Err(format!("{inside} pixels came from their places").into()) }
 }

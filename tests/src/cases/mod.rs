@@ -43,6 +43,7 @@ pub const ALL: &[(&str, Case)] = cases![
     filters::hmax_equals_its_definition,
     filters::the_orientation_map_finds_a_grating,
     matching::neighbours_equal_brute_force,
+    matching::a_warp_moves_a_plane,
     sift::features_agree_with_the_cpu,
     sift::a_spot_is_found_at_its_place_and_size,
     tomography::gridding_equals_the_explicit_sum,

@@ -164,6 +164,23 @@ fn a_folder_is_read_in_natural_order_with_its_flats_and_darks() {
     assert!(refusal(Scan::open(folder.path())).contains("preview.tif"));
 }
 
+#[test]
+fn a_gap_in_the_numbers_is_noticed_and_counts_are_not_inverted() {
+    let folder = tempdir().unwrap();
+    for number in [1, 2, 3, 4, 9] {
+        let compression =
+            if number % 2 == 0 { Compression::Uncompressed } else { Compression::Lzw };
+        let file = File::create(folder.path().join(format!("p{number}.tif"))).unwrap();
+        let mut tiff = TiffEncoder::new(file).unwrap().with_compression(compression);
+        let mut page = tiff.new_image::<colortype::Gray16>(1, 1).unwrap();
+        page.encoder().write_tag(tiff::tags::Tag::PhotometricInterpretation, 0u16).unwrap();
+        page.write_data(&[number]).unwrap();
+    }
+    let scan = Scan::open(folder.path()).unwrap();
+    assert_eq!(marks(scan.projections.as_ref()), [1.0, 2.0, 3.0, 4.0, 9.0]);
+    assert!(scan.doubts[0].contains("p4.tif is followed by number 9"));
+}
+
 fn angles_in(bytes: &[u8]) -> cubelens::io::Result<Vec<f64>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();

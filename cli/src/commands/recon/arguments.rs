@@ -122,9 +122,9 @@ impl Arguments {
         options
     }
 
-    /// What decides a slice's values, as JSON. `--resume` compares it as text, so a later key must
-    /// be left out where it has its default.
-    pub fn parameters(&self, scan: &Scan, geometry: &Geometry) -> String {
+    /// What decides a slice's values, as JSON. A key that is added later must be null by default,
+    /// so that older folders can still be resumed.
+    pub fn parameters(&self, scan: &Scan, geometry: &Geometry) -> anyhow::Result<String> {
         let input = self.source.input.canonicalize().unwrap_or_default();
         let degrees = |angle: Option<&f64>| angle.map(|it| (1e6 * it.to_degrees()).round() / 1e6);
         let names = [self.method.to_possible_value(), self.filter.to_possible_value()];
@@ -132,7 +132,7 @@ impl Arguments {
         let parameters = json!({
             "input": input.file_name().unwrap_or_default().to_string_lossy(),
             "frames": scan.projections.shape(),
-            "origin": scan.origin,
+            "checksum": super::record::checksum(scan, geometry)?,
             "flats": describe_field(&scan.flat).1,
             "darks": describe_field(&scan.dark).1,
             "angles": [degrees(geometry.radians().first()), degrees(geometry.radians().last())],
@@ -149,7 +149,7 @@ impl Arguments {
             "distance": self.distance,
             "half_acquisition": self.half_acquisition,
         });
-        parameters.to_string()
+        Ok(parameters.to_string())
     }
 
     fn plan_options(&self) -> Options {

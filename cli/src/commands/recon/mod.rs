@@ -1,6 +1,7 @@
 //! `cubelens recon`
 
 mod arguments;
+mod record;
 mod shard;
 
 use std::ops::{ControlFlow, Range};
@@ -15,7 +16,7 @@ pub use arguments::Arguments;
 
 use crate::context::{Context, Report};
 use crate::interrupt;
-use crate::scans::{warn_if_unsure, warn_of_counts, warn_of_gap};
+use crate::scans::{warn_if_unsure, warn_of_counts, warn_of_gap, warn_of_half_acquisition};
 use crate::values::{OrAuto, Span, names_folder, same_file};
 use shard::Shard;
 
@@ -35,7 +36,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         Some(OrAuto::Value(shard)) => shard,
         None => Shard { index: 0, count: 1, local: 0 },
     };
-    let scan = arguments.source.open_for(arguments.half_acquisition)?;
+    let scan = arguments.source.open_for(arguments.half_acquisition, context)?;
     ensure!(
         !arguments.source.paths().any(|it| same_file(it, output)),
         "{}: the volume would replace its own scan, or mix with it",
@@ -59,17 +60,27 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     if shard.index == 0 {
         warn_of_counts(&scan, context)?;
         warn_of_gap(pipeline.geometry(), context);
+        if !arguments.half_acquisition {
+            warn_of_half_acquisition(pipeline.geometry(), context);
+        }
         found.into_iter().for_each(|found| warn_if_unsure(found, context));
     }
 
-    let (rows, parameters) = (pipeline.rows(), arguments.parameters(&scan, pipeline.geometry()));
+    let (rows, parameters) = (pipeline.rows(), arguments.parameters(&scan, pipeline.geometry())?);
     let shape = &pipeline.volume_shape()[usize::from(scan.is_sinogram && !is_folder)..];
     interrupt::defer()?;
     let sink: Box<dyn SliceSink> = if is_folder {
         let folder = SliceFolder::create(output, &parameters)?;
         if arguments.resume {
-            let finished = folder.finished(&rows)?;
+            let finished = record::finished(&folder, output, &parameters)?;
             pipeline.retain(|row| !finished.contains(&row));
+        } else if shard.count == 1
+            && let count @ 1.. = record::strangers(&folder, &rows, &parameters)?
+        {
+            context.warn(format_args!(
+                "{} also holds {count} slices with other parameters",
+                output.display()
+            ));
         }
         folder.tidy(&rows)?;
         Box::new(folder)
@@ -106,13 +117,13 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let what =
         if span.len() == 1 { format!("row {}", span.start) } else { format!("rows {span:?}") };
     let kept = if slices < rows.len() {
-        format!(", of which {} were there", rows.len() - slices)
+        format!("; {} of them were there already", rows.len() - slices)
     } else {
         String::new()
     };
     Ok(Report::summary(
         format!(
-            "wrote {what}{kept} as {width} × {height} about the centre {center} to {output} in {seconds:.2} s"
+            "wrote {what} as {width} × {height} about the centre {center} to {output} in {seconds:.2} s{kept}"
         ),
         json!({
             "output": output,

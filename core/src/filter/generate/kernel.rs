@@ -4,6 +4,10 @@ use crate::{Error, Result};
 
 /// The largest radius of a generated filter, in pixels.
 pub const MAX_RADIUS: usize = 1024;
+/// The usual aspect ratio of [`Kernel::hmax`]'s envelope.
+pub const HMAX_GAMMA: f64 = 0.3;
+/// The usual half periods across [`Kernel::hmax`].
+pub const HMAX_DIV: f64 = 4.0;
 
 /// A sum below this share of the taps' magnitudes is zero, but for rounding.
 pub const LEAST_SUM: f32 = 1e-5;

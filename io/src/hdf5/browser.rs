@@ -1,0 +1,164 @@
+//! An HDF5 file in a browser, where the library of the other platforms cannot open one. It knows
+//! neither other files nor virtual datasets.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hdf5_reader::error::Error;
+use hdf5_reader::storage::{Storage, StorageBuffer};
+use hdf5_reader::{Dataset, Datatype, H5Type, Hdf5File, SliceInfo, SliceInfoElem};
+
+use super::frames_shape;
+use crate::error::{At, Problem};
+use crate::input::{Handle, Input};
+use crate::samples::{checked_count, zeroed};
+use crate::scan::check_read;
+use crate::{Result, SampleType, SamplesMut, Stack};
+
+impl Storage for Handle {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read_range(&self, offset: u64, len: usize) -> Result<StorageBuffer, Error> {
+        let mut bytes = zeroed(&[len]).map_err(std::io::Error::other)?;
+        self.read_at(offset, &mut bytes)?;
+        Ok(StorageBuffer::from_vec(bytes))
+    }
+}
+
+pub(super) struct Container {
+    path: PathBuf,
+    file: Hdf5File,
+}
+
+impl Container {
+    pub fn open(input: &Input) -> Result<Self, Problem> {
+        let file = Hdf5File::from_storage(Arc::new(input.open()?));
+        Ok(Self {
+            path: input.path.clone(),
+            file: file.map_err(|cause| format!("it cannot be read as HDF5: {cause}"))?,
+        })
+    }
+
+    /// The names in a group, and whether each is a group.
+    pub fn children(&self, group: &str) -> Vec<(String, bool)> {
+        let group = if group.is_empty() { self.file.root_group() } else { self.file.group(group) };
+        let (groups, datasets) = group.and_then(|it| it.member_names()).unwrap_or_default();
+        groups
+            .into_iter()
+            .map(|it| (it, true))
+            .chain(datasets.into_iter().map(|it| (it, false)))
+            .collect()
+    }
+
+    /// Nothing, if there is no such dataset.
+    pub fn shape(&self, name: &str) -> Result<Option<Vec<usize>>, Problem> {
+        match self.file.dataset(name) {
+            Ok(dataset) => {
+                Ok(Some(dataset.shape().iter().map(|&it| it.try_into()).collect::<Result<_, _>>()?))
+            }
+            Err(Error::DatasetNotFound(_) | Error::GroupNotFound(_)) => Ok(None),
+            Err(cause) => Err(format!("{name}: {cause}").into()),
+        }
+    }
+
+    pub fn numbers(&self, name: &str) -> Result<Vec<f64>, Problem> {
+        checked_count(&self.shape(name)?.unwrap_or_default())?;
+        let dataset = self.file.dataset(name)?;
+        numbers(&dataset, &SliceInfo::all(dataset.ndim()))
+    }
+
+    pub fn text_attribute(&self, name: &str, attribute: &str) -> Option<String> {
+        let attribute = self.file.dataset(name).ok()?.attribute(attribute).ok()?;
+        attribute.read_string().ok().or_else(|| attribute.read_strings().ok()?.pop())
+    }
+
+    pub fn frames(&self, name: &str) -> Result<Arc<dyn Stack>, Problem> {
+        let shape = frames_shape(name, &self.shape(name)?.unwrap_or_default())?;
+        Ok(Arc::new(Frames { path: self.path.clone(), shape, dataset: self.file.dataset(name)? }))
+    }
+}
+
+fn numbers(dataset: &Dataset, part: &SliceInfo) -> Result<Vec<f64>, Problem> {
+    fn read<T: H5Type>(
+        dataset: &Dataset,
+        part: &SliceInfo,
+        widen: fn(T) -> f64,
+    ) -> Result<Vec<f64>, Problem> {
+        Ok(dataset.read_slice(part)?.into_iter().map(widen).collect())
+    }
+    match *dataset.dtype() {
+        Datatype::FloatingPoint { size: 4, .. } => read::<f32>(dataset, part, f64::from),
+        Datatype::FloatingPoint { size: 8, .. } => read::<f64>(dataset, part, f64::from),
+        Datatype::FixedPoint { size, signed, .. } => match (size, signed) {
+            (1, false) => read::<u8>(dataset, part, f64::from),
+            (1, true) => read::<i8>(dataset, part, f64::from),
+            (2, false) => read::<u16>(dataset, part, f64::from),
+            (2, true) => read::<i16>(dataset, part, f64::from),
+            (4, false) => read::<u32>(dataset, part, f64::from),
+            (4, true) => read::<i32>(dataset, part, f64::from),
+            (_, false) => read::<u64>(dataset, part, |it| it as f64),
+            (_, true) => read::<i64>(dataset, part, |it| it as f64),
+        },
+        _ => {
+            Err(format!("{} does not hold numbers that a browser can read", dataset.name()).into())
+        }
+    }
+}
+
+struct Frames {
+    path: PathBuf,
+    shape: [usize; 3],
+    dataset: Dataset,
+}
+
+impl Stack for Frames {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        self.shape
+    }
+
+    fn sample_type(&self) -> SampleType {
+        match self.dataset.dtype() {
+            Datatype::FixedPoint { size: 1, signed: false, .. } => SampleType::U8,
+            Datatype::FixedPoint { size: 2, signed: false, .. } => SampleType::U16,
+            _ => SampleType::F32,
+        }
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        let ranges = [frames, rows, 0..self.shape[2]].into_iter().skip(3 - self.dataset.ndim());
+        let selections = ranges.map(|it| SliceInfoElem::Slice {
+            start: it.start as u64,
+            end: it.end as u64,
+            step: 1,
+        });
+        let values = numbers(&self.dataset, &SliceInfo { selections: selections.collect() })
+            .at(&self.path)?;
+        match target {
+            SamplesMut::U8(samples) => {
+                samples.iter_mut().zip(values).for_each(|(to, it)| *to = it as u8)
+            }
+            SamplesMut::U16(samples) => {
+                samples.iter_mut().zip(values).for_each(|(to, it)| *to = it as u16)
+            }
+            SamplesMut::F32(samples) => {
+                samples.iter_mut().zip(values).for_each(|(to, it)| *to = it as f32)
+            }
+        }
+        Ok(())
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        match self.dataset.chunks().as_deref() {
+            Some(&[frames, rows, _]) => [frames as usize, rows as usize],
+            _ => [1, 1],
+        }
+    }
+}

@@ -1,0 +1,15 @@
+// What the browser tells of its GPU.
+
+/** @typedef {{ vendor: string, architecture: string, description: string, isFallbackAdapter: boolean }} Info */
+
+const { gpu } =
+  /** @type {{ gpu?: { requestAdapter(options: object): Promise<{ info: Info } | null> } }} */ (
+    navigator
+  );
+const info = (await gpu?.requestAdapter({ powerPreference: "high-performance" }).catch(() => null))
+  ?.info;
+
+export const adapterName = info?.description || [info?.vendor, info?.architecture].join(" ").trim();
+
+/** A GPU in software is so slow that the samples are made smaller for it. */
+export const sampleScale = info?.isFallbackAdapter ? 0.5 : 1;

@@ -1,0 +1,8 @@
+// What `cargo xtask web` generates from the crate, for the type checker.
+
+export default function init(): Promise<unknown>;
+
+export class Engine {
+  static open(backend: string, onPanic: (message: string) => void): Promise<Engine>;
+  call(name: string, parameters: unknown[]): Promise<unknown>;
+}

@@ -1,0 +1,179 @@
+//! Carries values and failures between JavaScript and Rust.
+
+use cubelens::{Border, Complex32};
+use ndarray::{Array, Array2, ArrayRef, Dimension, Ix3};
+use wasm_bindgen::prelude::*;
+use web_sys::js_sys::{self, Float32Array, Object, Reflect};
+
+/// An error to throw. One named `DeviceError` makes the package open the device afresh.
+pub struct Failure(js_sys::Error);
+
+pub type Outcome<T = JsValue> = Result<T, Failure>;
+
+impl From<&str> for Failure {
+    fn from(message: &str) -> Self {
+        Self(js_sys::Error::new(message))
+    }
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        message.as_str().into()
+    }
+}
+
+impl From<cubelens::Error> for Failure {
+    fn from(error: cubelens::Error) -> Self {
+        let failure = Self::from(error.to_string());
+        if matches!(error, cubelens::Error::Device(_)) {
+            failure.0.set_name("DeviceError");
+        }
+        failure
+    }
+}
+
+impl From<cubelens::io::Error> for Failure {
+    fn from(error: cubelens::io::Error) -> Self {
+        error.to_string().into()
+    }
+}
+
+impl From<Failure> for JsValue {
+    fn from(failure: Failure) -> Self {
+        failure.0.into()
+    }
+}
+
+/// An argument or a part of one, with what messages call it.
+pub struct Value {
+    name: String,
+    value: JsValue,
+}
+
+impl Value {
+    pub fn new(name: &str, value: JsValue) -> Self {
+        Self { name: name.into(), value }
+    }
+
+    pub fn get(&self, key: &str) -> Self {
+        let field = self.value.is_object().then(|| Reflect::get(&self.value, &key.into()).ok());
+        Self::new(key, field.flatten().unwrap_or_default())
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.value.is_array()
+    }
+
+    fn expected<T>(&self, value: Option<T>, what: &str) -> Outcome<T> {
+        value.ok_or_else(|| format!("{} is not {what}", self.name).into())
+    }
+
+    /// What `read` makes of a field, unless that is left out.
+    pub fn optional<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&Self) -> Outcome<T>,
+    ) -> Outcome<Option<T>> {
+        let field = self.get(key);
+        (!field.value.is_undefined()).then(|| read(&field)).transpose()
+    }
+
+    pub fn number(&self) -> Outcome<f64> {
+        self.expected(self.value.as_f64(), "a number")
+    }
+
+    pub fn count(&self) -> Outcome<usize> {
+        let whole = self.value.as_f64().filter(|it| *it >= 0.0 && it.fract() == 0.0);
+        self.expected(whole.map(|it| it as usize), "a whole number from 0 up")
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.value.is_truthy()
+    }
+
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Outcome<T> {
+        let (word, names) = (self.value.as_string(), Vec::from_iter(choices.iter().map(|it| it.0)));
+        let chosen = choices.iter().find(|it| Some(it.0) == word.as_deref());
+        self.expected(chosen.map(|it| it.1), &format!("one of {}", names.join(", ")))
+    }
+
+    pub fn cast<T: JsCast>(&self, what: &str) -> Outcome<T> {
+        self.expected(self.value.clone().dyn_into().ok(), what)
+    }
+
+    pub fn list<T>(&self, read: impl Fn(&Self) -> Outcome<T>) -> Outcome<Vec<T>> {
+        let name = format!("an element of {}", self.name);
+        self.cast::<js_sys::Array>("an array")?
+            .iter()
+            .map(|it| read(&Self::new(&name, it)))
+            .collect()
+    }
+
+    pub fn grid<D: Dimension>(&self) -> Outcome<Array<f32, D>> {
+        let (data, shape) = (
+            self.get("data").cast::<Float32Array>("a Float32Array")?,
+            self.get("shape").list(Self::count)?,
+        );
+        let mut values = Vec::new();
+        values
+            .try_reserve_exact(data.length() as usize)
+            .map_err(|_| format!("there is no memory for {shape:?}"))?;
+        values.resize(data.length() as usize, 0.0);
+        data.copy_to(&mut values);
+        let array =
+            Array::from_shape_vec(&shape[..], values).and_then(|it| it.into_dimensionality());
+        self.expected(
+            array.ok(),
+            &format!("a grid for this call: {} values of shape {shape:?}", data.length()),
+        )
+    }
+
+    pub fn complex_grid(&self) -> Outcome<Array2<Complex32>> {
+        let parts =
+            self.expected(Some(self.grid::<Ix3>()?).filter(|it| it.dim().2 == 2), "complex")?;
+        Ok(parts.map_axis(ndarray::Axis(2), |it| Complex32::new(it[0], it[1])))
+    }
+
+    /// The field `border`.
+    pub fn border(&self) -> Outcome<Border> {
+        use Border::{Constant, Mirror, Nearest, Reflect, Wrap};
+        let borders = [
+            ("reflect", Reflect),
+            ("mirror", Mirror),
+            ("nearest", Nearest),
+            ("wrap", Wrap),
+            ("constant", Constant),
+        ];
+        Ok(self.optional("border", |it| it.choice(&borders))?.unwrap_or(Reflect))
+    }
+}
+
+pub fn set(object: &JsValue, key: &str, value: JsValue) {
+    Reflect::set(object, &key.into(), &value).expect("a plain object takes any field");
+}
+
+pub fn object<const N: usize>(fields: [(&str, JsValue); N]) -> JsValue {
+    let object = Object::new().into();
+    fields.into_iter().for_each(|(key, value)| set(&object, key, value));
+    object
+}
+
+pub fn list<T: Into<JsValue>>(values: impl IntoIterator<Item = T>) -> JsValue {
+    values.into_iter().map(Into::<JsValue>::into).collect::<js_sys::Array>().into()
+}
+
+pub fn floats<D: Dimension>(values: &ArrayRef<f32, D>) -> JsValue {
+    Float32Array::from(values.as_standard_layout().as_slice().expect("the layout is standard"))
+        .into()
+}
+
+pub fn grid<D: Dimension>(values: &ArrayRef<f32, D>) -> JsValue {
+    object([("data", floats(values)), ("shape", list(values.shape().iter().copied()))])
+}
+
+pub fn complex_grid(values: &Array2<Complex32>) -> JsValue {
+    let part = |(row, column, part): (usize, usize, usize)| {
+        [values[(row, column)].re, values[(row, column)].im][part]
+    };
+    grid(&Array::from_shape_fn((values.nrows(), values.ncols(), 2), part))
+}

@@ -1,0 +1,81 @@
+//! Runs `web/tests/page.js` in headless Chromium, with WebGPU and without.
+//!
+//! The script is a generator. It yields the names of tests that have passed, and the commands that
+//! the page shows, which are run here on the CPU for it to compare with.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::process::{cargo, root, run};
+use crate::setup::Browser;
+use crate::wasm::{self, Profile};
+use crate::webdriver::Session;
+use crate::{server, web};
+
+pub fn test(tools: &Browser) -> Result<()> {
+    run(&mut cargo("test --locked --no-run --test command"))?;
+    let site = tempfile::tempdir()?;
+    // The page must work below any prefix.
+    let folder = site.path().join("some/prefix");
+    web::write(&folder, Profile::Quick)?;
+    web::copy(&root().join("web/tests"), &folder.join("tests"))?;
+    let tooth = std::env::var_os("CUBELENS_DATA").map(|it| Path::new(&it).join("scans/tooth.h5"));
+    match &tooth {
+        Some(path) => drop(
+            std::fs::copy(path, folder.join("tooth.h5"))
+                .with_context(|| path.display().to_string())?,
+        ),
+        None => println!("left out: dropping tooth.h5, since CUBELENS_DATA is not set"),
+    }
+    let url = server::serve(site.path().into())? + "some/prefix/";
+
+    for has_webgpu in [true, false] {
+        let session = Session::start(tools, has_webgpu)?;
+        session.visit(&url)?;
+        let settings = format!("{{ hasWebGpu: {has_webgpu}, hasTooth: {} }}", tooth.is_some());
+        session.evaluate(&format!("return import('./tests/page.js').then(it => void (window.steps = it.tests({settings})))"))?;
+        let (mut answer, mut passed) = (Value::Null, 0);
+        loop {
+            let step = session.evaluate(&format!("return window.steps.next({answer})"));
+            let complaints = session.complaints()?;
+            // Chromium itself remarks on a request for an adapter that it lacks.
+            let complaints: Vec<_> = complaints
+                .iter()
+                .filter(|it| has_webgpu || !it.contains("No available adapters"))
+                .collect();
+            ensure!(complaints.is_empty(), "Chromium's console has {complaints:#?}");
+            answer = match &step?["value"] {
+                Value::Null => break,
+                Value::String(name) => {
+                    println!("ok page: {name}");
+                    passed += 1;
+                    Value::Null
+                }
+                request => run_natively(request, &folder)?,
+            };
+        }
+        ensure!(passed > 0, "no test of the page has run");
+    }
+    Ok(())
+}
+
+/// Runs the lines of `commands` in a shell, beside `files`, and gives what they print.
+fn run_natively(request: &Value, folder: &Path) -> Result<Value> {
+    for (name, bytes) in request["files"].as_object().into_iter().flatten() {
+        std::fs::write(folder.join(name), serde_json::from_value::<Vec<u8>>(bytes.clone())?)?;
+    }
+    let commands = request["commands"].as_str().context("the script asks for no command")?;
+    let script =
+        format!("cubelens() {{ \"$0\" \"$@\" --backend cpu --quiet --json; }}\n{commands}");
+    let binary = wasm::target_folder()?.join("debug/cubelens");
+    let output =
+        Command::new("sh").args(["-ec", &script]).arg(binary).current_dir(folder).output()?;
+    if !output.status.success() {
+        bail!("{commands}\n{}", String::from_utf8_lossy(&output.stderr));
+    }
+    let reports = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    Ok(reports.last().transpose()?.unwrap_or_default())
+}
