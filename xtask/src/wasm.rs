@@ -29,7 +29,6 @@ pub fn build(package: &str, profile: Profile, folder: &Path) -> Result<()> {
         .input_path(binary)
         .web(true)?
         .omit_default_module_path(false)
-        .remove_name_section(built == "web")
         .out_name("module")
         .generate(folder)
 }

@@ -28,7 +28,8 @@ async function operations(lens, picture, sinogram) {
   const features = await lens.sift(picture);
   const ranks = async () => {
     const { keypoints } = await lens.sift(picture, { maxFeatures: 200 });
-    return keypoints.filter((_, index) => index % 5 === 4);
+    // A place counts once, so that a further direction on one device does not shift all later ranks.
+    return [...new Set(keypoints.filter((_, index) => index % 5 === 4))].slice(0, 50);
   };
   return [
     [`Slice of ${PHANTOM_SIZE}² from ${sinogram.shape[0]} angles`, () => numbers(scan.slice())],
@@ -36,7 +37,7 @@ async function operations(lens, picture, sinogram) {
     ["Product of two spectra", () => numbers(lens.complex("mul", spectrum, spectrum))],
     ["Blur at σ = 4", () => numbers(lens.blur(picture, { sigma: 4 }))],
     ["Bank of 24 Gabor filters", () => numbers(bank().then((it) => it.responses))],
-    ["SIFT, by its 200 strongest responses", ranks],
+    ["SIFT, by its 50 strongest places", ranks],
     [
       "Matching, by its homography",
       async () => (await lens.match(features, features)).homography ?? [],
