@@ -44,7 +44,7 @@ pub struct Extraction {
     upright: bool,
     /// Lowe's descriptors instead of RootSIFT
     #[arg(long)]
-    plain: bool,
+    no_root_sift: bool,
 }
 
 /// One grey page, ready to upload.
@@ -106,7 +106,7 @@ impl Extraction {
             .edge_ratio(self.edge_ratio)
             .double(!self.no_double)
             .upright(self.upright)
-            .root_sift(!self.plain);
+            .root_sift(!self.no_root_sift);
         if let Some(white) = self.range {
             options = options.range(white);
         }
@@ -138,6 +138,7 @@ impl Extractor<'_> {
             Samples::U8(page) => plan.run(page.slice(s![.., ..])),
             Samples::U16(page) => plan.run(page.slice(s![.., ..])),
             Samples::F32(page) => plan.run(page.slice(s![.., ..])),
+            _ => unreachable!("a photo of any other type is opened as floats"),
         }?)
     }
 

@@ -44,3 +44,22 @@ fn describe(error: &anyhow::Error) -> String {
         _ => format!("{error:#}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::Arguments;
+
+    #[test]
+    fn every_command_has_examples_of_itself_that_parse() {
+        for command in Arguments::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("cubelens {}", command.get_name())), "{command}");
+            for line in help.lines().filter_map(|it| it.get(it.find("cubelens")?..)) {
+                let words = line.split([')', '>']).take(1).flat_map(str::split_whitespace);
+                assert!(Arguments::try_parse_from(words).is_ok(), "{line}");
+            }
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use cubelens_io::format::holds_numbers;
 use cubelens_io::{Numbers, Picture, Samples};
 use ndarray::{Array2, Axis};
 
@@ -49,7 +50,7 @@ pub fn save_numbers(numbers: Numbers, path: &Path, context: &Context) -> Result<
 }
 
 fn warn_of_pages(pages: usize, path: &Path, context: &Context) {
-    if pages > 1 && !Picture::holds_numbers(path) {
+    if pages > 1 && !holds_numbers(path) {
         let name = path.display();
         context.warn(format_args!(
             "{name} shows the middle one of {pages} planes; .npy and .tif hold all"

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
-use cubelens::tomography::{Center, Geometry, check_size};
-use cubelens_io::{Field, Scan, ScanOptions, read_angles};
+use cubelens::tomography::{Center, Geometry};
+use cubelens_io::{Field, Scan, ScanOptions, read_angles, span_of};
 
 use crate::context::Context;
 use crate::values::{OrFile, Span};
@@ -53,7 +53,7 @@ impl Source {
             options = options.angles_path(name);
         }
         let mut scan = Scan::open_with(&self.input, &options)?;
-        scan.doubts.iter().for_each(|doubt| context.warn(doubt));
+        scan.warnings.iter().for_each(|it| context.warn(it));
         let field = |flag: &Option<OrFile<f32>>| match flag {
             None => Ok(None),
             Some(OrFile::Value(value)) => Ok(Some(Field::Constant(*value))),
@@ -68,17 +68,12 @@ impl Source {
         Ok(scan)
     }
 
-    /// As [`open`](Self::open). A half acquisition without angles is taken to span 360°.
+    /// As [`open`](Self::open). It says which angles a scan without any is taken to have.
     pub fn open_for(&self, is_half_acquisition: bool, context: &Context) -> Result<Scan> {
-        let mut scan = self.open(context)?;
+        let scan = self.open(context)?;
         if scan.degrees.is_none() {
             let end = if is_half_acquisition { 360 } else { 180 };
             context.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
-        }
-        if is_half_acquisition && scan.degrees.is_none() {
-            let [count, _, columns] = scan.projections.shape();
-            check_size(count, columns)?;
-            scan.degrees = Some(Span { start: 0.0, end: 360.0, inclusive: false }.steps(count));
         }
         Ok(scan)
     }
@@ -92,12 +87,14 @@ impl Source {
                     .degrees
                     .clone()
                     .context("--radians: the scan has no angles; give --angles")?;
-                let span = own.iter().fold(0.0, |most: f64, it| most.max((it - own[0]).abs()));
+                let span = span_of(&own);
                 ensure!(span < 90.0, "--radians: the scan's angles span {span:.0}° as they are");
                 own
             }
             None => return Ok(None),
-            Some(OrFile::Value(span)) => check_size(count, columns).map(|()| span.steps(count))?,
+            Some(OrFile::Value(span)) => {
+                Geometry::check_size(columns, count).map(|()| span.steps(count))?
+            }
             Some(OrFile::File(path)) => {
                 ensure!(
                     path.exists(),
@@ -133,9 +130,8 @@ pub fn warn_of_gap(geometry: &Geometry, context: &Context) {
 }
 
 pub fn warn_of_half_acquisition(geometry: &Geometry, context: &Context) {
-    let (center, radians) = (geometry.center(), geometry.radians());
-    let span = radians.iter().fold(0.0, |most: f64, it| most.max((it - radians[0]).abs()));
-    if span.to_degrees() > 330.0
+    let center = geometry.center();
+    if span_of(geometry.radians()).to_degrees() > 330.0
         && !(0.25..0.75).contains(&((center + 0.5) / geometry.columns() as f64))
     {
         context.warn("the axis of this full turn is near the detector's edge; --half-acquisition would show all of the sample");

@@ -168,8 +168,46 @@ pub fn rectangle(text: &str) -> Result<[usize; 4], &'static str> {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    pub fn seeded() -> ProptestConfig {
+        ProptestConfig {
+            failure_persistence: None,
+            rng_seed: RngSeed::Fixed(1),
+            ..Default::default()
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn printed_values_come_back(start in -1e6..1e6f64, end in -1e6..1e6f64, inclusive: bool, sides: [usize; 4], gap in " {0,2}") {
+            let text = format!("{start}{gap}..{}{gap}{end}", if inclusive { "=" } else { "" });
+            prop_assert_eq!(text.parse(), Ok(OrFile::Value(Span { start, end, inclusive })));
+            prop_assert_eq!(rectangle(&sides.map(|it| it.to_string()).join(&format!(",{gap}"))), Ok(sides));
+            prop_assert!(matches!(start.to_string().parse::<OrAuto<f64>>(), Ok(OrAuto::Value(it)) if start == it));
+        }
+
+        #[test]
+        fn sizes_count_in_powers_of_1024(count in 1..9999u64, power in 0..4usize, end in "([iI]?[bB])?", gap in " ?") {
+            let text = format!("{count}{gap}{}{end}", ["K", "m", "G", "t"][power]);
+            prop_assert_eq!(bytes(&text), Ok(count << (10 * power + 10)));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_has_the_parts_of_its_kind(text in "([-0-9.=, ]|\\.\\.|auto|Gi?B|é){0,8}") {
+            let has_digit = text.contains(|it: char| it.is_ascii_digit());
+            prop_assert!(text.parse::<Span<f64>>().is_err() || has_digit && text.contains(".."));
+            prop_assert!(rectangle(&text).is_err() || text.matches(',').count() == 3);
+            prop_assert!(bytes(&text).is_err() || has_digit && !text.contains('-'));
+            prop_assert_eq!(matches!(text.parse(), Ok(OrAuto::<f64>::Auto)), text == "auto");
+        }
+    }
 
     #[test]
     fn a_span_leaves_out_its_end_unless_it_has_an_equals_sign() {

@@ -22,7 +22,7 @@ pub enum Error {
     #[error("invalid {name}: {problem}")]
     #[non_exhaustive]
     Option {
-        /// The option, spelled as the command line's flag without its dashes.
+        /// The option. Where the command has a flag for it, this is that without its dashes.
         name: &'static str,
         /// What is wrong with its value.
         problem: String,

@@ -22,14 +22,25 @@
 //! Arithmetic is f32, with tables computed in f64. The same input on the same device gives the
 //! same bits. Whatever waits for a device has a blocking form, and an `_async` form that is the
 //! only one in a browser.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cuda` | the CUDA backend, which needs nothing of NVIDIA's to build |
+//! | `io` | files, and the tomographic pipeline that takes a scan from file to file |
+//!
+//! Both are on by default. wgpu and the CPU are always there.
+#![warn(missing_debug_implementations)]
 
 pub mod blur;
 mod border;
 pub mod complex;
+mod debug;
 mod device;
 mod error;
 pub mod fft;
 pub mod filter;
+#[cfg(feature = "io")]
+pub mod io;
 mod kernel;
 pub mod layout;
 pub mod matching;
@@ -37,15 +48,19 @@ mod pointwise;
 pub mod register;
 pub mod separable;
 pub mod sift;
+mod simd;
 pub mod tomography;
 mod trigonometry;
 
 pub use border::Border;
-#[cfg(feature = "io")]
-pub use cubelens_io as io;
 pub use device::{
     Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Element, HostArray, Sample,
 };
 pub use error::{Error, Result};
 pub use ndarray;
 pub use num_complex::Complex32;
+
+/// Makes the README's example a test.
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;

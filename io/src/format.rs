@@ -25,3 +25,18 @@ impl Format {
         }
     }
 }
+
+/// Whether a file of this name holds numbers, and not a picture to look at.
+pub fn holds_numbers(path: &Path) -> bool {
+    matches!(Format::of(path), Some(Format::Npy | Format::Tiff))
+}
+
+/// Whether a volume of this name shows only its middle slice.
+pub fn shows_one_slice(path: &Path) -> bool {
+    Format::of(path) == Some(Format::Png)
+}
+
+/// Whether a file of this name is HDF5.
+pub fn is_hdf5(path: &Path) -> bool {
+    Format::of(path) == Some(Format::Hdf5)
+}

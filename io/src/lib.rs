@@ -1,7 +1,7 @@
-//! Pictures, arrays and scans on disk, for [`cubelens`](https://docs.rs/cubelens).
+//! Pictures, arrays and scans on disk.
 //!
-//! The extension of a path chooses its format, in any letter case. Samples keep their stored
-//! values. Every error names its file, and an output appears whole or not at all.
+//! This crate is a part of [`cubelens`](https://docs.rs/cubelens) and serves its front ends too:
+//! it makes no promise of stability. Use `cubelens::io`, which does.
 
 #[cfg(not(target_family = "wasm"))]
 mod array;
@@ -12,7 +12,7 @@ pub mod colmap;
 mod error;
 mod features;
 mod folder;
-mod format;
+pub mod format;
 mod hdf5;
 mod input;
 mod npy;
@@ -33,11 +33,15 @@ pub use features::FeatureFormat;
 pub use folder::pictures_in;
 #[cfg(not(target_family = "wasm"))]
 pub use hdf5::write_dxchange;
-pub use picture::Picture;
-pub use samples::{SampleType, Samples, SamplesMut};
+#[cfg(target_family = "wasm")]
+pub use picture::picture_of_file;
+pub use picture::{Picture, drawing, sheets};
+pub use samples::{SampleType, Samples, SamplesMut, samples_in};
 #[cfg(not(target_family = "wasm"))]
 pub use scan::read_angles;
-pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack};
-pub use view::scale_for_viewing;
+#[cfg(target_family = "wasm")]
+pub use scan::scan_of_files;
+pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack, span_of};
+use view::scale_for_viewing;
 #[cfg(not(target_family = "wasm"))]
 pub use volume::{SliceFolder, VolumeFile};

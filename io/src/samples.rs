@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndarray::ArrayD;
+use ndarray::{Array, ArrayD, Dimension};
 
 use crate::error::Problem;
 
@@ -11,6 +11,7 @@ const MAX_SAMPLES: u64 = if cfg!(target_family = "wasm") { 1 << 27 } else { 1 <<
 
 /// The types that samples are held in. Any other stored type is read as `F32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SampleType {
     /// `u8`
     U8,
@@ -43,6 +44,7 @@ impl fmt::Display for SampleType {
 
 /// An array of any [`SampleType`].
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Samples {
     /// Of `u8`.
     U8(ArrayD<u8>),
@@ -52,8 +54,20 @@ pub enum Samples {
     F32(ArrayD<f32>),
 }
 
+macro_rules! samples_from {
+    ($($variant:ident($element:ty)),*) => {$(
+        impl<D: Dimension> From<Array<$element, D>> for Samples {
+            fn from(array: Array<$element, D>) -> Self {
+                Self::$variant(array.into_dyn())
+            }
+        }
+    )*};
+}
+samples_from!(U8(u8), U16(u16), F32(f32));
+
 /// Memory to read samples into.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum SamplesMut<'a> {
     /// Of `u8`.
     U8(&'a mut [u8]),
@@ -144,16 +158,16 @@ impl Samples {
     }
 }
 
-impl<'a> SamplesMut<'a> {
-    /// `bytes` are aligned for the type, and a whole number of samples.
-    pub(crate) fn of_bytes(kind: SampleType, bytes: &'a mut [u8]) -> Self {
-        match kind {
-            SampleType::U8 => Self::U8(bytes),
-            SampleType::U16 => Self::U16(bytemuck::cast_slice_mut(bytes)),
-            SampleType::F32 => Self::F32(bytemuck::cast_slice_mut(bytes)),
-        }
+/// `bytes` are aligned for the type, and a whole number of samples.
+pub fn samples_in(kind: SampleType, bytes: &mut [u8]) -> SamplesMut<'_> {
+    match kind {
+        SampleType::U8 => SamplesMut::U8(bytes),
+        SampleType::U16 => SamplesMut::U16(bytemuck::cast_slice_mut(bytes)),
+        SampleType::F32 => SamplesMut::F32(bytemuck::cast_slice_mut(bytes)),
     }
+}
 
+impl SamplesMut<'_> {
     /// The type of the elements.
     pub fn sample_type(&self) -> SampleType {
         match self {

@@ -50,9 +50,7 @@ pub async fn matches(device: &Device, a: Value, b: Value, options: Value) -> Out
     let words = |numbers: &[usize]| {
         Uint32Array::from(&numbers.iter().map(|&it| it as u32).collect::<Vec<_>>()[..]).into()
     };
-    let matrix = fit
-        .as_ref()
-        .map(|it| list(it.matrix.as_flattened().iter().map(|value| value / it.matrix[2][2])));
+    let matrix = fit.as_ref().map(|it| list(it.normalized().into_iter().flatten()));
     Ok(object([
         ("pairs", words(pairs.as_flattened())),
         ("inliers", words(fit.as_ref().map_or(&[], |it| &it.inliers))),

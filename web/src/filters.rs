@@ -1,10 +1,8 @@
 //! The calls on kernels and banks.
 
 use cubelens::Device;
-use cubelens::filter::{
-    Bank, GABOR_SIGMA, HMAX_DIV, HMAX_GAMMA, Kernel, Normalize, Options, generate,
-};
-use cubelens::io::Picture;
+use cubelens::filter::{Bank, Kernel, Normalize, Options, generate};
+use cubelens_io::sheets;
 use ndarray::{Axis, Ix2, s};
 
 use crate::values::{Outcome, Value, grid, object};
@@ -23,28 +21,28 @@ const SCALINGS: [(&str, Normalize); 4] = [
     ("zero-mean", Normalize::ZeroMean),
     ("unit", Normalize::Unit),
 ];
+type Setter = fn(Kernel, f64) -> Kernel;
+const SETTERS: [(&str, Setter); 6] = [
+    ("sigma", Kernel::sigma),
+    ("sigmaMinor", Kernel::sigma_minor),
+    ("phase", Kernel::phase),
+    ("gamma", Kernel::gamma),
+    ("div", Kernel::div),
+    ("theta", Kernel::theta),
+];
 
 pub async fn kernel(device: &Device, options: Value) -> Outcome {
-    let number =
-        |key, default| options.optional(key, Value::number).map(|it| it.unwrap_or(default));
-    let kernel = match options.get("kind").choice(&KINDS)? {
-        Kind::Gabor => {
-            let period = options.get("period").number()?;
-            let sigma = number("sigma", GABOR_SIGMA * period)?;
-            Kernel::gabor(sigma, number("sigmaMinor", sigma)?, period, number("phase", 0.0)?)
-        }
+    let mut kernel = match options.get("kind").choice(&KINDS)? {
+        Kind::Gabor => Kernel::gabor(options.get("period").number()?),
         Kind::Dog => Kernel::dog(options.get("sigma").number()?),
-        Kind::Hmax => Kernel::hmax(
-            options.get("size").count()?,
-            number("gamma", HMAX_GAMMA)?,
-            number("div", HMAX_DIV)?,
-        ),
+        Kind::Hmax => Kernel::hmax(options.get("size").count()?),
     };
+    for (key, set) in SETTERS {
+        kernel = options.optional(key, Value::number)?.into_iter().fold(kernel, set);
+    }
     let scaling =
         options.optional("normalize", |it| it.choice(&SCALINGS))?.unwrap_or(Normalize::None);
-    let taps = generate(device, &[kernel.theta(number("theta", 0.0)?).normalize(scaling)])?
-        .download_async()
-        .await?;
+    let taps = generate(device, &[kernel.normalize(scaling)])?.download_async().await?;
     Ok(grid(&taps.index_axis(Axis(0), 0)))
 }
 
@@ -65,7 +63,7 @@ pub async fn bank(device: &Device, picture: Value, options: Value) -> Outcome {
     }?;
     let responses = bank.apply_async(device, picture.grid()?.view(), Options::default()).await?;
     let map = bank.orientation_map_async(device, responses.view()).await?;
-    let colours = Picture::orientation_colours(map.slice(s![0, .., ..]), map.slice(s![1, .., ..]));
+    let colours = sheets::orientation_colours(map.slice(s![0, .., ..]), map.slice(s![1, .., ..]));
     // Gabor's energy has two filters for each response, and the first stands for both.
     let kernels = bank.kernels(device)?.download_async().await?;
     let step = (kernels.dim().0 / bank.outputs()) as isize;

@@ -57,5 +57,5 @@ pub async fn blur(device: &Device, picture: Value, options: Value) -> Outcome {
 pub async fn register(device: &Device, a: Value, b: Value) -> Outcome {
     let (a, b) = (upload(device, &a)?, upload(device, &b)?);
     let found = register::Plan::new(device, a.dim())?.run_async(&a, &b).await?;
-    Ok(object([("shift", list(found.shift)), ("peak", found.peak.into())]))
+    Ok(object([("shift", list([found.dy, found.dx])), ("peak", found.peak.into())]))
 }

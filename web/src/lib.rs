@@ -99,7 +99,7 @@ impl Engine {
 
 fn read_picture(file: Value) -> Outcome {
     let file: web_sys::File = file.cast("a File")?;
-    let picture = Picture::from_file(&file)?;
+    let picture = cubelens_io::picture_of_file(&file)?;
     let pages = picture.samples().shape()[0];
     if pages > 1 {
         return Err(format!("{}: it has {pages} pages, not one", file.name()).into());

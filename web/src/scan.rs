@@ -3,9 +3,10 @@
 use std::f64::consts::FRAC_PI_2;
 
 use cubelens::Device;
-use cubelens::io::{Field, Samples, Scan};
+use cubelens::io::{Field, Scan};
 use cubelens::tomography::{
-    Center, Filter, Geometry, Method, Options, Phantom, Pipeline, PipelineOptions, find_center,
+    Center, CenterOptions, Filter, Geometry, Method, Options, Phantom, Pipeline, PipelineOptions,
+    find_center,
 };
 use ndarray::{Array2, Axis};
 
@@ -40,8 +41,8 @@ pub struct Opened {
 impl Opened {
     pub fn new(source: Value, options: Value) -> Outcome<Self> {
         let mut scan = match source.is_array() {
-            true => Scan::from_files(&source.list(|it| it.cast("a File"))?)?,
-            false => Scan::from_samples("the scan", Samples::F32(source.grid()?))?,
+            true => cubelens_io::scan_of_files(&source.list(|it| it.cast("a File"))?)?,
+            false => Scan::from_samples("the scan", source.grid::<ndarray::IxDyn>()?)?,
         };
         scan.degrees = options.optional("degrees", |it| it.list(Value::number))?.or(scan.degrees);
         scan.flat = options
@@ -56,14 +57,13 @@ impl Opened {
         Ok(object([
             ("shape", list(self.scan.projections.shape())),
             ("looksRaw", looks_raw.into()),
-            ("doubts", list(&self.scan.doubts)),
+            ("warnings", list(&self.scan.warnings)),
         ]))
     }
 
     fn center(&mut self) -> Outcome<Center> {
-        let found = self
-            .center
-            .map_or_else(|| find_center(&self.scan, 0..self.scan.projections.shape()[1]), Ok)?;
+        let found =
+            self.center.map_or_else(|| find_center(&self.scan, CenterOptions::default()), Ok)?;
         Ok(*self.center.insert(found))
     }
 
@@ -97,10 +97,8 @@ impl Opened {
         let center = options
             .optional("center", Value::number)?
             .map_or_else(|| self.center().map(|it| it.column), Ok)?;
-        let mut row = Scan::from_samples(
-            "the row",
-            Samples::F32(self.sinogram(device, &options).await?.clone().into_dyn()),
-        )?;
+        let mut row =
+            Scan::from_samples("the row", self.sinogram(device, &options).await?.clone())?;
         row.degrees = self.scan.degrees.clone();
         let volume =
             Pipeline::new(device, row, PipelineOptions::default().plan(plan).center(center))?

@@ -20,7 +20,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   browser  run only the tests in Chromium
   page     run only the page's
   web      build the page and serve it; with --out DIR, only write it there
-  lint     run rustfmt, and clippy for this machine and for wasm32";
+  lint     run rustfmt, rustdoc, and clippy for this machine and for wasm32";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -52,6 +52,7 @@ fn test() -> Result<()> {
     let tools = setup::browser()?;
     let required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu";
     run(cargo("test --locked").env("CUBELENS_REQUIRE", required))?;
+    run(&mut cargo("run --locked --example chain"))?;
     browser::test(&tools)?;
     page::test(&tools)
 }
@@ -60,7 +61,10 @@ fn lint() -> Result<()> {
     setup::rust_components()?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-    let for_browser = "--workspace --exclude cubelens-cli --exclude xtask --all-targets";
+    run(&mut cargo("clippy --locked --package cubelens --no-default-features -- -D warnings"))?;
+    let libraries = "--package cubelens --package cubelens-io --package cubelens-backends";
+    run(cargo(&format!("doc --locked --no-deps {libraries}")).env("RUSTDOCFLAGS", "-D warnings"))?;
+    let for_browser = "--workspace --exclude cubelens-cli --exclude xtask --lib --tests";
     run(&mut cargo(&format!(
         "clippy --locked {for_browser} --target {} -- -D warnings",
         wasm::TARGET

@@ -18,9 +18,7 @@ pub(super) fn folder(fingerprint: &str, device: Version, compiler: Version) -> O
         None => dirs::cache_dir()?.join("cubelens"),
     };
     let folder = root.join(name(fingerprint, device, compiler));
-    std::fs::create_dir_all(&folder).ok()?;
-    tempfile::tempfile_in(&folder).ok()?;
-    Some(folder)
+    super::repair::repair(&folder).ok().map(|()| folder)
 }
 
 fn name(fingerprint: &str, device: Version, compiler: Version) -> String {

@@ -4,6 +4,7 @@
 mod cache;
 mod pinned;
 mod probe;
+mod repair;
 
 use std::sync::Arc;
 

@@ -14,6 +14,9 @@ pub(crate) use adapters::list;
 use crate::launch::pin_stream;
 use crate::{Backend, Error, Limits, Result};
 
+/// The launches that go to the device together. It idles while the first ones are gathered.
+const GATHERED: usize = 8;
+
 #[derive(Clone)]
 pub(crate) struct Driver {
     pub client: ComputeClient<WgpuRuntime>,
@@ -80,7 +83,8 @@ impl Driver {
         let backend = adapter.get_info().backend;
         let setup =
             WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
-        let client = WgpuRuntime::client(&init_device(setup, RuntimeOptions::default()));
+        let options = RuntimeOptions { tasks_max: GATHERED, ..Default::default() };
+        let client = WgpuRuntime::client(&init_device(setup, options));
         Ok(Self { client: pin_stream(client), device, queue, faults, idle_staging: Arc::default() })
     }
 

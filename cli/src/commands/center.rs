@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
-use cubelens::tomography::{Pipeline, PipelineOptions, find_center};
-use cubelens_io::{Picture, Samples, Scan, SliceSink, VolumeFile};
+use cubelens::tomography::{CenterOptions, Pipeline, PipelineOptions, find_center};
+use cubelens_io::{Scan, VolumeFile, sheets};
 use ndarray::{Array3, Axis, s};
 use serde_json::json;
 
@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Remove rings from the trials
-    #[arg(long)]
+    #[arg(long, requires = "output")]
     remove_rings: bool,
     /// The scan is a full turn about an axis near the detector's edge
     #[arg(long)]
@@ -54,7 +54,8 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let scan = arguments.source.open_for(arguments.half_acquisition, context)?;
     let [_, height, columns] = scan.projections.shape();
     let rows = arguments.rows.map_or(0..height, Span::range);
-    let found = find_center(&scan, rows.clone())?;
+    let search = CenterOptions::default().half_acquisition(arguments.half_acquisition);
+    let found = find_center(&scan, search.rows(rows.clone()))?;
     warn_of_counts(&scan, context)?;
     warn_if_unsure(found, context);
     // The search needs no device, but the report names one as every command's does.
@@ -76,8 +77,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
             .rows(row..row + 1)
             .remove_rings(arguments.remove_rings);
         let sinogram = Pipeline::new(context.device()?, scan.clone(), options)?.sinogram()?;
-        let mut single =
-            Scan::from_samples(&arguments.source.input, Samples::F32(sinogram.into_dyn()))?;
+        let mut single = Scan::from_samples(&arguments.source.input, sinogram)?;
         single.degrees = scan.degrees;
         write_trials(&single, &centers, arguments.half_acquisition, folder, context)?;
         context.note(format_args!(
@@ -130,13 +130,11 @@ fn write_trials(
         let slices = Pipeline::new(context.device()?, sinogram.clone(), options)?.volume()?;
         let (path, parameters) =
             (folder.join(format!("center_{center:07.2}.tif")), json!({ "center": center }));
-        let mut file = Box::new(VolumeFile::create(path, slices.shape(), &parameters.to_string())?);
-        file.write(&[0], slices.view())?;
-        file.finish()?;
+        VolumeFile::save(path, slices.view(), &parameters.to_string())?;
         let first = (slices.len_of(Axis(1)) - side) / 2;
         page.assign(&slices.slice(s![0, first..first + side, first..first + side]));
     }
     let labels: Vec<_> = centers.iter().map(f64::to_string).collect();
     let columns = (centers.len() as f64).sqrt().ceil() as usize;
-    Ok(Picture::labelled_sheet(shown.view(), columns, &labels).save(folder.join("sheet.png"))?)
+    Ok(sheets::labelled_sheet(shown.view(), columns, &labels).save(folder.join("sheet.png"))?)
 }

@@ -40,9 +40,9 @@ pub struct Arguments {
     /// Which pairs of photos to match
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     matching: Pairing,
-    /// The later photos that a sequential match takes
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    overlap: usize,
+    /// The later photos that a sequential match takes [default: 10]
+    #[arg(long, value_name = "N")]
+    overlap: Option<usize>,
     #[command(flatten)]
     tests: Matching,
     #[command(flatten)]
@@ -51,6 +51,10 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let Arguments { folder, output, matching, overlap, tests, extraction } = arguments;
+    ensure!(
+        overlap.is_none() || matches!(matching, Pairing::Sequential),
+        "--overlap: it needs --matching sequential"
+    );
     let photos = photos_in(&folder)?;
     ensure!(
         output.extension().is_none_or(|it| ["db", "sqlite", "sqlite3"]
@@ -88,7 +92,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
 
     let reach = match matching {
         Pairing::Exhaustive => descriptors.len(),
-        Pairing::Sequential => overlap.min(descriptors.len()),
+        Pairing::Sequential => overlap.unwrap_or(10).min(descriptors.len()),
     };
     let (pairs, matches) = match_pairs(&descriptors, reach, &mut matcher, &mut database, context)?;
     database.finish()?;

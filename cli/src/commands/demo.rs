@@ -1,13 +1,13 @@
 //! `cubelens demo`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
 use cubelens::tomography::{Geometry, Options, Phantom, Plan};
-use cubelens_io::{SliceSink, VolumeFile};
-use ndarray::{ArrayView2, Axis};
+use cubelens_io::VolumeFile;
+use ndarray::Axis;
 use serde_json::json;
 
 use super::phantom::psnr;
@@ -18,6 +18,7 @@ const SIDE: usize = 512;
 const ANGLES: usize = 804;
 
 #[derive(Args)]
+#[command(after_help = "Example: cubelens demo -o pictures/")]
 pub struct Arguments {
     /// The folder for the pictures
     #[arg(short, long, value_name = "DIR", default_value = "cubelens-demo")]
@@ -46,7 +47,8 @@ pub fn run(Arguments { output }: Arguments, context: &Context) -> Result<Report>
     let error = &slice - &truth;
     let pictures = [("phantom", truth), ("sinogram", sinogram), ("slice", slice), ("error", error)];
     for (name, picture) in &pictures {
-        save(&output.join(format!("{name}.png")), picture.view())?;
+        let path = output.join(format!("{name}.png"));
+        VolumeFile::save(path, picture.view().insert_axis(Axis(0)), "")?;
     }
     let answer = format!(
         "reconstructed a {SIDE} × {SIDE} slice from {ANGLES} angles in {milliseconds:.2} ms\n\
@@ -59,10 +61,4 @@ pub fn run(Arguments { output }: Arguments, context: &Context) -> Result<Report>
         answer,
         json!({ "psnr": quality, "milliseconds": milliseconds, "output": output }),
     ))
-}
-
-fn save(path: &Path, picture: ArrayView2<f32>) -> Result<()> {
-    let mut file = Box::new(VolumeFile::create(path, picture.shape(), "")?);
-    file.write(&[0], picture.insert_axis(Axis(0)))?;
-    Ok(file.finish()?)
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 use cubelens::filter::{Bank, Options};
-use cubelens_io::{Numbers, Picture};
+use cubelens_io::format::holds_numbers;
+use cubelens_io::{Numbers, Picture, sheets};
 use ndarray::{Array3, Array4, Axis, s};
 
 use super::kernel::save_stack;
@@ -166,10 +167,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     }
     let pages = pages.expect("a picture has a page");
     let columns = arguments.bank.map(|_| orientations);
-    let report = if arguments.orientation_map && !Picture::holds_numbers(output) {
+    let report = if arguments.orientation_map && !holds_numbers(output) {
         let map = pages.index_axis(Axis(0), pages.dim().0 / 2);
         let colours =
-            Picture::orientation_colours(map.slice(s![0, .., ..]), map.slice(s![1, .., ..]));
+            sheets::orientation_colours(map.slice(s![0, .., ..]), map.slice(s![1, .., ..]));
         pictures::save(&colours, output, context)?
     } else if pages.dim().0 == 1 {
         save_stack(pages.index_axis_move(Axis(0), 0).into_dyn(), columns, output)?

@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 /// The frames of a field, and the words for it.
-pub fn describe_field(field: &Option<Field>) -> (usize, String) {
+fn describe_field(field: &Option<Field>) -> (usize, String) {
     match field {
         Some(Field::Frames(stack)) => {
             (stack.shape()[0], format!("{} of {}", stack.shape()[0], stack.sample_type()))

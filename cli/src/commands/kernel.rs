@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, ValueEnum};
 use cubelens::filter::{self, Kernel, generate};
-use cubelens_io::{Numbers, Picture};
+use cubelens_io::format::holds_numbers;
+use cubelens_io::{Numbers, sheets};
 use ndarray::{ArrayD, Axis};
 
 use crate::context::{Context, Report};
@@ -93,22 +94,15 @@ impl Arguments {
             Kind::Gaussian => Kernel::gaussian(needed(&mut self.sigma, "sigma")?),
             Kind::Dog => Kernel::dog(needed(&mut self.sigma, "sigma")?),
             Kind::Gabor => {
-                let period = needed(&mut self.period, "period")?;
-                let sigma = self.sigma.take().unwrap_or(filter::GABOR_SIGMA * period);
-                Kernel::gabor(
-                    sigma,
-                    self.sigma_minor.take().unwrap_or(sigma),
-                    period,
-                    self.phase.take().unwrap_or(0.0),
-                )
+                let kernel = Kernel::gabor(needed(&mut self.period, "period")?);
+                let kernel = self.sigma.take().into_iter().fold(kernel, Kernel::sigma);
+                let kernel = self.sigma_minor.take().into_iter().fold(kernel, Kernel::sigma_minor);
+                self.phase.take().into_iter().fold(kernel, Kernel::phase)
             }
             Kind::Hmax => {
-                let size = self.size.take().context("this kind needs --size")?;
-                Kernel::hmax(
-                    size,
-                    self.gamma.take().unwrap_or(filter::HMAX_GAMMA),
-                    self.div.take().unwrap_or(filter::HMAX_DIV),
-                )
+                let kernel = Kernel::hmax(self.size.take().context("this kind needs --size")?);
+                let kernel = self.gamma.take().into_iter().fold(kernel, Kernel::gamma);
+                self.div.take().into_iter().fold(kernel, Kernel::div)
             }
             Kind::Bandpass => {
                 let sigma = needed(&mut self.sigma, "sigma")?;
@@ -161,14 +155,14 @@ pub fn run(mut arguments: Arguments, context: &Context) -> Result<Report> {
 /// Writes the numbers, or for a picture's format a contact sheet with `columns` in a row.
 pub fn save_stack(values: ArrayD<f32>, columns: Option<usize>, path: &Path) -> Result<Report> {
     let report = Report::wrote(path, values.shape());
-    if Picture::holds_numbers(path) {
+    if holds_numbers(path) {
         Numbers::Real(values).save(path)?;
         return Ok(report);
     }
     let side = |back| values.shape().iter().rev().nth(back).copied().unwrap_or(1);
     let count = values.len() / (side(1) * side(0));
     let columns = columns.unwrap_or(count.saturating_sub(1).isqrt() + 1);
-    Picture::contact_sheet(values.to_shape((count, side(1), side(0)))?.view(), columns)
+    sheets::contact_sheet(values.to_shape((count, side(1), side(0)))?.view(), columns)
         .save(path)?;
     Ok(report)
 }

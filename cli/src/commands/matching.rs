@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use cubelens::matching::{Homography, Matcher, Options, RansacOptions};
 use cubelens::sift::Keypoint;
-use cubelens_io::Picture;
+use cubelens_io::drawing;
 use serde_json::json;
 
 use crate::context::{Context, Report};
@@ -83,16 +83,17 @@ pub fn run(
         let shown: Vec<_> =
             shown.iter().copied().step_by(shown.len().div_ceil(DRAWN).max(1)).collect();
         let [a, b] = photos.map(Photo::into_grey);
-        Picture::of_matches([a.view(), b.view()], &shown).save(output)?;
+        drawing::matches([a.view(), b.view()], &shown).save(output)?;
     }
 
     let inliers = fit.as_ref().map_or(0, |it| it.inliers.len());
-    let matrix = fit.map(|it| it.matrix.map(|row| row.map(|value| value / it.matrix[2][2])));
+    let matrix = fit.map(|it| it.normalized());
     let rows = matrix
         .map(|rows| rows.map(|[a, b, c]| format!("{a:14.6e} {b:14.6e} {c:14.6e}")).join("\n"));
+    let output = output.as_deref().map(|it| it.to_string_lossy());
     let (count, rows) = (matches.len(), rows.unwrap_or("no homography".into()));
     Ok(Report::answer(
         format!("{count} matches, {inliers} inliers\n{rows}"),
-        json!({ "matches": count, "inliers": inliers, "homography": matrix }),
+        json!({ "matches": count, "inliers": inliers, "homography": matrix, "output": output }),
     ))
 }

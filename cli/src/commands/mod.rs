@@ -4,6 +4,7 @@ mod bench;
 mod blur;
 mod center;
 mod colmap;
+mod completions;
 mod complex;
 mod demo;
 mod devices;
@@ -26,6 +27,7 @@ use crate::context::{Context, Report};
 #[derive(Subcommand)]
 pub enum Command {
     /// List the devices, and why a backend is unavailable
+    #[command(after_help = "Example: cubelens devices --json")]
     Devices,
     /// Reconstruct a generated scan, and write pictures of it
     Demo(demo::Arguments),
@@ -46,6 +48,7 @@ pub enum Command {
     /// Blur a picture
     Blur(blur::Arguments),
     /// Take a picture minus its blur
+    #[command(after_help = "Example: cubelens edges photo.png --sigma 3 -o detail.png")]
     Edges(blur::Arguments),
     /// Find the shift between two pictures
     Register(register::Arguments),
@@ -61,6 +64,8 @@ pub enum Command {
     Colmap(colmap::Arguments),
     /// Check the operations on this device, then time them
     Bench(bench::Arguments),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -84,6 +89,7 @@ impl Command {
             Self::Match(arguments) => matching::run(arguments, context),
             Self::Colmap(arguments) => colmap::run(arguments, context),
             Self::Bench(arguments) => bench::run(arguments, context),
+            Self::Completions(arguments) => completions::run(arguments),
         }
     }
 }

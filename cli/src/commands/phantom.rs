@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use cubelens::tomography::{Geometry, MAX_COLUMNS, Phantom, check_size};
+use cubelens::tomography::{Geometry, Phantom};
+use cubelens_io::format::{is_hdf5, shows_one_slice};
 use cubelens_io::{SliceSink, VolumeFile, write_dxchange};
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde_json::json;
@@ -13,6 +14,7 @@ use crate::context::Report;
 
 const FLAT: u16 = 50_000;
 const DARK: u16 = 100;
+const MAX_ROWS: usize = 65_536;
 /// The most samples of a sinogram, or of a projection, which are held in memory.
 const MAX_SAMPLES: usize = 1 << 30;
 
@@ -35,8 +37,8 @@ pub struct Arguments {
 
 pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report> {
     let angles = angles.unwrap_or((size as f64 * std::f64::consts::FRAC_PI_2).round() as usize);
-    check_size(angles, size)?;
-    ensure!((1..=MAX_COLUMNS).contains(&rows), "--rows: {rows} is not from 1 to {MAX_COLUMNS}");
+    Geometry::check_size(size, angles)?;
+    ensure!((1..=MAX_ROWS).contains(&rows), "--rows: {rows} is not from 1 to {MAX_ROWS}");
     ensure!(
         angles.max(rows) * size <= MAX_SAMPLES,
         "--size: {size} columns by {} angles or rows are past the limit of {MAX_SAMPLES} samples",
@@ -45,8 +47,9 @@ pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report
     let geometry = Geometry::half_turn(size, angles);
     let sinogram = Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry);
 
-    let extension = output.extension().unwrap_or_default();
-    let is_raw = ["h5", "hdf5"].iter().any(|it| extension.eq_ignore_ascii_case(it));
+    let is_raw = is_hdf5(&output);
+    let is_flat = !is_raw && (rows == 1 || shows_one_slice(&output));
+    let shape = if is_flat { vec![angles, size] } else { vec![angles, rows, size] };
     // The densest ray then lets about a tenth of the beam through.
     let attenuation = if is_raw { 8.0 / size as f32 } else { 1.0 };
     if is_raw {
@@ -57,12 +60,12 @@ pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report
         };
         let frame = |angle| repeat(sinogram.row(angle).mapv(count), rows);
         write_dxchange(&output, &degrees, flat.view(), dark.view(), frame)?;
-    } else if rows == 1 || VolumeFile::shows_one_slice(&output) {
-        let mut file = Box::new(VolumeFile::create(&output, sinogram.shape(), "")?);
+    } else if is_flat {
+        let mut file = VolumeFile::create(&output, &shape, "")?;
         file.write(&[0], sinogram.view().insert_axis(Axis(0)))?;
         file.finish()?;
     } else {
-        let mut file = Box::new(VolumeFile::create(&output, &[angles, rows, size], "")?);
+        let mut file = VolumeFile::create(&output, &shape, "")?;
         for (angle, row) in sinogram.outer_iter().enumerate() {
             file.write(&[angle], repeat(row.to_owned(), rows).view().insert_axis(Axis(0)))?;
         }
@@ -73,7 +76,7 @@ pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report
         format!(
             "wrote {angles} projections of {rows} × {size} to {output}; the centre is {center}, and the skull attenuates {attenuation} per pixel"
         ),
-        json!({ "output": output, "shape": [angles, rows, size], "center": center, "attenuation": attenuation }),
+        json!({ "output": output, "shape": shape, "center": center, "attenuation": attenuation }),
     ))
 }
 

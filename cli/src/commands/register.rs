@@ -36,12 +36,12 @@ pub fn run(Arguments { a, b }: Arguments, context: &Context) -> Result<Report> {
     let device = context.device()?;
     let mut plan = Plan::new(device, first.dim())?;
     let found = plan.run(&device.upload(first.view())?, &device.upload(second.view())?)?;
-    if found.peak < (DOUBTFUL / (first.len() as f64).sqrt()).min(0.5) {
+    let is_sure = found.peak >= (DOUBTFUL / (first.len() as f64).sqrt()).min(0.5);
+    if !is_sure {
         context.warn("the peak is weak: the pictures may not show the same scene");
     }
-    let ([down, right], peak) = (found.shift, found.peak);
     Ok(Report::answer(
-        format!("dy {down:.3}  dx {right:.3}  peak {peak:.2}"),
-        json!({ "shift": found.shift, "peak": peak }),
+        format!("dy {:.3}  dx {:.3}  peak {:.2}", found.dy, found.dx, found.peak),
+        json!({ "shift": [found.dy, found.dx], "peak": found.peak, "sure": is_sure }),
     ))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use cubelens_io::{FeatureFormat, Picture};
+use cubelens_io::{FeatureFormat, drawing};
 use serde_json::json;
 
 use crate::context::{Context, Report};
@@ -92,7 +92,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         if let Some(draw) = &draw {
             let circles: Vec<_> =
                 features.keypoints.iter().map(|it| [it.x, it.y, it.sigma, it.angle]).collect();
-            Picture::of_keypoints(photo.into_grey().view(), &circles).save(draw)?;
+            drawing::keypoints(photo.into_grey().view(), &circles).save(draw)?;
         }
         if let Some(folder) = files[path].parent().filter(|_| is_folder) {
             std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;

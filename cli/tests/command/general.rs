@@ -61,3 +61,12 @@ fn bench_reports_the_chosen_cases_and_names_the_others() {
     assert!(report["cases"][0]["milliseconds"].is_f64());
     assert!(String::from_utf8(folder.start("bench rec").stderr).unwrap().contains("recon-2048"));
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let script = Workspace::new().start(&format!("completions {shell}")).stdout;
+        let script = String::from_utf8(script).unwrap();
+        assert!(script.contains("recon") && script.contains("remove-rings"), "{shell}");
+    }
+}

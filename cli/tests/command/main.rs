@@ -7,6 +7,8 @@ mod fourier;
 mod general;
 mod recon;
 mod sift;
+#[cfg(unix)]
+mod surroundings;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

@@ -114,7 +114,7 @@ fn a_scans_own_angles_can_be_declared_radians() {
         Phantom::shepp_logan(15.0).sinogram(&geometry).mapv(|it| (6e4 * (-0.1 * it).exp()) as u16);
     let (flat, dark) = (Array2::from_elem((1, 32), 60_000), Array2::zeros((1, 32)));
     let frame = |angle: usize| counts.slice(s![angle..=angle, ..]).to_owned();
-    cubelens::io::write_dxchange(
+    cubelens_io::write_dxchange(
         folder.path("scan.h5"),
         geometry.radians(),
         flat.view(),

@@ -29,8 +29,7 @@ use crate::pointwise::Pointwise;
 pub use crate::separable::Method;
 use crate::{Border, Device, DeviceArray, Error, Result, separable};
 
-/// The largest sigma accepted, in pixels.
-pub const MAX_SIGMA: f64 = 1e6;
+const MAX_SIGMA: f64 = 1e6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Profile {
@@ -69,7 +68,7 @@ pub(crate) fn gaussian_taps(sigma: f64) -> Vec<f64> {
 }
 
 impl Options {
-    /// The Gaussian of `scipy.ndimage.gaussian_filter`. A sigma of zero copies.
+    /// The Gaussian of `scipy.ndimage.gaussian_filter`. A sigma of zero copies; the most is 10⁶.
     pub fn gaussian(sigma: f64) -> Self {
         Self {
             profile: Profile::Gaussian(sigma),

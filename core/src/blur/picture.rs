@@ -20,6 +20,15 @@ const COPIES: u64 = 4 + 4 * PADDING;
 ///
 /// Of two or four channels, the last is alpha, and weights the others: the colour of a transparent
 /// pixel does not spread.
+///
+/// ```
+/// use cubelens::{Device, blur};
+///
+/// let orange = ndarray::Array4::from_shape_fn((1, 30, 40, 3), |it| [255.0, 128.0, 0.0][it.3]);
+/// let blurred = blur::picture(&Device::best()?, orange.view(), blur::Options::gaussian(3.0))?;
+/// assert!((blurred[(0, 0, 0, 1)] - 128.0).abs() < 1e-3);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 #[cfg(not(target_family = "wasm"))]
 pub fn picture(
     device: &Device,

@@ -9,6 +9,7 @@
 //! let b = Operation::Conj.run(&a)?;
 //! Operation::Mul(&b).run_in_place(&mut a)?;
 //! assert_eq!(a.download()?[0], Complex32::new(5.0, 0.0));
+//! assert_eq!(cubelens::complex::abs2(&a)?.download()?[0], 25.0);
 //! # Ok::<(), cubelens::Error>(())
 //! ```
 
@@ -63,11 +64,11 @@ impl<D: Dimension> Operation<'_, D> {
         output: &mut DeviceArray<Complex32, D>,
     ) -> Result<()> {
         output.check("the output", a.device(), a.shape())?;
-        if a.device().is_cpu() {
-            output.buffer.host_mut().copy_from_slice(a.buffer.host());
-            return self.run_in_place(output);
-        }
         self.check(a)?;
+        if a.device().is_cpu() {
+            cpu::apply(self, Some(a.buffer.host()), output.buffer.host_mut(), width(a.shape()));
+            return Ok(());
+        }
         Ok(on_gpu!(a.device().raw, |gpu| {
             let (input, cubes) = (a.buffer.arg(), a.len().div_ceil(2 * THREADS));
             launch!(
@@ -84,7 +85,7 @@ impl<D: Dimension> Operation<'_, D> {
         self.check(a)?;
         if a.device().is_cpu() {
             let width = width(a.shape());
-            cpu::apply(self, a.buffer.host_mut(), width);
+            cpu::apply(self, None, a.buffer.host_mut(), width);
             return Ok(());
         }
         // An operation without an array is given one that is not also written.

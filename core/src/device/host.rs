@@ -8,6 +8,15 @@ use crate::{Device, Element, Result};
 
 /// A host array from [`Device::host_array`]. For CUDA it is page-locked, so that
 /// [`write`](crate::DeviceArray::write) and downloads run at the speed of the bus.
+///
+/// ```
+/// let device = cubelens::Device::best()?;
+/// let (mut frame, mut array) = (device.host_array((480, 640))?, device.zeros((480, 640))?);
+/// frame.view_mut().fill(7u16);
+/// array.write(frame.view())?;
+/// assert_eq!(array.download()?[(1, 2)], 7);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub struct HostArray<T, D> {
     values: HostBuffer<T>,
     dim: D,
@@ -27,5 +36,11 @@ impl<T: Element, D: Dimension> HostArray<T, D> {
     pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, D> {
         ArrayViewMut::from_shape(self.dim.clone(), &mut self.values)
             .expect("allocated for this shape")
+    }
+}
+
+impl<T, D: std::fmt::Debug> std::fmt::Debug for HostArray<T, D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "HostArray<{}>({:?})", std::any::type_name::<T>(), self.dim)
     }
 }

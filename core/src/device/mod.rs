@@ -2,6 +2,7 @@
 //! changes and so stay out of the public API.
 
 mod array;
+mod convert;
 mod host;
 mod info;
 mod memory;
@@ -20,6 +21,14 @@ pub(crate) use memory::Scratch;
 use crate::Result;
 
 /// Which device to open, and how. The default is the best one, with all its memory.
+///
+/// ```
+/// use cubelens::{Backend, Device, DeviceOptions};
+///
+/// let device = Device::open(DeviceOptions::default().backend(Backend::Cpu).memory_budget(1 << 20))?;
+/// assert!(device.zeros::<f32, _>((1000, 1000)).is_err());
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DeviceOptions {

@@ -44,6 +44,13 @@ fn log_power(
 
 /// `ln(1 + |F|²)` of the 2-D transform of each picture, with frequency zero at
 /// `(height/2, width/2)`.
+///
+/// ```
+/// let ones = cubelens::Device::best()?.upload(ndarray::Array2::ones((4, 6)).view())?;
+/// let spectrum = cubelens::fft::log_power_spectrum(&ones)?.download()?;
+/// assert!((spectrum[(2, 3)] - (1.0 + 24.0f32 * 24.0).ln()).abs() < 1e-4);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub fn log_power_spectrum<D: Dimension>(
     pictures: &DeviceArray<f32, D>,
 ) -> Result<DeviceArray<f32, D>> {

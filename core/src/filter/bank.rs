@@ -4,16 +4,14 @@ use std::f64::consts::{PI, TAU};
 
 use ndarray::{Array3, Ix3};
 
+use super::generate::GABOR_SIGMA;
 use super::{Kernel, Normalize, generate};
 use crate::{Device, DeviceArray, Error, Result};
 
 /// The most filters in a generated [`Bank`].
-pub const MAX_FILTERS: usize = 4096;
+const MAX_FILTERS: usize = 4096;
 /// The bands of HMAX's C1 layer.
-pub const HMAX_BANDS: usize = 8;
-
-/// A Gabor filter's sigma in periods, for a bandwidth of one octave.
-pub const GABOR_SIGMA: f64 = 0.56;
+const HMAX_BANDS: usize = 8;
 
 /// What a bank gives for each of its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +32,7 @@ pub(super) enum Scale {
 /// Filters and what to make of their responses, for pictures on the host.
 ///
 /// Its outputs run through the orientations of the first scale, then of the next. Orientation `k`
-/// of `n` is at `θ = 180°·k/n`.
+/// of `n` is at `θ = 180°·k/n`. A generated bank has at most 4096 outputs.
 #[derive(Clone, Debug)]
 pub struct Bank {
     pub(super) scales: Vec<Scale>,
@@ -87,7 +85,8 @@ impl Bank {
 
     fn gabor_filter(period: f64, phase: f64) -> Kernel {
         let sigma = GABOR_SIGMA * period;
-        Kernel::gabor(sigma, sigma, period, phase)
+        Kernel::gabor(period)
+            .phase(phase)
             .normalize(Normalize::ZeroMean)
             .gain(1.0 / (PI * sigma * sigma))
     }
@@ -119,12 +118,25 @@ impl Bank {
     /// 4 orientations.
     pub fn hmax(sizes: &[usize], orientations: usize) -> Result<Self> {
         let div = |size: usize| 4.0 - 0.025 * (size.clamp(7, 37) - 7) as f64;
-        let filter = |size| vec![Kernel::hmax(size, 0.3, div(size)).normalize(Normalize::Unit)];
+        let filter = |size| vec![Kernel::hmax(size).div(div(size)).normalize(Normalize::Unit)];
         Self::generated(sizes, orientations, Response::S1, filter)
     }
 
-    /// The two sizes of one of HMAX's bands, from 1 to [`HMAX_BANDS`], and the side of the windows
+    /// The two sizes of one of HMAX's bands, from 1 to 8, and the side of the windows
     /// that its [C1 layer](Self::pool) pools.
+    ///
+    /// ```
+    /// use cubelens::Device;
+    /// use cubelens::filter::{Bank, Options};
+    ///
+    /// let device = Device::best()?;
+    /// let bar = ndarray::Array2::from_shape_fn((32, 32), |(y, _)| f32::from(y == 16));
+    /// let (bank, side) = Bank::hmax_band(1, 4)?;
+    /// let s1 = bank.apply(&device, bar.view(), Options::default())?;
+    /// let c1 = bank.pool(&device, s1.view(), side)?;
+    /// assert!(c1.dim() == (4, 8, 8) && c1[(0, 4, 4)] > 2.0 * c1[(2, 4, 4)]);
+    /// # Ok::<(), cubelens::Error>(())
+    /// ```
     pub fn hmax_band(band: usize, orientations: usize) -> Result<(Self, usize)> {
         if !(1..=HMAX_BANDS).contains(&band) {
             return Err(Error::option("c1", format!("band {band} is not from 1 to {HMAX_BANDS}")));

@@ -22,9 +22,33 @@ mod convolve;
 mod generate;
 mod responses;
 
-pub use bank::{Bank, GABOR_SIGMA, HMAX_BANDS, MAX_FILTERS};
+pub use bank::Bank;
 pub use convolve::Plan;
-pub use generate::{HMAX_DIV, HMAX_GAMMA, Kernel, MAX_RADIUS, Normalize, generate};
+use generate::MAX_RADIUS;
+pub use generate::{Kernel, Normalize, generate};
 pub use responses::{c1, dominant, energy, s1};
 
-pub use crate::separable::{Method, Options};
+use crate::Border;
+pub use crate::separable::Method;
+
+/// The settings of a convolution with a bank.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    border: Border,
+    method: Method,
+}
+
+impl Options {
+    /// The default is [`Border::Reflect`].
+    pub fn border(mut self, border: Border) -> Self {
+        self.border = border;
+        self
+    }
+
+    /// The default is [`Method::Auto`].
+    pub fn method(mut self, method: Method) -> Self {
+        self.method = method;
+        self
+    }
+}

@@ -1,6 +1,17 @@
 //! Moves an array's elements without changing them: shifts, padding and cropping.
 //!
 //! Each function works on the last one, two or three axes of an array of `f32` or [`Complex32`].
+//!
+//! ```
+//! use cubelens::{Border, Device, layout};
+//!
+//! let line = Device::best()?.upload(ndarray::aview1(&[1.0f32, 2.0, 3.0]))?;
+//! let padded = layout::pad(&line, &[(2, 0)], Border::Mirror)?;
+//! assert_eq!(padded.download()?.to_vec(), [3.0, 2.0, 1.0, 2.0, 3.0]);
+//! assert_eq!(layout::crop(&padded, &[1..3])?.download()?.to_vec(), [2.0, 1.0]);
+//! assert_eq!(layout::fftshift(&line, 1)?.download()?.to_vec(), [3.0, 1.0, 2.0]);
+//! # Ok::<(), cubelens::Error>(())
+//! ```
 
 mod kernels;
 

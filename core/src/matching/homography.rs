@@ -55,8 +55,25 @@ pub struct Homography {
 }
 
 impl Homography {
+    /// The matrix with a last element of 1, as OpenCV gives it. Where the first picture's origin
+    /// maps to infinity there is no such form, and its elements are not finite.
+    pub fn normalized(&self) -> Matrix {
+        self.matrix.map(|row| row.map(|value| value / self.matrix[2][2]))
+    }
+
     /// Fits pairs of an `[x, y]` in the first picture and one in the second, of which many may be
     /// wrong, and refines the fit on its inliers. Unrelated pictures give `None`.
+    ///
+    /// ```
+    /// use cubelens::matching::{Homography, RansacOptions};
+    ///
+    /// let points = (0..25).map(|it| [it % 5, it / 5].map(|it| 40.0 * f64::from(it)));
+    /// let mut pairs: Vec<_> = points.map(|[x, y]| [[x, y], [2.0 * x + 7.0, y]]).collect();
+    /// pairs[3][1] = [500.0, 500.0];
+    /// let fit = Homography::fit(&pairs, RansacOptions::default())?.expect("the pairs are related");
+    /// assert!(fit.inliers.len() == 24 && (fit.normalized()[0][2] - 7.0).abs() < 1e-6);
+    /// # Ok::<(), cubelens::Error>(())
+    /// ```
     pub fn fit(pairs: &[[Point; 2]], options: RansacOptions) -> Result<Option<Self>> {
         let RansacOptions { tolerance, seed: mut state } = options;
         if !(tolerance > 0.0 && tolerance.is_finite()) {

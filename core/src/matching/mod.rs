@@ -81,6 +81,7 @@ pub struct Neighbours {
 }
 
 /// The result of [`Matcher::search`], still on the device.
+#[derive(Debug)]
 pub struct Search<'a> {
     found: &'a Buffer<[u32; 4]>,
     count: usize,

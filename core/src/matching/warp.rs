@@ -45,6 +45,14 @@ fn sample(
 
 /// The picture as it looks after `matrix`, which maps its `(x, y, 1)` into a frame of `shape`.
 /// Values are interpolated linearly, and pixels that the picture does not reach are `filling`.
+///
+/// ```
+/// let picture = cubelens::Device::best()?.upload(ndarray::arr2(&[[1.0, 2.0, 3.0]]).view())?;
+/// let to_the_right = [[1.0, 0.0, 1.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+/// let moved = cubelens::matching::warp(&picture, to_the_right, (1, 3), 0.0)?;
+/// assert_eq!(moved.download()?, ndarray::arr2(&[[0.0, 1.0, 2.0]]));
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub fn warp(
     picture: &DeviceArray<f32, Ix2>,
     matrix: [[f64; 3]; 3],

@@ -3,6 +3,19 @@
 //! Both are faded toward their edges and transformed. The product of their phases transforms back
 //! into a peak at the shift. A Gaussian weight on that product makes the peak a Gaussian, whose
 //! centre three samples along each axis give exactly.
+//!
+//! ```
+//! use cubelens::{Device, register};
+//!
+//! let device = Device::best()?;
+//! let speckle = |(y, x): (usize, usize)| ((y * 91 + x * 57 + y * x * x) % 101) as f32;
+//! let scene = ndarray::Array2::from_shape_fn((70, 70), speckle);
+//! let first = device.upload(scene.slice(ndarray::s![3..67, 0..64]))?;
+//! let second = device.upload(scene.slice(ndarray::s![0..64, 5..69]))?;
+//! let found = register::Plan::new(&device, (64, 64))?.run(&first, &second)?;
+//! assert!((found.dy - 3.0).abs() < 0.1 && (found.dx + 5.0).abs() < 0.1);
+//! # Ok::<(), cubelens::Error>(())
+//! ```
 
 mod kernels;
 
@@ -27,8 +40,10 @@ const FLOOR: f32 = 1e-7;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Registration {
-    /// Down and to the right, in pixels, each within half the picture's size.
-    pub shift: [f64; 2],
+    /// Down, in pixels, within half the picture's height.
+    pub dy: f64,
+    /// To the right, within half its width.
+    pub dx: f64,
     /// The height of the correlation's peak: 1 for equal pictures, and near 0 for unrelated ones.
     pub peak: f64,
 }
@@ -41,7 +56,8 @@ pub struct Plan {
     weights: Buffer<f32>,
     forward: RealPlan,
     inverse: RealInversePlan,
-    spectra: [DeviceArray<Complex32, Ix2>; 2],
+    /// Of each picture, then the product of their phases.
+    spectra: [DeviceArray<Complex32, Ix2>; 3],
     plane: DeviceArray<f32, Ix2>,
     /// The highest value of each column, and its row as a float's bits.
     summits: Buffer<[u32; 2]>,
@@ -84,7 +100,7 @@ impl Plan {
             weights: device.table(&[weights(height), weights(width)].concat())?,
             forward,
             inverse: RealInversePlan::new(device, &[height, width], options)?,
-            spectra: [half()?, half()?],
+            spectra: [half()?, half()?, half()?],
             plane: DeviceArray::unwritten(device, Ix2(height, width))?,
             summits: device.buffer(width)?,
         })
@@ -109,12 +125,12 @@ impl Plan {
         let pictures = [("the first picture", first), ("the second picture", second)];
         for ((role, picture), spectrum) in pictures.into_iter().zip(&mut self.spectra) {
             picture.check(role, &self.device, self.window.shape())?;
-            let mut faded = layout::crop(picture, &[0..picture.dim().0, 0..picture.dim().1])?;
-            Pointwise::Times.run(&mut faded, &self.window, 0.0)?;
-            self.forward.run_into(&faded, spectrum)?;
+            picture.to_f32_into(&mut self.plane)?;
+            Pointwise::Times.run(&mut self.plane, &self.window, 0.0)?;
+            self.forward.run_into(&self.plane, spectrum)?;
         }
-        let product = self.multiply_phases()?;
-        self.inverse.run_into(&product, &mut self.plane)?;
+        self.multiply_phases()?;
+        self.inverse.run_into(&self.spectra[2], &mut self.plane)?;
 
         let (row, column) = self.summit().await?;
         let windows = [(row as isize - 1, 3), (column as isize - 1, 3)];
@@ -128,16 +144,16 @@ impl Plan {
         let (across, rise_x) = vertex([0, 1, 2].map(|at| near[(1, at)]));
         let (height, width) = self.plane.dim();
         Ok(Registration {
-            shift: [signed(row, height) as f64 + down, signed(column, width) as f64 + across],
+            dy: signed(row, height) as f64 + down,
+            dx: signed(column, width) as f64 + across,
             peak: (f64::from(near[(1, 1)]) * rise_y * rise_x).min(1.0),
         })
     }
 
     /// The second spectrum's phases less the first's, weighted.
-    fn multiply_phases(&self) -> Result<DeviceArray<Complex32, Ix2>> {
-        let [first, second] = &self.spectra;
+    fn multiply_phases(&mut self) -> Result<()> {
+        let [first, second, product] = &mut self.spectra;
         let ((height, bins), len) = (first.dim(), first.len());
-        let mut product = DeviceArray::unwritten(&self.device, first.raw_dim())?;
         if self.device.is_cpu() {
             let (first, second, weights) =
                 (first.buffer.host(), second.buffer.host(), self.weights.host());
@@ -150,7 +166,7 @@ impl Plan {
                     * weights[at / bins]
                     * weights[height + at % bins];
             });
-            return Ok(product);
+            return Ok(());
         }
         on_gpu!(self.device.raw, |gpu| launch!(
             gpu,
@@ -165,7 +181,7 @@ impl Plan {
                 bins
             )
         ))?;
-        Ok(product)
+        Ok(())
     }
 
     /// The row and the column of the correlation's highest value; of equals, the first.

@@ -7,7 +7,7 @@ use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch, on_gpu};
 use super::Taps;
 use super::kernels::{ExtentLaunch, Tile, convolve_tiles};
 use crate::device::Scratch;
-use crate::{Device, Result};
+use crate::{Border, Device, Result};
 
 /// The most taps along an axis in one launch. The kernel's code grows with them.
 pub const MAX_TAPS: usize = 65;
@@ -15,7 +15,7 @@ const THREADS: usize = 256;
 
 struct Launch {
     tile: Tile,
-    weights: Buffer<f32>,
+    weights: Vec<f32>,
     /// The first of its taps down, and across.
     skipped: [usize; 2],
 }
@@ -35,9 +35,15 @@ pub struct Direct {
 
 /// The more rows a tile has, the fewer are read again by the next. A device with little shared
 /// memory takes a lower one, and then a narrower one too.
-fn tile(taps: [usize; 2], adds: bool, limits: &Limits) -> Tile {
-    let shaped =
-        |(threads, rows)| Tile { threads, rows, taps_down: taps[0], taps_across: taps[1], adds };
+fn tile(taps: [usize; 2], adds: bool, pads: bool, limits: &Limits) -> Tile {
+    let shaped = |(threads, rows)| Tile {
+        threads,
+        rows,
+        taps_down: taps[0],
+        taps_across: taps[1],
+        adds,
+        pads,
+    };
     shaped(match limits.shared_bytes >> 10 {
         64.. => (THREADS, 32),
         32.. => (THREADS, 16),
@@ -57,9 +63,10 @@ impl Sweep {
                     tile: tile(
                         [vertical.len(), horizontal.len()],
                         !launches.is_empty(),
+                        [down, across].iter().any(|it| it.border == Border::Constant),
                         device.limits(),
                     ),
-                    weights: device.table(&[vertical, horizontal].concat())?,
+                    weights: [vertical, horizontal].concat(),
                     skipped: [row_run * MAX_TAPS, column_run * MAX_TAPS],
                 });
             }
@@ -91,7 +98,7 @@ impl Sweep {
                 tile.threads,
                 convolve_tiles(
                     input.arg(),
-                    weights.arg(),
+                    weights.iter().copied().collect(),
                     sources,
                     output.arg(),
                     extent,

@@ -8,7 +8,7 @@
 use cubecl::prelude::*;
 
 use crate::border::OUTSIDE;
-use crate::kernel::unit_index;
+use crate::kernel::{Held, unit_index};
 
 /// All that the kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +20,8 @@ pub struct Tile {
     pub taps_across: usize,
     /// Adds to the output instead of replacing it.
     pub adds: bool,
+    /// Some sources may be [`OUTSIDE`].
+    pub pads: bool,
 }
 
 impl Tile {
@@ -47,8 +49,8 @@ impl Tile {
 #[derive(CubeType, CubeLaunch)]
 pub struct Extent {
     pub pages: usize,
-    pub height: usize,
-    pub width: usize,
+    pub height: Held<usize>,
+    pub width: Held<usize>,
     pub tiles_down: usize,
     pub tiles_across: usize,
     /// Where the pictures begin in the input, and in the output.
@@ -76,12 +78,29 @@ fn feed(
     }
 }
 
+#[cube]
+fn unless_outside<T: CubePrimitive>(
+    source: u32,
+    value: T,
+    otherwise: T,
+    #[comptime] tile: Tile,
+) -> T {
+    if comptime!(tile.pads) { select(source == OUTSIDE, otherwise, value) } else { value }
+}
+
+/// A weight is an argument, which CUDA multiplies by without a register. WGSL would load it again
+/// for each product, were it not the result of an operation.
+#[cube]
+fn loaded(weight: f32) -> f32 {
+    weight * 1.0
+}
+
 /// `weights` holds the taps down, then those across. `sources` holds the row for each position
 /// down, and from `columns_at` on the column for each position across.
 #[cube(launch_unchecked)]
 pub fn convolve_tiles(
     input: &Array<f32>,
-    weights: &Array<f32>,
+    weights: &Sequence<f32>,
     sources: &Array<u32>,
     output: &mut Array<f32>,
     extent: &Extent,
@@ -93,29 +112,30 @@ pub fn convolve_tiles(
     let left = CUBE_POS % extent.tiles_across * comptime!(tile.width());
     let top = CUBE_POS / extent.tiles_across % extent.tiles_down * tile.rows;
     let page = CUBE_POS / extent.tiles_across / extent.tiles_down;
-    let start = page.min(extent.pages - 1) * extent.height * extent.width;
+    let start = page.min(extent.pages - 1) * *extent.height * *extent.width;
     let stride = comptime!(tile.stride());
     let mut between = SharedMemory::<f32>::new(comptime!(tile.rows * stride));
     let mut source_rows = SharedMemory::<u32>::new(comptime!(tile.reach()));
     if unit < comptime!(tile.reach()) {
-        source_rows[unit] = sources[rows_at + top + unit];
+        let row = sources[rows_at + top + unit];
+        source_rows[unit] = unless_outside::<u32>(row, row * *extent.width as u32, OUTSIDE, tile);
     }
     sync_cube();
 
     let column = sources[columns_at + left + unit];
-    let first = extent.from + start + select(column == OUTSIDE, 0, column as usize);
+    let first = extent.from + start + unless_outside::<u32>(column, column, 0u32, tile) as usize;
     let mut sums = Array::<f32>::new(tile.rows);
     let mut down = Sequence::<f32>::new();
     #[unroll]
     for step in 0..comptime!(tile.reach()) {
         if comptime!(step < tile.taps_down) {
-            down.push(weights[step]);
+            down.push(loaded(weights[step]));
         }
         let row = source_rows[step];
-        let sample = input[first + select(row == OUTSIDE, 0, row as usize) * extent.width];
+        let sample = input[first + unless_outside::<u32>(row, row, 0u32, tile) as usize];
         feed(
             &mut sums,
-            select(row == OUTSIDE, 0.0, sample),
+            unless_outside::<f32>(row, sample, 0.0f32, tile),
             &down,
             step,
             tile.rows,
@@ -124,7 +144,8 @@ pub fn convolve_tiles(
     }
     #[unroll]
     for row in 0..tile.rows {
-        between[comptime!(row * stride) + unit] = select(column == OUTSIDE, 0.0, sums[row]);
+        between[comptime!(row * stride) + unit] =
+            unless_outside::<f32>(column, sums[row], 0.0f32, tile);
     }
     sync_cube();
 
@@ -134,7 +155,7 @@ pub fn convolve_tiles(
     #[unroll]
     for step in 0..comptime!(segment + tile.taps_across - 1) {
         if comptime!(step < tile.taps_across) {
-            across.push(weights[comptime!(tile.taps_down + step)]);
+            across.push(loaded(weights[comptime!(tile.taps_down + step)]));
         }
         feed(&mut sums, between[slot + step], &across, step, segment, tile.taps_across);
     }
@@ -145,12 +166,12 @@ pub fn convolve_tiles(
     }
     sync_cube();
 
-    if page < extent.pages && unit < comptime!(tile.width()) && left + unit < extent.width {
-        let corner = extent.to + start + top * extent.width + left + unit;
+    if page < extent.pages && unit < comptime!(tile.width()) && left + unit < *extent.width {
+        let corner = extent.to + start + top * *extent.width + left + unit;
         #[unroll]
         for row in 0..tile.rows {
-            if top + row < extent.height {
-                let position = corner + row * extent.width;
+            if top + row < *extent.height {
+                let position = corner + row * *extent.width;
                 let mut result = between[comptime!(row * stride) + unit];
                 if comptime!(tile.adds) {
                     result += output[position];

@@ -2,6 +2,18 @@
 //!
 //! It equals `scipy.ndimage.convolve1d` along each of the last two axes. [`blur`](crate::blur) is
 //! this with a Gaussian.
+//!
+//! ```
+//! use cubelens::Device;
+//! use cubelens::separable::{Options, Plan};
+//!
+//! let device = Device::best()?;
+//! let ramp = ndarray::Array2::from_shape_fn((8, 8), |(_, x)| 3.0 * x as f32);
+//! let (smooth, slope) = ([0.25, 0.5, 0.25], [0.5, 0.0, -0.5]);
+//! let mut sobel = Plan::new(&device, (8, 8), &smooth, &slope, Options::default())?;
+//! assert_eq!(sobel.run(&device.upload(ramp.view())?)?.download()?[(4, 4)], 3.0);
+//! # Ok::<(), cubelens::Error>(())
+//! ```
 
 mod cost;
 mod cpu;
@@ -38,8 +50,8 @@ pub enum Method {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    pub(crate) border: Border,
-    pub(crate) method: Method,
+    border: Border,
+    method: Method,
 }
 
 impl Options {

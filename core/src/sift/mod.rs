@@ -135,39 +135,28 @@ impl Plan {
                 level = round.rest.view();
             }
         }
-        Ok(self.select(&self.harvest))
+        Ok(self.select())
     }
 
-    /// Puts features, which a GPU appends in any order, into a total one.
-    fn select(&self, harvest: &Harvest) -> Features {
-        let (found, descriptors) = (harvest.found(), harvest.descriptors());
-        let keypoints: Vec<Keypoint> = found.iter().map(|it| self.place(it)).collect();
+    /// Puts the features into a total order. A GPU leaves each tile's nearly so, which makes that
+    /// a merge of a few runs.
+    fn select(&self) -> Features {
+        let mut order: Vec<_> =
+            self.harvest.features().map(|it| (self.place(it.0), it.1)).collect();
         // No field is negative, so the bits order as the values do.
-        let key = |it: &Keypoint| {
-            let fields = [it.y, it.x, it.sigma, it.angle].map(f32::to_bits);
-            (!it.response.to_bits(), fields)
-        };
-        let mut order: Vec<u64> = keypoints
-            .iter()
-            .zip(0..)
-            .map(|(it, index)| u64::from(key(it).0) << 32 | index)
-            .collect();
-        order.sort_unstable();
-        let keypoint = |entry: u64| &keypoints[entry as u32 as usize];
-        order
-            .chunk_by_mut(|a, b| a >> 32 == b >> 32)
-            .for_each(|equals| equals.sort_by_key(|&it| key(keypoint(it))));
+        let rest = |it: &Keypoint| [it.y, it.x, it.sigma, it.angle].map(f32::to_bits);
+        order.sort_by(|(a, _), (b, _)| {
+            b.response.total_cmp(&a.response).then_with(|| rest(a).cmp(&rest(b)))
+        });
         // Two extrema may have moved to one place.
-        order.dedup_by(|a, b| keypoint(*a) == keypoint(*b));
+        order.dedup_by_key(|it| it.0);
         if let Some(mask) = &self.options.mask {
-            order.retain(|&it| {
-                mask[(keypoint(it).y.round() as usize, keypoint(it).x.round() as usize)]
-            });
+            order.retain(|(it, _)| mask[(it.y.round() as usize, it.x.round() as usize)]);
         }
         order.truncate(self.options.max_features);
-        let rows: Vec<_> = order.iter().map(|&it| descriptors[it as u32 as usize]).collect();
+        let rows: Vec<_> = order.iter().map(|it| *it.1).collect();
         Features {
-            keypoints: order.iter().map(|&it| *keypoint(it)).collect(),
+            keypoints: order.iter().map(|it| it.0).collect(),
             descriptors: Array2::from_shape_vec((rows.len(), LENGTH), rows.into_flattened())
                 .expect("it is sized so"),
         }

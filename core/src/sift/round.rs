@@ -69,18 +69,17 @@ impl Round {
                 let tile = tile.as_standard_layout();
                 let samples = tile.as_slice().expect("the layout is standard");
                 let piece = self.piece.as_slice_mut().expect("the layout is standard");
-                let first = harvest.found().len();
                 match &mut self.engine {
                     Engine::Cpu(cpu) => cpu.run((samples, gain), options, harvest, piece)?,
                     Engine::Gpu(gpu) => {
                         gpu.run(device, (samples, gain), options, harvest, piece).await?
                     }
                 }
-                harvest.retain_from(first, |found| {
+                harvest.keep(|found| {
                     let scale = (1u32 << found.octave) as f32;
                     found.x += across.start as f32 / scale;
                     found.y += down.start as f32 / scale;
-                    found.octave += first_octave;
+                    found.octave += first_octave as u32;
                     across.core.contains(&((found.x * scale) as usize))
                         && down.core.contains(&((found.y * scale) as usize))
                 });

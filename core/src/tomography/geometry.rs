@@ -3,9 +3,9 @@
 use crate::{Error, Result};
 
 /// The widest detector accepted, in columns.
-pub const MAX_COLUMNS: usize = 65_536;
+const MAX_COLUMNS: usize = 65_536;
 /// The most projections accepted in one scan.
-pub const MAX_ANGLES: usize = 1_000_000;
+const MAX_ANGLES: usize = 1_000_000;
 
 /// A parallel-beam scan's detector width, rotation axis and angles.
 ///
@@ -37,6 +37,20 @@ impl Geometry {
     /// `count` even steps from 0° up to, but without, 180°.
     pub fn half_turn(columns: usize, count: usize) -> Self {
         Self::from_degrees(columns, (0..count).map(|step| 180.0 * step as f64 / count as f64))
+    }
+
+    /// Refuses an empty scan, or one past the limits of 65,536 columns and a million angles. Plans
+    /// check this too, but only once the angles are in memory.
+    pub fn check_size(columns: usize, angles: usize) -> Result<()> {
+        let scan = format!("a scan of {angles} projections of {columns} columns");
+        if angles == 0 || columns == 0 {
+            return Err(Error::Input(format!("{scan} is empty")));
+        }
+        if angles > MAX_ANGLES || columns > MAX_COLUMNS {
+            let limit = format!("{MAX_ANGLES} projections of {MAX_COLUMNS} columns");
+            return Err(Error::Limit(format!("{scan} is past the limit of {limit}")));
+        }
+        Ok(())
     }
 
     /// Puts the rotation axis at this column, which may be fractional.
@@ -76,7 +90,7 @@ impl Geometry {
 
     pub(super) fn validate(&self) -> Result<()> {
         let (columns, angles, center) = (self.columns, self.radians.len(), self.center);
-        check_size(angles, columns)?;
+        Self::check_size(columns, angles)?;
         if let Some(at) = self.radians.iter().position(|angle| !angle.is_finite()) {
             return Err(Error::option("angles", format!("angle {at} is {}", self.radians[at])));
         }
@@ -87,17 +101,4 @@ impl Geometry {
         }
         Ok(())
     }
-}
-
-/// Checks a scan's size against [`MAX_ANGLES`] and [`MAX_COLUMNS`], before anything is built for it.
-pub fn check_size(angles: usize, columns: usize) -> Result<()> {
-    let scan = format!("a scan of {angles} projections of {columns} columns");
-    if angles == 0 || columns == 0 {
-        return Err(Error::Input(format!("{scan} is empty")));
-    }
-    if angles > MAX_ANGLES || columns > MAX_COLUMNS {
-        let limit = format!("{MAX_ANGLES} projections of {MAX_COLUMNS} columns");
-        return Err(Error::Limit(format!("{scan} is past the limit of {limit}")));
-    }
-    Ok(())
 }

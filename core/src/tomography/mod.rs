@@ -35,14 +35,14 @@ use cubelens_backends::Buffer;
 use ndarray::Ix3;
 
 #[cfg(feature = "io")]
-pub use center::{Center, find_center};
+pub use center::{Center, CenterOptions, find_center};
 pub use correction::Correction;
 use design::{Design, Sizes};
-pub use geometry::{Geometry, MAX_ANGLES, MAX_COLUMNS, check_size};
+pub use geometry::Geometry;
 pub use options::{Filter, Method, Options};
 pub use phantom::Phantom;
 #[cfg(feature = "io")]
-pub use pipeline::{Pipeline, PipelineOptions};
+pub use pipeline::{Pipeline, PipelineOptions, Progress};
 
 use crate::{Device, DeviceArray, Result};
 

@@ -137,7 +137,7 @@ impl<'a> Survey<'a> {
                 .into_iter()
                 .fold(1, usize::saturating_mul);
             let values = self.file.numbers(lengths.contains(&count).then_some(name)?).ok()?;
-            let span = values.iter().fold(0.0, |most: f64, it| most.max((it - values[0]).abs()));
+            let span = crate::span_of(&values);
             // Readings, set points and limits of one motor count as equal, and the first is taken.
             (span > 1.0).then(|| (Reverse((4.0 * span.log2()).round() as u32), name.clone()))
         };

@@ -61,23 +61,21 @@ impl Canvas {
     }
 }
 
-impl Picture {
-    /// A grey page with a circle for each `[x, y, sigma, angle]`, of two sigmas, and its direction.
-    pub fn of_keypoints(page: ArrayView2<'_, f32>, keypoints: &[[f32; 4]]) -> Self {
-        Canvas::new(&[page]).draw(keypoints.iter(), |path, &[x, y, sigma, angle]| {
-            path.push_circle(x, y, 2.0 * sigma);
-            path.move_to(x, y);
-            path.line_to(x + 2.0 * sigma * angle.cos(), y + 2.0 * sigma * angle.sin());
-        })
-    }
+/// A grey page with a circle for each `[x, y, sigma, angle]`, of two sigmas, and its direction.
+pub fn keypoints(page: ArrayView2<'_, f32>, keypoints: &[[f32; 4]]) -> Picture {
+    Canvas::new(&[page]).draw(keypoints.iter(), |path, &[x, y, sigma, angle]| {
+        path.push_circle(x, y, 2.0 * sigma);
+        path.move_to(x, y);
+        path.line_to(x + 2.0 * sigma * angle.cos(), y + 2.0 * sigma * angle.sin());
+    })
+}
 
-    /// Two grey pages side by side, with a line for each pair of an `[x, y]` in either.
-    pub fn of_matches(pages: [ArrayView2<'_, f32>; 2], pairs: &[[[f64; 2]; 2]]) -> Self {
-        let left = pages[0].ncols() as f32;
-        Canvas::new(&pages).draw(pairs.iter(), |path, pair| {
-            let [from, to] = pair.map(|point| point.map(|it| it as f32));
-            path.move_to(from[0], from[1]);
-            path.line_to(left + to[0], to[1]);
-        })
-    }
+/// Two grey pages side by side, with a line for each pair of an `[x, y]` in either.
+pub fn matches(pages: [ArrayView2<'_, f32>; 2], pairs: &[[[f64; 2]; 2]]) -> Picture {
+    let left = pages[0].ncols() as f32;
+    Canvas::new(&pages).draw(pairs.iter(), |path, pair| {
+        let [from, to] = pair.map(|point| point.map(|it| it as f32));
+        path.move_to(from[0], from[1]);
+        path.line_to(left + to[0], to[1]);
+    })
 }

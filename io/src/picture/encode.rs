@@ -16,7 +16,7 @@ use crate::{SampleType, scale_for_viewing};
 
 const JPEG_QUALITY: u8 = 95;
 
-pub(super) trait Output: Write + Seek {}
+pub(crate) trait Output: Write + Seek {}
 
 impl<T: Write + Seek> Output for T {}
 
@@ -34,7 +34,7 @@ fn words(page: ArrayView3<f32>) -> Vec<u16> {
 }
 
 /// Writes `(pages, height, width, channels)` in the format of `path`.
-pub(super) fn write(
+pub(crate) fn write(
     file: &mut dyn Output,
     path: &Path,
     values: ArrayView4<f32>,

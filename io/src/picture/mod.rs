@@ -1,9 +1,9 @@
 //! Pictures, with their pages, channels and depth.
 
 mod decode;
-mod drawing;
+pub mod drawing;
 pub(crate) mod encode;
-mod sheets;
+pub mod sheets;
 pub(crate) mod tiff;
 
 use std::path::Path;
@@ -48,12 +48,6 @@ impl Picture {
         Self::read(&Input::new(path), false)
     }
 
-    /// Reads a PNG, JPEG, TIFF, PNM or `.npy` file of a browser, in a worker.
-    #[cfg(target_family = "wasm")]
-    pub fn from_file(file: &web_sys::File) -> Result<Self> {
-        Self::read(&Input::new(file), true)
-    }
-
     fn read(input: &Input, turns: bool) -> Result<Self> {
         let path = &input.path;
         let (samples, axes) = match Format::of(path) {
@@ -96,6 +90,10 @@ impl Picture {
     /// A picture of unbounded values `(pages, height, width, channels)`.
     pub fn from_values(values: Array4<f32>) -> Self {
         Self { samples: Samples::F32(values.into_dyn()), depth: SampleType::F32, axes: PLAIN }
+    }
+
+    fn from_bytes(page: Array4<u8>) -> Self {
+        Self { samples: Samples::U8(page.into_dyn()), depth: SampleType::U8, axes: PLAIN }
     }
 
     /// Other values in this picture's place, to be saved with its depth and its axes.
@@ -165,6 +163,12 @@ impl Picture {
             encode::write(file, path, values.view(), self.depth)
         })
     }
+}
+
+/// Reads a PNG, JPEG, TIFF, PNM or `.npy` file of a browser, in a worker.
+#[cfg(target_family = "wasm")]
+pub fn picture_of_file(file: &web_sys::File) -> Result<Picture> {
+    Picture::read(&Input::new(file), true)
 }
 
 /// Applies an EXIF orientation, from 1 to 8, to `(height, width, channels)`.

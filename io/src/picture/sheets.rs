@@ -3,8 +3,8 @@
 use font8x8::{BASIC_FONTS, UnicodeFonts};
 use ndarray::{Array2, Array4, ArrayView2, ArrayView3, Axis, s};
 
-use super::{PLAIN, Picture};
-use crate::{SampleType, Samples, scale_for_viewing};
+use super::Picture;
+use crate::scale_for_viewing;
 
 /// A smaller tile is enlarged toward this side, and on a sheet of several a larger one is reduced
 /// to the second.
@@ -40,61 +40,46 @@ fn lay_out(pages: ArrayView3<f32>, columns: usize) -> (Array4<u8>, [usize; 3]) {
     (sheet, [columns, down, across])
 }
 
-impl Picture {
-    pub(super) fn from_bytes(page: Array4<u8>) -> Self {
-        Self { samples: Samples::U8(page.into_dyn()), depth: SampleType::U8, axes: PLAIN }
-    }
+/// The pages side by side in rows of `columns`, each scaled for viewing by itself.
+pub fn contact_sheet(pages: ArrayView3<'_, f32>, columns: usize) -> Picture {
+    let (sheet, _) = lay_out(pages, columns);
+    Picture::from_bytes(sheet)
+}
 
-    /// The pages side by side in rows of `columns`, each scaled for viewing by itself.
-    pub fn contact_sheet(pages: ArrayView3<'_, f32>, columns: usize) -> Self {
-        let (sheet, _) = lay_out(pages, columns);
-        Self::from_bytes(sheet)
-    }
-
-    /// As [`contact_sheet`](Self::contact_sheet), with a label in the corner of each page.
-    pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[String]) -> Self {
-        let (mut sheet, [columns, down, across]) = lay_out(pages, columns);
-        let zoom = (across / 200).max(1);
-        for (index, label) in labels.iter().enumerate().take(pages.dim().0) {
-            let glyphs: Vec<[u8; 8]> =
-                label.chars().map(|it| BASIC_FONTS.get(it).unwrap_or_default()).collect();
-            let (top, left) = (index / columns * down, index % columns * across);
-            let (height, width) =
-                ((8 * zoom).min(down - GAP), (8 * zoom * glyphs.len()).min(across - GAP));
-            let mut corner: ndarray::ArrayViewMut2<u8> =
-                sheet.slice_mut(s![0, top..top + height, left..left + width, 0]);
-            for ((y, x), grey) in corner.indexed_iter_mut() {
-                *grey = u8::MAX * (glyphs[x / zoom / 8][y / zoom] >> (x / zoom % 8) & 1);
-            }
+/// As [`contact_sheet`], with a label in the corner of each page.
+pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[String]) -> Picture {
+    let (mut sheet, [columns, down, across]) = lay_out(pages, columns);
+    let zoom = (across / 200).max(1);
+    for (index, label) in labels.iter().enumerate().take(pages.dim().0) {
+        let glyphs: Vec<[u8; 8]> =
+            label.chars().map(|it| BASIC_FONTS.get(it).unwrap_or_default()).collect();
+        let (top, left) = (index / columns * down, index % columns * across);
+        let (height, width) =
+            ((8 * zoom).min(down - GAP), (8 * zoom * glyphs.len()).min(across - GAP));
+        let mut corner: ndarray::ArrayViewMut2<u8> =
+            sheet.slice_mut(s![0, top..top + height, left..left + width, 0]);
+        for ((y, x), grey) in corner.indexed_iter_mut() {
+            *grey = u8::MAX * (glyphs[x / zoom / 8][y / zoom] >> (x / zoom % 8) & 1);
         }
-        Self::from_bytes(sheet)
     }
+    Picture::from_bytes(sheet)
+}
 
-    /// Orientations as hues, from red at 0° through green at 60° and blue at 120°, each as bright
-    /// as its strength.
-    ///
-    /// # Panics
-    /// If the two differ in shape.
-    pub fn orientation_colours(
-        degrees: ArrayView2<'_, f32>,
-        strengths: ArrayView2<'_, f32>,
-    ) -> Self {
-        assert_eq!(degrees.dim(), strengths.dim());
-        let brightness = scale_for_viewing(strengths);
-        let colours = ndarray::Array3::from_shape_fn(
-            (degrees.nrows(), degrees.ncols(), 3),
-            |(y, x, channel)| {
-                let away =
-                    (degrees[(y, x)] / 30.0 - 2.0 * channel as f32 + 3.0).rem_euclid(6.0) - 3.0;
-                (f32::from(brightness[(y, x)]) * (2.0 - away.abs()).clamp(0.0, 1.0)).round() as u8
-            },
-        );
-        Self::from_bytes(colours.insert_axis(Axis(0)))
-    }
-
-    /// Whether a file of this name holds numbers, and not a picture to look at.
-    pub fn holds_numbers(path: impl AsRef<std::path::Path>) -> bool {
-        use crate::format::Format;
-        matches!(Format::of(path.as_ref()), Some(Format::Npy | Format::Tiff))
-    }
+/// Orientations as hues, from red at 0° through green at 60° and blue at 120°, each as bright
+/// as its strength.
+///
+/// # Panics
+/// If the two differ in shape.
+pub fn orientation_colours(
+    degrees: ArrayView2<'_, f32>,
+    strengths: ArrayView2<'_, f32>,
+) -> Picture {
+    assert_eq!(degrees.dim(), strengths.dim());
+    let brightness = scale_for_viewing(strengths);
+    let colours =
+        ndarray::Array3::from_shape_fn((degrees.nrows(), degrees.ncols(), 3), |(y, x, channel)| {
+            let away = (degrees[(y, x)] / 30.0 - 2.0 * channel as f32 + 3.0).rem_euclid(6.0) - 3.0;
+            (f32::from(brightness[(y, x)]) * (2.0 - away.abs()).clamp(0.0, 1.0)).round() as u8
+        });
+    Picture::from_bytes(colours.insert_axis(Axis(0)))
 }

@@ -61,7 +61,7 @@ pub(crate) fn describe_pages(input: &Input) -> Result<Vec<PageInfo>, Problem> {
     Ok(pages)
 }
 
-fn describe_page(reader: &mut Reader, file_len: u64) -> Result<PageInfo, Problem> {
+pub(crate) fn describe_page(reader: &mut Reader, file_len: u64) -> Result<PageInfo, Problem> {
     let ColorType::Gray(bits) = reader.colortype()? else {
         return Err("it has colour or alpha, but a detector's frames are grey".into());
     };
@@ -143,15 +143,9 @@ fn claimed_count(decoder: &mut Decoder<impl Read + Seek>) -> Option<usize> {
     if let Some(lines) = description.strip_prefix("ImageJ=") {
         return lines.lines().find_map(|it| it.strip_prefix("images=")?.parse().ok());
     }
-    let shape = description
-        .strip_prefix("{\"shape\": [")
-        .filter(|it| it.contains("\"truncated\": true"))?;
-    let lens: Vec<usize> = shape
-        .split(']')
-        .next()?
-        .split(',')
-        .map(|it| it.trim().parse().ok())
-        .collect::<Option<_>>()?;
+    let fields: serde_json::Value = serde_json::from_str(&description).ok()?;
+    let shape = fields.get("shape").filter(|_| fields["truncated"] == true)?;
+    let lens: Vec<usize> = serde_json::from_value(shape.clone()).ok()?;
     let axes = if matches!(decoder.colortype().ok()?, ColorType::Gray(_)) { 2 } else { 3 };
     lens.iter().rev().skip(axes).try_fold(1usize, |count, &len| count.checked_mul(len))
 }

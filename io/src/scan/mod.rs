@@ -37,7 +37,9 @@ pub trait SliceSink: Send {
     }
 
     /// Completes the output. One that is dropped without this leaves nothing that looks whole.
-    fn finish(self: Box<Self>) -> Result<()>;
+    fn finish(self) -> Result<()>
+    where
+        Self: Sized;
 }
 
 /// Where a scan is in an HDF5 file, for when its structure does not tell.
@@ -77,7 +79,7 @@ impl ScanOptions {
 }
 
 /// A tomographic scan. Replace its fields to give what its file lacks. Clones share the frames.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Scan {
     /// `(angles, rows, columns)`: raw counts if there is a flat, else line integrals.
@@ -93,7 +95,7 @@ pub struct Scan {
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// What is odd about its files, as warnings for a person.
-    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Scan {
@@ -106,13 +108,14 @@ impl Scan {
             degrees: None,
             is_sinogram: false,
             origin: String::new(),
-            doubts: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
     /// A scan in memory: `(angles, rows, columns)`, or the sinogram `(angles, columns)`. Messages
     /// call it `name`.
-    pub fn from_samples(name: impl AsRef<Path>, samples: Samples) -> Result<Self> {
+    pub fn from_samples(name: impl AsRef<Path>, samples: impl Into<Samples>) -> Result<Self> {
+        let samples = samples.into();
         let is_sinogram = samples.shape().len() == 2;
         let projections = arrays::in_memory(name.as_ref(), samples, Flat::Sinogram)?;
         Ok(Self { is_sinogram, ..Self::new(projections) })
@@ -141,21 +144,6 @@ impl Scan {
         } else {
             Self::read(&Input::new(path), options)
         }
-    }
-
-    /// Opens a browser's HDF5, TIFF or `.npy` file, or several TIFF files as a folder, in a worker.
-    /// HDF5 may have gzip and links within the file.
-    #[cfg(target_family = "wasm")]
-    pub fn from_files(files: &[web_sys::File]) -> Result<Self> {
-        let inputs: Vec<_> = files.iter().map(Input::new).collect();
-        let [input] = &inputs[..] else {
-            return tiffs::open_folder(
-                Path::new("the set of files"),
-                crate::folder::arrange(inputs),
-            );
-        };
-        input.open().and_then(|it| it.keep()).at(&input.path)?;
-        Self::read(input, &ScanOptions::default())
     }
 
     fn read(input: &Input, options: &ScanOptions) -> Result<Self> {
@@ -200,6 +188,23 @@ impl Scan {
         let (whole, side) = (mean(0, columns), columns.div_ceil(16));
         Ok(whole > 0.0 && mean(0, side).min(mean(columns - side, columns)) > 1.02 * whole)
     }
+}
+
+/// Opens a browser's HDF5, TIFF or `.npy` file, or several TIFF files as a folder, in a worker.
+/// HDF5 may have gzip and links within the file.
+#[cfg(target_family = "wasm")]
+pub fn scan_of_files(files: &[web_sys::File]) -> Result<Scan> {
+    let inputs: Vec<_> = files.iter().map(Input::new).collect();
+    let [input] = &inputs[..] else {
+        return tiffs::open_folder(Path::new("the set of files"), crate::folder::arrange(inputs));
+    };
+    input.open().and_then(|it| it.keep()).at(&input.path)?;
+    Scan::read(input, &ScanOptions::default())
+}
+
+/// How far the angles go from the first.
+pub fn span_of(angles: &[f64]) -> f64 {
+    angles.iter().fold(0.0, |most, it| most.max((it - angles[0]).abs()))
 }
 
 /// The stack in a file, and whether that has fewer than three axes.

@@ -37,6 +37,12 @@ pub trait Stack: Send + Sync {
     }
 }
 
+impl std::fmt::Debug for dyn Stack + '_ {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} of {} in {}", self.shape(), self.sample_type(), self.path().display())
+    }
+}
+
 impl dyn Stack + '_ {
     /// As [`read`](Stack::read), with the frames shared among all cores.
     pub fn read_in_parallel(
@@ -59,7 +65,7 @@ impl dyn Stack + '_ {
             (rest, first) = (later, end);
         }
         tasks.into_par_iter().with_max_len(1).try_for_each(|(frames, bytes)| {
-            self.read(frames, rows.clone(), SamplesMut::of_bytes(kind, bytes))
+            self.read(frames, rows.clone(), crate::samples_in(kind, bytes))
         })
     }
 
@@ -72,7 +78,7 @@ impl dyn Stack + '_ {
 }
 
 /// A flat field or a dark field.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Field {
     /// The same value at every pixel.
@@ -145,7 +151,7 @@ impl Stack for Selection {
             self.stack.read(
                 run[0]..run[0] + run.len(),
                 rows.clone(),
-                SamplesMut::of_bytes(kind, part),
+                crate::samples_in(kind, part),
             )?;
             rest = later;
         }

@@ -80,8 +80,8 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
         files.len(),
         first.path.file_name().unwrap_or_default().display()
     );
-    let doubts = Vec::from_iter(gap(&files));
-    Ok(Scan { flat, dark, origin, doubts, ..Scan::new(Arc::new(Tiffs::open(folder, files)?)) })
+    let warnings = Vec::from_iter(gap(&files));
+    Ok(Scan { flat, dark, origin, warnings, ..Scan::new(Arc::new(Tiffs::open(folder, files)?)) })
 }
 
 /// Where the last numbers in the names, which mostly count up by one, skip some.

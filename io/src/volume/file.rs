@@ -4,10 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use image::ExtendedColorType;
-use image::ImageEncoder;
-use image::codecs::png::PngEncoder;
-use ndarray::{ArrayView2, ArrayView3};
+use ndarray::{ArrayView2, ArrayView3, Axis};
 use rust_hdf5::{H5Dataset, H5File};
 use tiff::encoder::{TiffEncoder, TiffKindBig};
 
@@ -15,8 +12,8 @@ use super::write_page;
 use crate::error::{At, Problem};
 use crate::format::Format;
 use crate::output::Pending;
-use crate::picture::encode::needs_big_tiff;
-use crate::{Error, Result, SliceSink, hdf5, npy, scale_for_viewing};
+use crate::picture::encode::{self, needs_big_tiff};
+use crate::{Error, Result, SampleType, SliceSink, hdf5, npy};
 
 enum Writer {
     Npy(File),
@@ -78,9 +75,15 @@ impl VolumeFile {
         })
     }
 
-    /// Whether a file of this name holds only the middle slice of a volume.
-    pub fn shows_one_slice(path: impl AsRef<Path>) -> bool {
-        Format::of(path.as_ref()) == Some(Format::Png)
+    /// Writes a whole volume at once.
+    pub fn save(
+        path: impl AsRef<Path>,
+        volume: ArrayView3<'_, f32>,
+        parameters: &str,
+    ) -> Result<()> {
+        let mut file = Self::create(path, volume.shape(), parameters)?;
+        file.write(&[], volume)?;
+        file.finish()
     }
 
     fn write_slice(&mut self, slice: ArrayView2<f32>) -> Result<(), Problem> {
@@ -92,7 +95,6 @@ impl VolumeFile {
         }
         let slice = slice.as_standard_layout();
         let values = slice.as_slice().expect("the layout is standard");
-        let (width, height) = (width.try_into()?, height.try_into()?);
         let parameters = if self.written == 0 { &self.parameters[..] } else { "" };
         match &mut self.writer {
             Writer::Npy(file) => file.write_all(bytemuck::cast_slice(values))?,
@@ -100,18 +102,13 @@ impl VolumeFile {
             Writer::BigTiff(tiff) => write_page(tiff, slice.view(), parameters)?,
             Writer::Hdf5(_, data) => data.write_slice(
                 &[self.written as u64, 0, 0],
-                &[1, u64::from(height), u64::from(width)],
+                &[1, height as u64, width as u64],
                 values,
             )?,
             Writer::Png(file) if self.written == slices / 2 => {
-                let (grey, _) = scale_for_viewing(slice.view()).into_raw_vec_and_offset();
-                let mut file = BufWriter::new(file);
-                PngEncoder::new(&mut file).write_image(
-                    &grey,
-                    width,
-                    height,
-                    ExtendedColorType::L8,
-                )?;
+                let (mut file, page) = (BufWriter::new(file), slice.view().insert_axis(Axis(2)));
+                let path = &self.pending.destination;
+                encode::write(&mut file, path, page.insert_axis(Axis(0)), SampleType::F32)?;
                 file.flush()?;
             }
             Writer::Png(_) => {}
@@ -121,14 +118,20 @@ impl VolumeFile {
     }
 }
 
+impl std::fmt::Debug for VolumeFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("VolumeFile").field(&self.pending.destination).field(&self.shape).finish()
+    }
+}
+
 impl SliceSink for VolumeFile {
     fn write(&mut self, _rows: &[usize], slices: ArrayView3<'_, f32>) -> Result<()> {
         let written = slices.outer_iter().try_for_each(|slice| self.write_slice(slice));
         written.at(&self.pending.destination)
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        let Self { writer, pending, shape: [slices, ..], written, .. } = *self;
+    fn finish(self) -> Result<()> {
+        let Self { writer, pending, shape: [slices, ..], written, .. } = self;
         if written < slices {
             let problem = format!("only {written} of its {slices} slices were written");
             return Err(Error::new(&pending.destination, problem));

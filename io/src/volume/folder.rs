@@ -46,14 +46,9 @@ impl SliceFolder {
                 .parse()
                 .ok()
                 .filter(|&it| self.file(it) == file.path)?;
-            pages::describe_pages(file).ok()?;
-            Some((
-                row,
-                pages::open(file)
-                    .ok()?
-                    .get_tag_ascii_string(Tag::ImageDescription)
-                    .unwrap_or_default(),
-            ))
+            let mut reader = pages::open(file).ok()?;
+            pages::describe_page(&mut reader, file.len().ok()?).ok()?;
+            Some((row, reader.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default()))
         };
         Ok(crate::folder::entries(&self.path)?.par_iter().filter_map(describe).collect())
     }
@@ -86,7 +81,7 @@ impl SliceSink for SliceFolder {
         Some(Box::new(self.clone()))
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn finish(self) -> Result<()> {
         Ok(())
     }
 }

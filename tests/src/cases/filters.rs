@@ -17,7 +17,7 @@ pub async fn generators_equal_their_formulas(device: &Device) -> Outcome {
     let by_sum = |taps: Array2<f64>| &taps / taps.sum();
     let gabor =
         turned(21, -30.0, |u, v| (TAU * (u / 7.0 + 1.0 / 9.0)).cos() * bell(u / 3.0, v / 2.0, 1.0));
-    let wave = Kernel::gabor(3.0, 2.0, 7.0, 40.0).theta(-30.0);
+    let wave = Kernel::gabor(7.0).sigma(3.0).sigma_minor(2.0).phase(40.0).theta(-30.0);
     let band = by_sum(turned(17, 0.0, |u, v| bell(u, v, 1.0)))
         - by_sum(turned(17, 0.0, |u, v| bell(u, v, 2.0)));
     let pairs = [
@@ -33,7 +33,7 @@ pub async fn generators_equal_their_formulas(device: &Device) -> Outcome {
         (wave.normalize(Normalize::Sum), by_sum(gabor.clone())),
         (wave, gabor),
         (
-            Kernel::hmax(12, 0.3, 3.9).theta(100.0).normalize(Normalize::Unit),
+            Kernel::hmax(12).div(3.9).theta(100.0).normalize(Normalize::Unit),
             unit(hmax(12, 100.0, 3.9)),
         ),
         (Kernel::bandpass(1.0, 2.0).normalize(Normalize::Sum), band),
@@ -70,11 +70,13 @@ pub async fn check_bank(
     Ok(())
 }
 
-/// Several tiles and groups, a filter in several parts, and several strips with an odd filter out.
+/// Several tiles and groups, a filter in several parts, and several blocks and strips with an
+/// odd filter out.
 pub async fn banks_equal_the_explicit_sum(device: &Device) -> Outcome {
     check_bank(device, (40, 45), (11, 3, 4), Border::Mirror, Method::Direct).await?;
     check_bank(device, (9, 12), (1, 2, 30), Border::Constant, Method::Direct).await?;
-    check_bank(device, (130, 25), (3, 4, 6), Border::Constant, Method::Fft).await
+    check_bank(device, (70, 45), (3, 4, 6), Border::Constant, Method::Fft).await?;
+    check_bank(device, (260, 9), (3, 33, 6), Border::Constant, Method::Fft).await
 }
 
 /// Band 1 of the model, on a picture with a patch of zeros.

@@ -217,6 +217,16 @@ pub async fn registration_finds_a_fraction_of_a_pixel(device: &Device) -> Outcom
     let (first, second) =
         (device.upload(view(0.0, 0.0).view())?, device.upload(view(-4.3, 2.55).view())?);
     let found = register::Plan::new(device, (96, 72))?.run_async(&first, &second).await?;
-    let error = (found.shift[0] + 4.3).hypot(found.shift[1] - 2.55);
+    let error = (found.dy + 4.3).hypot(found.dx - 2.55);
     if error < 0.05 && found.peak > 0.8 { Ok(()) } else { Err(format!("{found:?}").into()) }
+}
+
+/// Lengths that end within a word.
+pub async fn samples_become_floats(device: &Device) -> Outcome {
+    let words = ndarray::Array1::from_iter((0..301u16).map(|it| 211 * it));
+    let bytes = words.mapv(|it| it as u8);
+    let floats = device.upload(words.view())?.to_f32()?.download_async().await?;
+    expect_close(&floats, &words.mapv(f32::from), 1e-12)?;
+    let floats = device.upload(bytes.view())?.to_f32()?.download_async().await?;
+    expect_close(&floats, &bytes.mapv(f32::from), 1e-12)
 }

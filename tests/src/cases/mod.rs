@@ -36,6 +36,7 @@ pub const ALL: &[(&str, Case)] = cases![
     fourier::elements_move_to_their_places,
     fourier::the_spectrum_is_centred,
     fourier::registration_finds_a_fraction_of_a_pixel,
+    fourier::samples_become_floats,
     blur::taps_equal_the_explicit_sum,
     blur::alpha_weights_the_colours,
     filters::generators_equal_their_formulas,

@@ -178,7 +178,7 @@ fn a_gap_in_the_numbers_is_noticed_and_counts_are_not_inverted() {
     }
     let scan = Scan::open(folder.path()).unwrap();
     assert_eq!(marks(scan.projections.as_ref()), [1.0, 2.0, 3.0, 4.0, 9.0]);
-    assert!(scan.doubts[0].contains("p4.tif is followed by number 9"));
+    assert!(scan.warnings[0].contains("p4.tif is followed by number 9"));
 }
 
 fn angles_in(bytes: &[u8]) -> cubelens::io::Result<Vec<f64>> {
@@ -225,6 +225,14 @@ proptest! {
     #[test]
     fn any_text_gives_finite_angles_or_an_error(text in "[-0-9.,; \t\r\n#e°a\\[\\]]{0,40}") {
         prop_assert!(angles_in(text.as_bytes()).ok().is_none_or(|it| !it.is_empty() && it.iter().all(|it| it.is_finite())));
+    }
+
+    #[test]
+    fn numbered_rows_and_decimal_commas_come_back(steps in prop::collection::vec(1..9999u32, 3..20), first in 0..2usize, commas in any::<bool>()) {
+        let angles: Vec<f64> = steps.iter().scan(0, |sum, step| { *sum += step; Some(f64::from(*sum) / 100.0 + 0.125) }).collect();
+        let row = |(index, angle): (usize, &f64)| format!("{};{angle}\n", first + index).replace('.', if commas { "," } else { "." });
+        let text: String = angles.iter().enumerate().map(row).collect();
+        prop_assert_eq!(angles_in(format!("frame;angle\n{text}").as_bytes()).unwrap(), angles);
     }
 
     #[test]

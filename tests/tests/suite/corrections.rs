@@ -2,7 +2,9 @@
 
 use cubelens::Device;
 use cubelens::io::{Field, Scan};
-use cubelens::tomography::{Geometry, Options, Phantom, Pipeline, PipelineOptions, find_center};
+use cubelens::tomography::{
+    CenterOptions, Geometry, Options, Phantom, Pipeline, PipelineOptions, find_center,
+};
 use cubelens_tests::cases::corrections::{check_rings, scan_of, spoil};
 use cubelens_tests::environment::{cpu, data, devices, gpus};
 use cubelens_tests::{distance, noise};
@@ -50,26 +52,30 @@ proptest! {
         seed in any::<u64>(),
     ) {
         let degrees = (0..401).map(|step| first + turn * f64::from(step * 7 % 401) / 401.0).collect();
-        let found = find_center(&turned(degrees, 149.5 + offset, radius, seed), 0..1).unwrap();
+        let found = find_center(&turned(degrees, 149.5 + offset, radius, seed), CenterOptions::default()).unwrap();
         prop_assert!(found.is_sure && (found.column - 149.5 - offset).abs() < 0.3, "{found:?}");
     }
 }
 
 #[test]
 fn a_centre_without_evidence_is_unsure() {
-    let blank = find_center(&scan_of(&Array3::zeros((90, 2, 64))), 0..2).unwrap();
+    let blank =
+        find_center(&scan_of(&Array3::zeros((90, 2, 64))), CenterOptions::default()).unwrap();
     assert!(!blank.is_sure && blank.column == 31.5);
     for shape in [(90, 2, 200), (1, 1, 1), (2, 1, 9), (1, 3, 40)] {
-        assert!(!find_center(&scan_of(&noise(shape, 1)), 0..1).unwrap().is_sure, "{shape:?}");
+        assert!(
+            !find_center(&scan_of(&noise(shape, 1)), CenterOptions::default()).unwrap().is_sure,
+            "{shape:?}"
+        );
     }
     let short = turned((0..120).map(f64::from).collect(), 150.0, 100.0, 1);
-    assert!(!find_center(&short, 0..1).unwrap().is_sure);
+    assert!(!find_center(&short, CenterOptions::default()).unwrap().is_sure);
 }
 
 #[test]
 fn the_tooths_centre_is_tomopys() {
     let Some(path) = data("scans/tooth.h5") else { return };
-    let found = find_center(&Scan::open(path).unwrap(), 0..2).unwrap();
+    let found = find_center(&Scan::open(path).unwrap(), CenterOptions::default()).unwrap();
     assert!(found.is_sure && (295.0..296.0).contains(&found.column), "{found:?}");
 }
 
@@ -130,7 +136,7 @@ fn phase_retrieval_leaves_no_seams() {
             device.memory_used() < 700_000 && distance(&pipeline.volume().unwrap(), &whole) < 3e-4,
             "{device:?}"
         );
-        assert_eq!(pipeline.correction().repaired().unwrap(), 1, "margins are not counted");
+        assert_eq!(pipeline.repaired().unwrap(), 1, "margins are not counted");
     }
 }
 

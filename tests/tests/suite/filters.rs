@@ -17,7 +17,7 @@ proptest! {
     #[test]
     fn both_methods_equal_the_explicit_sum(
         shape in (1..150usize, 1..80usize),
-        bank in (1..12usize, prop_oneof![3 => 1..8usize, 1 => 16..20usize], 1..25usize),
+        bank in (1..12usize, prop_oneof![3 => 1..8usize, 1 => 16..20usize, 1 => 29..36usize], 1..25usize),
         border in prop::sample::select(&BORDERS[..]),
     ) {
         for (device, method) in devices().iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
@@ -122,10 +122,10 @@ fn bad_parameters_are_named() {
         (Kernel::dog(1e5), "sigma"),
         (Kernel::dog(1.0).radius(usize::MAX), "radius"),
         (Kernel::dog(1.0).theta(f64::INFINITY), "theta"),
-        (Kernel::gabor(1.0, -1.0, 4.0, 0.0), "sigma-minor"),
-        (Kernel::gabor(1.0, 1.0, 0.0, 0.0), "period"),
-        (Kernel::hmax(0, 0.3, 4.0), "size"),
-        (Kernel::hmax(7, 0.3, 0.0), "div"),
+        (Kernel::gabor(4.0).sigma_minor(-1.0), "sigma-minor"),
+        (Kernel::gabor(0.0).sigma(1.0), "period"),
+        (Kernel::hmax(0).div(4.0), "size"),
+        (Kernel::hmax(7).div(0.0), "div"),
         (Kernel::bandpass(2.0, 1.0), "sigma-outer"),
     ] {
         assert!(

@@ -22,11 +22,8 @@ fn reversed(device: &Device, threads: usize, slots: usize) -> Result<Vec<u32>> {
 /// Failures reach every user of a device, so this runs in a process of its own.
 #[test]
 fn a_failed_launch_is_an_error_and_the_device_goes_on() {
-    if std::env::var_os("CUBELENS_ALONE").is_none() {
-        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = alone.arg("a_failed_launch").env("CUBELENS_ALONE", "1").output().unwrap();
-        let text = String::from_utf8_lossy(&output.stdout);
-        return assert!(text.contains("1 passed"), "{text}");
+    if !crate::is_alone("a_failed_launch") {
+        return;
     }
     for (public, backend) in
         [(cubelens::Backend::Cuda, Backend::Cuda), (cubelens::Backend::Wgpu, Backend::Wgpu)]

@@ -5,10 +5,12 @@ mod beamline;
 mod blur;
 mod corrections;
 mod devices;
+mod endurance;
 mod filters;
 mod fourier;
 mod launches;
 mod matching;
+mod parsers;
 mod pictures;
 mod pipeline;
 mod scans;
@@ -38,6 +40,18 @@ fn seeded(cases: u32) -> Config {
 /// The message of a call that must fail.
 fn refusal<T, E: ToString>(outcome: Result<T, E>) -> String {
     outcome.err().expect("the call is refused").to_string()
+}
+
+/// Whether this process runs only the test `name`. If not, this has another one do so.
+fn is_alone(name: &str) -> bool {
+    if std::env::var_os("CUBELENS_ALONE").is_some() {
+        return true;
+    }
+    let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = alone.arg(name).env("CUBELENS_ALONE", "1").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(text.contains("ok. 1 passed"), "{text}");
+    false
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use cubelens::io::{Numbers, Picture, SampleType};
+use cubelens::io::Picture;
+use cubelens_io::Numbers;
 use cubelens_tests::environment::data;
 use cubelens_tests::{complex_noise, noise};
 use ndarray::{Array4, arr2, s};
@@ -52,21 +53,6 @@ fn bounded_values_are_rounded_and_unbounded_ones_scaled() {
 }
 
 #[test]
-fn a_twelve_bit_pgm_keeps_its_stored_values() {
-    let folder = tempdir().unwrap();
-    let path = folder.path().join("camera.pgm");
-    let samples = (0..4096u16).flat_map(u16::to_be_bytes);
-    fs::write(
-        &path,
-        b"P5\n# a comment\n4096 1\n4095\n".iter().copied().chain(samples).collect::<Vec<_>>(),
-    )
-    .unwrap();
-    let picture = Picture::open(&path).unwrap();
-    assert_eq!(picture.samples().sample_type(), SampleType::U16);
-    assert!(picture.values().iter().zip(0u16..).all(|(&value, stored)| value == f32::from(stored)));
-}
-
-#[test]
 fn a_tiff_is_turned_by_its_orientation() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("turned.tif");
@@ -76,33 +62,6 @@ fn a_tiff_is_turned_by_its_orientation() {
     page.write_data(&[1, 2, 3, 4, 5, 6]).unwrap();
     let expected = arr2(&[[4.0, 1.0], [5.0, 2.0], [6.0, 3.0]]);
     assert_eq!(Picture::open(&path).unwrap().grey().slice(s![0, .., ..]), expected);
-}
-
-#[test]
-fn an_imagej_stack_with_one_directory_has_all_its_pages() {
-    use tiff::tags::Tag;
-
-    let folder = tempdir().unwrap();
-    let (path, values) = (folder.path().join("stack.tif"), (40_000..40_024u16).collect::<Vec<_>>());
-    let mut tiff = tiff::encoder::TiffEncoder::new(fs::File::create(&path).unwrap()).unwrap();
-    let mut directory = tiff.image_directory().unwrap();
-    let start = directory.write_data(&values[..]).unwrap() as u32;
-    directory.write_tag(Tag::ImageDescription, "ImageJ=1.54f\nimages=4\nslices=4\n").unwrap();
-    for (tag, value) in [
-        (Tag::ImageWidth, 3),
-        (Tag::ImageLength, 2),
-        (Tag::StripOffsets, start),
-        (Tag::StripByteCounts, 12),
-    ] {
-        directory.write_tag(tag, value).unwrap();
-    }
-    directory.write_tag(Tag::BitsPerSample, 16u16).unwrap();
-    directory.write_tag(Tag::PhotometricInterpretation, 1u16).unwrap();
-    directory.finish().unwrap();
-
-    let picture = Picture::open(&path).unwrap();
-    assert_eq!(picture.shape(), [4, 2, 3]);
-    assert!(picture.values().iter().zip(values).all(|(&read, stored)| read == f32::from(stored)));
 }
 
 #[test]

@@ -25,7 +25,7 @@ impl SliceSink for Collected {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> io::Result<()> {
+    fn finish(self) -> io::Result<()> {
         Ok(())
     }
 }
@@ -34,7 +34,7 @@ fn run(device: &Device, scan: Scan, options: PipelineOptions) -> cubelens::Resul
     let mut pipeline = Pipeline::new(device, scan, options)?;
     let [_, height, width] = pipeline.volume_shape();
     let sink = Collected(Arc::new(Mutex::new(Array3::zeros((0, height, width)))));
-    pipeline.run(Box::new(sink.clone()), |_| ControlFlow::Continue(()))?;
+    pipeline.run(sink.clone(), |_| ControlFlow::Continue(()))?;
     Ok(sink.0.lock().unwrap().clone())
 }
 
@@ -112,7 +112,7 @@ fn a_failed_read_or_a_break_ends_all_threads() {
     let scan = || Scan::new(Arc::new(Endless { rows: 2000, reads: 0.into() }));
     let options = PipelineOptions::default().center(15.5).memory(400_000);
     assert!(refusal(run(&cpu(), scan(), options.clone())).contains("the disk broke"));
-    let sink = Box::new(Collected(Arc::new(Mutex::new(Array3::zeros((0, 32, 32))))));
+    let sink = Collected(Arc::new(Mutex::new(Array3::zeros((0, 32, 32)))));
     let stopped =
         Pipeline::new(&cpu(), scan(), options).unwrap().run(sink, |_| ControlFlow::Break(()));
     assert!(matches!(stopped, Err(cubelens::Error::Stopped)));

@@ -3,9 +3,8 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use cubelens::io::{
-    SampleType, SamplesMut, Scan, SliceSink, VolumeFile, read_angles, write_dxchange,
-};
+use cubelens::io::{SampleType, SamplesMut, Scan, SliceSink, VolumeFile, read_angles};
+use cubelens_io::write_dxchange;
 use ndarray::{Array1, Array2, Array3, ShapeBuilder, s};
 use ndarray_npy::{read_npy, write_npy};
 use tempfile::tempdir;
@@ -103,7 +102,7 @@ fn a_volume_replaces_an_older_file_only_when_it_is_whole() {
     let path = folder.path().join("volume.npy");
     fs::write(&path, "older").unwrap();
     let begin = |path: &Path| {
-        let mut file = Box::new(VolumeFile::create(path, &[4, 3, 5], "").unwrap());
+        let mut file = VolumeFile::create(path, &[4, 3, 5], "").unwrap();
         file.write(&[0, 1, 2], volume.slice(s![..3, .., ..])).unwrap();
         file
     };

@@ -44,7 +44,7 @@ export interface Scan {
   /** It has no flat, but seems to hold counts and not line integrals. */
   readonly looksRaw: boolean;
   /** What is odd about its files, as warnings for a person. */
-  readonly doubts: string[];
+  readonly warnings: string[];
   findCenter(): Promise<{ center: number; sure: boolean }>;
   /** The corrected line integrals of a row, `[angles, columns]`. */
   sinogram(options?: Pick<SliceOptions, "row" | "removeRings">): Promise<Grid>;

@@ -119,7 +119,7 @@ export async function tomography(view) {
     view.report(
       `${angles} projections of ${rows} × ${columns}, reconstructed in ${milliseconds.toFixed(0)} ms.` +
         (scan.looksRaw ? " This looks like raw counts: give a flat." : "") +
-        scan.doubts.map((doubt) => ` ${doubt}.`).join("") +
+        scan.warnings.map((warning) => ` ${warning}.`).join("") +
         (isUnsure ? " The centre is unsure: check the angles, and drag it." : ""),
       ...(files ? [] : [`phantom --size ${PHANTOM_SIZE} -o phantom.npy`]),
       `recon ${input}${flags} --center ${options.center} --rows ${options.row}..${options.row + 1}` +

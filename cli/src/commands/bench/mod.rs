@@ -22,39 +22,46 @@ use crate::context::{Context, Report};
 use crate::pictures::grey_page;
 
 /// A name, what its time is the time of, and how to measure that in milliseconds.
-type Case = (&'static str, &'static str, fn(&Device) -> Result<f64>);
+type Case = (&'static str, &'static str, fn(&Device, Photo) -> Result<f64>);
 
-/// The case that `--picture` is for.
-const SIFT: &str = "sift";
+/// What `--picture` names.
+type Photo<'a> = Option<&'a ndarray::Array2<u8>>;
 
 const CASES: &[Case] = &[
-    ("recon-2048", "a 2048² slice from 2048 angles", |it| recon::time(it, 2048, Method::Gridding)),
-    ("recon-1024", "a 1024² slice from 1024 angles", |it| recon::time(it, 1024, Method::Gridding)),
-    ("recon-sinc-2048", "a 2048² slice by the sinc method", |it| {
+    ("recon-2048", "a 2048² slice from 2048 angles", |it, _| {
+        recon::time(it, 2048, Method::Gridding)
+    }),
+    ("recon-1024", "a 1024² slice from 1024 angles", |it, _| {
+        recon::time(it, 1024, Method::Gridding)
+    }),
+    ("recon-sinc-2048", "a 2048² slice by the sinc method", |it, _| {
         recon::time(it, 2048, Method::Sinc)
     }),
-    ("fft-256", "2²⁶ points in rows of 256", |it| fourier::rows(it, 256)),
-    ("fft-1000", "2²⁶ points in rows of 1000", |it| fourier::rows(it, 1000)),
-    ("fft-4096", "2²⁶ points in rows of 4096", |it| fourier::rows(it, 4096)),
-    ("fft-8192", "2²⁶ points in rows of 8192", |it| fourier::rows(it, 8192)),
-    ("fft-1021", "2²⁶ points in rows of 1021", |it| fourier::rows(it, 1021)),
-    ("fft-long", "64 rows of 2²⁰", |it| fourier::rows(it, 1 << 20)),
-    ("fft-2048x2048", "16 pictures", |it| fourier::transform(it, [16, 2048, 2048], 2)),
-    ("fft-1080x1920", "16 pictures", |it| fourier::transform(it, [16, 1080, 1920], 2)),
-    ("complex-mul", "2²⁶ products", fourier::multiply),
-    ("periodic-blur", "3 × 4096² with a general gain", blur::periodic),
-    ("gaussian-2", "4096² at σ = 2", |it| blur::gaussian(it, 2.0, Auto)),
-    ("gaussian-8", "4096² at σ = 8", |it| blur::gaussian(it, 8.0, Auto)),
-    ("gaussian-16-direct", "4096² at σ = 16, summed", |it| blur::gaussian(it, 16.0, Direct)),
-    ("gaussian-16-fft", "4096² at σ = 16, by FFT", |it| blur::gaussian(it, 16.0, Fft)),
-    ("bank-11", "32 filters of 11 × 11 on 2048²", |it| bank::time(it, 11, Auto)),
-    ("bank-31", "32 filters of 31 × 31 on 2048²", |it| bank::time(it, 31, Auto)),
-    ("bank-9-direct", "32 filters of 9 × 9, summed", |it| bank::time(it, 9, Direct)),
-    ("bank-9-fft", "32 filters of 9 × 9, by FFT", |it| bank::time(it, 9, Fft)),
-    (SIFT, "a picture's features, from host to host", |it| sift::time(it, None)),
-    ("neighbours", "the two nearest of 8192 descriptors for each of 8192", matching::time),
-    ("upload", "100 MB from the host", transfer::upload),
-    ("download", "100 MB to the host", transfer::download),
+    ("fft-256", "2²⁶ points in rows of 256", |it, _| fourier::rows(it, 256)),
+    ("fft-1000", "2²⁶ points in rows of 1000", |it, _| fourier::rows(it, 1000)),
+    ("fft-4096", "2²⁶ points in rows of 4096", |it, _| fourier::rows(it, 4096)),
+    ("fft-8192", "2²⁶ points in rows of 8192", |it, _| fourier::rows(it, 8192)),
+    ("fft-1021", "2²⁶ points in rows of 1021", |it, _| fourier::rows(it, 1021)),
+    ("fft-long", "64 rows of 2²⁰", |it, _| fourier::rows(it, 1 << 20)),
+    ("fft-2048x2048", "16 pictures", |it, _| fourier::transform(it, [16, 2048, 2048], 2)),
+    ("fft-1080x1920", "16 pictures", |it, _| fourier::transform(it, [16, 1080, 1920], 2)),
+    ("complex-mul", "2²⁶ products", |it, _| fourier::multiply(it)),
+    ("periodic-blur", "3 × 4096² with a general gain", |it, _| blur::periodic(it)),
+    ("gaussian-2", "4096² at σ = 2", |it, _| blur::gaussian(it, 2.0, Auto)),
+    ("gaussian-8", "4096² at σ = 8", |it, _| blur::gaussian(it, 8.0, Auto)),
+    ("gaussian-16-direct", "4096² at σ = 16, summed", |it, _| blur::gaussian(it, 16.0, Direct)),
+    ("gaussian-16-fft", "4096² at σ = 16, by FFT", |it, _| blur::gaussian(it, 16.0, Fft)),
+    ("bank-11", "32 filters of 11 × 11 on 2048²", |it, _| bank::time(it, 11, Auto)),
+    ("bank-31", "32 filters of 31 × 31 on 2048²", |it, _| bank::time(it, 31, Auto)),
+    ("bank-9-direct", "32 filters of 9 × 9, summed", |it, _| bank::time(it, 9, Direct)),
+    ("bank-9-fft", "32 filters of 9 × 9, by FFT", |it, _| bank::time(it, 9, Fft)),
+    ("bank-19", "32 filters of 19 × 19 on 2048²", |it, _| bank::time(it, 19, Auto)),
+    ("sift", "a picture's features, from host to host", sift::time),
+    ("neighbours", "the two nearest of 8192 descriptors for each of 8192", |it, _| {
+        matching::time(it)
+    }),
+    ("upload", "100 MB from the host", |it, _| transfer::upload(it)),
+    ("download", "100 MB to the host", |it, _| transfer::download(it)),
 ];
 
 #[derive(Args)]
@@ -84,16 +91,14 @@ pub fn run(Arguments { names, picture }: Arguments, context: &Context) -> Result
     for (name, what, measure) in
         context.progress(chosen.len(), "cases").wrap_iter(chosen.into_iter())
     {
-        let time =
-            if *name == SIFT { sift::time(device, picture.as_ref()) } else { measure(device) };
-        match time {
+        match measure(device, picture.as_ref()) {
             Ok(milliseconds) => {
                 lines.push(format!("{name:20} {milliseconds:10.4} ms  {what}"));
                 cases.push(json!({ "name": name, "milliseconds": milliseconds }));
             }
             Err(error) if matches!(error.downcast_ref(), Some(Error::Limit(_))) => {
                 lines.push(format!("{name:20} skipped: {error}"));
-                cases.push(json!({ "name": name, "skipped": error.to_string() }));
+                cases.push(json!({ "name": name, "too_large": error.to_string() }));
             }
             Err(error) => return Err(error).context(*name),
         }

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use cubelens::tomography::{self, Geometry, Options, PipelineOptions};
-use cubelens_io::Scan;
+use cubelens_io::{Field, Scan};
 use serde_json::json;
 
 use super::shard::Shard;
-use crate::commands::info::describe_field;
 use crate::scans::Source;
 use crate::values::{OrAuto, Span, bytes, rectangle};
 
@@ -129,12 +128,17 @@ impl Arguments {
         let degrees = |angle: Option<&f64>| angle.map(|it| (1e6 * it.to_degrees()).round() / 1e6);
         let names = [self.method.to_possible_value(), self.filter.to_possible_value()];
         let [method, filter] = names.map(|it| it.map(|it| it.get_name().to_owned()));
+        let field = |field: &Option<Field>| match field {
+            Some(Field::Frames(stack)) => json!({ "frames": stack.shape()[0] }),
+            Some(Field::Constant(value)) => json!({ "constant": value }),
+            _ => json!(null),
+        };
         let parameters = json!({
             "input": input.file_name().unwrap_or_default().to_string_lossy(),
-            "frames": scan.projections.shape(),
+            "shape": scan.projections.shape(),
             "checksum": super::record::checksum(scan, geometry)?,
-            "flats": describe_field(&scan.flat).1,
-            "darks": describe_field(&scan.dark).1,
+            "flats": field(&scan.flat),
+            "darks": field(&scan.dark),
             "angles": [degrees(geometry.radians().first()), degrees(geometry.radians().last())],
             "center": geometry.center(),
             "method": method,

@@ -8,8 +8,9 @@ use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use cubelens::tomography::{Pipeline, find_center};
-use cubelens_io::{SliceFolder, SliceSink, VolumeFile};
+use cubelens::tomography::{CenterOptions, Pipeline, Progress, find_center};
+use cubelens_io::format::shows_one_slice;
+use cubelens_io::{SliceFolder, VolumeFile};
 use serde_json::json;
 
 pub use arguments::Arguments;
@@ -48,7 +49,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let (device, center) = std::thread::scope(|scope| {
         let search = scope.spawn(|| match arguments.center {
             OrAuto::Value(center) => Ok((center, None)),
-            OrAuto::Auto => find_center(&scan, 0..height).map(|it| (it.column, Some(it))),
+            OrAuto::Auto => {
+                let options = CenterOptions::default().half_acquisition(arguments.half_acquisition);
+                find_center(&scan, options).map(|it| (it.column, Some(it)))
+            }
         });
         (context.local_device(shard.local), search.join())
     });
@@ -69,7 +73,14 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     let (rows, parameters) = (pipeline.rows(), arguments.parameters(&scan, pipeline.geometry())?);
     let shape = &pipeline.volume_shape()[usize::from(scan.is_sinogram && !is_folder)..];
     interrupt::defer()?;
-    let sink: Box<dyn SliceSink> = if is_folder {
+    let progress = |slices: usize| {
+        let bar = context.progress(slices, "slices");
+        move |progress: Progress| {
+            bar.set_position(progress.written as u64);
+            if interrupt::is_pending() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }
+    };
+    if is_folder {
         let folder = SliceFolder::create(output, &parameters)?;
         if arguments.resume {
             let finished = record::finished(&folder, output, &parameters)?;
@@ -83,20 +94,14 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
             ));
         }
         folder.tidy(&rows)?;
-        Box::new(folder)
+        pipeline.run(folder, progress(pipeline.rows().len()))?;
     } else {
-        Box::new(VolumeFile::create(output, shape, &parameters)?)
-    };
-    let [slices, height, width] = pipeline.volume_shape();
-    let bar = context.progress(slices, "slices");
-    pipeline.run(sink, |done| {
-        bar.inc(done as u64);
-        if interrupt::is_pending() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    drop(bar);
+        pipeline.run(VolumeFile::create(output, shape, &parameters)?, progress(rows.len()))?;
+    }
 
+    let [slices, height, width] = pipeline.volume_shape();
     let (repaired, [angles, detector_rows, columns]) =
-        (pipeline.correction().repaired()?, scan.projections.shape());
+        (pipeline.repaired()?, scan.projections.shape());
     if repaired > 0 {
         let is_hopeless =
             repaired as f64 > 0.1 * (slices * arguments.bin) as f64 * (angles * columns) as f64;
@@ -131,6 +136,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
             "rows": [span.start, span.end],
             "written": slices,
             "center": center,
+            "sure": found.map(|it| it.is_sure),
             "bad_pixels": repaired,
             "seconds": seconds,
         }),
@@ -140,8 +146,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
 /// For a picture, only the middle one of those asked for.
 fn rows(arguments: &Arguments, height: usize) -> Range<usize> {
     let rows = arguments.rows.map_or(0..height, Span::range);
-    let is_picture =
-        VolumeFile::shows_one_slice(&arguments.output) && !names_folder(&arguments.output);
+    let is_picture = shows_one_slice(&arguments.output) && !names_folder(&arguments.output);
     if is_picture && !rows.is_empty() && rows.end <= height {
         let middle = rows.start + rows.len() / 2;
         return middle..middle + 1;

@@ -1,11 +1,13 @@
 //! What a folder's slices say of how they were made.
 
 use std::collections::HashSet;
+use std::hash::Hasher;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use cubelens::tomography::Geometry;
 use cubelens_io::{Scan, SliceFolder};
+use fnv::FnvHasher;
 use serde_json::{Map, Value};
 
 /// FNV-1a of the angles, and of the middle row of the flat, the dark and the first and last
@@ -20,11 +22,9 @@ pub fn checksum(scan: &Scan, geometry: &Geometry) -> Result<String> {
     for field in scan.flat.iter().chain(&scan.dark) {
         values.extend(field.mean(middle.clone(), columns)?);
     }
-    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    Ok(format!(
-        "{:016x}",
-        values.iter().flat_map(|it| it.to_le_bytes()).fold(0xcbf2_9ce4_8422_2325, mix)
-    ))
+    let mut hasher = FnvHasher::default();
+    values.iter().for_each(|it| hasher.write(&it.to_le_bytes()));
+    Ok(format!("{:016x}", hasher.finish()))
 }
 
 /// The first way in which a slice's parameters are not ours. A key that is absent has its default.

@@ -74,7 +74,30 @@ impl Shard {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::values::tests::seeded())]
+
+        #[test]
+        fn a_printed_shard_comes_back_and_other_text_is_refused(index: usize, count: usize, text in "[-0-9/ é]{0,6}") {
+            prop_assert_eq!(format!("{index} / {count}").parse(), Ok(Shard { index, count, local: 0 }));
+            prop_assert!(text.parse::<Shard>().is_err() || text.matches('/').count() == 1 && !text.contains('-'));
+        }
+
+        #[test]
+        fn the_ranks_of_an_array_take_each_part_once(first in 0..9usize, step in 1..4usize, jobs in 1..5usize, ranks in 1..5usize) {
+            for part in 0..jobs * ranks {
+                let (id, rank) = (first + part / ranks * step, part % ranks);
+                let array = [("ID", id), ("MIN", first), ("STEP", step), ("COUNT", jobs)];
+                let array = array.map(|(name, value)| format!("SLURM_ARRAY_TASK_{name}={value}")).join(" ");
+                let variables = format!("SLURM_PROCID={rank} SLURM_NTASKS={ranks} {array}");
+                prop_assert_eq!(shard(&variables), Some([part, jobs * ranks, 0]));
+            }
+        }
+    }
 
     fn shard(variables: &str) -> Option<[usize; 3]> {
         let find = |name: &str| {

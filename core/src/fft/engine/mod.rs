@@ -3,7 +3,7 @@
 //! Nothing here scales its result.
 
 mod any_length;
-mod butterfly;
+pub mod butterfly;
 mod hooks;
 mod kernels;
 mod mirror;

@@ -31,6 +31,17 @@ enum Vertical {
 /// Multiplies the spectrum of real pictures by a gain: `irfft2(rfft2(picture) · gain)`.
 ///
 /// The pictures count as periodic. For a Gaussian with other borders, see [`blur`](crate::blur).
+///
+/// ```
+/// use cubelens::{Device, fft};
+///
+/// let device = Device::best()?;
+/// let stripes = ndarray::Array2::from_shape_fn((16, 16), |(_, x)| [0.0, 2.0][x % 2]);
+/// let mut low_pass = fft::Filter::from_fn(&device, (16, 16), |fy, fx| f64::from(fy.hypot(fx) < 0.2))?;
+/// let smooth = low_pass.run(&device.upload(stripes.view())?)?.download()?;
+/// assert!(smooth.iter().all(|it| (it - 1.0).abs() < 1e-5));
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub struct Filter {
     device: Device,
     shape: (usize, usize),

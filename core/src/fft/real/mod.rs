@@ -64,6 +64,19 @@ impl Steps {
 }
 
 /// Transforms real arrays of one shape into half spectra, as NumPy's `rfftn`.
+///
+/// ```
+/// use cubelens::Device;
+/// use cubelens::fft::{Options, RealInversePlan, RealPlan};
+///
+/// let device = Device::best()?;
+/// let line = device.upload(ndarray::aview1(&[1.0, 2.0, 3.0, 4.0, 5.0]))?;
+/// let half = RealPlan::new(&device, &[5], Options::default())?.run(&line)?;
+/// assert_eq!(half.shape(), [3]);
+/// let back = RealInversePlan::new(&device, &[5], Options::default())?.run(&half)?;
+/// assert!((back.download()?[3] - 4.0).abs() < 1e-5);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub struct RealPlan(Steps);
 
 impl RealPlan {

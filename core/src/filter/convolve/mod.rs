@@ -1,5 +1,6 @@
 //! One picture convolved with each filter of a bank.
 
+mod blocks;
 mod cpu;
 mod direct;
 mod spectral;
@@ -33,29 +34,62 @@ impl Job {
         self.border.sources((-((self.columns as isize - 1) / 2)..).take(count), self.width)
     }
 
-    /// By a fixed model in units of one tap's multiplication, fitted to `cubelens bench bank` on an
-    /// H100 and on two cores of an AMD EPYC.
-    fn prefers_fft(&self, on_cpu: bool) -> bool {
+    /// The cheapest way that `method` allows, by a fixed model in units of one tap's multiplication,
+    /// fitted to `cubelens bench bank` on an H100 and on two cores of an AMD EPYC.
+    fn way(&self, method: Method, on_cpu: bool) -> Way {
         let (per_point, group) =
-            if on_cpu { (70.0, 1) } else { (215.0, direct::group(self.filters)) };
+            if on_cpu { (165.0, 1) } else { (215.0, direct::group(self.filters)) };
+        let (pixels, transforms) =
+            ((self.height * self.width) as f64, (self.filters.div_ceil(2) + 1) as f64);
         let taps = self.filters.next_multiple_of(group) as f64 * (self.rows * self.columns) as f64;
         let strips = spectral::Strips::new(self);
-        let padding = (strips.count * strips.height * strips.width) as f64
-            / (self.height * self.width) as f64;
-        per_point * padding * (self.filters.div_ceil(2) + 1) as f64 <= taps
+        let strip_points = strips.count as f64 * strips.height as f64 * strips.width as f64;
+        let by_blocks = |points| 24.0 * points * transforms + 45.0 * pixels * self.filters as f64;
+        let (may_sum, may_transform) = (method != Method::Fft, method != Method::Direct);
+        let costs = [
+            (Way::Direct, may_sum.then_some(taps * pixels)),
+            (Way::Blocks, blocks::points(self).filter(|_| may_transform && !on_cpu).map(by_blocks)),
+            (Way::Strips, may_transform.then_some(per_point * strip_points * transforms)),
+        ];
+        let allowed = costs.into_iter().filter_map(|(way, cost)| Some((way, cost?)));
+        allowed.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Way::Direct, |it| it.0)
     }
+}
+
+/// Direct sums, or transforms of small blocks or of whole strips.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Way {
+    Direct,
+    Blocks,
+    Strips,
 }
 
 enum Engine {
     CpuDirect(cpu::Direct),
     CpuSpectral(cpu::Spectral),
     Direct(direct::Direct),
+    Blocks(blocks::Blocks),
     Spectral(Box<spectral::Spectral>),
 }
 
 /// Convolves pictures of one size with one bank, as `scipy.ndimage.convolve` does with each filter.
 ///
 /// By FFT, filters `2k` and `2k + 1` share a transform, and so their rounding errors.
+///
+/// ```
+/// use cubelens::Device;
+/// use cubelens::filter::{Kernel, Options, Plan, dominant, energy, generate};
+///
+/// let device = Device::best()?;
+/// let pair = |theta| [0.0, 90.0].map(|phase| Kernel::gabor(4.0).theta(theta).phase(phase));
+/// let bank = generate(&device, [pair(0.0), pair(90.0)].as_flattened())?;
+/// let rows = ndarray::Array2::from_shape_fn((40, 40), |(y, _)| [1.0, 0.0, -1.0, 0.0][y % 4]);
+/// let mut plan = Plan::new(&device, (40, 40), bank, Options::default())?;
+/// let responses = plan.run(&device.upload(rows.view())?)?;
+/// let map = dominant(&energy(&responses)?, 2)?.download()?;
+/// assert_eq!(map[(0, 20, 20)], 90.0);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub struct Plan {
     device: Device,
     job: Job,
@@ -82,15 +116,16 @@ impl Plan {
         let job = Job { height, width, filters, rows, columns, border: options.border };
         let build = || {
             device.check_floats(&[filters, height, width])?;
-            let by_fft = options.method == Method::Fft
-                || (options.method == Method::Auto && job.prefers_fft(device.is_cpu()));
-            Ok(match (device.is_cpu(), by_fft) {
-                (true, false) => Engine::CpuDirect(cpu::Direct::new(device, job, bank)?),
-                (true, true) => {
+            Ok(match (device.is_cpu(), job.way(options.method, device.is_cpu())) {
+                (true, Way::Direct) => Engine::CpuDirect(cpu::Direct::new(device, job, bank)?),
+                (true, _) => {
                     Engine::CpuSpectral(cpu::Spectral::new(device, job, bank.buffer.host())?)
                 }
-                (false, false) => Engine::Direct(direct::Direct::new(device, job, bank)?),
-                (false, true) => {
+                (false, Way::Direct) => Engine::Direct(direct::Direct::new(device, job, bank)?),
+                (false, Way::Blocks) => {
+                    Engine::Blocks(blocks::Blocks::new(device, job, &bank.buffer)?)
+                }
+                (false, Way::Strips) => {
                     Engine::Spectral(spectral::Spectral::new(device, job, &bank.buffer)?.into())
                 }
             })
@@ -131,6 +166,7 @@ impl Plan {
             Engine::CpuDirect(engine) => engine.run(input.host(), output.host_mut()),
             Engine::CpuSpectral(engine) => engine.run(input.host(), output.host_mut()),
             Engine::Direct(engine) => engine.run(&self.device, input, output)?,
+            Engine::Blocks(engine) => engine.run(&self.device, input, output)?,
             Engine::Spectral(engine) => engine.run(&self.device, input, output)?,
         }
         Ok(())

@@ -4,10 +4,8 @@ use crate::{Error, Result};
 
 /// The largest radius of a generated filter, in pixels.
 pub const MAX_RADIUS: usize = 1024;
-/// The usual aspect ratio of [`Kernel::hmax`]'s envelope.
-pub const HMAX_GAMMA: f64 = 0.3;
-/// The usual half periods across [`Kernel::hmax`].
-pub const HMAX_DIV: f64 = 4.0;
+/// A Gabor filter's sigma in periods, for a bandwidth of one octave.
+pub const GABOR_SIGMA: f64 = 0.56;
 
 /// A sum below this share of the taps' magnitudes is zero, but for rounding.
 pub const LEAST_SUM: f32 = 1e-5;
@@ -37,13 +35,15 @@ impl Normalize {
 enum Kind {
     Gaussian { sigma: f64 },
     Dog { sigma: f64 },
-    Gabor { sigma: f64, sigma_minor: f64, period: f64, phase: f64 },
+    Gabor { sigma: f64, sigma_minor: Option<f64>, period: f64, phase: f64 },
     Hmax { size: usize, gamma: f64, div: f64 },
     Bandpass { sigma: f64, sigma_outer: f64 },
 }
 
 /// A filter, by its formula. x runs right and y down from its middle; lengths are in pixels and
 /// angles in degrees; `u = x·cos θ + y·sin θ` and `v = y·cos θ − x·sin θ`.
+///
+/// A setter that is for another kind of filter does nothing. A radius is at most 1024.
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     kind: Kind,
@@ -112,19 +112,65 @@ impl Kernel {
 
     /// `cos(2πu/period + phase) · exp(−u²/2σ² − v²/2σₘ²)`. The default radius is √10 times the
     /// larger sigma, rounded up.
-    pub fn gabor(sigma: f64, sigma_minor: f64, period: f64, phase: f64) -> Self {
-        Self::new(Kind::Gabor { sigma, sigma_minor, period, phase })
+    pub fn gabor(period: f64) -> Self {
+        Self::new(Kind::Gabor {
+            sigma: GABOR_SIGMA * period,
+            sigma_minor: None,
+            period,
+            phase: 0.0,
+        })
     }
 
     /// HMAX's S1 filter of `size × size`: `exp(−(v² + γ²u²)/2σ²) · cos(2πv/λ)`, with
     /// `λ = 2·size/div` and `σ = 0.8λ`, and zero beyond a radius of `size/2`.
-    pub fn hmax(size: usize, gamma: f64, div: f64) -> Self {
-        Self::new(Kind::Hmax { size, gamma, div })
+    pub fn hmax(size: usize) -> Self {
+        Self::new(Kind::Hmax { size, gamma: 0.3, div: 4.0 })
     }
 
     /// A round Gaussian less a wider one, each of sum 1. The default radius is ⌈4σ⌉ of the wider.
     pub fn bandpass(sigma: f64, sigma_outer: f64) -> Self {
         Self::new(Kind::Bandpass { sigma, sigma_outer })
+    }
+
+    /// A Gabor filter's σ. The default is 0.56 periods, for a bandwidth of one octave.
+    pub fn sigma(mut self, pixels: f64) -> Self {
+        if let Kind::Gabor { sigma, .. } = &mut self.kind {
+            *sigma = pixels;
+        }
+        self
+    }
+
+    /// A Gabor filter's σₘ, along its stripes. The default is its σ.
+    pub fn sigma_minor(mut self, pixels: f64) -> Self {
+        if let Kind::Gabor { sigma_minor, .. } = &mut self.kind {
+            *sigma_minor = Some(pixels);
+        }
+        self
+    }
+
+    /// A Gabor filter's phase. The default is 0.
+    pub fn phase(mut self, degrees: f64) -> Self {
+        if let Kind::Gabor { phase, .. } = &mut self.kind {
+            *phase = degrees;
+        }
+        self
+    }
+
+    /// An HMAX filter's γ, the aspect ratio of its envelope. The default is 0.3.
+    pub fn gamma(mut self, ratio: f64) -> Self {
+        if let Kind::Hmax { gamma, .. } = &mut self.kind {
+            *gamma = ratio;
+        }
+        self
+    }
+
+    /// An HMAX filter's `div`, the half periods across it. The default is 4.
+    #[expect(clippy::should_implement_trait, reason = "HMAX calls it so")]
+    pub fn div(mut self, half_periods: f64) -> Self {
+        if let Kind::Hmax { div, .. } = &mut self.kind {
+            *div = half_periods;
+        }
+        self
     }
 
     /// Turns an oriented filter by θ, from +x toward +y.
@@ -184,6 +230,7 @@ impl Kernel {
                 self.side_for("sigma", (4.0 * sigma).ceil())?,
             ),
             Kind::Gabor { sigma, sigma_minor, period, phase } => {
+                let sigma_minor = sigma_minor.unwrap_or(sigma);
                 let shape = Shape::Wave {
                     period: length("period", period)?,
                     phase: angle("phase", phase)?,

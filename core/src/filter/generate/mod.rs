@@ -8,7 +8,7 @@ use ndarray::Ix3;
 use rayon::prelude::*;
 
 use kernel::{Formula, Shape};
-pub use kernel::{HMAX_DIV, HMAX_GAMMA, Kernel, MAX_RADIUS, Normalize};
+pub use kernel::{GABOR_SIGMA, Kernel, MAX_RADIUS, Normalize};
 
 use crate::kernel::THREADS;
 use crate::{Device, DeviceArray, Error, Result};

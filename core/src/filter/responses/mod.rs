@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::kernel::THREADS;
 use crate::pointwise::Pointwise;
 use crate::separable::{self, Method};
-use crate::{Border, DeviceArray, Error, Result, layout};
+use crate::{Border, DeviceArray, Error, Result};
 
 type Stack = DeviceArray<f32, Ix3>;
 
@@ -73,7 +73,7 @@ pub fn s1(
     if !(1..=2 * super::MAX_RADIUS + 1).contains(&size) {
         return Err(Error::option("size", format!("{size} is not the size of a filter")));
     }
-    let mut squares = layout::crop(picture, &[0..height, 0..width])?;
+    let mut squares = picture.to_f32()?;
     Pointwise::Times.run(&mut squares, picture, 0.0)?;
     // Summed directly, a dark patch's energy is not lost in a bright one's rounding.
     let (ones, options) =

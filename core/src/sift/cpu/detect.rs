@@ -83,7 +83,7 @@ fn refine(
             );
             let sigma = (SIGMA * (exact[2] / options.layers as f64).exp2()) as f32;
             let found = Found {
-                octave,
+                octave: octave as u32,
                 x: exact[0] as f32,
                 y: exact[1] as f32,
                 sigma,

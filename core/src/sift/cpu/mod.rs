@@ -6,6 +6,7 @@ mod detect;
 use cubelens_backends::Buffer;
 use rayon::prelude::*;
 
+use super::harvest::{COUNTS, FOUND_WORDS};
 use super::pyramid::{Octave, Pyramid, Source};
 use super::{BRIGHTEST, Found, Harvest, MARGIN, Options};
 use crate::separable::{Taps, convolve_on_cpu};
@@ -37,7 +38,7 @@ impl Extractor {
         })
     }
 
-    /// Adds to `harvest`, and fills `rest` if the pyramid has one.
+    /// Writes the next batch of `harvest`, and fills `rest` if the pyramid has one.
     pub fn run<T: Sample>(
         &mut self,
         (samples, gain): (&[T], f32),
@@ -75,7 +76,11 @@ impl Extractor {
                 })
             }));
         }
-        harvest.extend(features.0.into_iter())?.copy_from_slice(&features.1);
+        let (counts, words) = harvest.next_batch(features.0.len())?.split_at_mut(COUNTS);
+        counts.fill(features.0.len() as u32);
+        let (keypoints, descriptors) = words.split_at_mut(features.0.len() * FOUND_WORDS);
+        bytemuck::cast_slice_mut(keypoints).copy_from_slice(&features.0);
+        bytemuck::cast_slice_mut(descriptors).copy_from_slice(features.1.as_flattened());
         Ok(())
     }
 

@@ -1,18 +1,21 @@
 //! Directions and descriptors. A cube owns one entry of a list at a time, and its threads share the
 //! pixels around it. They add to their histogram in fixed point, so the order does not matter.
 
-use std::f32::consts::{SQRT_2, TAU};
+use std::f32::consts::TAU;
 
 use cubecl::prelude::*;
 
-use super::RECORD;
 use super::levels::{Levels, Octave, append};
+use super::{RECORD, rank};
 use crate::kernel::{Complex, complex, unit_index};
+use crate::sift::harvest::{COUNTS, DESCRIPTOR_WORDS, FOUND_WORDS};
 use crate::sift::{CELL_SIGMAS, CLIP, DIRECTIONS, LENGTH, PEAK_SHARE, WINDOW_SIGMAS};
 use crate::trigonometry::{cosine_of_turns, direction};
 
 /// The threads that find one place's directions.
 pub const TEAM: usize = 64;
+/// Neighbouring pixels mostly add to one bin, so their threads take different copies of it.
+const COPIES: usize = 4;
 /// One in fixed point. A bin gathers the weight of at most 300 pixels, so its sum fits 32 bits.
 const ONE: f32 = 2_097_152.0;
 
@@ -28,6 +31,7 @@ struct Patch {
     top: usize,
     width: usize,
     pixels: usize,
+    per_width: f32,
 }
 
 #[cube]
@@ -45,21 +49,37 @@ impl Patch {
         let (left, top) = (column.max(radius + 1) - radius, row.max(radius + 1) - radius);
         let width = (column + radius + 1).min(octave.width - 1) - left;
         let pixels = width * ((row + radius + 1).min(octave.height - 1) - top);
-        Patch { octave, level: list[start + 6] as usize, x, y, sigma, left, top, width, pixels }
+        let per_width = 1.0 / f32::cast_from(width);
+        Patch {
+            octave,
+            level: list[start + 6] as usize,
+            x,
+            y,
+            sigma,
+            left,
+            top,
+            width,
+            pixels,
+            per_width,
+        }
+    }
+
+    /// A pixel's column and row. A product of floats is exact here, and faster than a division.
+    fn pixel(&self, index: usize) -> (usize, usize) {
+        let row = usize::cast_from((f32::cast_from(index) + 0.5) * self.per_width);
+        (self.left + index - row * self.width, self.top + row)
     }
 
     /// How far a pixel is to the right of the keypoint, and below it.
     fn offset(&self, index: usize) -> Complex {
-        complex(
-            f32::cast_from(self.left + index % self.width) - self.x,
-            f32::cast_from(self.top + index / self.width) - self.y,
-        )
+        let (column, row) = self.pixel(index);
+        complex(f32::cast_from(column) - self.x, f32::cast_from(row) - self.y)
     }
 
     /// A pixel's gradient: its size in fixed point, and its direction in turns toward the top.
     fn gradient(&self, levels: &Levels, index: usize) -> Complex {
-        let down = self.octave.width;
-        let pixel = (self.top + index / self.width) * down + self.left + index % self.width;
+        let (column, row) = self.pixel(index);
+        let (down, pixel) = (self.octave.width, row * self.octave.width + column);
         let right = levels.at(&self.octave, self.level, pixel + 1)
             - levels.at(&self.octave, self.level, pixel - 1);
         let up = levels.at(&self.octave, self.level, pixel - down)
@@ -70,12 +90,14 @@ impl Patch {
 }
 
 /// Appends a keypoint for each strong direction of each place.
-#[cube(launch_unchecked)]
+#[cube(launch_unchecked, fast_math = FastMath::all())]
 pub fn orient(
     levels: &Levels,
     places: &Array<u32>,
     keypoints: &mut Array<Atomic<u32>>,
+    buckets: &mut Array<Atomic<u32>>,
     room: usize,
+    faintest: u32,
     #[comptime] upright: bool,
 ) {
     let unit = unit_index();
@@ -127,7 +149,11 @@ pub fn orient(
                 record[word] = places[start + word];
             }
             record[3] = u32::reinterpret(turns);
-            append(keypoints, room, &record);
+            let index = append(keypoints, room, &record);
+            if index < room {
+                let earlier = rank::join(buckets, index, record[4], faintest);
+                keypoints[(index + 1) * RECORD + 7].store(earlier);
+            }
         }
     }
 }
@@ -168,30 +194,43 @@ fn spread(bins: &SharedMemory<Atomic<u32>>, down: f32, across: f32, direction: f
             * (1.0 - (across - f32::cast_from(x)).abs());
         if y - 1 < 4 && x - 1 < 4 {
             let (cell, later) = (8 * (4 * y + x - 5), share * (direction - f32::cast_from(first)));
-            bins[cell + first % 8].fetch_add(u32::cast_from(share - later + 0.5));
-            bins[cell + (first + 1) % 8].fetch_add(u32::cast_from(later + 0.5));
+            let own = unit_index() % COPIES;
+            bins[(cell + first % 8) * COPIES + own].fetch_add(u32::cast_from(share - later + 0.5));
+            bins[(cell + (first + 1) % 8) * COPIES + own].fetch_add(u32::cast_from(later + 0.5));
         }
     }
 }
 
-/// After the histogram is full, a thread owns one of its bins.
-#[cube(launch_unchecked)]
+/// Writes a batch, with each keypoint at its rank. After the histogram is full, a thread owns one of
+/// its bins.
+#[cube(launch_unchecked, fast_math = FastMath::all())]
 pub fn describe(
     levels: &Levels,
     keypoints: &Array<u32>,
-    descriptors: &mut Array<u32>,
+    batch: &mut Array<u32>,
     room: usize,
     #[comptime] root: bool,
 ) {
     let unit = unit_index();
-    let bins = SharedMemory::<Atomic<u32>>::new(LENGTH);
+    let bins = SharedMemory::<Atomic<u32>>::new(comptime!(LENGTH * COPIES));
     let mut shared = SharedMemory::<f32>::new(comptime!(LENGTH + 8));
-    for entry in range_stepped(CUBE_POS, (keypoints[0] as usize).min(room), CUBE_COUNT) {
+    if CUBE_POS == 0 && unit < COUNTS {
+        batch[unit] = keypoints[unit];
+    }
+    let listed = (keypoints[0] as usize).min(room);
+    for entry in range_stepped(CUBE_POS, listed, CUBE_COUNT) {
         let start = (entry + 1) * RECORD;
-        let patch = Patch::new(levels, keypoints, start, 2.5 * SQRT_2 * CELL_SIGMAS);
-        let (turns, cell) = (f32::reinterpret(keypoints[start + 3]), CELL_SIGMAS * patch.sigma);
-        let (cosine, sine) = (cosine_of_turns(turns) / cell, cosine_of_turns(turns - 0.25) / cell);
-        bins[unit].store(0);
+        let turns = f32::reinterpret(keypoints[start + 3]);
+        let (cosine, sine) = (cosine_of_turns(turns), cosine_of_turns(turns - 0.25));
+        // The box around the turned grid.
+        let reach = cosine.abs() + sine.abs();
+        let patch = Patch::new(levels, keypoints, start, 2.5 * CELL_SIGMAS * reach);
+        let cell = CELL_SIGMAS * patch.sigma;
+        let (cosine, sine) = (cosine / cell, sine / cell);
+        #[unroll]
+        for copy in 0..COPIES {
+            bins[comptime!(copy * LENGTH) + unit].store(0);
+        }
         sync_cube();
         for index in range_stepped(unit, patch.pixels, LENGTH) {
             let offset = patch.offset(index);
@@ -204,19 +243,28 @@ pub fn describe(
             }
         }
         sync_cube();
-        let own = f32::cast_from(bins[unit].load());
+        let mut count = u32::new(0);
+        #[unroll]
+        for copy in 0..COPIES {
+            count += bins[unit * COPIES + (unit + copy) % COPIES].load();
+        }
+        let own = f32::cast_from(count);
         let clipped = own.min(CLIP * total(own * own, &mut shared).sqrt());
         let power = if root { clipped } else { clipped * clipped };
         let share = power / total(power, &mut shared).max(1e-6);
         shared[unit] = (512.0 * share.sqrt() + 0.5).min(255.0);
         sync_cube();
-        if unit < comptime!(LENGTH / 4) {
+        let rank = keypoints[start + 7] as usize;
+        if unit < FOUND_WORDS {
+            batch[COUNTS + rank * FOUND_WORDS + unit] = keypoints[start + unit];
+        }
+        if unit < DESCRIPTOR_WORDS {
             let mut word = u32::new(0);
             #[unroll]
             for place in 0..4usize {
                 word |= u32::cast_from(shared[4 * unit + place]) << comptime!(8 * place as u32);
             }
-            descriptors[entry * comptime!(LENGTH / 4) + unit] = word;
+            batch[COUNTS + listed * FOUND_WORDS + rank * DESCRIPTOR_WORDS + unit] = word;
         }
     }
 }

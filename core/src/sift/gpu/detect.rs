@@ -1,5 +1,5 @@
-//! Finds and refines the extrema of all octaves in one launch. A thread owns a pixel of an octave,
-//! in all its layers.
+//! Finds and refines the extrema of all octaves in one launch. A thread owns a few pixels of one
+//! column of an octave, in all its layers.
 
 use cubecl::prelude::*;
 
@@ -10,7 +10,9 @@ use crate::sift::pyramid::SIGMA;
 use crate::sift::{MARGIN, MOVES};
 
 const TILE_WIDTH: usize = 32;
-const TILE_HEIGHT: usize = THREADS / TILE_WIDTH;
+/// A thread's pixels. With all their layers, they are the bits of a word.
+const RUN: usize = 4;
+const TILE_HEIGHT: usize = RUN * THREADS / TILE_WIDTH;
 
 /// The tiles that cover an octave, less its margin.
 pub fn tiles(height: usize, width: usize) -> usize {
@@ -126,7 +128,7 @@ fn refine(
                 record[4] = u32::reinterpret(response);
                 record[5] = number as u32;
                 record[6] = layer as u32;
-                append(places, room, &record);
+                let _index = append(places, room, &record);
             }
             break;
         }
@@ -139,6 +141,55 @@ fn refine(
         pixel = usize::cast_from(row) * down + usize::cast_from(column);
         layer = usize::cast_from(nearest);
     }
+}
+
+/// A bit for each layer of each of the `rows` pixels from `pixel` down, if it stands out among its
+/// neighbours in the same column. Few do, and that takes few loads. The run may end in the margin.
+#[cube]
+fn screen(
+    levels: &Levels,
+    octave: &Octave,
+    thresholds: &Thresholds,
+    pixel: usize,
+    rows: usize,
+) -> u32 {
+    // Each layer's values, and the extremes of each with those above and below it.
+    let mut values = Sequence::<f32>::new();
+    let mut highest = Sequence::<f32>::new();
+    let mut lowest = Sequence::<f32>::new();
+    #[unroll]
+    for layer in 0..comptime!(thresholds.layers + 2) {
+        let mut column = Sequence::<f32>::new();
+        #[unroll]
+        for row in 0..comptime!(RUN + 2) {
+            column.push(levels.difference(
+                octave,
+                layer,
+                pixel - octave.width + row * octave.width,
+            ));
+        }
+        #[unroll]
+        for row in 0..RUN {
+            let (above, own) = (column[row], column[comptime!(row + 1)]);
+            values.push(own);
+            highest.push(above.max(own).max(column[comptime!(row + 2)]));
+            lowest.push(above.min(own).min(column[comptime!(row + 2)]));
+        }
+    }
+    let mut hopeful = u32::new(0);
+    #[unroll]
+    for bit in 0..comptime!(thresholds.layers * RUN) {
+        let (own, next) = (comptime!(bit + RUN), comptime!(bit + 2 * RUN));
+        let value = values[own];
+        let stands_out = select(
+            value > 0.0,
+            value >= highest[bit].max(highest[own]).max(highest[next]),
+            value <= lowest[bit].min(lowest[own]).min(lowest[next]),
+        );
+        let counts = comptime!(bit % RUN) < rows && value.abs() > 0.5 * thresholds.least_response;
+        hopeful |= select(stands_out && counts, comptime!(1u32 << bit), 0);
+    }
+    hopeful
 }
 
 #[cube(launch_unchecked)]
@@ -156,40 +207,23 @@ pub fn detect(
     }
     let octave = levels.octave(number);
     let across = (octave.width - 2 * MARGIN).div_ceil(TILE_WIDTH);
-    let y = MARGIN + tile / across * TILE_HEIGHT + unit_index() / TILE_WIDTH;
+    let y = MARGIN + tile / across * TILE_HEIGHT + unit_index() / TILE_WIDTH * RUN;
     let x = MARGIN + tile % across * TILE_WIDTH + unit_index() % TILE_WIDTH;
     if y + MARGIN < octave.height && x + MARGIN < octave.width {
         let pixel = y * octave.width + x;
-        let mut values = Sequence::<f32>::new();
-        #[unroll]
-        for layer in 0..comptime!(thresholds.layers + 2) {
-            values.push(levels.difference(&octave, layer, pixel));
-        }
-        // A bit for each layer that passes the tests which need no further load.
-        let mut hopeful = u32::new(0);
-        #[unroll]
-        for layer in 1..comptime!(thresholds.layers + 1) {
-            let (value, below, above) =
-                (values[layer], values[comptime!(layer - 1)], values[comptime!(layer + 1)]);
-            let stands_out =
-                select(value > 0.0, value >= below.max(above), value <= below.min(above));
-            hopeful |= select(
-                stands_out && value.abs() > 0.5 * thresholds.least_response,
-                comptime!(1u32 << layer),
-                0,
-            );
-        }
-        for layer in 1..comptime!(thresholds.layers + 1) {
-            if (hopeful >> layer as u32) % 2 == 1 {
-                let value = levels.difference(&octave, layer, pixel);
-                let mut is_extremum = beats(levels, &octave, layer, pixel, value);
-                if is_extremum {
-                    is_extremum = beats(levels, &octave, layer - 1, pixel, value)
-                        && beats(levels, &octave, layer + 1, pixel, value);
-                }
-                if is_extremum {
-                    refine(levels, thresholds, places, room, number, pixel, layer);
-                }
+        let mut hopeful = screen(levels, &octave, thresholds, pixel, octave.height - MARGIN - y);
+        while hopeful != 0 {
+            let bit = hopeful.trailing_zeros() as usize;
+            hopeful &= hopeful - 1;
+            let (layer, pixel) = (1 + bit / RUN, pixel + bit % RUN * octave.width);
+            let value = levels.difference(&octave, layer, pixel);
+            let mut is_extremum = beats(levels, &octave, layer, pixel, value);
+            if is_extremum {
+                is_extremum = beats(levels, &octave, layer - 1, pixel, value)
+                    && beats(levels, &octave, layer + 1, pixel, value);
+            }
+            if is_extremum {
+                refine(levels, thresholds, places, room, number, pixel, layer);
             }
         }
     }

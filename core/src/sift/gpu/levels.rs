@@ -45,9 +45,9 @@ impl Levels {
     }
 }
 
-/// Counts an entry of a list, and writes it if there is room.
+/// Counts a record of a list, and writes it if there is room. It gives the record's index.
 #[cube]
-pub fn append(list: &mut Array<Atomic<u32>>, room: usize, record: &Array<u32>) {
+pub fn append(list: &mut Array<Atomic<u32>>, room: usize, record: &Array<u32>) -> usize {
     let index = list[0].fetch_add(1) as usize;
     if index < room {
         #[unroll]
@@ -55,12 +55,7 @@ pub fn append(list: &mut Array<Atomic<u32>>, room: usize, record: &Array<u32>) {
             list[(index + 1) * RECORD + word].store(record[word]);
         }
     }
-}
-
-#[cube(launch_unchecked)]
-pub fn clear_counts(places: &mut Array<u32>, keypoints: &mut Array<u32>) {
-    places[0] = 0;
-    keypoints[0] = 0;
+    index
 }
 
 /// The raw samples, and what brings white to 1.

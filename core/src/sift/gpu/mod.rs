@@ -3,20 +3,22 @@
 mod describe;
 mod detect;
 mod levels;
+mod rank;
 mod small;
 
 use cubecl::prelude::Runtime;
-use cubelens_backends::{self as backends, Buffer, Gpu, HostBuffer, launch, on_gpu};
+use cubelens_backends::{self as backends, Buffer, Gpu, launch, on_gpu};
 
+use super::harvest::batch_len;
 use super::pyramid::{Octave, Pyramid, Source};
-use super::{Found, Harvest, LENGTH, Options};
+use super::{Harvest, LENGTH, Options};
 use crate::kernel::THREADS;
 use crate::separable::Sweep;
 use crate::{Device, Result, Sample};
 use levels::LevelsLaunch;
 
-/// The words of an entry in a list: the bits of x, y, sigma, the turns and the response, then the
-/// octave and the layer. Entry 0 holds the count, also past the list's room.
+/// The words of a record in a list: those of a [`Found`](super::Found), then its layer and its
+/// rank. Record 0 holds the count, also past the list's room.
 const RECORD: usize = 8;
 /// The cubes that share a list, whose length only the device knows.
 const CUBES: usize = 8192;
@@ -25,22 +27,15 @@ const CUBES: usize = 8192;
 struct Lists {
     room: usize,
     places: Buffer<[u32; RECORD]>,
-    /// Its second word repeats the count of the places, to save a download.
+    /// Its second word repeats the count of the places.
     keypoints: Buffer<[u32; RECORD]>,
-    descriptors: Buffer<[u8; LENGTH]>,
-    downloaded: HostBuffer<[u32; RECORD]>,
+    batch: Buffer<u32>,
 }
 
 impl Lists {
     fn new(device: &Device, room: usize) -> Result<Self> {
         let (places, keypoints) = (device.buffer(room + 1)?, device.buffer(room + 1)?);
-        Ok(Self {
-            room,
-            places,
-            keypoints,
-            descriptors: device.buffer(room)?,
-            downloaded: HostBuffer::new(&device.raw, room + 1)?,
-        })
+        Ok(Self { room, places, keypoints, batch: device.buffer(batch_len(room))? })
     }
 }
 
@@ -57,6 +52,9 @@ pub struct Extractor {
     octaves: Buffer<[u32; 4]>,
     tiles: usize,
     lists: Lists,
+    buckets: Buffer<u32>,
+    /// The keypoints of the last run.
+    last_count: usize,
 }
 
 impl Extractor {
@@ -89,11 +87,13 @@ impl Extractor {
             tiles,
             // Few photos have more; for those the lists grow.
             lists: Lists::new(device, pixels / 48 + 1)?,
+            buckets: device.buffer(rank::WORDS)?,
+            last_count: 0,
             pyramid,
         })
     }
 
-    /// Adds to `harvest`, and fills `rest` if the pyramid has one.
+    /// Writes the next batch of `harvest`, and fills `rest` if the pyramid has one.
     pub async fn run<T: Sample>(
         &mut self,
         device: &Device,
@@ -103,26 +103,23 @@ impl Extractor {
         rest: &mut [f32],
     ) -> Result<()> {
         self.samples.write(bytemuck::cast_slice(samples))?;
-        on_gpu!(device.raw, |gpu| self
-            .build(gpu, size_of::<T>(), gain)
-            .and_then(|()| self.extract(gpu, options)))?;
-        let count = loop {
-            let header = &mut self.lists.downloaded[..1];
-            self.lists.keypoints.read(header).await?;
-            let [keypoints, places] = [header[0][0], header[0][1]].map(|it| it as usize);
-            if keypoints.max(places) <= self.lists.room {
+        on_gpu!(device.raw, |gpu| {
+            self.build(gpu, size_of::<T>(), gain).and_then(|()| self.extract(gpu, options))
+        })?;
+        // Pictures of a series are alike, so one download mostly brings the count and the batch.
+        let mut expected = self.last_count + self.last_count / 8;
+        self.last_count = loop {
+            let batch = harvest.next_batch(expected.min(self.lists.room))?;
+            self.lists.batch.read(batch).await?;
+            let [keypoints, places] = [batch[0], batch[1]].map(|it| it as usize);
+            if keypoints.max(places) > self.lists.room {
+                self.lists = Lists::new(device, keypoints.max(places) / 2 * 3 + 2)?;
+                on_gpu!(device.raw, |gpu| self.extract(gpu, options))?;
+            } else if keypoints <= expected {
                 break keypoints;
             }
-            self.lists = Lists::new(device, keypoints.max(places) / 2 * 3 + 2)?;
-            on_gpu!(device.raw, |gpu| self.extract(gpu, options))?;
+            expected = keypoints;
         };
-        let records = &mut self.lists.downloaded[..=count];
-        self.lists.keypoints.read(records).await?;
-        let found = |record: &[u32; RECORD]| {
-            let [x, y, sigma, turns, response, ..] = record.map(f32::from_bits);
-            Found { octave: record[5] as usize, x, y, sigma, turns, response }
-        };
-        self.lists.descriptors.read(harvest.extend(records[1..].iter().map(found))?).await?;
         if !rest.is_empty() {
             self.rest.read(rest).await?;
         }
@@ -193,7 +190,7 @@ impl Extractor {
     }
 
     fn extract<R: Runtime>(&self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
-        let Lists { room, places, keypoints, descriptors, .. } = &self.lists;
+        let (Lists { room, places, keypoints, batch }, buckets) = (&self.lists, &self.buckets);
         let levels =
             || LevelsLaunch::new(self.buffers[0].arg(), self.buffers[1].arg(), self.octaves.arg());
         let limits = detect::ThresholdsLaunch::new(
@@ -201,8 +198,9 @@ impl Extractor {
             options.edge_limit(),
             options.layers,
         );
+        let faintest = options.least_response().to_bits();
         let (octaves, cubes) = (self.pyramid.octaves.len(), CUBES.min(*room));
-        launch!(gpu, 1, 1, levels::clear_counts(places.arg(), keypoints.arg()))?;
+        launch!(gpu, 1, THREADS, rank::clear(places.arg(), keypoints.arg(), buckets.arg()))?;
         launch!(
             gpu,
             self.tiles,
@@ -213,13 +211,27 @@ impl Extractor {
             gpu,
             cubes,
             describe::TEAM,
-            describe::orient(levels(), places.arg(), keypoints.arg(), *room, options.upright)
+            describe::orient(
+                levels(),
+                places.arg(),
+                keypoints.arg(),
+                buckets.arg(),
+                *room,
+                faintest,
+                options.upright
+            )
+        )?;
+        launch!(
+            gpu,
+            rank::cubes(*room),
+            THREADS,
+            rank::rank(keypoints.arg(), buckets.arg(), *room, faintest)
         )?;
         launch!(
             gpu,
             cubes,
             LENGTH,
-            describe::describe(levels(), keypoints.arg(), descriptors.arg(), *room, options.root)
+            describe::describe(levels(), keypoints.arg(), batch.arg(), *room, options.root)
         )
     }
 }

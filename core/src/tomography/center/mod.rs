@@ -31,9 +31,42 @@ pub struct Center {
     pub is_sure: bool,
 }
 
-/// Finds the axis from these rows of a scan of half a turn or more, in any order of angles.
-pub fn find_center(scan: &Scan, rows: Range<usize>) -> Result<Center> {
-    let geometry = checks::geometry(scan, None)?;
+/// The settings of [`find_center`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CenterOptions {
+    rows: Option<Range<usize>>,
+    is_half_acquisition: bool,
+}
+
+impl CenterOptions {
+    /// Compares only these rows of the detector, instead of all.
+    pub fn rows(mut self, rows: Range<usize>) -> Self {
+        self.rows = Some(rows);
+        self
+    }
+
+    /// As [`PipelineOptions::half_acquisition`](super::PipelineOptions::half_acquisition).
+    pub fn half_acquisition(mut self, is_half: bool) -> Self {
+        self.is_half_acquisition = is_half;
+        self
+    }
+}
+
+/// Finds the axis of a scan of half a turn or more, in any order of angles.
+///
+/// ```
+/// use cubelens::io::Scan;
+/// use cubelens::tomography::{CenterOptions, Geometry, Phantom, find_center};
+///
+/// let geometry = Geometry::half_turn(128, 200).with_center(60.25);
+/// let scan = Scan::from_samples("phantom", Phantom::shepp_logan(50.0).sinogram(&geometry))?;
+/// assert!((find_center(&scan, CenterOptions::default())?.column - 60.25).abs() < 0.2);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
+pub fn find_center(scan: &Scan, options: CenterOptions) -> Result<Center> {
+    let geometry = checks::geometry(scan, None, options.is_half_acquisition)?;
+    let rows = options.rows.unwrap_or(0..scan.projections.shape()[1]);
     checks::rows(scan, &rows)?;
     let columns = geometry.columns();
     let wanted = (SAMPLES / 4 / columns / rows.len()).clamp(PAIRS.0, PAIRS.1);

@@ -20,6 +20,21 @@ const SEARCH: usize = 8;
 /// A pixel is bad if its transmission is not finite or not positive, or, without a flat, if its
 /// value is not finite. It takes the mean of the nearest good pixels to its left and right, or zero
 /// if none is within eight columns.
+///
+/// ```
+/// use cubelens::Device;
+/// use cubelens::tomography::Correction;
+///
+/// let device = Device::best()?;
+/// let counts = device.upload(ndarray::arr3(&[[[500u16, 0, 500]]]).view())?;
+/// let flat = device.upload(ndarray::arr2(&[[1000.0, 1000.0, 1000.0]]).view())?;
+/// let (dark, mut integrals) = (device.zeros((1, 3))?, device.zeros((1, 1, 3))?);
+/// let mut correction = Correction::new(&device)?;
+/// correction.normalize_into(&counts, &flat, &dark, &mut integrals)?;
+/// assert!(integrals.download()?.iter().all(|it| (it - 2f32.ln()).abs() < 1e-5));
+/// assert_eq!(correction.repaired()?, 1);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
 pub struct Correction {
     device: Device,
     /// The bad pixels so far, as the low and the high word of a 64-bit count.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cubelens_io::{Field, Scan};
 
-use crate::tomography::{Geometry, check_size};
+use crate::tomography::Geometry;
 use crate::{Error, Result};
 
 /// Rows are counted in 32 bits, with room for their margins.
@@ -20,13 +20,13 @@ pub fn rows(scan: &Scan, rows: &Range<usize>) -> Result<()> {
 }
 
 /// The geometry of a scan whose parts suit each other.
-pub fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
+pub fn geometry(scan: &Scan, center: Option<f64>, is_half_acquisition: bool) -> Result<Geometry> {
     let ([angles, rows, columns], name) = (scan.projections.shape(), scan.projections.path());
     if [angles, rows, columns].contains(&0) {
         let shape = [angles, rows, columns];
         return Err(Error::Input(format!("{} is empty: its shape is {shape:?}", name.display())));
     }
-    check_size(angles, columns)?;
+    Geometry::check_size(columns, angles)?;
     if rows > MAX_ROWS {
         return Err(Error::Limit(format!(
             "{} has {rows} rows, past the limit of {MAX_ROWS}",
@@ -35,6 +35,9 @@ pub fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
     }
     check_fields(scan)?;
     let geometry = match &scan.degrees {
+        None if is_half_acquisition => {
+            Geometry::from_degrees(columns, (0..angles).map(|it| 360.0 * it as f64 / angles as f64))
+        }
         None => Geometry::half_turn(columns, angles),
         Some(degrees) if degrees.len() == angles => {
             Geometry::from_degrees(columns, degrees.clone())

@@ -8,17 +8,17 @@ mod stages;
 #[cfg(not(target_family = "wasm"))]
 mod threads;
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use cubelens_backends::Bytes;
-use cubelens_io::{Scan, SliceSink};
+use cubelens_io::Scan;
 use ndarray::{Array2, Array3};
 
 pub use options::PipelineOptions;
 
 use super::half_acquisition::{self, Widening};
 use super::rings::Reach;
-use super::{Center, Correction, Geometry, Plan, find_center};
+use super::{Center, CenterOptions, Geometry, Plan, find_center};
 use crate::{Device, Error, Result};
 use layout::{Job, Layout, Needs};
 use slots::{Reader, Volume};
@@ -26,22 +26,40 @@ use stages::{Recipe, Stages};
 
 const MAX_BIN: usize = 64;
 
+/// How far a [`Pipeline`]'s run has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The slices that the sink has taken.
+    pub written: usize,
+    /// The slices of the whole run.
+    pub total: usize,
+}
+
 /// Reads, corrects and reconstructs a [`Scan`] of any height.
 ///
 /// In order: flat and dark, bad pixels, binning, phase retrieval, ring removal, the weights of a
 /// half acquisition, and the [`Plan`].
 ///
-/// ```no_run
+/// ```
 /// use std::ops::ControlFlow;
 ///
 /// use cubelens::Device;
 /// use cubelens::io::{Scan, SliceFolder};
-/// use cubelens::tomography::{Pipeline, PipelineOptions};
+/// use cubelens::tomography::{Geometry, Phantom, Pipeline, PipelineOptions};
 ///
+/// # let folder = tempfile::tempdir()?;
+/// # let (path, slices) = (folder.path().join("scan.npy"), folder.path().join("slices"));
+/// # let sinogram = Phantom::shepp_logan(30.0).sinogram(&Geometry::half_turn(64, 100));
+/// # cubelens::io::VolumeFile::save(&path, sinogram.view().insert_axis(ndarray::Axis(1)), "")?;
 /// let options = PipelineOptions::default().remove_rings(true);
-/// let mut pipeline = Pipeline::new(&Device::best()?, Scan::open("scan.nxs")?, options)?;
-/// pipeline.run(Box::new(SliceFolder::create("slices", "")?), |_| ControlFlow::Continue(()))?;
-/// # Ok::<(), cubelens::Error>(())
+/// let mut pipeline = Pipeline::new(&Device::best()?, Scan::open(path)?, options)?;
+/// pipeline.run(SliceFolder::create(&slices, "")?, |progress| {
+///     println!("{} of {}", progress.written, progress.total);
+///     ControlFlow::Continue(())
+/// })?;
+/// assert!(slices.join("slice_00000.tif").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Pipeline {
     reader: Reader,
@@ -54,12 +72,10 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Checks the scan and the options, finds the centre unless it is given, and allocates.
-    pub fn new(device: &Device, mut scan: Scan, options: PipelineOptions) -> Result<Self> {
+    pub fn new(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
         let [angles, height, columns] = scan.projections.shape();
-        checks::geometry(&scan, options.center)?;
-        if options.is_half_acquisition && scan.degrees.is_none() {
-            scan.degrees = Some((0..angles).map(|it| 360.0 * it as f64 / angles as f64).collect());
-        }
+        let is_half = options.is_half_acquisition;
+        checks::geometry(&scan, options.center, is_half)?;
         let (factor, most) = (options.bin.unwrap_or(1), MAX_BIN.min(columns));
         if !(1..=most).contains(&factor) {
             return Err(Error::option("bin", format!("{factor} is not from 1 to {most}")));
@@ -73,11 +89,12 @@ impl Pipeline {
             .then(|| Reach::new(options.ring_size, columns / factor))
             .transpose()?;
 
-        let found = options.center.is_none().then(|| find_center(&scan, 0..height)).transpose()?;
-        let geometry = checks::geometry(&scan, options.center.or(found.map(|it| it.column)))?;
+        let search = CenterOptions::default().half_acquisition(is_half);
+        let found = options.center.is_none().then(|| find_center(&scan, search)).transpose()?;
+        let geometry =
+            checks::geometry(&scan, options.center.or(found.map(|it| it.column)), is_half)?;
         let binned = geometry.binned(factor);
-        let widening =
-            options.is_half_acquisition.then(|| Widening::new(device, &binned)).transpose()?;
+        let widening = is_half.then(|| Widening::new(device, &binned)).transpose()?;
         let (planned, side) = match &widening {
             Some(widening) => {
                 (&widening.geometry, half_acquisition::side(columns, geometry.center()))
@@ -152,34 +169,27 @@ impl Pipeline {
         [self.runs.iter().map(Range::len).sum(), height, width]
     }
 
-    /// The correction, which counts the bad pixels of the rows so far.
-    pub fn correction(&self) -> &Correction {
-        &self.stages.correction
+    /// The [bad pixels](super::Correction) of the rows so far.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn repaired(&self) -> Result<u64> {
+        self.stages.correction.repaired()
     }
 
     /// Reconstructs all rows into `sink` and finishes it. Reading, transfers, kernels and writing
     /// overlap.
     ///
-    /// `progress` is told often of the slices written since its last call, which may be none. If it
-    /// breaks, the result is [`Error::Stopped`].
+    /// `progress` is called often, also when nothing has changed. If it breaks, the result is
+    /// [`Error::Stopped`].
     #[cfg(not(target_family = "wasm"))]
     pub fn run(
         &mut self,
-        mut sink: Box<dyn SliceSink>,
-        mut progress: impl FnMut(usize) -> ControlFlow<()>,
+        mut sink: impl cubelens_io::SliceSink,
+        mut progress: impl FnMut(Progress) -> std::ops::ControlFlow<()>,
     ) -> Result<()> {
+        let total = self.volume_shape()[0];
+        let mut report = |written| progress(Progress { written, total });
         let blocks = self.reader.job.blocks(self.reader.layout, self.runs.clone());
-        threads::run(&self.reader, &mut self.stages, blocks, sink.as_mut(), &mut progress)?;
-        Ok(sink.finish()?)
-    }
-
-    /// As [`run`](Self::run), one step after another on the caller's thread.
-    pub async fn run_async(
-        &mut self,
-        mut sink: Box<dyn SliceSink>,
-        progress: impl FnMut(usize) -> ControlFlow<()>,
-    ) -> Result<()> {
-        self.run_in_turn(sink.as_mut(), progress).await?;
+        threads::run(&self.reader, &mut self.stages, blocks, &mut sink, &mut report)?;
         Ok(sink.finish()?)
     }
 
@@ -192,30 +202,17 @@ impl Pipeline {
     /// All slices in one array, `(slices, height, width)`.
     pub async fn volume_async(&mut self) -> Result<Array3<f32>> {
         let mut volume = Volume::new(self.volume_shape())?;
-        self.run_in_turn(&mut volume, |_| ControlFlow::Continue(())).await?;
-        Ok(Array3::from_shape_vec(self.volume_shape(), volume.0).expect("every slice was written"))
-    }
-
-    async fn run_in_turn(
-        &mut self,
-        sink: &mut dyn SliceSink,
-        mut progress: impl FnMut(usize) -> ControlFlow<()>,
-    ) -> Result<()> {
         let (mut spare_block, mut spare_chunk) = (None, None);
         for block in self.reader.job.blocks(self.reader.layout, self.runs.clone()) {
             let loaded = self.reader.read(block, spare_block)?.upload()?;
             for rows in self.stages.take(&loaded)? {
                 let chunk =
                     self.stages.reconstruct(&loaded.block, rows, spare_chunk)?.download().await?;
-                let count = chunk.rows.len();
-                spare_chunk = Some(chunk.write(sink)?);
-                if progress(count).is_break() {
-                    return Err(Error::Stopped);
-                }
+                spare_chunk = Some(chunk.write(&mut volume)?);
             }
             spare_block = Some(loaded.samples);
         }
-        Ok(())
+        Ok(Array3::from_shape_vec(self.volume_shape(), volume.0).expect("every slice was written"))
     }
 
     /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections,

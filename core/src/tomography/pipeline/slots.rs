@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use cubelens_backends::{Buffer, HostBuffer};
-use cubelens_io::{Field, SampleType, SamplesMut, Scan, SliceSink};
+use cubelens_io::{Field, Scan, SliceSink, samples_in};
 use ndarray::{Array2, ArrayView3};
 
 use super::layout::{Block, Job, Layout};
@@ -58,11 +58,8 @@ impl Reader {
         let (rows, columns) =
             (block.read.start * job.bin[0]..block.read.end * job.bin[0], job.raw[2]);
         let (count, words) = (block.angles.len() * rows.len() * columns, samples.on_host());
-        let target = match scan.projections.sample_type() {
-            SampleType::U8 => SamplesMut::U8(&mut bytemuck::cast_slice_mut(words)[..count]),
-            SampleType::U16 => SamplesMut::U16(&mut bytemuck::cast_slice_mut(words)[..count]),
-            SampleType::F32 => SamplesMut::F32(&mut bytemuck::cast_slice_mut(words)[..count]),
-        };
+        let bytes = &mut bytemuck::cast_slice_mut(words)[..count * job.sample_bytes];
+        let target = samples_in(scan.projections.sample_type(), bytes);
         let mean = |flat: &Field| -> Result<_> {
             let dark = scan.dark.as_ref().unwrap_or(&Field::Constant(0.0));
             Ok([flat.mean(rows.clone(), columns)?, dark.mean(rows.clone(), columns)?])
@@ -145,7 +142,7 @@ impl SliceSink for Volume {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> cubelens_io::Result<()> {
+    fn finish(self) -> cubelens_io::Result<()> {
         Ok(())
     }
 }

@@ -49,7 +49,7 @@ pub fn run(
     let ((to_upload, uploads), (to_compute, uploaded)) = (channel(), channel());
     let ((to_download, downloads), (to_write, downloaded)) = (channel(), channel());
     let (written, has_failed) = (&AtomicUsize::new(0), &AtomicBool::new(false));
-    let mut report = || match progress(written.swap(0, Relaxed)) {
+    let mut report = || match progress(written.load(Relaxed)) {
         ControlFlow::Continue(()) if !has_failed.load(Relaxed) => Ok(()),
         _ => Err(Error::Stopped),
     };
