@@ -33,7 +33,7 @@ pub(crate) use taps::Taps;
 use crate::{Border, Device, DeviceArray, Error, Result};
 
 /// How a convolution is computed. The results agree to rounding, except that by FFT one value that
-/// is not finite spoils the whole picture.
+/// is not finite may spoil the whole picture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {

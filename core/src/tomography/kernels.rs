@@ -9,8 +9,8 @@ use crate::kernel::{
     Complex, Quad, Table, complex, conjugate, half_of, is_finite, multiply, quad, scale, unit_index,
 };
 
-/// A cube owns a tile of this many cells across and down. Each warp has 8 × 4 of them, since a
-/// compact patch reads the fewest polar lines.
+/// A cube owns a tile of this many cells across and down. Each warp has 8 × 4 of them, and each
+/// eight threads that load together 4 × 2, since a compact patch reads the fewest polar lines.
 const TILE: (usize, usize) = (16, 8);
 pub const CELL_THREADS: usize = TILE.0 * TILE.1;
 
@@ -144,8 +144,11 @@ impl Plane {
     pub fn cell(&self, #[comptime] group: usize) -> Cell {
         let unit = unit_index();
         let tile_row = CUBE_POS / self.tiles_across;
-        let column = CUBE_POS % self.tiles_across * comptime!(TILE.0) + unit / 64 * 8 + unit % 8;
-        let row = tile_row % self.tiles_down * comptime!(TILE.1) + unit / 8 % 8;
+        let column = CUBE_POS % self.tiles_across * comptime!(TILE.0)
+            + unit / 64 * 8
+            + unit / 8 % 2 * 4
+            + unit % 4;
+        let row = tile_row % self.tiles_down * comptime!(TILE.1) + unit / 16 % 4 * 2 + unit / 4 % 2;
         let first_pair = tile_row / self.tiles_down * group;
         Cell {
             u: column as i32 - (self.side / 2) as i32,

@@ -92,7 +92,8 @@ impl EvenLines {
     }
 }
 
-/// The samples of an even line: `REACH` through the origin, and zeros for the taps past Nyquist.
+/// The samples of an even line: `REACH` through the origin, and zeros for the taps past Nyquist. It
+/// is an odd multiple of four, so that a GPU's cache holds successive lines in different banks.
 pub fn row_length(radii: usize) -> usize {
-    radii + TAPS
+    (radii + TAPS).next_multiple_of(4) | 4
 }
