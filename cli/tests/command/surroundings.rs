@@ -17,7 +17,7 @@ fn a_write_that_fails_is_named_and_leaves_the_older_output() {
     let outputs = ["old.npy", "old.tif", "old.png"];
     let lines = commands.into_iter().flat_map(|command| outputs.map(|it| (command, it)));
     for (command, output) in
-        lines.chain([(commands[0], "old.h5"), ("sift scan.npy --contrast 0", "old.npz")])
+        lines.chain([(commands[0], "old.h5"), ("sift scan.npy --contrast 0.0001", "old.npz")])
     {
         fs::write(folder.path(output), "older").unwrap();
         // No file may grow past one block.
