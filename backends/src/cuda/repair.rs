@@ -1,8 +1,9 @@
 //! Mends a cache folder before CubeCL opens it.
 //!
 //! CubeCL appends each kernel to one file and trusts what it finds there. A cut or a changed byte
-//! would fail every later run, or be run as code. So a seal records how much of the file has been
-//! found whole, with a hash of it, and a file that fails either test is begun afresh.
+//! would fail every later run, or be run as code. So a seal holds the length and a hash of what has
+//! been found whole, and of what was added since, the form is checked. A file that fails either test
+//! is begun afresh.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
@@ -10,11 +11,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
-
 /// Where CubeCL keeps its files, below the folder that it is given.
 const FILES: &str = "cuda/0.10.0/ptx";
 const KERNELS: &str = "chunk0.cbor";
+const CONTENTS: &str = "toc.json.log";
 /// A process holds this for a moment. One that is killed meanwhile makes CubeCL wait for 30 s.
 const LOCK: &str = "toc.json.log.lock";
 const LOCK_AGE: Duration = Duration::from_secs(2);
@@ -24,7 +24,9 @@ const SEAL: &str = "seal";
 pub(super) fn repair(folder: &Path) -> io::Result<()> {
     let files = folder.join(FILES);
     fs::create_dir_all(&files)?;
-    let mut spare = NamedTempFile::new_in(&files)?;
+    // With a plain file's permissions, since users may share the folder.
+    let spare = || tempfile::Builder::new().make_in(&files, |path| File::create_new(path));
+    let mut next_seal = spare()?;
     let age = fs::metadata(files.join(LOCK)).and_then(|it| it.modified()).map(|it| it.elapsed());
     if matches!(age, Ok(Ok(age)) if age > LOCK_AGE) {
         let _ = fs::remove_file(files.join(LOCK));
@@ -33,19 +35,18 @@ pub(super) fn repair(folder: &Path) -> io::Result<()> {
     // The seal is read first, since the kernels may grow and be sealed anew meanwhile.
     let seal = fs::read_to_string(files.join(SEAL)).unwrap_or_default();
     let path = files.join(KERNELS);
-    let kernels = File::options().append(true).create(true).open(&path).and(fs::read(&path));
-    let kernels = match kernels {
-        Ok(kernels) if is_whole(&kernels, &seal) => kernels,
-        _ => {
-            // Another process may be about to read the file, so there must always be one.
-            NamedTempFile::new_in(&files)?.persist(&path)?;
-            Vec::new()
-        }
-    };
+    File::options().append(true).create(true).open(&path)?;
+    let mut kernels = fs::read(&path)?;
+    if !is_whole(&kernels, &seal) {
+        // Another process may be about to read the file, so there must always be one.
+        spare()?.persist(&path)?;
+        let _ = fs::remove_file(files.join(CONTENTS));
+        kernels.clear();
+    }
     let new_seal = seal_of(&kernels);
     if new_seal != seal {
-        spare.write_all(new_seal.as_bytes())?;
-        spare.persist(files.join(SEAL))?;
+        next_seal.write_all(new_seal.as_bytes())?;
+        next_seal.persist(files.join(SEAL))?;
     }
     Ok(())
 }
@@ -92,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn whole_entries_stay_and_any_cut_or_changed_bit_empties_the_file() {
+    fn whole_entries_stay_and_any_cut_or_change_under_the_seal_empties_the_file() {
         let two = ENTRY.repeat(2);
         assert_eq!(after_repair(&two), two);
         for len in (1..two.len()).filter(|&len| len != ENTRY.len()) {

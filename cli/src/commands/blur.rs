@@ -24,7 +24,7 @@ pub struct Arguments {
     /// Any of the same formats
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The Gaussian's standard deviation in pixels; 0 copies
+    /// The Gaussian's standard deviation in pixels; 0 does not blur
     #[arg(
         long,
         value_name = "S",

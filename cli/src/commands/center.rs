@@ -34,7 +34,7 @@ pub struct Arguments {
         value_name = "S",
         default_value_t = 1.0,
         allow_negative_numbers = true,
-        requires = "trials"
+        requires = "output"
     )]
     step: f64,
     /// The folder for the trials [default without --try: 10 columns to either side of the centre]
@@ -99,14 +99,14 @@ fn centers(
     let last = columns as f64 - 0.5;
     ensure!(
         -0.5 <= start && end <= last,
-        "--try: {start}..{end} is off the detector, which spans -0.5 to {last}"
+        "--try: {start} to {end} is off the detector, which spans -0.5 to {last}"
     );
     let steps = (end - start) / step;
     let count =
         if inclusive { (steps + 1e-6).floor() + 1.0 } else { (steps - 1e-6).ceil() } as usize;
     ensure!(
         (1..=MAX_TRIALS).contains(&count),
-        "--try: {start}..{end} has {count} steps of {step}, not 1 to {MAX_TRIALS}"
+        "--try: {start} to {end} has {count} steps of {step}, not 1 to {MAX_TRIALS}"
     );
     Ok((0..count).map(|index| (100.0 * (start + step * index as f64)).round() / 100.0).collect())
 }

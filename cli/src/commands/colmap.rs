@@ -12,6 +12,7 @@ use serde_json::json;
 use super::matching::Matching;
 use crate::context::{Context, Report};
 use crate::extraction::{Extraction, photos_in};
+use crate::values::names_folder;
 
 /// The photos whose descriptors stay on the device while the later ones pass by.
 const RESIDENT: usize = 32;
@@ -57,9 +58,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     );
     let photos = photos_in(&folder)?;
     ensure!(
-        output.extension().is_none_or(|it| ["db", "sqlite", "sqlite3"]
-            .iter()
-            .any(|name| it.eq_ignore_ascii_case(name))),
+        !names_folder(&output)
+            && output.extension().is_none_or(|it| ["db", "sqlite", "sqlite3"]
+                .iter()
+                .any(|name| it.eq_ignore_ascii_case(name))),
         "{}: a database's name ends in .db",
         output.display()
     );
@@ -86,7 +88,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         })?;
     if unknown > 0 {
         context.note(format_args!(
-            "{unknown} photos do not tell their focal length; COLMAP will start from a guess"
+            "the focal length is unknown for {unknown} of the photos; COLMAP will start from a guess"
         ));
     }
 

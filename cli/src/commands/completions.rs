@@ -1,7 +1,7 @@
 //! `cubelens completions`
 
 use anyhow::Result;
-use clap::{Args, CommandFactory};
+use clap::{Arg, Args, CommandFactory, ValueHint};
 use clap_complete::Shell;
 use serde_json::json;
 
@@ -19,7 +19,14 @@ pub struct Arguments {
 
 pub fn run(Arguments { shell }: Arguments) -> Result<Report> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut crate::Arguments::command(), "cubelens", &mut script);
+    // Only with this hint does bash go into folders, and quote names.
+    let hint = |flag: Arg| {
+        let names = flag.get_value_names().unwrap_or_default();
+        let is_path = names.iter().any(|it| it.contains("FILE") || it.contains("DIR"));
+        if is_path { flag.value_hint(ValueHint::FilePath) } else { flag }
+    };
+    let mut command = crate::Arguments::command().mut_subcommands(|it| it.mut_args(hint));
+    clap_complete::generate(shell, &mut command, "cubelens", &mut script);
     let script = String::from_utf8(script)?;
     Ok(Report::answer(script.clone(), json!({ "script": script })))
 }

@@ -61,6 +61,26 @@ fn hdf5_holds_the_volume_and_its_parameters() {
     let parameters: serde_json::Value =
         data.attr("parameters").unwrap().read_string().unwrap().parse().unwrap();
     assert!(parameters["input"] == "scan.h5" && parameters["filter"] == "ramp");
+    assert!(parameters.get("shape").is_none(), "tifffile takes that key for its own");
+}
+
+#[test]
+fn a_volume_replaces_a_volume_but_no_scan() {
+    let folder = scanned();
+    folder.run("recon scan.h5 --rows 0..1 -o volume.h5");
+    folder.run("recon scan.h5 --rows 1..2 -o volume.h5");
+    std::fs::copy(folder.path("scan.h5"), folder.path("other.h5")).unwrap();
+    let refused = folder.start("recon scan.h5 -o other.h5").stderr;
+    assert!(String::from_utf8(refused).unwrap().contains("other.h5: it holds a scan"));
+    assert_eq!(folder.run("info other.h5")["flats"], folder.run("info scan.h5")["flats"]);
+}
+
+#[test]
+fn a_flat_darker_than_its_dark_gets_a_warning() {
+    let folder = scanned();
+    folder.save("dark.npy", &ndarray::Array2::from_elem((7, 64), 90u16));
+    assert!(folder.run_verbosely("info scan.h5 --flat dark.npy").1.contains("swapped"));
+    assert!(!folder.run_verbosely("info scan.h5 --dark dark.npy").1.contains("swapped"));
 }
 
 #[test]

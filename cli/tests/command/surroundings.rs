@@ -86,7 +86,7 @@ fn a_shared_damaged_or_unusable_kernel_cache_changes_no_result() {
 
     let damages: [fn(&mut Vec<u8>); 3] = [
         |bytes| bytes.truncate(bytes.len() / 3),
-        |bytes| bytes.iter_mut().skip(999).step_by(1000).for_each(|it| *it ^= 1),
+        |bytes| bytes.iter_mut().skip(7).step_by(16).for_each(|it| *it ^= 1),
         |bytes| bytes.fill(0xff),
     ];
     for damage in damages {

@@ -135,7 +135,8 @@ impl Arguments {
         };
         let parameters = json!({
             "input": input.file_name().unwrap_or_default().to_string_lossy(),
-            "shape": scan.projections.shape(),
+            // tifffile would take a key "shape" for the shape of the file itself.
+            "frames": scan.projections.shape(),
             "checksum": super::record::checksum(scan, geometry)?,
             "flats": field(&scan.flat),
             "darks": field(&scan.dark),

@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use cubelens::tomography::{CenterOptions, Pipeline, Progress, find_center};
-use cubelens_io::format::shows_one_slice;
-use cubelens_io::{SliceFolder, VolumeFile};
+use cubelens_io::format::{is_hdf5, shows_one_slice};
+use cubelens_io::{Scan, SliceFolder, VolumeFile};
 use serde_json::json;
 
 pub use arguments::Arguments;
@@ -41,6 +41,12 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
     ensure!(
         !arguments.source.paths().any(|it| same_file(it, output)),
         "{}: the volume would replace its own scan, or mix with it",
+        output.display()
+    );
+    let is_raw = |other: Scan| other.flat.is_some() || other.degrees.is_some();
+    ensure!(
+        !(is_hdf5(output) && output.is_file() && Scan::open(output).is_ok_and(is_raw)),
+        "{}: it holds a scan, which the volume would replace",
         output.display()
     );
 
@@ -119,16 +125,15 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         .first()
         .zip(rows.last())
         .map_or(0..0, |(&first, last)| first..detector_rows.min(last + arguments.bin));
-    let what =
-        if span.len() == 1 { format!("row {}", span.start) } else { format!("rows {span:?}") };
-    let kept = if slices < rows.len() {
-        format!("; {} of them were there already", rows.len() - slices)
-    } else {
-        String::new()
+    let what = match span.len() {
+        0 => "no rows".into(),
+        1 => format!("row {}", span.start),
+        _ => format!("rows {span:?}"),
     };
+    let what = if slices < rows.len() { format!("the {slices} missing of {what}") } else { what };
     Ok(Report::summary(
         format!(
-            "wrote {what} as {width} × {height} about the centre {center} to {output} in {seconds:.2} s{kept}"
+            "wrote {what} as {width} × {height} about the centre {center} to {output} in {seconds:.2} s"
         ),
         json!({
             "output": output,
