@@ -1,26 +1,44 @@
 //! Serves a folder on the loopback address, which browsers count as secure enough for WebGPU.
 
-use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, anyhow};
-use tiny_http::{Header, Request, Response, Server};
+use anyhow::{Context, Result, ensure};
+
+const MAX_HEAD_BYTES: u64 = 1 << 20;
 
 /// Serves until the process ends, and gives the URL of the folder.
+///
+/// Each connection has a thread of its own. A browser opens several at once and leaves some idle,
+/// behind which `tiny_http`'s pool can keep another waiting for minutes.
 pub fn serve(folder: PathBuf) -> Result<String> {
-    let server = Server::http("127.0.0.1:0").map_err(|error| anyhow!(error))?;
-    let url = format!("http://{}/", server.server_addr());
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("http://{}/", listener.local_addr()?);
     std::thread::spawn(move || {
-        for request in server.incoming_requests() {
+        for stream in listener.incoming().flatten() {
+            let folder = folder.clone();
             // A browser that has hung up wants no answer.
-            let _ = answer(&folder, request);
+            std::thread::spawn(move || drop(answer(&folder, stream)));
         }
     });
     Ok(url)
 }
 
-fn answer(folder: &Path, request: Request) -> std::io::Result<()> {
-    let url = request.url().split('?').next().unwrap_or_default();
+fn requested_url(stream: &TcpStream) -> Result<String> {
+    let (mut reader, mut head) = (BufReader::new(stream.take(MAX_HEAD_BYTES)), Vec::new());
+    while !head.ends_with(b"\r\n\r\n") {
+        ensure!(reader.read_until(b'\n', &mut head)? > 0, "the request is cut short");
+    }
+    let mut headers = [httparse::EMPTY_HEADER; 100];
+    let mut request = httparse::Request::new(&mut headers);
+    request.parse(&head)?;
+    Ok(request.path.context("the request names no file")?.into())
+}
+
+fn answer(folder: &Path, mut stream: TcpStream) -> Result<()> {
+    let url = requested_url(&stream)?;
+    let url = url.split('?').next().unwrap_or_default();
     let mut name = percent_encoding::percent_decode_str(url).decode_utf8_lossy().into_owned();
     if name.ends_with('/') {
         name += "index.html";
@@ -35,11 +53,12 @@ fn answer(folder: &Path, request: Request) -> std::io::Result<()> {
         _ => "application/octet-stream",
     };
     let is_inside = name.components().all(|it| matches!(it, Component::Normal(_)));
-    match is_inside.then(|| File::open(folder.join(name))) {
-        Some(Ok(file)) => {
-            let header = Header::from_bytes("Content-Type", kind).expect("the header is ASCII");
-            request.respond(Response::from_file(file).with_header(header))
-        }
-        _ => request.respond(Response::empty(404)),
-    }
+    let (status, body) = match is_inside.then(|| std::fs::read(folder.join(name))) {
+        Some(Ok(body)) => ("200 OK", body),
+        _ => ("404 Not Found", Vec::new()),
+    };
+    let fields =
+        format!("Content-Type: {kind}\r\nContent-Length: {}\r\nConnection: close", body.len());
+    stream.write_all(format!("HTTP/1.1 {status}\r\n{fields}\r\n\r\n").as_bytes())?;
+    Ok(stream.write_all(&body)?)
 }
