@@ -9,7 +9,7 @@ use cubelens_backends::{Buffer, launch, on_gpu};
 use num_complex::Complex32;
 
 use super::Job;
-use crate::border::OUTSIDE;
+use super::continued::sample;
 use crate::fft::engine::butterfly::butterfly;
 use crate::kernel::{Complex, Held, Quad, complex, half_of, multiply, quad, scale, unit_index};
 use crate::{Device, Result};
@@ -113,9 +113,7 @@ fn convolve_blocks(
     #[unroll]
     for step in 0..SIDE {
         let row = picture.rows[top + step];
-        let is_inside = row != OUTSIDE && column != OUTSIDE;
-        let value = picture.values[select(is_inside, row as usize * width + column as usize, 0)];
-        points.push(complex(select(is_inside, value, 0.0), 0.0));
+        points.push(complex(sample(&picture.values, width, row, column), 0.0));
     }
     let spectrum = transform(&points, &mut shared);
 

@@ -9,7 +9,7 @@ use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix3;
 
 use super::Job;
-use crate::border::OUTSIDE;
+use super::continued::sample;
 use crate::kernel::{Quad, unit_index};
 use crate::{Device, DeviceArray, Result};
 
@@ -68,10 +68,7 @@ fn load_tile(
     for slot in range_stepped(unit_index(), comptime!((SIDE + part.rows - 1) * stride), THREADS) {
         let (row, column) =
             (picture.rows[top + slot / stride], picture.columns[left + slot % stride]);
-        let is_inside = row != OUTSIDE && column != OUTSIDE;
-        let value =
-            picture.values[select(is_inside, row as usize * picture.width + column as usize, 0)];
-        tile[slot] = select(is_inside, value, 0.0);
+        tile[slot] = sample(&picture.values, picture.width, row, column);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One picture convolved with each filter of a bank.
 
 mod blocks;
+mod continued;
 mod cpu;
 mod direct;
 mod spectral;

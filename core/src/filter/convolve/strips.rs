@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::border::OUTSIDE;
+use super::continued::sample;
 use crate::fft::engine::{Load, Store};
 use crate::kernel::{Complex, complex, multiply};
 
@@ -44,9 +44,7 @@ pub struct Continued {
 impl Load for Continued {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
         let (row, column) = (this.rows[line], this.columns[index]);
-        let is_inside = row != OUTSIDE && column != OUTSIDE;
-        let value = this.values[select(is_inside, row as usize * this.width + column as usize, 0)];
-        complex(select(is_inside, value, 0.0), 0.0)
+        complex(sample(&this.values, this.width, row, column), 0.0)
     }
 }
 
