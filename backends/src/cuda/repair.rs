@@ -37,17 +37,17 @@ pub(super) fn repair(folder: &Path) -> io::Result<()> {
     let path = files.join(KERNELS);
     File::options().append(true).create(true).open(&path)?;
     let mut kernels = fs::read(&path)?;
+    if seal_of(&kernels) == seal {
+        return Ok(());
+    }
     if !is_whole(&kernels, &seal) {
         // Another process may be about to read the file, so there must always be one.
         spare()?.persist(&path)?;
         let _ = fs::remove_file(files.join(CONTENTS));
         kernels.clear();
     }
-    let new_seal = seal_of(&kernels);
-    if new_seal != seal {
-        next_seal.write_all(new_seal.as_bytes())?;
-        next_seal.persist(files.join(SEAL))?;
-    }
+    next_seal.write_all(seal_of(&kernels).as_bytes())?;
+    next_seal.persist(files.join(SEAL))?;
     Ok(())
 }
 
