@@ -117,8 +117,10 @@ pub fn warn_of_counts(scan: &Scan, context: &Context) -> Result<()> {
     if scan.flat.is_none() && scan.looks_raw()? {
         context.warn("this looks like raw counts, but is taken as line integrals; give --flat");
     }
-    if let (Some(flat), Some(dark)) = (&scan.flat, &scan.dark) {
-        let [_, rows, columns] = scan.projections.shape();
+    let [count, rows, columns] = scan.projections.shape();
+    if let (Some(flat), Some(dark)) = (&scan.flat, &scan.dark)
+        && Geometry::check_size(columns, count).is_ok()
+    {
         // Fields that cannot be read are an error where they are used.
         let level = |field: &Field| field.mean(rows / 2..rows / 2 + 1, columns).ok()?.mean();
         if level(flat).zip(level(dark)).is_some_and(|(flat, dark)| flat < dark) {

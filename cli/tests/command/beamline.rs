@@ -160,3 +160,10 @@ fn a_full_disk_or_a_signal_leaves_nothing_that_looks_whole() {
         exec $0 recon large.h5 --backend cpu --memory 60M -o out/a.npy";
     assert!(!shell(script).status.success() && names(&folder, "out").is_empty());
 }
+
+#[test]
+fn info_allocates_nothing_for_a_detector_past_the_limit() {
+    let folder = Workspace::new();
+    folder.save("wide.npy", &ndarray::Array3::<f32>::zeros((0, 1, 1 << 45)));
+    assert_eq!(folder.run("info wide.npy --flat 2 --dark 1")["shape"][2], 1u64 << 45);
+}
