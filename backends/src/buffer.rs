@@ -10,7 +10,7 @@ use cubecl_runtime::storage::ComputeStorage;
 use crate::budget::Reservation;
 use crate::device::Driver;
 use crate::launch::exclusive;
-use crate::{Bytes, Device, Error, Result};
+use crate::{Bytes, Device, Error, ReadOnlyArg, Result, zeroed};
 
 /// GPU buffers are padded to this many bytes, so a kernel may view any of them as vectors of four.
 const PADDING: u64 = 16;
@@ -36,6 +36,8 @@ struct Allocation {
     place: Place,
     /// The number, in the device's ledger, of the last work that had it.
     used: AtomicU64,
+    /// That of the last work that wrote it, or zero if the host did.
+    written: u64,
 }
 
 /// Where the driver has an allocation. It stays there while the handle lives.
@@ -92,35 +94,49 @@ impl<T: Pod> Buffer<T> {
     /// [`HostBuffer`](crate::HostBuffer) this runs at the speed of the bus.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         let bytes = bytemuck::cast_slice(values);
-        match (self.prepare_transfer(values.len())?, &self.device.0.driver) {
-            (Some(Place::Wgpu(buffer, start)), Driver::Wgpu(driver)) => {
+        let outcome = match (self.prepare_transfer(values.len())?, &self.device.0.driver) {
+            (Some(Allocation { place: Place::Wgpu(buffer, start), .. }), Driver::Wgpu(driver)) => {
                 driver.write(buffer, *start, bytes)
             }
             #[cfg(cuda)]
-            (Some(Place::Cuda(address)), Driver::Cuda(driver)) => driver.write(*address, bytes),
+            (Some(Allocation { place: Place::Cuda(address), .. }), Driver::Cuda(driver)) => {
+                driver.write(*address, bytes)
+            }
             _ => {
                 self.host_mut()[..values.len()].copy_from_slice(values);
-                Ok(())
+                return Ok(());
             }
+        };
+        outcome.map_err(|error| self.device.after_failed_transfer(error))?;
+        if let Storage::Gpu(allocation) = &mut self.storage
+            && values.len() == self.len
+        {
+            allocation.written = 0;
         }
+        Ok(())
     }
 
-    /// Fills `values` with the first values, after all launches so far that have the buffer. If one
-    /// of them failed, this fails too.
+    /// Fills `values` with the first values, after all launches so far that have the buffer. If the
+    /// last one to write it failed, this fails too, until the buffer is written again.
     pub async fn read(&self, values: &mut [T]) -> Result<()> {
-        match (self.prepare_transfer(values.len())?, &self.device.0.driver) {
-            (Some(Place::Wgpu(buffer, start)), Driver::Wgpu(driver)) => {
-                driver.read(buffer, *start, bytemuck::cast_slice_mut(values)).await
+        let Some(allocation) = self.prepare_transfer(values.len())? else {
+            values.copy_from_slice(&self.host()[..values.len()]);
+            return Ok(());
+        };
+        let ledger = &self.device.0.ledger;
+        let settled = ledger.settled();
+        let bytes = bytemuck::cast_slice_mut(values);
+        let outcome = match (&allocation.place, &self.device.0.driver) {
+            (Place::Wgpu(buffer, start), Driver::Wgpu(driver)) => {
+                driver.read(buffer, *start, bytes).await
             }
             #[cfg(cuda)]
-            (Some(Place::Cuda(address)), Driver::Cuda(driver)) => {
-                driver.read(*address, bytemuck::cast_slice_mut(values))
-            }
-            _ => {
-                values.copy_from_slice(&self.host()[..values.len()]);
-                Ok(())
-            }
-        }
+            (Place::Cuda(address), Driver::Cuda(driver)) => driver.read(*address, bytes),
+            _ => unreachable!("a buffer is on its own device"),
+        };
+        outcome.map_err(|error| self.device.after_failed_transfer(error))?;
+        ledger.verify(settled);
+        ledger.check(allocation.written)
     }
 
     /// All values, copied to the host.
@@ -130,14 +146,14 @@ impl<T: Pod> Buffer<T> {
         Ok(values)
     }
 
-    /// Gives the buffer's place, if that is on a GPU.
-    fn prepare_transfer(&self, len: usize) -> Result<Option<&Place>> {
+    /// Gives the buffer's allocation, if that is on a GPU.
+    fn prepare_transfer(&self, len: usize) -> Result<Option<&Allocation>> {
         if len > self.len {
             let held = self.len;
             return Err(Error::Limit(format!("{len} values exceed a buffer of {held}")));
         }
         let Storage::Gpu(allocation) = &self.storage else { return Ok(None) };
-        self.device.settle(allocation.used.load(SeqCst)).map(|()| Some(&allocation.place))
+        self.device.settle(allocation.used.load(SeqCst)).map(|()| Some(&**allocation))
     }
 
     /// The values of a buffer on the CPU.
@@ -162,27 +178,54 @@ impl<T: Pod> Buffer<T> {
         }
     }
 
-    /// The buffer, padding included, as a kernel's array of 32-bit scalars or vectors of them. Call
-    /// it inside the [`on_gpu!`](crate::on_gpu) that launches the kernel, so that transfers wait.
+    /// The buffer, padding included, as an array of 32-bit scalars or vectors that a kernel reads.
+    /// If the buffer comes from work that failed, so does all that the kernel writes.
+    ///
+    /// Call this and the two below inside the [`on_gpu!`](crate::on_gpu) that launches the kernel,
+    /// so that transfers wait for it.
     ///
     /// # Panics
     /// On the CPU, which [`on_gpu!`](crate::on_gpu) rules out.
-    pub fn arg<R: Runtime>(&self) -> ArrayArg<R> {
-        let Storage::Gpu(allocation) = &self.storage else {
-            panic!("a host buffer cannot be a kernel's argument");
-        };
+    pub fn arg<R: Runtime>(&self) -> ReadOnlyArg<R> {
+        self.inherit_failure();
+        ReadOnlyArg(self.bind())
+    }
+
+    /// The buffer as an array that a kernel reads and writes.
+    pub fn arg_mut<R: Runtime>(&mut self) -> ArrayArg<R> {
+        self.inherit_failure();
+        self.arg_out()
+    }
+
+    /// The buffer as an array that a kernel writes, without regard to what it held.
+    pub fn arg_out<R: Runtime>(&mut self) -> ArrayArg<R> {
+        if let Storage::Gpu(allocation) = &mut self.storage {
+            allocation.written = self.device.0.ledger.latest();
+        }
+        self.bind()
+    }
+
+    fn allocation(&self) -> &Allocation {
+        match &self.storage {
+            Storage::Gpu(allocation) => allocation,
+            Storage::Host(_) => panic!("a host buffer cannot be a kernel's argument"),
+        }
+    }
+
+    fn inherit_failure(&self) {
+        let ledger = &self.device.0.ledger;
+        if let Some(cause) = ledger.failure(self.allocation().written) {
+            ledger.fail_latest(&cause);
+        }
+    }
+
+    fn bind<R: Runtime>(&self) -> ArrayArg<R> {
+        let allocation = self.allocation();
         allocation.used.store(self.device.0.ledger.latest(), SeqCst);
         let scalars = (Self::bytes(self.len) / 4) as usize;
         // SAFETY: the handle was allocated with exactly this many bytes.
         unsafe { ArrayArg::from_raw_parts(allocation.handle.clone(), scalars) }
     }
-}
-
-pub(crate) fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-        let bytes = Bytes(Buffer::<T>::bytes(len));
-        Error::Limit(format!("the host has no {bytes} of memory to spare"))
-    })
 }
 
 type Resource<R> = <<<R as Runtime>::Server as ComputeServer>::Storage as ComputeStorage>::Resource;
@@ -196,13 +239,14 @@ fn allocate<R: Runtime>(
     // CubeCL's pools keep dropped pages until they are told to free them.
     if device.0.budget.take_released() {
         client.memory_cleanup();
-        client.flush().map_err(Error::failed)?;
+        device.collect(|| client.flush().map_err(Error::failed))?;
     }
     let allocation = exclusive(client, || {
         // Allocation is asynchronous too, and launches may still have the page from its last owner.
-        let (used, handle) = (device.0.ledger.begin().into(), client.empty(bytes as usize));
+        let used = device.0.ledger.begin().into();
+        let handle = client.empty(bytes as usize);
         let place = locate(client.get_resource(handle.clone()).ok()?.resource());
-        Some(Box::new(Allocation { handle, place, used }))
+        Some(Box::new(Allocation { handle, place, used, written: 0 }))
     });
     allocation
         .ok()

@@ -17,17 +17,14 @@ pub(crate) fn info() -> Info {
 
 #[cfg(native)]
 fn describe() -> (String, Option<u64>) {
-    use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+    use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-    let system = System::new_with_specifics(
-        RefreshKind::nothing()
-            .with_cpu(CpuRefreshKind::nothing())
-            .with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
     let brand = system.cpus().first().map_or("CPU", |cpu| cpu.brand().trim());
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let memory = system.cgroup_limits().map_or(system.total_memory(), |it| it.total_memory);
-    (format!("{brand}, {threads} threads"), (memory > 0).then_some(memory))
+    let memory = crate::process::Allowance::all().map(|allowance| allowance.total).min();
+    (format!("{brand}, {threads} threads"), memory)
 }
 
 #[cfg(not(native))]

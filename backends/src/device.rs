@@ -1,13 +1,13 @@
 //! Finding and opening devices.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::budget::Budget;
 #[cfg(cuda)]
 use crate::cuda;
 use crate::ledger::Ledger;
-use crate::{Bytes, Error, Limits, Result, Target, cpu, webgpu};
+use crate::{Bytes, Error, Limits, Result, Target, cpu, host_room, lock, webgpu};
 
 /// The budget of a device that does not tell how much memory it has.
 const ASSUMED_MEMORY: u64 = if cfg!(native) { 4 << 30 } else { 2 << 30 };
@@ -55,6 +55,8 @@ pub struct Request {
     pub backend: Option<Backend>,
     /// The place of the device in [`list`].
     pub index: usize,
+    /// `index` is a process's rank on its machine, whose GPUs the ranks take in turn.
+    pub is_rank: bool,
     /// Clamps a GPU to [`Limits::PORTABLE`].
     pub portable: bool,
     /// The bytes that buffers may hold together, in place of what the device has free.
@@ -75,6 +77,15 @@ pub async fn list(backend: Backend) -> Result<Vec<Info>> {
     }
 }
 
+/// Whether there is reason to think that a backend's card is here, though it lists none.
+fn has_card(backend: Backend) -> bool {
+    match backend {
+        #[cfg(cuda)]
+        Backend::Cuda => cuda::has_card(),
+        _ => false,
+    }
+}
+
 /// An open device. Clones share its budget and its queue.
 #[derive(Clone)]
 pub struct Device(pub(crate) Arc<Inner>);
@@ -85,6 +96,9 @@ pub(crate) struct Inner {
     pub budget: Arc<Budget>,
     pub ledger: Ledger,
     pub driver: Driver,
+    /// A runtime reports a failure once. No other thread may ask it until the ledger has that.
+    collecting: Mutex<()>,
+    passed_over: Vec<Error>,
 }
 
 pub(crate) enum Driver {
@@ -97,27 +111,39 @@ pub(crate) enum Driver {
 impl Device {
     /// Opens a device. A backend that the request names is used or refused, never replaced.
     pub async fn open(request: &Request) -> Result<Self> {
+        let open = async |found| Self::open_among(found, request).await;
         if let Some(backend) = request.backend {
-            return Self::open_among(list(backend).await?, request).await;
+            return Ok(Self(open(list(backend).await?).await?.into()));
         }
+        let mut passed_over = Vec::new();
         for backend in [Backend::Cuda, Backend::Wgpu] {
-            let mut found = list(backend).await.unwrap_or_default();
+            let mut found = match list(backend).await {
+                Ok(found) => found,
+                Err(error) => {
+                    passed_over.extend(has_card(backend).then_some(error));
+                    continue;
+                }
+            };
             found.retain(|info| info.hardware);
             if found.is_empty() {
                 continue;
             }
-            let misnumbered = request.index >= found.len();
-            let opened = Self::open_among(found, request).await;
-            if opened.is_ok() || misnumbered {
-                return opened;
+            let is_misnumbered = !request.is_rank && request.index >= found.len();
+            match open(found).await {
+                Ok(inner) => return Ok(Self(Inner { passed_over, ..inner }.into())),
+                Err(error) if is_misnumbered => return Err(error),
+                Err(error) => passed_over.push(Error::unavailable(backend, error.cause())),
             }
         }
-        Self::open_among(vec![cpu::info()], request).await
+        Ok(Self(Inner { passed_over, ..open(vec![cpu::info()]).await? }.into()))
     }
 
-    /// `found` holds at least one device, all of one backend.
-    async fn open_among(found: Vec<Info>, request: &Request) -> Result<Self> {
-        let (backend, last, index) = (found[0].backend, found.len() - 1, request.index);
+    /// `found` holds at least one device, all of one backend, and the hardware ones first.
+    async fn open_among(found: Vec<Info>, request: &Request) -> Result<Inner> {
+        let backend = found[0].backend;
+        let last = found.len() - 1;
+        let gpus = found.iter().filter(|info| info.hardware).count();
+        let index = if request.is_rank { request.index % gpus.max(1) } else { request.index };
         let info = found.into_iter().nth(index).ok_or_else(|| {
             let reason = format!("it has no device {index}; its devices are 0..={last}");
             Error::unavailable(backend, reason)
@@ -133,9 +159,11 @@ impl Device {
             Backend::Wgpu => {
                 let driver = webgpu::Driver::open(index, request.portable).await?;
                 let limits = driver.limits();
-                (Driver::Wgpu(driver), limits, None)
+                // In software, buffers and their staging copies are in the host's memory.
+                let room = if info.hardware { None } else { host_room().map(|room| room / 2) };
+                (Driver::Wgpu(driver), limits, room.filter(|&room| room < ASSUMED_MEMORY))
             }
-            _ => (Driver::Cpu, cpu::LIMITS, info.memory),
+            _ => (Driver::Cpu, cpu::LIMITS, host_room()),
         };
         let clamped = request.portable && backend != Backend::Cpu;
         let limits = if clamped { limits.min(Limits::PORTABLE) } else { limits };
@@ -143,13 +171,20 @@ impl Device {
             (Some(asked), Some(free)) => asked.min(free),
             (asked, free) => asked.or(free).unwrap_or(ASSUMED_MEMORY),
         };
-        Ok(Self(Arc::new(Inner {
+        Ok(Inner {
             info,
             limits,
             budget: Budget::new(budget),
             ledger: Ledger::default(),
             driver,
-        })))
+            collecting: Mutex::default(),
+            passed_over: Vec::new(),
+        })
+    }
+
+    /// Why each better backend was not taken, although this machine has a card for it.
+    pub fn passed_over(&self) -> &[Error] {
+        &self.0.passed_over
     }
 
     /// Which device this is.
@@ -200,28 +235,55 @@ impl Device {
         // CubeCL's thread has begun this work, so it finishes that before it takes our request.
         let latest = self.0.ledger.latest();
         match &self.0.driver {
-            Driver::Cpu => Ok(()),
-            Driver::Wgpu(driver) => driver.sync().await,
+            Driver::Cpu => {}
+            #[cfg(native)]
+            Driver::Wgpu(driver) => {
+                self.collect(|| cubecl_common::future::block_on(driver.sync()))?
+            }
+            // A browser cannot block, and has no other thread.
+            #[cfg(not(native))]
+            Driver::Wgpu(driver) => {
+                let outcome = driver.sync().await;
+                self.collect(|| outcome)?;
+            }
             #[cfg(cuda)]
-            Driver::Cuda(driver) => driver.sync(),
+            Driver::Cuda(driver) => self.collect(|| driver.sync())?,
         }
-        .map(|()| self.0.ledger.settle(latest))
+        self.0.ledger.settle(latest);
+        self.0.ledger.verify(latest);
+        Ok(())
     }
 
-    /// Makes sure that a transfer comes after the work with this number, and reports its failure.
+    /// Makes sure that a transfer comes after the work with this number.
     pub(crate) fn settle(&self, number: u64) -> Result<()> {
-        let (ledger, latest) = (&self.0.ledger, self.0.ledger.latest());
-        match &self.0.driver {
-            _ if ledger.is_settled(number) => return Ok(()),
-            Driver::Cpu => {}
+        let latest = self.0.ledger.latest();
+        if number > self.0.ledger.settled() {
+            self.flush()?;
+            self.0.ledger.settle(latest);
+        }
+        Ok(())
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.collect(|| match &self.0.driver {
+            Driver::Cpu => Ok(()),
             // Transfers share the queue of the launches.
-            Driver::Wgpu(driver) => driver.flush()?,
+            Driver::Wgpu(driver) => driver.flush(),
             // CubeCL's stream is private, so ours are ordered from the host.
             #[cfg(cuda)]
-            Driver::Cuda(driver) => driver.sync()?,
-        }
-        ledger.settle(latest);
-        Ok(())
+            Driver::Cuda(driver) => driver.sync(),
+        })
+    }
+
+    /// Runs a call that takes the runtime's errors, and enters them in the ledger.
+    pub(crate) fn collect(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _alone = lock(&self.0.collecting);
+        call().inspect_err(|error| self.0.ledger.fail_unverified(error.cause()))
+    }
+
+    /// What a transfer met may be a launch's failure, which is collected here.
+    pub(crate) fn after_failed_transfer(&self, error: Error) -> Error {
+        self.flush().err().unwrap_or(error)
     }
 
     /// The runtime behind this device, for [`on_gpu!`](crate::on_gpu).

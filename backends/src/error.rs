@@ -38,6 +38,14 @@ impl Error {
         let line = report.split_whitespace().collect::<Vec<_>>().join(" ");
         Self::Failed(line.chars().take(600).collect())
     }
+
+    /// The message, without the words that tell its kind.
+    pub fn cause(&self) -> &str {
+        match self {
+            Self::Unavailable { reason, .. } => reason,
+            Self::Limit(message) | Self::Failed(message) => message,
+        }
+    }
 }
 
 /// A size that displays in binary units.

@@ -1,11 +1,44 @@
-//! Host memory that a device transfers at full speed.
+//! Host memory: whether there is room, and the kind that a device transfers at full speed.
 
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
 
-use crate::buffer::zeroed;
-use crate::{Device, Result};
+use crate::{Buffer, Bytes, Device, Error, Result};
+
+/// Asking the system costs more than a smaller allocation does.
+const CHECKED_BYTES: u64 = 64 << 20;
+
+/// The bytes of the host's memory that this process may still take, where the system tells.
+pub fn host_room() -> Option<u64> {
+    #[cfg(native)]
+    return crate::process::Allowance::tightest().map(|allowance| allowance.free());
+    #[cfg(not(native))]
+    None
+}
+
+/// Refuses, with both numbers, a need past what this process may still take.
+pub fn check_host_room(bytes: u64) -> Result<()> {
+    #[cfg(native)]
+    if let Some(allowance) = crate::process::Allowance::tightest()
+        && bytes > allowance.free()
+    {
+        let shortage = crate::process::Shortage { needed: bytes, allowance: Some(allowance) };
+        return Err(Error::Limit(shortage.to_string()));
+    }
+    let _ = bytes;
+    Ok(())
+}
+
+/// Zeros on the host, or an error where there is no room for them.
+pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
+    let bytes = Buffer::<T>::bytes(len);
+    if bytes >= CHECKED_BYTES {
+        check_host_room(bytes)?;
+    }
+    bytemuck::allocation::try_zeroed_vec(len)
+        .map_err(|()| Error::Limit(format!("the host has no {} of memory to spare", Bytes(bytes))))
+}
 
 /// A slice on the host, zero at first: page-locked for CUDA, ordinary memory elsewhere.
 pub struct HostBuffer<T>(Memory<T>);

@@ -8,6 +8,7 @@ use crate::{Error, Limits, Result};
 
 /// Cubes along the second axis of a launch, on every runtime.
 const CUBE_ROWS: usize = 65_535;
+const GAVE_UP: &str = "its runtime gave up on the request";
 
 /// A device's runtime. Only [`on_gpu!`](crate::on_gpu) looks inside.
 pub enum Target<'a> {
@@ -79,9 +80,22 @@ impl<'a, R: Runtime> Gpu<'a, R> {
     /// It also keeps another thread's launches from coming in between.
     pub fn submit(&self, launches: impl FnOnce(&Self) -> Result<()> + Send) -> Result<()> {
         exclusive(self.client, || {
-            self.ledger.begin();
-            launches(self)
+            let number = self.ledger.begin();
+            let _guard = FailsOnPanic(self.ledger);
+            launches(self).inspect_err(|error| self.ledger.fail_latest(error.cause()))?;
+            self.ledger.check(number)
         })?
+    }
+}
+
+/// A submission that panics may have written a part of its buffers.
+struct FailsOnPanic<'a>(&'a Ledger);
+
+impl Drop for FailsOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail_latest(GAVE_UP);
+        }
     }
 }
 
@@ -89,7 +103,7 @@ pub(crate) fn exclusive<R: Runtime, T: Send + 'static>(
     client: &ComputeClient<R>,
     task: impl FnOnce() -> T + Send,
 ) -> Result<T> {
-    client.exclusive(task).map_err(|_| Error::failed("its runtime gave up on the request"))
+    client.exclusive(task).map_err(|_| Error::failed(GAVE_UP))
 }
 
 /// CubeCL keeps a stream for each thread, and one does not see another's launches.
@@ -131,19 +145,21 @@ macro_rules! on_gpu {
 /// Launches a `#[cube(launch_unchecked)]` kernel on `$cubes` cubes of `$threads` threads, giving a
 /// `Result<()>`.
 ///
-/// Accesses are not checked, since that costs up to a sixth on CUDA and two thirds on Vulkan. The
-/// kernel must stay within its arrays for every input, values that are not finite included.
+/// # Safety
+/// The launch is `unsafe`, and its caller answers for it: the kernel must stay within its arrays
+/// for every input, values that are not finite included. So each use says, under `Bounds:`, why it
+/// does. Accesses are checked only with `CUBELENS_CHECKED`, since that costs up to a sixth on CUDA
+/// and two thirds on Vulkan.
 #[macro_export]
 macro_rules! launch {
     (
         $gpu:expr, $cubes:expr, $threads:expr,
-        $($kernel:ident)::+ $(<$($generic:ty),*>)? ($($argument:expr),* $(,)?)
+        $first:ident $(::$rest:ident)* $(::<$($generic:ty),*>)? ($($argument:expr),* $(,)?)
     ) => {
         $gpu.grid($cubes, $threads).map(|grid| {
-            // SAFETY: plans check the shapes of their arrays before they launch, no index is made
-            // from an input's value without a clamp, and compute-sanitizer checks the kernels.
+            // SAFETY: the caller upholds the contract above.
             unsafe {
-                $($kernel::)+launch_unchecked::<$($($generic,)*)? _>(
+                $first$(::$rest)*::launch_unchecked::<$($($generic,)*)? _>(
                     $gpu.client(), grid.count, grid.dim, $($argument),*
                 )
             }

@@ -4,8 +4,10 @@
 //! it makes no promise of stability. Depend on `cubelens` instead.
 #![expect(unsafe_code, reason = "the one crate that talks to drivers")]
 
+mod argument;
 mod budget;
 mod buffer;
+mod config;
 mod cpu;
 #[cfg(cuda)]
 mod cuda;
@@ -15,11 +17,21 @@ mod host;
 mod launch;
 mod ledger;
 mod limits;
+#[cfg(native)]
+pub mod process;
 mod webgpu;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use argument::{ReadOnly, ReadOnlyArg};
 pub use buffer::Buffer;
 pub use device::{Backend, Device, Info, Request, list};
 pub use error::{Bytes, Error, Result};
-pub use host::HostBuffer;
+pub use host::{HostBuffer, check_host_room, host_room, zeroed};
 pub use launch::{Gpu, Grid, Target};
 pub use limits::Limits;
+
+/// What these mutexes guard stays valid when a thread panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

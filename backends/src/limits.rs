@@ -18,6 +18,9 @@ impl Limits {
     pub const PORTABLE: Self =
         Self { shared_bytes: 16 << 10, threads: 256, cubes: 65_535, buffer_bytes: 128 << 20 };
 
+    /// Kernels take a thread's number in its cube to have ten bits.
+    pub const MAX_THREADS: usize = 1024;
+
     /// Kernels index with 32 bits, which reach this far in pairs of 16-bit samples.
     pub(crate) const ADDRESSABLE_BYTES: u64 = 1 << 33;
 

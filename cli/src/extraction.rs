@@ -9,8 +9,8 @@ use cubelens::sift::{Features, Options, Plan};
 use cubelens_io::{Picture, SampleType, Samples};
 use ndarray::{Array2, Axis, s};
 
-use crate::context::Context;
 use crate::pictures;
+use cubelens::{Job, Warning, WarningKind};
 
 /// More would only hold more photos in memory while they wait for the disk.
 const DECODERS: usize = 12;
@@ -86,18 +86,14 @@ type Kind = ((usize, usize), bool);
 
 /// Keeps its plan for as long as the photos are alike.
 pub struct Extractor<'a> {
-    context: &'a Context,
+    job: &'a Job,
     options: Options,
     has_range: bool,
     planned: Option<(Kind, Plan)>,
 }
 
 impl Extraction {
-    pub fn extractor<'a>(
-        &self,
-        mask: Option<&Path>,
-        context: &'a Context,
-    ) -> Result<Extractor<'a>> {
+    pub fn extractor<'a>(&self, mask: Option<&Path>, job: &'a Job) -> Result<Extractor<'a>> {
         let mut options = Options::default()
             .max_features(self.max_features.unwrap_or(usize::MAX))
             .octaves(self.octaves.unwrap_or(usize::MAX))
@@ -113,7 +109,7 @@ impl Extraction {
         if let Some(mask) = mask {
             options = options.mask(pictures::grey_page(mask)?.mapv(|it| it != 0.0));
         }
-        Ok(Extractor { context, options, has_range: self.range.is_some(), planned: None })
+        Ok(Extractor { job, options, has_range: self.range.is_some(), planned: None })
     }
 }
 
@@ -130,7 +126,7 @@ impl Extractor<'_> {
                 } else {
                     options
                 };
-                Plan::new(self.context.device()?, photo.shape(), options)?
+                Plan::new(self.job.device()?, photo.shape(), options)?
             }
         };
         let (_, plan) = self.planned.insert((kind, plan));
@@ -150,7 +146,7 @@ impl Extractor<'_> {
         turns: bool,
         mut take: impl FnMut(&Path, Photo, Features) -> Result<()>,
     ) -> Result<Vec<String>> {
-        let context = self.context;
+        let job = self.job;
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(DECODERS);
         std::thread::scope(|scope| {
             let spawn = |first: usize| {
@@ -161,9 +157,10 @@ impl Extractor<'_> {
                 receiver
             };
             let decoders: Vec<_> = (0..threads).map(spawn).collect();
-            context.device()?;
-            let (progress, mut skipped) = (context.progress(paths.len(), "photos"), Vec::new());
-            for (path, decoder) in progress.wrap_iter(paths.iter()).zip(decoders.iter().cycle()) {
+            job.device()?;
+            let mut skipped = Vec::new();
+            for (done, (path, decoder)) in paths.iter().zip(decoders.iter().cycle()).enumerate() {
+                job.progress("photos", done, paths.len())?;
                 match decoder.recv()? {
                     Ok(photo) => {
                         let features =
@@ -172,7 +169,10 @@ impl Extractor<'_> {
                     }
                     Err(error) if paths.len() == 1 => return Err(error),
                     Err(error) => {
-                        progress.suspend(|| context.warn(format_args!("skipped {error:#}")));
+                        job.warn(Warning::new(
+                            WarningKind::Skipped,
+                            format_args!("skipped {error}"),
+                        ))?;
                         skipped.push(path.to_string_lossy().into_owned());
                     }
                 }

@@ -1,19 +1,23 @@
 //! The `cubelens` command.
 
 mod commands;
-mod context;
+mod ending;
 mod extraction;
-mod interrupt;
 mod pictures;
-mod scans;
+mod report;
+mod stack;
+mod terminal;
 mod values;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use cubelens::{Job, JobOptions};
 
 use commands::Command;
-use context::{Common, Context};
+use terminal::{Terminal, to_stderr, with_flags};
+
+const COMMON: &str = "Options of every command";
 
 /// Fast imaging kernels on CUDA, wgpu and the CPU.
 #[derive(Parser)]
@@ -21,28 +25,50 @@ use context::{Common, Context};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    #[command(flatten)]
-    common: Common,
+    #[command(flatten, next_help_heading = COMMON)]
+    job: JobOptions,
+    /// Print no progress and no summary, only warnings and errors
+    #[arg(long, short, global = true, help_heading = COMMON)]
+    quiet: bool,
+    /// Print the results as one JSON object
+    #[arg(long, global = true, help_heading = COMMON)]
+    json: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, common } = Arguments::parse();
-    let context = Context::new(common);
-    match command.run(&context).and_then(|report| context.print(report)) {
+    match ending::prepare().map_err(Into::into).and_then(|()| run(Arguments::parse())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            context::to_stderr(format_args!("error: {}", describe(&error)));
-            if interrupt::is_pending() { interrupt::EXIT_CODE.into() } else { ExitCode::FAILURE }
+            to_stderr(format_args!("error: {}", describe(&error)));
+            if ending::is_pending() { ending::INTERRUPTED.into() } else { ExitCode::FAILURE }
         }
     }
 }
 
-/// The library names an option as its flag is spelled, less the dashes.
+fn run(Arguments { command, job, quiet, json }: Arguments) -> anyhow::Result<()> {
+    let terminal = Terminal::new(quiet);
+    let job = Job::new(job).with_observer(terminal.clone());
+    let report = command.run(&job);
+    terminal.clear();
+    report?.print(&job, json)
+}
+
+/// The library's messages are complete, so their sources are left out.
 fn describe(error: &anyhow::Error) -> String {
-    match error.downcast_ref() {
-        Some(cubelens::Error::Option { name, problem, .. }) => format!("--{name}: {problem}"),
-        _ => format!("{error:#}"),
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        parts.push(match cause.downcast_ref() {
+            Some(cubelens::Error::Option { name, problem, .. }) => format!("--{name}: {problem}"),
+            Some(cubelens::Error::Warning(warning)) => {
+                format!("{warning} ({}, with --strict)", warning.kind)
+            }
+            _ => cause.to_string(),
+        });
+        if cause.is::<cubelens::Error>() || cause.is::<cubelens::io::Error>() {
+            break;
+        }
     }
+    with_flags(&parts.join(": "))
 }
 
 #[cfg(test)]

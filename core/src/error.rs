@@ -5,7 +5,8 @@ use cubelens_backends as backends;
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. Each message is one line that names the cause.
+/// Why a call failed. Each message is one line that names the cause. An option that it mentions
+/// stands in backticks, for [`spell_options`](crate::spell_options).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -22,7 +23,7 @@ pub enum Error {
     #[error("invalid {name}: {problem}")]
     #[non_exhaustive]
     Option {
-        /// The option. Where the command has a flag for it, this is that without its dashes.
+        /// The option's field, with hyphens for underscores.
         name: &'static str,
         /// What is wrong with its value.
         problem: String,
@@ -39,13 +40,73 @@ pub enum Error {
     /// The caller asked for the work to stop.
     #[error("it was stopped before it was complete")]
     Stopped,
+    /// A strict [`Job`](crate::Job) met a warning.
+    #[error("{0}")]
+    Warning(crate::Warning),
     /// A file could not be read or written.
     #[cfg(feature = "io")]
     #[error(transparent)]
     Io(#[from] cubelens_io::Error),
 }
 
+/// What kind of thing went wrong, whichever part of the library met it.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file, a dataset or a linked file is missing.
+    NotFound,
+    /// A file is damaged, incomplete or not what its name says.
+    Malformed,
+    /// The job needs more than the memory, the device or a stated limit allows.
+    OutOfMemory,
+    /// An option has a value that makes no sense.
+    BadOption,
+    /// An array or a file does not suit the operation.
+    BadInput,
+    /// An output would replace an input, a protected file, or the work of another run.
+    Protected,
+    /// The system refused to read or write a file.
+    System,
+    /// The backend or the device cannot be used on this machine.
+    Unavailable,
+    /// The device, its driver or a kernel failed.
+    Device,
+    /// The caller asked for the work to stop.
+    Stopped,
+    /// A strict job met a warning.
+    Warning,
+}
+
 impl Error {
+    /// Its kind, for a program to match. Of a file, `source` gives the cause.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unavailable { .. } => ErrorKind::Unavailable,
+            Self::Option { .. } => ErrorKind::BadOption,
+            Self::Input(_) => ErrorKind::BadInput,
+            Self::Limit(_) => ErrorKind::OutOfMemory,
+            Self::Device(_) => ErrorKind::Device,
+            Self::Stopped => ErrorKind::Stopped,
+            Self::Warning(_) => ErrorKind::Warning,
+            #[cfg(feature = "io")]
+            Self::Io(error) => {
+                use std::io::ErrorKind as Io;
+                match error.kind() {
+                    Io::NotFound => ErrorKind::NotFound,
+                    Io::InvalidData => ErrorKind::Malformed,
+                    Io::OutOfMemory => ErrorKind::OutOfMemory,
+                    Io::InvalidInput => ErrorKind::BadInput,
+                    Io::AlreadyExists | Io::ResourceBusy => ErrorKind::Protected,
+                    _ => ErrorKind::System,
+                }
+            }
+        }
+    }
+
     pub(crate) fn option(name: &'static str, problem: impl Into<String>) -> Self {
         Self::Option { name, problem: problem.into() }
     }

@@ -1,7 +1,8 @@
 //! Pictures, scans, volumes and features on disk.
 //!
 //! The extension of a path chooses its format, in any letter case. Samples keep their stored
-//! values. Every error names its file, and an output appears whole or not at all.
+//! values. Every error names its file, and an output appears whole or not at all, and
+//! is on the disk once it has. Writing replaces what is there; a [`Guard`] tells whether it should.
 //!
 //! ```
 //! use cubelens::io::Picture;
@@ -19,4 +20,4 @@ pub use cubelens_io::{
     ScanOptions, SliceSink, Stack,
 };
 #[cfg(not(target_family = "wasm"))]
-pub use cubelens_io::{SliceFolder, VolumeFile, read_angles};
+pub use cubelens_io::{Guard, SliceFolder, VolumeFile, read_angles};

@@ -1,8 +1,7 @@
 //! Types and small functions that all kernels share.
 
-use std::marker::PhantomData;
-
 use cubecl::prelude::*;
+pub use cubelens_backends::ReadOnly;
 
 /// Threads in a cube that does one thing for each element.
 pub const THREADS: usize = 256;
@@ -91,40 +90,6 @@ pub fn unit_index() -> usize {
 #[cube]
 pub fn thread_index() -> usize {
     CUBE_POS * CUBE_DIM_X as usize + unit_index()
-}
-
-/// An array that stays read-only inside a `&mut` struct argument.
-///
-/// CubeCL makes every array of such a struct writable. The compiler must then assume that each
-/// store changes it, and can neither reuse its loads nor start them early.
-pub struct Table<T: CubePrimitive>(PhantomData<T>);
-
-impl<T: CubePrimitive> CubeType for Table<T> {
-    type ExpandType = NativeExpand<Array<T>>;
-}
-
-impl<T: CubePrimitive> std::ops::Index<usize> for Table<T> {
-    type Output = T;
-
-    fn index(&self, _: usize) -> &T {
-        unreachable!("a kernel's body is expanded, never run on the host")
-    }
-}
-
-impl<T: CubePrimitive> LaunchArg for Table<T> {
-    type RuntimeArg<R: Runtime> = ArrayArg<R>;
-    type CompilationArg = <Array<T> as LaunchArg>::CompilationArg;
-
-    fn register<R: Runtime>(
-        argument: ArrayArg<R>,
-        launcher: &mut KernelLauncher<R>,
-    ) -> Self::CompilationArg {
-        Array::<T>::register(argument, launcher)
-    }
-
-    fn expand(argument: &Self::CompilationArg, builder: &mut KernelBuilder) -> Self::ExpandType {
-        <Array<T> as LaunchArg>::expand(argument, builder)
-    }
 }
 
 /// A scalar argument that is loaded once, as the kernel begins. `*` gives its value.

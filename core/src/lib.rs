@@ -41,9 +41,11 @@ pub mod fft;
 pub mod filter;
 #[cfg(feature = "io")]
 pub mod io;
+mod job;
 mod kernel;
 pub mod layout;
 pub mod matching;
+mod options;
 mod pointwise;
 pub mod register;
 pub mod separable;
@@ -51,14 +53,18 @@ pub mod sift;
 mod simd;
 pub mod tomography;
 mod trigonometry;
+mod warning;
 
 pub use border::Border;
 pub use device::{
     Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Element, HostArray, Sample,
 };
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
+pub use job::{Job, JobOptions, Observer};
 pub use ndarray;
 pub use num_complex::Complex32;
+pub use options::{Span, spell_options};
+pub use warning::{Warning, WarningKind};
 
 /// Makes the README's example a test.
 #[cfg(doctest)]

@@ -5,7 +5,7 @@ use cubelens_backends::{launch, on_gpu};
 use ndarray::Dimension;
 use rayon::prelude::*;
 
-use crate::kernel::{Quad, THREADS, thread_index};
+use crate::kernel::{Quad, ReadOnly, THREADS, thread_index};
 use crate::{DeviceArray, Result};
 
 /// What becomes of a value `a`, given the other array's `b`.
@@ -34,7 +34,7 @@ fn apply(a: f32, b: f32, floor: f32, #[comptime] operation: Pointwise) -> f32 {
 #[cube(launch_unchecked)]
 fn combine(
     values: &mut Array<Quad>,
-    others: &Array<Quad>,
+    others: &ReadOnly<Quad>,
     floor: f32,
     #[comptime] operation: Pointwise,
 ) {
@@ -62,12 +62,13 @@ impl Pointwise {
             pairs.for_each(|(a, &b)| *a = apply(*a, b, floor, self));
             return Ok(());
         }
-        let (a, cubes) = (&*a, a.len().div_ceil(4 * THREADS));
-        Ok(on_gpu!(a.device().raw, |gpu| launch!(
+        let cubes = a.len().div_ceil(4 * THREADS);
+        // Bounds: the kernel tests the length of `a`, and `b` has its shape.
+        Ok(on_gpu!(a.device.raw, |gpu| launch!(
             gpu,
             cubes,
             THREADS,
-            combine(a.buffer.arg(), b.buffer.arg(), floor, self)
+            combine(a.buffer.arg_mut(), b.buffer.arg(), floor, self)
         ))?)
     }
 }

@@ -8,7 +8,7 @@ use num_complex::Complex32;
 use crate::format::Format;
 use crate::input::Input;
 use crate::npy::NpyFile;
-use crate::{Picture, Result};
+use crate::{PageWriter, PictureFile, Result};
 
 /// The values of a `.npy` file or of a picture.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,25 +20,9 @@ pub enum Numbers {
 }
 
 impl Numbers {
-    /// Reads a `.npy` file as it is shaped. A picture's last two axes are its height and width,
-    /// after its pages and its channels where it has several.
+    /// Reads a whole [`NumbersFile`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        if Format::of(path) == Some(Format::Npy) {
-            let file = NpyFile::open_any(&Input::new(path))?;
-            return Ok(if file.is_complex {
-                Self::Complex(file.complex()?)
-            } else {
-                Self::Real(file.samples()?.into_f32())
-            });
-        }
-        let mut planes = Picture::open(path)?.values().permuted_axes([0, 3, 1, 2]).into_dyn();
-        for axis in [Axis(1), Axis(0)] {
-            if planes.len_of(axis) == 1 {
-                planes.index_axis_inplace(axis, 0);
-            }
-        }
-        Ok(Self::Real(planes))
+        NumbersFile::open(path)?.read(usize::MAX)
     }
 
     /// The length of each axis.
@@ -57,23 +41,81 @@ impl Numbers {
         }
     }
 
-    /// Writes `.npy`. Real values may also go to any format of a [`Picture`], as grey pages.
+    /// Writes `.npy`. Real values may also go to any format of a picture, as grey pages.
     pub fn save(self, path: impl AsRef<Path>) -> Result<()> {
-        use crate::error::At;
+        let mut writer = PageWriter::for_numbers(path.as_ref(), &self, self.shape())?;
+        writer.write_numbers(&self)?;
+        writer.finish()
+    }
+}
 
-        use crate::npy;
+enum Source {
+    /// With the items of the first axis that have been read.
+    Npy(NpyFile, usize),
+    Picture(PictureFile),
+}
 
+/// An array that is read in parts along its first axis.
+pub struct NumbersFile {
+    source: Source,
+    shape: Vec<usize>,
+}
+
+impl NumbersFile {
+    /// Opens a `.npy` file as it is shaped. A picture's last two axes are its height and width,
+    /// after its pages and its channels where it has several.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        match (self, Format::of(path) == Some(Format::Npy)) {
-            (Self::Real(values), true) => npy::write(path, values.view()),
-            (Self::Complex(values), true) => npy::write(path, values.view()),
-            (Self::Complex(_), false) => Err("complex values are written as .npy").at(path),
-            (Self::Real(values), false) => {
-                let side =
-                    |back: usize| values.shape().iter().rev().nth(back).copied().unwrap_or(1);
-                let shape =
-                    (values.shape().iter().rev().skip(2).product::<usize>(), side(1), side(0), 1);
-                Picture::from_values(values.to_shape(shape).at(path)?.into_owned()).save(path)
+        if Format::of(path) == Some(Format::Npy) {
+            let file = NpyFile::open_any(&Input::new(path))?;
+            return Ok(Self { shape: file.shape.clone(), source: Source::Npy(file, 0) });
+        }
+        let file = PictureFile::open(path)?;
+        let [pages, height, width, channels] = file.shape();
+        let shape = [pages, channels].into_iter().filter(|&len| len > 1).chain([height, width]);
+        Ok(Self { shape: shape.collect(), source: Source::Picture(file) })
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Whether [`read`](Self::read) can give less than all.
+    pub fn has_parts(&self) -> bool {
+        match &self.source {
+            Source::Npy(file, _) => !file.fortran && !file.shape.is_empty(),
+            Source::Picture(file) => file.shape()[0] > 1,
+        }
+    }
+
+    /// Up to `count` more items of the first axis.
+    pub fn read(&mut self, count: usize) -> Result<Numbers> {
+        let has_parts = self.has_parts();
+        match &mut self.source {
+            Source::Npy(file, done) => {
+                let mut shape = self.shape.clone();
+                let first = *done * shape.iter().skip(1).product::<usize>();
+                if has_parts {
+                    shape[0] = count.min(shape[0] - *done);
+                    *done += shape[0];
+                }
+                Ok(match (file.is_complex, has_parts) {
+                    (true, _) => Numbers::Complex(file.complex_from(first, &shape)?),
+                    (false, true) => Numbers::Real(file.samples_from(first, &shape)?.into_f32()),
+                    (false, false) => Numbers::Real(file.samples()?.into_f32()),
+                })
+            }
+            Source::Picture(file) => {
+                let lens = file.shape();
+                let mut planes =
+                    file.read(count)?.into_values().permuted_axes([0, 3, 1, 2]).into_dyn();
+                for (axis, len) in [(Axis(1), lens[3]), (Axis(0), lens[0])] {
+                    if len == 1 {
+                        planes.index_axis_inplace(axis, 0);
+                    }
+                }
+                Ok(Numbers::Real(planes))
             }
         }
     }

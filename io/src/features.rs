@@ -1,13 +1,13 @@
 //! Files of keypoints and descriptors.
 
 use std::f32::consts::{PI, TAU};
-use std::io::{Cursor, Write};
+use std::io::{Cursor, ErrorKind, Write};
 use std::path::Path;
 
 use ndarray::{ArrayView1, ArrayView2};
 use ndarray_npy::NpzWriter;
 
-use crate::error::{At, Problem};
+use crate::error::{At, Problem, unsuitable};
 use crate::{Error, Result};
 
 /// The bytes of a descriptor.
@@ -33,7 +33,11 @@ impl FeatureFormat {
         let extension = path.as_ref().extension().unwrap_or_default();
         let mut formats = [Self::Npz, Self::Colmap, Self::Lowe].into_iter();
         formats.find(|it| extension.eq_ignore_ascii_case(it.extension())).ok_or_else(|| {
-            Error::new(path, "features are written as .npz, .txt (COLMAP) or .key (Lowe)")
+            Error::of_kind(
+                ErrorKind::InvalidInput,
+                path,
+                "features are written as .npz, .txt (COLMAP) or .key (Lowe)",
+            )
         })
     }
 
@@ -63,9 +67,10 @@ impl FeatureFormat {
         keypoints: ArrayView2<'_, f32>,
         descriptors: ArrayView2<'_, u8>,
     ) -> Result<()> {
-        crate::output::write_whole(path.as_ref(), |file| {
+        let fill = |file: &mut std::io::BufWriter<_>| {
             Ok(file.write_all(&self.bytes(keypoints, descriptors)?)?)
-        })
+        };
+        crate::output::Pending::filled(path.as_ref(), fill)?.commit()
     }
 
     fn bytes(
@@ -112,6 +117,8 @@ pub(crate) fn check_shapes(
 ) -> Result<(), Problem> {
     match (keypoints.dim(), descriptors.dim()) {
         ((count, 5), (rows, LENGTH)) if count == rows => Ok(()),
-        shapes => Err(format!("the shapes {shapes:?} are not (n, 5) and (n, {LENGTH})").into()),
+        shapes => {
+            Err(unsuitable(format!("the shapes {shapes:?} are not (n, 5) and (n, {LENGTH})")))
+        }
     }
 }

@@ -40,3 +40,8 @@ pub fn shows_one_slice(path: &Path) -> bool {
 pub fn is_hdf5(path: &Path) -> bool {
     Format::of(path) == Some(Format::Hdf5)
 }
+
+/// Whether an output is a folder: it ends with a slash, or is one already.
+pub fn names_folder(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(std::path::is_separator) || path.is_dir()
+}

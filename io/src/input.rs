@@ -8,6 +8,16 @@ pub(crate) use crate::blob::Handle;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) type Handle = std::fs::File;
 
+/// Fills `bytes` from a file that was long enough when it was opened.
+pub(crate) fn read_whole(file: &mut impl io::Read, bytes: &mut [u8]) -> io::Result<()> {
+    file.read_exact(bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), CUT_MEANWHILE),
+        _ => error,
+    })
+}
+
+pub(crate) const CUT_MEANWHILE: &str = "it was cut short while it was being read";
+
 #[derive(Clone)]
 pub(crate) struct Input {
     /// Its extension tells the format, and messages name it.

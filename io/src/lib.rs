@@ -13,12 +13,15 @@ mod error;
 mod features;
 mod folder;
 pub mod format;
+#[cfg(not(target_family = "wasm"))]
+mod guard;
 mod hdf5;
 mod input;
 mod npy;
 #[cfg(not(target_family = "wasm"))]
 mod output;
 mod picture;
+mod runs;
 mod samples;
 mod scan;
 mod view;
@@ -26,22 +29,29 @@ mod view;
 mod volume;
 
 #[cfg(not(target_family = "wasm"))]
-pub use array::Numbers;
+pub use array::{Numbers, NumbersFile};
 pub use error::{Error, Result};
 pub use features::FeatureFormat;
 #[cfg(not(target_family = "wasm"))]
 pub use folder::pictures_in;
 #[cfg(not(target_family = "wasm"))]
-pub use hdf5::write_dxchange;
+pub use guard::Guard;
+#[cfg(not(target_family = "wasm"))]
+pub use hdf5::{PHANTOM_DARK, PHANTOM_FLAT, write_dxchange};
+#[cfg(not(target_family = "wasm"))]
+pub use output::{abandon_outputs, create_folder};
+#[cfg(not(target_family = "wasm"))]
+pub use picture::PageWriter;
 #[cfg(target_family = "wasm")]
 pub use picture::picture_of_file;
-pub use picture::{Picture, drawing, sheets};
+pub use picture::{Picture, PictureFile, drawing, sheets};
+pub use runs::name_runs;
 pub use samples::{SampleType, Samples, SamplesMut, samples_in};
 #[cfg(not(target_family = "wasm"))]
 pub use scan::read_angles;
 #[cfg(target_family = "wasm")]
 pub use scan::scan_of_files;
-pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack, span_of};
+pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack, fix_shapes, span_of};
 use view::scale_for_viewing;
 #[cfg(not(target_family = "wasm"))]
-pub use volume::{SliceFolder, VolumeFile};
+pub use volume::{Claim, SliceFolder, VolumeFile};

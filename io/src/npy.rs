@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files, read whole or by rows.
 
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, Seek, SeekFrom};
 use std::ops::Range;
 
 #[cfg(not(target_family = "wasm"))]
@@ -9,8 +9,9 @@ use ndarray_npy::npy::header::Header;
 #[cfg(not(target_family = "wasm"))]
 use num_complex::Complex32;
 
-use crate::error::{At, Problem};
-use crate::input::{Handle, Input};
+use crate::error::{At, Problem, within};
+use crate::input::{Handle, Input, read_whole};
+use crate::runs::name_frames;
 use crate::samples::each_type;
 #[cfg(not(target_family = "wasm"))]
 use crate::samples::zeroed;
@@ -98,7 +99,7 @@ impl NpyFile {
         let open = || -> Result<Self, Problem> {
             let mut file = BufReader::new(input.open()?);
             let header = Header::from_reader(&mut file)
-                .map_err(|cause| format!("it is not a whole .npy file: {cause}"))?;
+                .map_err(|cause| within("it is not a whole .npy file", cause))?;
             let description = &header.type_descriptor;
             let element = description.as_string().and_then(|it| Element::parse(it));
             let element = element.ok_or(format!(
@@ -107,11 +108,19 @@ impl NpyFile {
             let (start, shape) = (file.stream_position()?, header.shape);
             let needed =
                 shape.iter().fold(element.bytes as u64, |it, &len| it.saturating_mul(len as u64));
-            let held = input.len()? - start;
+            let held = input.len()?.saturating_sub(start);
             if held < needed {
-                return Err(
-                    format!("it is cut short: {shape:?} needs {needed} bytes, not {held}").into()
-                );
+                let lacking = match shape[..] {
+                    [frames, _, ..] if !header.layout.is_fortran() => {
+                        let whole = held / (needed / frames as u64).max(1);
+                        format!(", and lacks {}", name_frames(&(whole as usize..frames)))
+                    }
+                    _ => String::new(),
+                };
+                return Err(format!(
+                    "it is cut short{lacking}: {shape:?} needs {needed} bytes, not {held}"
+                )
+                .into());
             }
             let is_complex = element.kind == b'c';
             let part = Element { kind: b'f', bytes: element.bytes / 2, ..element };
@@ -128,26 +137,29 @@ impl NpyFile {
 
     /// The whole array.
     pub fn samples(&self) -> Result<Samples> {
-        let mut stored = self.shape.clone();
-        if self.fortran {
-            stored.reverse();
+        if !self.fortran {
+            return self.samples_from(0, &self.shape);
         }
-        let mut samples = Samples::zeros(self.sample_type(), &stored).at(&self.input.path)?;
-        self.read_runs(std::iter::once(0..stored.iter().product()), samples.as_mut())?;
-        Ok(if self.fortran {
-            each_type!(samples, |array| => array.reversed_axes())
-        } else {
-            samples
-        })
+        let stored: Vec<_> = self.shape.iter().rev().copied().collect();
+        Ok(each_type!(self.samples_from(0, &stored)?, |array| => array.reversed_axes()))
     }
 
-    /// The whole of a complex array.
+    /// The stored elements from `first` on, in a row-major array.
+    pub fn samples_from(&self, first: usize, shape: &[usize]) -> Result<Samples> {
+        let mut samples = Samples::zeros(self.sample_type(), shape).at(&self.input.path)?;
+        let run = first..first + shape.iter().product::<usize>();
+        self.read_runs(std::iter::once(run), samples.as_mut()).at(&self.input.path)?;
+        Ok(samples)
+    }
+
+    /// The stored complex values from `first` on, in an array of the file's own order.
     #[cfg(not(target_family = "wasm"))]
-    pub fn complex(&self) -> Result<ArrayD<Complex32>> {
-        let mut values = zeroed::<Complex32>(&self.shape).at(&self.input.path)?;
+    pub fn complex_from(&self, first: usize, shape: &[usize]) -> Result<ArrayD<Complex32>> {
+        let mut values = zeroed::<Complex32>(shape).at(&self.input.path)?;
         let parts: &mut [f32] = bytemuck::cast_slice_mut(&mut values);
-        self.read_runs(std::iter::once(0..parts.len()), SamplesMut::F32(parts))?;
-        ArrayD::from_shape_vec(IxDyn(&self.shape).set_f(self.fortran), values).at(&self.input.path)
+        let run = 2 * first..2 * first + parts.len();
+        self.read_runs(std::iter::once(run), SamplesMut::F32(parts)).at(&self.input.path)?;
+        ArrayD::from_shape_vec(IxDyn(shape).set_f(self.fortran), values).at(&self.input.path)
     }
 
     /// The whole array at full precision, in its stored order.
@@ -167,26 +179,25 @@ impl NpyFile {
         &self,
         runs: impl Iterator<Item = Range<usize>>,
         mut target: SamplesMut,
-    ) -> Result<()> {
-        let read = || -> Result<(), Problem> {
-            let (mut file, size, mut done) = (self.input.open()?, self.element.bytes, 0);
-            for run in runs {
-                file.seek(SeekFrom::Start(self.start + run.start as u64 * size as u64))?;
-                match &mut target {
-                    SamplesMut::F32(values) if !self.element.is_sample() => {
-                        self.convert(&mut file, &mut values[done..][..run.len()], |it| it as f32)?;
-                    }
-                    target => {
-                        let bytes = &mut target.bytes()[done * size..][..run.len() * size];
-                        file.read_exact(bytes)?;
-                        self.element.to_little_endian(bytes);
-                    }
+    ) -> Result<(), Problem> {
+        let mut file = self.input.open()?;
+        let size = self.element.bytes;
+        let mut done = 0;
+        for run in runs {
+            file.seek(SeekFrom::Start(self.start + run.start as u64 * size as u64))?;
+            match &mut target {
+                SamplesMut::F32(values) if !self.element.is_sample() => {
+                    self.convert(&mut file, &mut values[done..][..run.len()], |it| it as f32)?;
                 }
-                done += run.len();
+                target => {
+                    let bytes = &mut target.bytes()[done * size..][..run.len() * size];
+                    read_whole(&mut file, bytes)?;
+                    self.element.to_little_endian(bytes);
+                }
             }
-            Ok(())
-        };
-        read().at(&self.input.path)
+            done += run.len();
+        }
+        Ok(())
     }
 
     fn convert<T>(
@@ -198,7 +209,7 @@ impl NpyFile {
         let (size, mut bytes) = (self.element.bytes, Vec::new());
         for piece in values.chunks_mut(1 << 16) {
             bytes.resize(piece.len() * size, 0);
-            file.read_exact(&mut bytes)?;
+            read_whole(file, &mut bytes)?;
             self.element.to_little_endian(&mut bytes);
             for (value, bytes) in piece.iter_mut().zip(bytes.chunks_exact(size)) {
                 *value = cast(self.element.value(bytes));
@@ -213,14 +224,4 @@ impl NpyFile {
 pub(crate) fn header<T: ndarray_npy::WritableElement>(shape: &[usize]) -> Result<Vec<u8>, Problem> {
     let layout = ndarray_npy::npy::header::Layout::Standard;
     Ok(Header { type_descriptor: T::type_descriptor(), layout, shape: shape.into() }.to_bytes()?)
-}
-
-/// Writes a whole array, in row-major order.
-#[cfg(not(target_family = "wasm"))]
-pub(crate) fn write<T>(path: &std::path::Path, values: ndarray::ArrayViewD<T>) -> Result<()>
-where
-    T: ndarray_npy::WritableElement + Clone,
-{
-    use ndarray_npy::WriteNpyExt;
-    crate::output::write_whole(path, |file| Ok(values.as_standard_layout().write_npy(file)?))
 }

@@ -1,16 +1,37 @@
-//! Output files that appear whole or not at all.
+//! Output files that appear whole or not at all, and are on the disk once they have.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::BufWriter;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::error::{At, Problem};
 use crate::{Error, Result};
 
 const SUFFIX: &str = ".partial";
+
+/// This process's hidden files. Each is made, renamed and removed under this lock.
+static HIDDEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+fn hidden_files() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    HIDDEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes all unfinished files of a process that is about to end. From then on, a thread that
+/// would begin or finish one waits for that end.
+pub fn abandon_outputs() {
+    // The caller may be the allocator, on a thread that has the lock.
+    for _ in 0..1000 {
+        if let Ok(paths) = HIDDEN.try_lock() {
+            paths.iter().for_each(|path| drop(fs::remove_file(path)));
+            return std::mem::forget(paths);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
 
 /// The destination of a [`Pending`] file, if this is the path of one.
 pub(crate) fn unfinished(path: &Path) -> Option<PathBuf> {
@@ -18,50 +39,123 @@ pub(crate) fn unfinished(path: &Path) -> Option<PathBuf> {
     Some(path.with_file_name(name.rsplit_once('.')?.0))
 }
 
+/// The folder that holds a file.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Some file systems cannot sync, and then nothing more can be done.
+fn sync(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Puts the names in a folder on the disk, where a folder can be opened.
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    File::open(folder).map_or(Ok(()), |handle| sync(&handle)).at(folder)
+}
+
+/// Makes a folder and those above it, so that they survive a power cut.
+pub fn create_folder(folder: &Path) -> Result<()> {
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+    let missing: Vec<_> = folder.ancestors().take_while(is_missing).collect();
+    fs::create_dir_all(folder).at(folder)?;
+    missing.into_iter().try_for_each(|made| sync_folder(folder_of(made)))
+}
+
+/// A file of a random name, which goes when this is dropped or the outputs are abandoned.
+#[derive(Debug)]
+pub(crate) struct Hidden {
+    pub path: PathBuf,
+    pub file: File,
+}
+
+impl Hidden {
+    /// Makes `.NAME.RANDOM` and `suffix` beside `named`.
+    pub fn create(named: &Path, suffix: &str) -> io::Result<Self> {
+        let mut prefix = OsString::from(".");
+        prefix.push(named.file_name().unwrap_or_default());
+        prefix.push(".");
+        // Made here to have a plain file's permissions, instead of a temporary file's private ones.
+        let create =
+            |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
+        let mut paths = hidden_files();
+        let made = tempfile::Builder::new()
+            .prefix(&prefix)
+            .suffix(suffix)
+            .make_in(folder_of(named), create);
+        let (file, path) = made?.keep()?;
+        paths.insert(path.clone());
+        Ok(Self { path, file })
+    }
+}
+
+impl Drop for Hidden {
+    fn drop(&mut self) {
+        let mut paths = hidden_files();
+        if paths.remove(&self.path) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
 /// A hidden file beside its destination. Unless it is committed, dropping it removes it.
 pub(crate) struct Pending {
     pub destination: PathBuf,
-    pub temporary: TempPath,
+    hidden: Hidden,
 }
 
 impl Pending {
     pub fn create(destination: &Path) -> Result<(Self, File)> {
         if destination.is_dir() {
-            return Err(Error::new(destination, "it is a folder"));
+            return Err(Error::of_kind(ErrorKind::IsADirectory, destination, "it is a folder"));
         }
-        let folder = destination.parent().filter(|it| !it.as_os_str().is_empty());
-        let folder = folder.unwrap_or(Path::new("."));
+        let folder = folder_of(destination);
         if !folder.is_dir() {
-            return Err(Error::new(
-                destination,
-                format!("there is no folder {}", folder.display()),
-            ));
+            let problem = format!("there is no folder {}", folder.display());
+            return Err(Error::of_kind(ErrorKind::NotFound, destination, problem));
         }
-        let mut prefix = OsString::from(".");
-        prefix.push(destination.file_name().unwrap_or_default());
-        prefix.push(".");
-        // Made here to have a plain file's permissions, instead of a temporary file's private ones.
-        let create =
-            |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
-        let file = tempfile::Builder::new().prefix(&prefix).suffix(SUFFIX).make_in(folder, create);
-        let (file, temporary) = file.at(destination)?.into_parts();
-        Ok((Self { destination: destination.into(), temporary }, file))
+        let hidden = Hidden::create(destination, SUFFIX).at(destination)?;
+        let file = hidden.file.try_clone().at(destination)?;
+        Ok((Self { destination: destination.into(), hidden }, file))
     }
 
-    /// Gives the file its name, in place of any older one.
+    /// Has a library open the file by its path. That could otherwise make it anew just after the
+    /// outputs were abandoned.
+    pub fn open_by_path<T>(&self, open: impl FnOnce(&Path) -> T) -> T {
+        let _alone = hidden_files();
+        open(&self.hidden.path)
+    }
+
+    /// Puts the file on the disk, and then gives it its name, in place of any older one. The name
+    /// itself is not safe before [`sync_folder`].
+    pub fn rename(&self) -> Result<()> {
+        sync(&self.hidden.file).at(&self.destination)?;
+        let mut paths = hidden_files();
+        fs::rename(&self.hidden.path, &self.destination).at(&self.destination)?;
+        paths.remove(&self.hidden.path);
+        Ok(())
+    }
+
+    /// [`rename`](Self::rename) and [`sync_folder`].
     pub fn commit(self) -> Result<()> {
-        self.temporary.persist(&self.destination).map_err(|it| it.error).at(&self.destination)
+        self.rename()?;
+        sync_folder(folder_of(&self.destination))
     }
-}
 
-/// Has `fill` write a whole file, which then takes its name.
-pub(crate) fn write_whole(
-    path: &Path,
-    fill: impl FnOnce(&mut BufWriter<File>) -> Result<(), Problem>,
-) -> Result<()> {
-    let (pending, file) = Pending::create(path)?;
-    let mut file = BufWriter::new(file);
-    fill(&mut file).at(path)?;
-    file.into_inner().at(path)?;
-    pending.commit()
+    /// Has `fill` write a whole file.
+    pub fn filled(
+        path: &Path,
+        fill: impl FnOnce(&mut BufWriter<File>) -> Result<(), Problem>,
+    ) -> Result<Self> {
+        let (pending, file) = Self::create(path)?;
+        let mut file = BufWriter::new(file);
+        fill(&mut file).at(path)?;
+        file.into_inner().map_err(io::IntoInnerError::into_error).at(path)?;
+        Ok(pending)
+    }
 }

@@ -1,10 +1,11 @@
 //! Arrays whose element type is known only once their file is open.
 
 use std::fmt;
+use std::io::ErrorKind;
 
 use ndarray::{Array, ArrayD, Dimension};
 
-use crate::error::Problem;
+use crate::error::{Problem, problem};
 
 /// The most samples that are read into memory from one file.
 const MAX_SAMPLES: u64 = if cfg!(target_family = "wasm") { 1 << 27 } else { 1 << 32 };
@@ -101,14 +102,18 @@ pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, Problem> {
     let count = shape.iter().try_fold(1usize, |count, &len| count.checked_mul(len.max(1)));
     match count {
         Some(count) if count as u64 <= MAX_SAMPLES => Ok(shape.iter().product()),
-        _ => Err(format!("its shape {shape:?} is past the limit of {MAX_SAMPLES} samples").into()),
+        _ => Err(problem(
+            ErrorKind::OutOfMemory,
+            format!("its shape {shape:?} is past the limit of {MAX_SAMPLES} samples"),
+        )),
     }
 }
 
 /// Zeros for a shape that a file claims. The memory is not touched until it is written.
 pub(crate) fn zeroed<T: bytemuck::Pod>(shape: &[usize]) -> Result<Vec<T>, Problem> {
-    bytemuck::allocation::try_zeroed_vec(checked_count(shape)?)
-        .map_err(|()| format!("there is no memory for its shape {shape:?}").into())
+    bytemuck::allocation::try_zeroed_vec(checked_count(shape)?).map_err(|()| {
+        problem(ErrorKind::OutOfMemory, format!("there is no memory for its shape {shape:?}"))
+    })
 }
 
 impl Samples {

@@ -1,8 +1,9 @@
-//! Development tasks: `cargo xtask test`, `web` and `lint`.
+//! Development tasks: `cargo xtask test`, `web`, `lint` and others.
 
 mod browser;
 mod page;
 mod process;
+mod sanitize;
 mod server;
 mod setup;
 mod wasm;
@@ -20,6 +21,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   browser  run only the tests in Chromium
   page     run only the page's
   web      build the page and serve it; with --out DIR, only write it there
+  sanitize run every kernel under compute-sanitizer, on CUDA; a test binary may be named
   lint     run rustfmt, rustdoc, and clippy for this machine and for wasm32";
 
 fn main() -> ExitCode {
@@ -31,6 +33,8 @@ fn main() -> ExitCode {
         ["page"] => setup::browser().and_then(|tools| page::test(&tools)),
         ["web"] => web::serve(),
         ["web", "--out", folder] => web::write(folder.as_ref(), wasm::Profile::Small),
+        ["sanitize"] => sanitize::sanitize(None),
+        ["sanitize", suite] => sanitize::sanitize(Some(suite)),
         ["lint"] => lint(),
         _ => {
             eprintln!("{USAGE}");
@@ -51,7 +55,11 @@ fn test() -> Result<()> {
     setup::mpi()?;
     let tools = setup::browser()?;
     let required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu";
-    run(cargo("test --locked").env("CUBELENS_REQUIRE", required))?;
+    run(cargo("test --locked").env("CUBELENS_REQUIRE", &required))?;
+    eprintln!("Once more, with kernels that check each access:");
+    run(cargo("test --locked --tests")
+        .env("CUBELENS_REQUIRE", required)
+        .env("CUBELENS_CHECKED", "1"))?;
     run(&mut cargo("run --locked --example chain"))?;
     browser::test(&tools)?;
     page::test(&tools)

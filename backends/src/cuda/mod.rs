@@ -2,6 +2,8 @@
 //! CubeCL's own upload copies twice on the host.
 
 mod cache;
+mod headers;
+mod nvrtc;
 mod pinned;
 mod probe;
 mod repair;
@@ -10,13 +12,18 @@ use std::sync::Arc;
 
 use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl_cuda::{CudaDevice, CudaRuntime};
+use cubecl_runtime::config::cache::CacheConfig;
+use cubecl_runtime::config::compilation::BoundsCheckMode;
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 
 pub(crate) use pinned::Pinned;
-pub(crate) use probe::list;
+pub(crate) use probe::{has_card, list};
 
 use crate::launch::pin_stream;
-use crate::{Error, Limits, Result};
+use crate::{Error, Limits, Result, config};
+
+/// A major and a minor version.
+type Version = (i32, i32);
 
 pub(crate) struct Driver {
     pub client: ComputeClient<CudaRuntime>,
@@ -32,9 +39,17 @@ impl Driver {
         let context = CudaContext::new(index).map_err(probe::driver_refused)?;
         let capability = context.compute_capability().map_err(probe::driver_refused)?;
         probe::check_architecture(capability)?;
-        let folder =
-            fingerprint.and_then(|it| cache::folder(it, capability, probe::compiler().ok()?));
-        let client = cache::with_folder(folder, || CudaRuntime::client(&CudaDevice::new(index)));
+        headers::provide()?;
+        let compiler = probe::compiler()?;
+        let folder = fingerprint.and_then(|source| cache::folder(source, capability, compiler));
+        let client = config::with(
+            |compilation| match config::is_checked() {
+                // This also prints each access that it stops.
+                true => compilation.check_mode = BoundsCheckMode::Validate,
+                false => compilation.cache = folder.map(CacheConfig::File),
+            },
+            || CudaRuntime::client(&CudaDevice::new(index)),
+        );
         Ok(Self {
             client: pin_stream(client),
             uploads: context.new_stream().map_err(failed)?,
@@ -47,7 +62,7 @@ impl Driver {
         let properties = self.client.properties();
         Limits {
             shared_bytes: properties.hardware.max_shared_memory_size,
-            threads: properties.hardware.max_units_per_cube as usize,
+            threads: Limits::MAX_THREADS.min(properties.hardware.max_units_per_cube as usize),
             cubes: properties.hardware.max_cube_count.0 as usize,
             buffer_bytes: properties.memory.max_page_size.min(Limits::ADDRESSABLE_BYTES),
         }

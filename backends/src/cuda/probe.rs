@@ -3,13 +3,10 @@
 use cudarc::driver::{DriverError, result, sys as driver};
 use cudarc::nvrtc::sys as nvrtc;
 
-use super::describe;
+use super::{Version, describe};
 use crate::{Backend, Error, Info, Result};
 
-/// A major and a minor version.
-pub(super) type Version = (i32, i32);
-
-fn unavailable(reason: impl Into<String>) -> Error {
+pub(super) fn unavailable(reason: impl Into<String>) -> Error {
     Error::unavailable(Backend::Cuda, reason)
 }
 
@@ -17,9 +14,23 @@ pub(super) fn driver_refused(error: DriverError) -> Error {
     unavailable(format!("the NVIDIA driver reports \"{}\"", describe(error)))
 }
 
-pub(crate) fn list() -> Result<Vec<Info>> {
+/// Whether this machine has NVIDIA's driver or, as far as Linux tells, one of its GPUs.
+pub(crate) fn has_card() -> bool {
+    let is_gpu = |device: std::fs::DirEntry| {
+        let read = |name| std::fs::read_to_string(device.path().join(name)).unwrap_or_default();
+        read("vendor").trim() == "0x10de" && read("class").starts_with("0x03")
+    };
+    let devices = std::fs::read_dir("/sys/bus/pci/devices");
+    has_driver() || devices.into_iter().flatten().flatten().any(is_gpu)
+}
+
+fn has_driver() -> bool {
     // SAFETY: loading NVIDIA's library runs nothing but its initialisers.
-    if !unsafe { driver::is_culib_present() } {
+    unsafe { driver::is_culib_present() }
+}
+
+pub(crate) fn list() -> Result<Vec<Info>> {
+    if !has_driver() {
         return Err(unavailable("no NVIDIA driver is installed; use the wgpu or cpu backend"));
     }
     result::init().map_err(driver_refused)?;
@@ -27,13 +38,9 @@ pub(crate) fn list() -> Result<Vec<Info>> {
     if count == 0 {
         return Err(unavailable("the NVIDIA driver finds no GPU"));
     }
-    check_versions(driver_version()?, compiler()?)?;
-    let headers = cubecl_cuda::install::cuda_path();
-    if !headers.is_some_and(|path| path.join("include/cuda_runtime.h").is_file()) {
-        return Err(unavailable(
-            "the CUDA toolkit's headers are missing; install it and set CUDA_PATH to its folder",
-        ));
-    }
+    let supported = driver_version()?;
+    super::nvrtc::load(supported);
+    check_versions(supported, compiler()?)?;
     (0..count).map(|index| info(index).map_err(driver_refused)).collect()
 }
 
@@ -65,7 +72,11 @@ pub(super) fn compiler() -> Result<Version> {
         nvrtc::is_culib_present() && nvrtc::nvrtcVersion(&mut major, &mut minor).result().is_ok()
     };
     found.then_some((major, minor)).ok_or_else(|| {
-        unavailable("NVRTC is not on the library path; install the CUDA toolkit, 12 or later")
+        let major = driver_version().map_or(13, |(major, _)| major);
+        let wheel = if major == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
+        unavailable(format!(
+            "NVRTC was not found; run `pip install {wheel}`, or set CUDA_PATH to a CUDA toolkit"
+        ))
     })
 }
 
@@ -78,7 +89,7 @@ fn check_versions(driver: Version, compiler: Version) -> Result<()> {
     if compiler > driver {
         return Err(unavailable(format!(
             "NVRTC {} is newer than the driver, which supports CUDA {1}; \
-             update the driver or use the toolkit {1}",
+             update the driver or use NVRTC {1}",
             name(compiler),
             name(driver)
         )));
@@ -98,7 +109,7 @@ pub(super) fn check_architecture((major, minor): Version) -> Result<()> {
         return Ok(());
     }
     Err(unavailable(format!(
-        "this CUDA toolkit cannot compile for compute capability {major}.{minor}; \
+        "this NVRTC cannot compile for compute capability {major}.{minor}; \
          use one that can, or the wgpu backend"
     )))
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Where CubeCL keeps its files, below the folder that it is given.
-const FILES: &str = "cuda/0.10.0/ptx";
+pub(super) const FILES: &str = "cuda/0.10.0/ptx";
 const KERNELS: &str = "chunk0.cbor";
 const CONTENTS: &str = "toc.json.log";
 /// A process holds this for a moment. One that is killed meanwhile makes CubeCL wait for 30 s.

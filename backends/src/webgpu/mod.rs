@@ -4,15 +4,16 @@
 mod adapters;
 mod transfer;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
+use cubecl_runtime::config::compilation::BoundsCheckMode;
 
 pub(crate) use adapters::list;
 
 use crate::launch::pin_stream;
-use crate::{Backend, Error, Limits, Result};
+use crate::{Backend, Error, Limits, Result, config, lock};
 
 /// The launches that go to the device together. It idles while the first ones are gathered.
 const GATHERED: usize = 8;
@@ -22,6 +23,7 @@ pub(crate) struct Driver {
     pub client: ComputeClient<WgpuRuntime>,
     device: wgpu::Device,
     queue: wgpu::Queue,
+    backend: wgpu::Backend,
     faults: Arc<Mutex<Faults>>,
     /// For downloads. Making one takes longer than a small copy.
     idle_staging: Arc<Mutex<Vec<wgpu::Buffer>>>,
@@ -39,8 +41,15 @@ struct Faults {
 /// its index and whether it is clamped.
 static OPENED: Mutex<Vec<((usize, bool), Driver)>> = Mutex::new(Vec::new());
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// On Metal, a kernel that needs many registers has a lower limit than its device.
+fn usable_threads(backend: wgpu::Backend, limits: &wgpu::Limits) -> usize {
+    let offered =
+        limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+    let most = match backend {
+        wgpu::Backend::Metal => Limits::PORTABLE.threads,
+        _ => Limits::MAX_THREADS,
+    };
+    most.min(offered as usize)
 }
 
 impl Driver {
@@ -84,18 +93,25 @@ impl Driver {
         let setup =
             WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
         let options = RuntimeOptions { tasks_max: GATHERED, ..Default::default() };
-        let client = WgpuRuntime::client(&init_device(setup, options));
-        Ok(Self { client: pin_stream(client), device, queue, faults, idle_staging: Arc::default() })
+        let client = config::with(
+            |compilation| {
+                if config::is_checked() {
+                    compilation.check_mode = BoundsCheckMode::Enforce;
+                }
+            },
+            || WgpuRuntime::client(&init_device(setup, options)),
+        );
+        let client = pin_stream(client);
+        Ok(Self { client, device, queue, backend, faults, idle_staging: Arc::default() })
     }
 
     /// From the device: CubeCL reports the adapter's, which a clamped device does not have.
     pub fn limits(&self) -> Limits {
         let limits = self.device.limits();
         let buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
-        let threads = limits.max_compute_invocations_per_workgroup;
         Limits {
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,
-            threads: threads.min(limits.max_compute_workgroup_size_x) as usize,
+            threads: usable_threads(self.backend, &limits),
             cubes: limits.max_compute_workgroups_per_dimension as usize,
             // CubeCL rounds allocations up to the alignment of bindings, at most 256 bytes.
             buffer_bytes: buffer_bytes.min(Limits::ADDRESSABLE_BYTES) / 256 * 256,
@@ -103,21 +119,42 @@ impl Driver {
     }
 
     pub async fn sync(&self) -> Result<()> {
-        self.client.sync().await.map_err(Error::failed)?;
-        self.check_faults()
+        let outcome = self.client.sync().await.map_err(Error::failed);
+        outcome.and(self.take_faults())
     }
 
     /// Our own commands would overtake the launches that CubeCL has not submitted yet.
     pub fn flush(&self) -> Result<()> {
-        self.client.flush().map_err(Error::failed)?;
-        self.check_faults()
+        self.client.flush().map_err(Error::failed).and(self.take_faults())
     }
 
+    fn take_faults(&self) -> Result<()> {
+        self.check_faults().inspect_err(|_| lock(&self.faults).error = None)
+    }
+
+    /// This leaves an error for the device to collect, since it may be a launch's.
     fn check_faults(&self) -> Result<()> {
-        let mut faults = lock(&self.faults);
+        let faults = lock(&self.faults);
         if let Some(message) = &faults.lost {
             return Err(Error::failed(format!("it was lost ({message}); open it again")));
         }
-        faults.error.take().map_or(Ok(()), |error| Err(Error::failed(error)))
+        faults.error.as_ref().map_or(Ok(()), |error| Err(Error::failed(error)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::usable_threads;
+
+    #[test]
+    fn a_cube_has_at_most_1024_threads_and_on_metal_256() {
+        let offering = |threads| wgpu::Limits {
+            max_compute_invocations_per_workgroup: threads,
+            max_compute_workgroup_size_x: threads,
+            ..Default::default()
+        };
+        assert_eq!(usable_threads(wgpu::Backend::Vulkan, &offering(2048)), 1024);
+        assert_eq!(usable_threads(wgpu::Backend::Vulkan, &offering(512)), 512);
+        assert_eq!(usable_threads(wgpu::Backend::Metal, &offering(1024)), 256);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{Driver, lock};
-use crate::{Error, Result};
+use super::Driver;
+use crate::{Error, Result, lock};
 
 const PIECE: usize = 16 << 20;
 const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use cubelens::Job;
 use cubelens::blur::{self, Options};
 
-use crate::context::{Context, Report};
 use crate::pictures;
+use crate::report::Report;
 use crate::values::{Border, Method};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -43,12 +44,17 @@ pub struct Arguments {
     profile: Option<Profile>,
 }
 
-pub fn run(arguments: Arguments, edges: bool, context: &Context) -> Result<Report> {
-    let picture = pictures::open(&arguments.input, context)?;
+pub fn run(arguments: Arguments, edges: bool, job: &Job) -> Result<Report> {
+    pictures::check_output(job, &arguments.input, [], &arguments.output)?;
     let options = arguments.sigma.map_or_else(Options::qfft, Options::gaussian);
     let options =
         options.edges(edges).border(arguments.border.into()).method(arguments.method.into());
-    let result =
-        picture.with_values(blur::picture(context.device()?, picture.values().view(), options)?);
-    pictures::save(&if edges { result.unbounded() } else { result }, &arguments.output, context)
+    pictures::map_pages(&arguments.input, &arguments.output, job, |picture| {
+        let result = picture.with_values(blur::picture(
+            job.device()?,
+            picture.values().view(),
+            options.clone(),
+        )?);
+        Ok(if edges { result.unbounded() } else { result })
+    })
 }

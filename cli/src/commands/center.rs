@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use cubelens::tomography::{CenterOptions, Pipeline, PipelineOptions, find_center};
+use cubelens::tomography::{
+    CenterOptions, Pipeline, PipelineOptions, SourceOptions, diagnose, find_center, open_scan,
+};
+use cubelens::{Job, Span};
 use cubelens_io::{Scan, VolumeFile, sheets};
 use ndarray::{Array3, Axis, s};
 use serde_json::json;
 
-use crate::context::{Context, Report};
-use crate::scans::{Source, warn_if_unsure, warn_of_counts};
-use crate::values::Span;
+use crate::report::Report;
 
 const MAX_TRIALS: usize = 1000;
 /// The contact sheet shows the middle of each slice, where its pixels can still be seen.
@@ -22,6 +23,8 @@ const SHOWN_SIDE: usize = 512;
   cubelens center scan.nxs
   cubelens center scan.nxs --try 1015..=1030 --step 0.5 -o trials/")]
 pub struct Arguments {
+    #[arg(help = super::recon::SCAN_HELP)]
+    input: PathBuf,
     /// Search only these rows; trials show the middle one
     #[arg(long, value_name = "A..B")]
     rows: Option<Span<usize>>,
@@ -47,19 +50,18 @@ pub struct Arguments {
     #[arg(long)]
     half_acquisition: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceOptions,
 }
 
-pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
-    let scan = arguments.source.open_for(arguments.half_acquisition, context)?;
+pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
+    let scan = open_scan(&arguments.input, &arguments.source)?;
     let [_, height, columns] = scan.projections.shape();
     let rows = arguments.rows.map_or(0..height, Span::range);
     let search = CenterOptions::default().half_acquisition(arguments.half_acquisition);
     let found = find_center(&scan, search.rows(rows.clone()))?;
-    warn_of_counts(&scan, context)?;
-    warn_if_unsure(found, context);
+    job.warn_of(diagnose(&scan)?.into_iter().chain(found.warning()))?;
     // The search needs no device, but the report names one as every command's does.
-    context.device()?;
+    job.device()?;
     let mut fields = json!({ "center": found.column, "sure": found.is_sure });
     if let Some(folder) = &arguments.output {
         let middle = found.column.round();
@@ -72,15 +74,22 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
             centers(arguments.trials.unwrap_or(around), arguments.step, columns)?,
             rows.start + rows.len() / 2,
         );
+        let mut guard = job.guard().reads_scan(&scan);
+        guard.check_folder(folder)?;
+        centers
+            .iter()
+            .map(|&center| trial_path(folder, center))
+            .chain([folder.join("sheet.png")])
+            .try_for_each(|path| guard.check(path))?;
         let options = PipelineOptions::default()
             .center(found.column)
             .rows(row..row + 1)
             .remove_rings(arguments.remove_rings);
-        let sinogram = Pipeline::new(context.device()?, scan.clone(), options)?.sinogram()?;
-        let mut single = Scan::from_samples(&arguments.source.input, sinogram)?;
+        let sinogram = Pipeline::new(job.device()?, scan.clone(), options)?.sinogram()?;
+        let mut single = Scan::from_samples(&arguments.input, sinogram)?;
         single.degrees = scan.degrees;
-        write_trials(&single, &centers, arguments.half_acquisition, folder, context)?;
-        context.note(format_args!(
+        write_trials(&single, &centers, arguments.half_acquisition, folder, job)?;
+        job.note(format_args!(
             "wrote {} trials of row {row}, and sheet.png, to {}",
             centers.len(),
             folder.display()
@@ -111,25 +120,25 @@ fn centers(
     Ok((0..count).map(|index| (100.0 * (start + step * index as f64)).round() / 100.0).collect())
 }
 
+fn trial_path(folder: &Path, center: f64) -> PathBuf {
+    folder.join(format!("center_{center:07.2}.tif"))
+}
+
 fn write_trials(
     sinogram: &Scan,
     centers: &[f64],
     is_half: bool,
     folder: &Path,
-    context: &Context,
+    job: &Job,
 ) -> Result<()> {
-    std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
+    cubelens_io::create_folder(folder)?;
     let side = sinogram.projections.shape()[2].min(SHOWN_SIDE);
     let mut shown = Array3::zeros((centers.len(), side, side));
-    for (&center, mut page) in context
-        .progress(centers.len(), "trials")
-        .wrap_iter(centers.iter())
-        .zip(shown.outer_iter_mut())
-    {
+    for (done, (&center, mut page)) in centers.iter().zip(shown.outer_iter_mut()).enumerate() {
+        job.progress("trials", done, centers.len())?;
         let options = PipelineOptions::default().center(center).half_acquisition(is_half);
-        let slices = Pipeline::new(context.device()?, sinogram.clone(), options)?.volume()?;
-        let (path, parameters) =
-            (folder.join(format!("center_{center:07.2}.tif")), json!({ "center": center }));
+        let slices = Pipeline::new(job.device()?, sinogram.clone(), options)?.volume()?;
+        let (path, parameters) = (trial_path(folder, center), json!({ "center": center }));
         VolumeFile::save(path, slices.view(), &parameters.to_string())?;
         let first = (slices.len_of(Axis(1)) - side) / 2;
         page.assign(&slices.slice(s![0, first..first + side, first..first + side]));

@@ -6,13 +6,15 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use cubelens::matching::Matcher;
 use cubelens_io::colmap::{Camera, Database};
+use cubelens_io::format::names_folder;
 use ndarray::Array2;
 use serde_json::json;
 
 use super::matching::Matching;
-use crate::context::{Context, Report};
+use cubelens::Job;
+
 use crate::extraction::{Extraction, photos_in};
-use crate::values::names_folder;
+use crate::report::Report;
 
 /// The photos whose descriptors stay on the device while the later ones pass by.
 const RESIDENT: usize = 32;
@@ -50,7 +52,7 @@ pub struct Arguments {
     extraction: Extraction,
 }
 
-pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
+pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
     let Arguments { folder, output, matching, overlap, tests, extraction } = arguments;
     ensure!(
         overlap.is_none() || matches!(matching, Pairing::Sequential),
@@ -65,11 +67,12 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         "{}: a database's name ends in .db",
         output.display()
     );
-    let (mut database, mut matcher) = (Database::create(&output)?, tests.matcher(context)?);
+    job.guard().reads(&photos).check(&output)?;
+    let (mut database, mut matcher) = (Database::create(&output)?, tests.matcher(job)?);
 
     let (mut descriptors, mut unknown) = (Vec::new(), 0);
     let skipped =
-        extraction.extractor(None, context)?.each(&photos, false, |path, photo, features| {
+        extraction.extractor(None, job)?.each(&photos, false, |path, photo, features| {
             let parts: Option<Vec<_>> =
                 path.strip_prefix(&folder)?.iter().map(|it| it.to_str()).collect();
             let name = parts
@@ -87,7 +90,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
             Ok(())
         })?;
     if unknown > 0 {
-        context.note(format_args!(
+        job.note(format_args!(
             "the focal length is unknown for {unknown} of the photos; COLMAP will start from a guess"
         ));
     }
@@ -96,7 +99,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         Pairing::Exhaustive => descriptors.len(),
         Pairing::Sequential => overlap.unwrap_or(10).min(descriptors.len()),
     };
-    let (pairs, matches) = match_pairs(&descriptors, reach, &mut matcher, &mut database, context)?;
+    let (pairs, matches) = match_pairs(&descriptors, reach, &mut matcher, &mut database, job)?;
     database.finish()?;
 
     let (output, images) = (output.to_string_lossy(), descriptors.len());
@@ -115,11 +118,12 @@ fn match_pairs(
     reach: usize,
     matcher: &mut Matcher,
     database: &mut Database,
-    context: &Context,
+    job: &Job,
 ) -> Result<(usize, usize)> {
-    let (device, count) = (context.device()?, descriptors.len());
+    let (device, count) = (job.device()?, descriptors.len());
     let pairs = (0..count).map(|later| later.min(reach)).sum();
-    let (progress, mut total) = (context.progress(pairs, "pairs"), 0);
+    let mut total = 0;
+    let mut done = 0;
     for (block, start) in descriptors.chunks(RESIDENT).zip((0..).step_by(RESIDENT)) {
         let resident: Vec<_> =
             block.iter().map(|it| device.upload(it.view())).collect::<Result<_, _>>()?;
@@ -131,7 +135,8 @@ fn match_pairs(
                 let matches = matcher.matches(&resident[first - start], &candidates)?;
                 database.add_matches([first, second], &matches)?;
                 total += matches.len();
-                progress.inc(1);
+                done += 1;
+                job.progress("pairs", done, pairs)?;
             }
         }
     }

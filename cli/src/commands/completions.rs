@@ -5,7 +5,7 @@ use clap::{Arg, Args, CommandFactory, ValueHint};
 use clap_complete::Shell;
 use serde_json::json;
 
-use crate::context::Report;
+use crate::report::Report;
 
 #[derive(Args)]
 #[command(after_help = "Examples:

@@ -1,14 +1,15 @@
 //! `cubelens complex`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use cubelens::complex::{Operation, abs2};
-use cubelens_io::Numbers;
+use cubelens::{Device, Job};
+use cubelens_io::{Numbers, NumbersFile};
 
-use crate::context::{Context, Report};
 use crate::pictures;
+use crate::report::Report;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Kind {
@@ -47,12 +48,34 @@ pub struct Arguments {
     by: Option<f32>,
 }
 
-pub fn run(Arguments { kind, a, b, output, by }: Arguments, context: &Context) -> Result<Report> {
+pub fn run(Arguments { kind, a, b, output, by }: Arguments, job: &Job) -> Result<Report> {
     ensure!(by.is_none() || kind == Kind::Scale, "--by: only scale takes a factor");
-    let first = Numbers::open(&a)?.into_complex();
-    let second = b.map(|path| Numbers::open(&path).map(|numbers| (path, numbers))).transpose()?;
-    let device = context.device()?;
-    let mut values = device.upload(first.view())?;
+    pictures::check_output(job, &a, &b, &output)?;
+    let first = NumbersFile::open(&a)?;
+    let mut second =
+        b.as_deref().map(|path| NumbersFile::open(path).map(|file| (path, file))).transpose()?;
+    // Coefficients serve every row, and arrays that differ in shape are refused whole.
+    let is_alike = |file: &NumbersFile| file.has_parts() && file.shape() == first.shape();
+    let coefficients = second.take_if(|_| kind == Kind::MulSym);
+    let coefficients = coefficients
+        .map(|(path, mut file)| file.read(usize::MAX).map(|all| (path, all)))
+        .transpose()?;
+    let is_batch =
+        first.shape().len() > 1 && second.as_ref().is_none_or(|(_, file)| is_alike(file));
+    pictures::map_numbers((first, &a), is_batch, &output, job, |first, count| {
+        let second = second.as_mut().map(|(path, file)| file.read(count).map(|part| (*path, part)));
+        compute(kind, first, second.transpose()?.or(coefficients.clone()), by, job.device()?)
+    })
+}
+
+fn compute(
+    kind: Kind,
+    first: Numbers,
+    second: Option<(&Path, Numbers)>,
+    by: Option<f32>,
+    device: &Device,
+) -> Result<Numbers> {
+    let mut values = device.upload(first.into_complex().view())?;
     match (kind, second, by) {
         (Kind::Abs2, None, _) => {}
         (Kind::Conj, None, _) => Operation::Conj.run_in_place(&mut values)?,
@@ -77,9 +100,8 @@ pub fn run(Arguments { kind, a, b, output, by }: Arguments, context: &Context) -
         }
         _ => bail!("conj, abs2 and scale take one array, and the other operations two"),
     }
-    let result = match kind {
+    Ok(match kind {
         Kind::Abs2 => Numbers::Real(abs2(&values)?.download()?),
         _ => Numbers::Complex(values.download()?),
-    };
-    pictures::save_numbers(result, &output, context)
+    })
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
 use cubelens::tomography::{Geometry, Options, Phantom, Plan};
 use cubelens_io::VolumeFile;
@@ -11,7 +11,9 @@ use ndarray::Axis;
 use serde_json::json;
 
 use super::phantom::psnr;
-use crate::context::{Context, Report};
+use cubelens::Job;
+
+use crate::report::Report;
 
 const SIDE: usize = 512;
 /// Enough to sample the outermost frequencies: π/2 times the side.
@@ -25,9 +27,13 @@ pub struct Arguments {
     output: PathBuf,
 }
 
-pub fn run(Arguments { output }: Arguments, context: &Context) -> Result<Report> {
-    let device = context.device()?;
-    std::fs::create_dir_all(&output).with_context(|| output.display().to_string())?;
+pub fn run(Arguments { output }: Arguments, job: &Job) -> Result<Report> {
+    let paths =
+        ["phantom", "sinogram", "slice", "error"].map(|name| output.join(format!("{name}.png")));
+    let mut guard = job.guard();
+    paths.iter().try_for_each(|path| guard.check(path))?;
+    let device = job.device()?;
+    cubelens_io::create_folder(&output)?;
     let geometry = Geometry::half_turn(SIDE, ANGLES);
     let phantom = Phantom::shepp_logan(SIDE as f64 / 2.0);
     let (sinogram, truth) = (phantom.sinogram(&geometry), phantom.slice(SIDE));
@@ -45,9 +51,7 @@ pub fn run(Arguments { output }: Arguments, context: &Context) -> Result<Report>
     let slice = slices.download()?.index_axis_move(Axis(0), 0);
     let quality = psnr(slice.view(), truth.view());
     let error = &slice - &truth;
-    let pictures = [("phantom", truth), ("sinogram", sinogram), ("slice", slice), ("error", error)];
-    for (name, picture) in &pictures {
-        let path = output.join(format!("{name}.png"));
+    for (path, picture) in paths.iter().zip([truth, sinogram, slice, error]) {
         VolumeFile::save(path, picture.view().insert_axis(Axis(0)), "")?;
     }
     let answer = format!(

@@ -1,13 +1,14 @@
 //! `cubelens devices`
 
 use anyhow::Result;
+use cubelens::Job;
 use cubelens::{Backend, Device, Error};
 use indicatif::BinaryBytes;
 use serde_json::json;
 
-use crate::context::{Context, Report};
+use crate::report::Report;
 
-pub fn run(context: &Context) -> Result<Report> {
+pub fn run(job: &Job) -> Result<Report> {
     let (mut lines, mut devices, mut unavailable) = (Vec::new(), Vec::new(), json!({}));
     for &backend in Backend::ALL {
         match Device::list(backend) {
@@ -38,6 +39,6 @@ pub fn run(context: &Context) -> Result<Report> {
             }
         }
     }
-    context.device()?;
+    job.device()?;
     Ok(Report::answer(lines.join("\n"), json!({ "devices": devices, "unavailable": unavailable })))
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use cubelens::fft::{Options, Plan, RealInversePlan, RealPlan};
-use cubelens_io::Numbers;
+use cubelens::{Device, Job};
+use cubelens_io::{Numbers, NumbersFile};
 
-use crate::context::{Context, Report};
 use crate::pictures;
+use crate::report::Report;
 
 #[derive(Args)]
 #[command(
@@ -34,43 +35,52 @@ pub struct Arguments {
     length: Option<usize>,
 }
 
-pub fn run(
-    Arguments { input, output, dims, inverse, real, length }: Arguments,
-    context: &Context,
-) -> Result<Report> {
-    let (numbers, name) = (Numbers::open(&input)?, input.display());
-    let mut shape = numbers.shape().to_vec();
+pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
+    let Arguments { input, output, dims, .. } = &arguments;
+    pictures::check_output(job, input, [], output)?;
+    let file = NumbersFile::open(input)?;
+    let shape = file.shape();
     ensure!(
         !shape.is_empty() && !shape.contains(&0),
-        "{name}: an array of {shape:?} has nothing to transform"
+        "{}: an array of {shape:?} has nothing to transform",
+        input.display()
     );
-    let options = dims.map_or_else(Options::default, |dims| Options::default().dims(dims));
-    let device = context.device()?;
-    let result = match (numbers, real, inverse) {
+    let is_batch = shape.len() > dims.unwrap_or(2);
+    pictures::map_numbers((file, input), is_batch, output, job, |numbers, _| {
+        transform(numbers, &arguments, job.device()?)
+    })
+}
+
+fn transform(numbers: Numbers, arguments: &Arguments, device: &Device) -> Result<Numbers> {
+    let mut shape = numbers.shape().to_vec();
+    let options = arguments.dims.into_iter().fold(Options::default(), Options::dims);
+    Ok(match (numbers, arguments.real, arguments.inverse) {
         (Numbers::Real(values), true, false) => {
             let mut plan = RealPlan::new(device, &shape, options)?;
             Numbers::Complex(plan.run(&device.upload(values.view())?)?.download()?)
         }
         (Numbers::Complex(_), true, false) => {
-            bail!("{name}: its values are complex; leave out --real")
+            bail!("{}: its values are complex; leave out --real", arguments.input.display())
         }
         (numbers, true, true) => {
             let last = shape.last_mut().expect("it has an axis");
-            let (bins, even) = (*last, 2 * (*last - 1));
-            *last = length.unwrap_or(even.max(1));
+            let bins = *last;
+            let even = 2 * (bins - 1);
+            *last = arguments.length.unwrap_or(even.max(1));
             ensure!(
                 *last / 2 + 1 == bins,
                 "--length: {bins} bins come from {even} or {} samples, not {last}",
                 even + 1
             );
             let mut plan = RealInversePlan::new(device, &shape, options)?;
-            Numbers::Real(plan.run(&device.upload(numbers.into_complex().view())?)?.download()?)
+            let half = device.upload(numbers.into_complex().view())?;
+            Numbers::Real(plan.run(&half)?.download()?)
         }
-        (numbers, false, _) => {
+        (numbers, false, inverse) => {
             let mut plan =
                 if inverse { Plan::inverse } else { Plan::new }(device, &shape, options)?;
-            Numbers::Complex(plan.run(&device.upload(numbers.into_complex().view())?)?.download()?)
+            let values = device.upload(numbers.into_complex().view())?;
+            Numbers::Complex(plan.run(&values)?.download()?)
         }
-    };
-    pictures::save_numbers(result, &output, context)
+    })
 }

@@ -7,12 +7,14 @@ use clap::{ArgGroup, Args, ValueEnum};
 use cubelens::filter::{Bank, Options};
 use cubelens_io::format::holds_numbers;
 use cubelens_io::{Numbers, Picture, sheets};
-use ndarray::{Array3, Array4, Axis, s};
+use ndarray::{Array3, ArrayView2, Axis, s};
 
-use super::kernel::save_stack;
-use crate::context::{Context, Report};
+use crate::stack::StackFile;
+use cubelens::Job;
+
 use crate::pictures;
-use crate::values::{Border, Method, same_file};
+use crate::report::Report;
+use crate::values::{Border, Method};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Ready {
@@ -128,59 +130,93 @@ fn given_taps(path: &Path) -> Result<(Array3<f32>, bool)> {
     Ok((taps.into_dimensionality()?, axes == 3))
 }
 
-pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
+pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
     let options =
         Options::default().border(arguments.border.into()).method(arguments.method.into());
     let orientations =
         arguments.orientations.unwrap_or(if arguments.bank == Some(Ready::Hmax) { 4 } else { 8 });
-    let (picture, output) = (pictures::open(&arguments.input, context)?, &arguments.output);
-    let clashes = arguments.save_kernels.as_ref().is_some_and(|path| same_file(path, output));
-    ensure!(!clashes, "--save-kernels: {} is the output too", output.display());
+    let (input, output) = (&arguments.input, &arguments.output);
+    let mut guard = pictures::check_output(job, input, &arguments.kernel, output)?;
+    arguments.save_kernels.iter().try_for_each(|path| guard.check(path))?;
     let (bank, pool) = match (&arguments.kernel, arguments.bank) {
         (_, Some(kind)) => arguments.ready_bank(kind, orientations)?,
         (Some(path), _) => match given_taps(path)? {
             (taps, true) => (Bank::from_kernels(taps)?, None),
             (taps, false) => {
-                return pictures::save(
-                    &convolve_planes(&picture, taps, options, context)?,
-                    output,
-                    context,
-                );
+                return pictures::map_pages(input, output, job, |picture| {
+                    convolve_planes(&picture, taps.clone(), options.clone(), job)
+                });
             }
         },
         (None, None) => bail!("give --kernel or --bank"),
     };
 
-    let (device, grey) = (context.device()?, picture.grey());
-    let mut pages: Option<Array4<f32>> = None;
-    for page in context.progress(grey.dim().0, "pages").wrap_iter(grey.outer_iter()) {
-        let mut values = bank.apply(device, page, options.clone())?;
-        if let Some(side) = pool {
-            values = bank.pool(device, values.view(), side)?;
-        } else if arguments.orientation_map {
-            values = bank.orientation_map(device, values.view())?;
-        }
-        match &mut pages {
-            Some(pages) => pages.push(Axis(0), values.view())?,
-            None => pages = Some(values.insert_axis(Axis(0))),
-        }
-    }
-    let pages = pages.expect("a picture has a page");
+    let respond = |page: ArrayView2<f32>| -> Result<_> {
+        let device = job.device()?;
+        let responses = bank.apply(device, page, options.clone())?;
+        Ok(match pool {
+            Some(side) => bank.pool(device, responses.view(), side)?,
+            None if arguments.orientation_map => bank.orientation_map(device, responses.view())?,
+            None => responses,
+        })
+    };
     let columns = arguments.bank.map(|_| orientations);
-    let report = if arguments.orientation_map && !holds_numbers(output) {
-        let map = pages.index_axis(Axis(0), pages.dim().0 / 2);
-        let colours =
-            sheets::orientation_colours(map.slice(s![0, .., ..]), map.slice(s![1, .., ..]));
-        pictures::save(&colours, output, context)?
-    } else if pages.dim().0 == 1 {
-        save_stack(pages.index_axis_move(Axis(0), 0).into_dyn(), columns, output)?
-    } else {
-        save_stack(pages.into_dyn(), columns, output)?
+    let report = match arguments.orientation_map && !holds_numbers(output) {
+        true => write_colours(input, output, job, respond)?,
+        false => write_responses(input, output, columns, job, respond)?,
     };
     if let Some(path) = &arguments.save_kernels {
-        save_stack(bank.kernels(device)?.download()?.into_dyn(), columns, path)?;
+        StackFile::save(path, bank.kernels(job.device()?)?.download()?.into_dyn(), columns)?;
     }
     Ok(report)
+}
+
+/// Writes the orientation map of the middle page, in colour.
+fn write_colours(
+    input: &Path,
+    output: &Path,
+    job: &Job,
+    map: impl Fn(ArrayView2<f32>) -> Result<Array3<f32>>,
+) -> Result<Report> {
+    let mut colours = None;
+    let mut done = 0;
+    pictures::each_part(input, job, |part, pages| {
+        pictures::warn_of_pages(pages, output, job)?;
+        for page in part.grey().outer_iter() {
+            if done == pages / 2 {
+                let map = map(page)?;
+                colours = Some(sheets::orientation_colours(
+                    map.slice(s![0, .., ..]),
+                    map.slice(s![1, .., ..]),
+                ));
+            }
+            done += 1;
+        }
+        Ok(())
+    })?;
+    let colours = colours.expect("a picture has a middle page");
+    colours.save(output)?;
+    Ok(Report::wrote(output, &colours.shape()))
+}
+
+fn write_responses(
+    input: &Path,
+    output: &Path,
+    columns: Option<usize>,
+    job: &Job,
+    respond: impl Fn(ArrayView2<f32>) -> Result<Array3<f32>>,
+) -> Result<Report> {
+    let mut file = None;
+    pictures::each_part(input, job, |part, pages| {
+        part.grey().outer_iter().try_for_each(|page| {
+            let responses = respond(page)?;
+            let shape = [&[pages][..usize::from(pages > 1)], responses.shape()].concat();
+            let begun =
+                file.take().map_or_else(|| StackFile::create(output, &shape, columns), Ok)?;
+            file.insert(begun).write(responses.into_dyn())
+        })
+    })?;
+    file.expect("a picture has a page").finish()
 }
 
 /// One filter leaves a picture its pages and its channels, and one that averages its depth too.
@@ -188,13 +224,13 @@ fn convolve_planes(
     picture: &Picture,
     taps: Array3<f32>,
     options: Options,
-    context: &Context,
+    job: &Job,
 ) -> Result<Picture> {
     let averages = taps.iter().all(|&tap| tap >= 0.0) && (taps.sum() - 1.0).abs() < 1e-3;
     let (filter, mut values) = (Bank::from_kernels(taps)?, picture.values());
     for mut page in values.outer_iter_mut() {
         for mut plane in page.axis_iter_mut(Axis(2)) {
-            let response = filter.apply(context.device()?, plane.view(), options.clone())?;
+            let response = filter.apply(job.device()?, plane.view(), options.clone())?;
             plane.assign(&response.index_axis(Axis(0), 0));
         }
     }

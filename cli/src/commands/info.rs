@@ -1,18 +1,23 @@
 //! `cubelens info`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Args;
+use cubelens::Job;
+use cubelens::tomography::{SourceOptions, diagnose, open_scan};
 use cubelens_io::Field;
 use serde_json::json;
 
-use crate::context::{Context, Report};
-use crate::scans::{Source, warn_of_counts};
+use crate::report::Report;
 
 #[derive(Args)]
 #[command(after_help = "Example: cubelens info scan.nxs")]
 pub struct Arguments {
+    #[arg(help = super::recon::SCAN_HELP)]
+    input: PathBuf,
     #[command(flatten)]
-    source: Source,
+    source: SourceOptions,
 }
 
 /// The frames of a field, and the words for it.
@@ -26,8 +31,8 @@ fn describe_field(field: &Option<Field>) -> (usize, String) {
     }
 }
 
-pub fn run(Arguments { source }: Arguments, context: &Context) -> Result<Report> {
-    let scan = source.open(context)?;
+pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> {
+    let scan = open_scan(input, &source)?;
     let (shape @ [count, rows, columns], kind) =
         (scan.projections.shape(), scan.projections.sample_type());
     let (flats, darks) = (describe_field(&scan.flat), describe_field(&scan.dark));
@@ -35,10 +40,7 @@ pub fn run(Arguments { source }: Arguments, context: &Context) -> Result<Report>
     let angles = ends.map_or("none, so 0..180 is assumed".into(), |(count, first, last)| {
         format!("{count}, from {first:.3}° to {last:.3}°")
     });
-    if let Some((angles, ..)) = ends.filter(|it| it.0 != count) {
-        context.warn(format_args!("there are {angles} angles, but {count} projections"));
-    }
-    warn_of_counts(&scan, context)?;
+    job.warn_of(diagnose(&scan)?)?;
     let origin = if scan.origin.is_empty() {
         String::new()
     } else {

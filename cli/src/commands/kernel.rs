@@ -1,15 +1,15 @@
 //! `cubelens kernel`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, ValueEnum};
+use cubelens::Job;
 use cubelens::filter::{self, Kernel, generate};
-use cubelens_io::format::holds_numbers;
-use cubelens_io::{Numbers, sheets};
-use ndarray::{ArrayD, Axis};
+use ndarray::Axis;
 
-use crate::context::{Context, Report};
+use crate::report::Report;
+use crate::stack::StackFile;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
@@ -138,31 +138,17 @@ impl Arguments {
     }
 }
 
-pub fn run(mut arguments: Arguments, context: &Context) -> Result<Report> {
+pub fn run(mut arguments: Arguments, job: &Job) -> Result<Report> {
     let kernel = arguments.kernel()?;
+    job.guard().check(&arguments.output)?;
     let turned: Vec<_> = arguments.theta.iter().map(|&theta| kernel.theta(theta)).collect();
     let filters = if turned.is_empty() { vec![kernel] } else { turned };
-    let mut taps = generate(context.device()?, &filters)?.download()?.into_dyn();
+    let mut taps = generate(job.device()?, &filters)?.download()?.into_dyn();
     if filters.len() == 1 {
         taps.index_axis_inplace(Axis(0), 0);
     }
     if matches!(arguments.kind, Kind::Gaussian) {
         taps.index_axis_inplace(Axis(0), 0);
     }
-    save_stack(taps, None, &arguments.output)
-}
-
-/// Writes the numbers, or for a picture's format a contact sheet with `columns` in a row.
-pub fn save_stack(values: ArrayD<f32>, columns: Option<usize>, path: &Path) -> Result<Report> {
-    let report = Report::wrote(path, values.shape());
-    if holds_numbers(path) {
-        Numbers::Real(values).save(path)?;
-        return Ok(report);
-    }
-    let side = |back| values.shape().iter().rev().nth(back).copied().unwrap_or(1);
-    let count = values.len() / (side(1) * side(0));
-    let columns = columns.unwrap_or(count.saturating_sub(1).isqrt() + 1);
-    sheets::contact_sheet(values.to_shape((count, side(1), side(0)))?.view(), columns)
-        .save(path)?;
-    Ok(report)
+    StackFile::save(&arguments.output, taps, None)
 }

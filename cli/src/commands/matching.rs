@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use cubelens::Job;
 use cubelens::matching::{Homography, Matcher, Options, RansacOptions};
 use cubelens::sift::Keypoint;
 use cubelens_io::drawing;
 use serde_json::json;
 
-use crate::context::{Context, Report};
 use crate::extraction::{Extraction, Photo};
-use crate::values::same_file;
+use crate::report::Report;
 
 /// More lines than this would hide the pictures.
 const DRAWN: usize = 200;
@@ -28,9 +28,9 @@ pub struct Matching {
 }
 
 impl Matching {
-    pub fn matcher(&self, context: &Context) -> Result<Matcher> {
+    pub fn matcher(&self, job: &Job) -> Result<Matcher> {
         let options = Options::default().ratio(self.ratio).cross_check(!self.no_cross_check);
-        Ok(Matcher::new(context.device()?, options)?)
+        Ok(Matcher::new(job.device()?, options)?)
     }
 }
 
@@ -50,22 +50,12 @@ pub struct Arguments {
     extraction: Extraction,
 }
 
-pub fn run(
-    Arguments { a, b, output, tests, extraction }: Arguments,
-    context: &Context,
-) -> Result<Report> {
-    if let Some(output) = &output {
-        ensure!(
-            !same_file(output, &a) && !same_file(output, &b),
-            "{}: it would be written over",
-            output.display()
-        );
-    }
+pub fn run(Arguments { a, b, output, tests, extraction }: Arguments, job: &Job) -> Result<Report> {
+    output.iter().try_for_each(|path| job.guard().reads([&a, &b]).check(path))?;
     let photos = [Photo::open(&a, true)?, Photo::open(&b, true)?];
-    let (mut matcher, mut extractor) =
-        (tests.matcher(context)?, extraction.extractor(None, context)?);
+    let (mut matcher, mut extractor) = (tests.matcher(job)?, extraction.extractor(None, job)?);
     let (first, second) = (extractor.features(&photos[0])?, extractor.features(&photos[1])?);
-    let device = context.device()?;
+    let device = job.device()?;
     let matches = matcher.matches(
         &device.upload(first.descriptors.view())?,
         &device.upload(second.descriptors.view())?,

@@ -21,8 +21,9 @@ mod spectrum;
 
 use anyhow::Result;
 use clap::Subcommand;
+use cubelens::Job;
 
-use crate::context::{Context, Report};
+use crate::report::Report;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -69,26 +70,26 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, context: &Context) -> Result<Report> {
+    pub fn run(self, job: &Job) -> Result<Report> {
         match self {
-            Self::Devices => devices::run(context),
-            Self::Demo(arguments) => demo::run(arguments, context),
-            Self::Phantom(arguments) => phantom::run(arguments),
-            Self::Recon(arguments) => recon::run(*arguments, context),
-            Self::Info(arguments) => info::run(arguments, context),
-            Self::Center(arguments) => center::run(arguments, context),
-            Self::Fft(arguments) => fft::run(arguments, context),
-            Self::Complex(arguments) => complex::run(arguments, context),
-            Self::Spectrum(arguments) => spectrum::run(arguments, context),
-            Self::Blur(arguments) => blur::run(arguments, false, context),
-            Self::Edges(arguments) => blur::run(arguments, true, context),
-            Self::Register(arguments) => register::run(arguments, context),
-            Self::Kernel(arguments) => kernel::run(arguments, context),
-            Self::Filter(arguments) => filter::run(arguments, context),
-            Self::Sift(arguments) => sift::run(arguments, context),
-            Self::Match(arguments) => matching::run(arguments, context),
-            Self::Colmap(arguments) => colmap::run(arguments, context),
-            Self::Bench(arguments) => bench::run(arguments, context),
+            Self::Devices => devices::run(job),
+            Self::Demo(arguments) => demo::run(arguments, job),
+            Self::Phantom(arguments) => phantom::run(arguments, job),
+            Self::Recon(arguments) => recon::run(*arguments, job),
+            Self::Info(arguments) => info::run(arguments, job),
+            Self::Center(arguments) => center::run(arguments, job),
+            Self::Fft(arguments) => fft::run(arguments, job),
+            Self::Complex(arguments) => complex::run(arguments, job),
+            Self::Spectrum(arguments) => spectrum::run(arguments, job),
+            Self::Blur(arguments) => blur::run(arguments, false, job),
+            Self::Edges(arguments) => blur::run(arguments, true, job),
+            Self::Register(arguments) => register::run(arguments, job),
+            Self::Kernel(arguments) => kernel::run(arguments, job),
+            Self::Filter(arguments) => filter::run(arguments, job),
+            Self::Sift(arguments) => sift::run(arguments, job),
+            Self::Match(arguments) => matching::run(arguments, job),
+            Self::Colmap(arguments) => colmap::run(arguments, job),
+            Self::Bench(arguments) => bench::run(arguments, job),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }

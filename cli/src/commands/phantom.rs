@@ -4,16 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use cubelens::Job;
 use cubelens::tomography::{Geometry, Phantom};
 use cubelens_io::format::{is_hdf5, shows_one_slice};
-use cubelens_io::{SliceSink, VolumeFile, write_dxchange};
+use cubelens_io::{
+    PHANTOM_DARK as DARK, PHANTOM_FLAT as FLAT, SliceSink, VolumeFile, write_dxchange,
+};
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde_json::json;
 
-use crate::context::Report;
+use crate::report::Report;
 
-const FLAT: u16 = 50_000;
-const DARK: u16 = 100;
 const MAX_ROWS: usize = 65_536;
 /// The most samples of a sinogram, or of a projection, which are held in memory.
 const MAX_SAMPLES: usize = 1 << 30;
@@ -35,7 +36,7 @@ pub struct Arguments {
     rows: usize,
 }
 
-pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report> {
+pub fn run(Arguments { output, size, angles, rows }: Arguments, job: &Job) -> Result<Report> {
     let angles = angles.unwrap_or((size as f64 * std::f64::consts::FRAC_PI_2).round() as usize);
     Geometry::check_size(size, angles)?;
     ensure!((1..=MAX_ROWS).contains(&rows), "--rows: {rows} is not from 1 to {MAX_ROWS}");
@@ -44,6 +45,7 @@ pub fn run(Arguments { output, size, angles, rows }: Arguments) -> Result<Report
         "--size: {size} columns by {} angles or rows are past the limit of {MAX_SAMPLES} samples",
         angles.max(rows)
     );
+    job.guard().check(&output)?;
     let geometry = Geometry::half_turn(size, angles);
     let sinogram = Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry);
 

@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use cubelens::Job;
 use cubelens::register::Plan;
 use serde_json::json;
 
-use crate::context::{Context, Report};
 use crate::pictures::grey_page;
-
-/// Unrelated pictures give a peak of about 20 over the root of their pixels.
-const DOUBTFUL: f64 = 30.0;
+use crate::report::Report;
 
 #[derive(Args)]
 #[command(after_help = "Example: cubelens register first.png second.png --json")]
@@ -22,7 +20,7 @@ pub struct Arguments {
     b: PathBuf,
 }
 
-pub fn run(Arguments { a, b }: Arguments, context: &Context) -> Result<Report> {
+pub fn run(Arguments { a, b }: Arguments, job: &Job) -> Result<Report> {
     let (first, second) = (grey_page(&a)?, grey_page(&b)?);
     let (names, shapes) = ((a.display(), b.display()), (first.shape(), second.shape()));
     ensure!(
@@ -33,15 +31,12 @@ pub fn run(Arguments { a, b }: Arguments, context: &Context) -> Result<Report> {
         names.1,
         shapes.1
     );
-    let device = context.device()?;
+    let device = job.device()?;
     let mut plan = Plan::new(device, first.dim())?;
     let found = plan.run(&device.upload(first.view())?, &device.upload(second.view())?)?;
-    let is_sure = found.peak >= (DOUBTFUL / (first.len() as f64).sqrt()).min(0.5);
-    if !is_sure {
-        context.warn("the peak is weak: the pictures may not show the same scene");
-    }
+    job.warn_of(found.warning())?;
     Ok(Report::answer(
         format!("dy {:.3}  dx {:.3}  peak {:.2}", found.dy, found.dx, found.peak),
-        json!({ "shift": [found.dy, found.dx], "peak": found.peak, "sure": is_sure }),
+        json!({ "shift": [found.dy, found.dx], "peak": found.peak, "sure": found.is_sure }),
     ))
 }

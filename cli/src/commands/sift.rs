@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
+use cubelens::Job;
+use cubelens_io::format::names_folder;
 use cubelens_io::{FeatureFormat, drawing};
 use serde_json::json;
 
-use crate::context::{Context, Report};
 use crate::extraction::{Extraction, photos_in};
-use crate::values::{names_folder, same_file};
+use crate::report::Report;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -46,7 +47,7 @@ pub struct Arguments {
     extraction: Extraction,
 }
 
-pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
+pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
     let Arguments { inputs, output, format, mut draw, mask, extraction } = arguments;
     let is_folder = names_folder(&output);
     let only_draws = output
@@ -77,15 +78,20 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
         ensure!(is_folder, "{} pictures need a folder: end -o with a slash", photos.len());
         ensure!(draw.is_none(), "--draw takes one picture, not {}", photos.len());
     }
-    if [Some(&output), draw.as_ref()].into_iter().flatten().any(|it| same_file(it, &photos[0])) {
-        bail!("{}: it would be written over", photos[0].display());
-    }
     let files = match format {
         Some(format) if is_folder => name_files(named, &output, format)?,
         _ => HashMap::from([(photos[0].clone(), output.clone())]),
     };
 
-    let (extractor, mut count) = (extraction.extractor(mask.as_deref(), context)?, 0);
+    let mut guard = job.guard().reads(photos.iter().chain(&mask));
+    files
+        .values()
+        .filter(|_| format.is_some())
+        .chain(&draw)
+        .try_for_each(|path| guard.check(path))?;
+
+    let mut written = Vec::new();
+    let (extractor, mut count) = (extraction.extractor(mask.as_deref(), job)?, 0);
     let turns = format != Some(FeatureFormat::Colmap);
     let skipped = extractor.each(&photos, turns, |path, photo, features| {
         count += features.keypoints.len();
@@ -95,13 +101,21 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Report> {
             drawing::keypoints(photo.into_grey().view(), &circles).save(draw)?;
         }
         if let Some(folder) = files[path].parent().filter(|_| is_folder) {
-            std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
+            cubelens_io::create_folder(folder)?;
         }
         let save = |format: FeatureFormat| {
             format.save(&files[path], features.table().view(), features.descriptors.view())
         };
-        Ok(format.map_or(Ok(()), save)?)
-    })?;
+        format.map_or(Ok(()), save)?;
+        written.push(&files[path]);
+        Ok(())
+    });
+    if let Some(cubelens::Error::Warning(_)) =
+        skipped.as_ref().err().and_then(|error| error.downcast_ref())
+    {
+        written.into_iter().try_for_each(std::fs::remove_file)?;
+    }
+    let skipped = skipped?;
     let (output, pictures) = (output.to_string_lossy(), photos.len() - skipped.len());
     let source = if photos.len() > 1 { format!(" of {pictures} pictures") } else { String::new() };
     Ok(Report::summary(

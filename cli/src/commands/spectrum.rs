@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use cubelens::Job;
 use cubelens::fft::log_power_spectrum;
 use cubelens_io::Picture;
 use ndarray::Axis;
 
-use crate::context::{Context, Report};
 use crate::pictures;
+use crate::report::Report;
 
 #[derive(Args)]
 #[command(after_help = "Example: cubelens spectrum photo.jpg -o spectrum.png")]
@@ -21,8 +22,11 @@ pub struct Arguments {
     output: PathBuf,
 }
 
-pub fn run(Arguments { input, output }: Arguments, context: &Context) -> Result<Report> {
-    let grey = pictures::open(&input, context)?.grey();
-    let power = log_power_spectrum(&context.device()?.upload(grey.view())?)?.download()?;
-    pictures::save(&Picture::from_values(power.insert_axis(Axis(3))), &output, context)
+pub fn run(Arguments { input, output }: Arguments, job: &Job) -> Result<Report> {
+    pictures::check_output(job, &input, [], &output)?;
+    pictures::map_pages(&input, &output, job, |picture| {
+        let power =
+            log_power_spectrum(&job.device()?.upload(picture.grey().view())?)?.download()?;
+        Ok(Picture::from_values(power.insert_axis(Axis(3))))
+    })
 }

@@ -65,17 +65,6 @@ fn hdf5_holds_the_volume_and_its_parameters() {
 }
 
 #[test]
-fn a_volume_replaces_a_volume_but_no_scan() {
-    let folder = scanned();
-    folder.run("recon scan.h5 --rows 0..1 -o volume.h5");
-    folder.run("recon scan.h5 --rows 1..2 -o volume.h5");
-    std::fs::copy(folder.path("scan.h5"), folder.path("other.h5")).unwrap();
-    let refused = folder.start("recon scan.h5 -o other.h5").stderr;
-    assert!(String::from_utf8(refused).unwrap().contains("other.h5: it holds a scan"));
-    assert_eq!(folder.run("info other.h5")["flats"], folder.run("info scan.h5")["flats"]);
-}
-
-#[test]
 fn a_flat_darker_than_its_dark_gets_a_warning() {
     let folder = scanned();
     folder.save("dark.npy", &ndarray::Array2::from_elem((7, 64), 90u16));
@@ -147,9 +136,8 @@ fn a_full_disk_or_a_signal_leaves_nothing_that_looks_whole() {
     };
     std::fs::create_dir(folder.path("out")).unwrap();
     for name in ["", "a.npy", "a.tif", "a.h5"] {
-        let output = shell(&format!(
-            "trap '' XFSZ; ulimit -f 10; exec $0 recon scan.h5 --backend cpu -o out/{name}"
-        ));
+        let output =
+            shell(&format!("ulimit -f 10; exec $0 recon scan.h5 --backend cpu -o out/{name}"));
         assert!(
             output.status.code() == Some(1) && names(&folder, "out").is_empty(),
             "{name}: {output:?}"

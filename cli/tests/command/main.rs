@@ -5,7 +5,10 @@ mod beamline;
 mod filters;
 mod fourier;
 mod general;
+mod pages;
 mod recon;
+#[cfg(unix)]
+mod safety;
 mod sift;
 #[cfg(unix)]
 mod surroundings;

@@ -21,8 +21,7 @@ fn a_write_that_fails_is_named_and_leaves_the_older_output() {
     {
         fs::write(folder.path(output), "older").unwrap();
         // No file may grow past one block.
-        let line =
-            format!("trap '' XFSZ; ulimit -f 1; exec \"$0\" {command} -qo {output} --backend cpu");
+        let line = format!("ulimit -f 1; exec \"$0\" {command} -qo {output} --backend cpu");
         let mut shell = Command::new("sh");
         let result =
             shell.args(["-c", &line]).arg(binary()).current_dir(&folder.0).output().unwrap();

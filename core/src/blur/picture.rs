@@ -49,7 +49,8 @@ pub async fn picture_async(
     if picture.is_empty() {
         return Err(Error::Input(format!("a picture of {:?} is empty", picture.shape())));
     }
-    let mut result = picture.to_owned();
+    let mut result = crate::device::host_zeros(picture.raw_dim())?;
+    result.assign(&picture);
     let channels = picture.dim().3;
     // A copy keeps the colours that alpha hides, and a high pass has no mean to weight.
     let averages = match options.profile {

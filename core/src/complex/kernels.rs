@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::kernel::{
-    Complex, Quad, complex, conjugate, half_of, multiply, quad, scale, thread_index,
+    Complex, Quad, ReadOnly, complex, conjugate, half_of, multiply, quad, scale, thread_index,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub enum Kind {
 /// The operation, with its second array or its factor.
 #[derive(CubeType, CubeLaunch)]
 pub struct Operand {
-    pub values: Array<Quad>,
+    pub values: ReadOnly<Quad>,
     pub factor: f32,
     pub width: usize,
     #[cube(comptime)]
@@ -94,7 +94,7 @@ fn divide(a: Complex, b: Complex) -> Complex {
 }
 
 #[cube(launch_unchecked)]
-pub fn combine(input: &Array<Quad>, operand: &Operand, output: &mut Array<Quad>) {
+pub fn combine(input: &ReadOnly<Quad>, operand: &Operand, output: &mut Array<Quad>) {
     let pair = thread_index();
     if pair < output.len() {
         output[pair] = operand.apply_to_pair(input[pair], pair);
@@ -110,7 +110,7 @@ pub fn update(values: &mut Array<Quad>, operand: &Operand) {
 }
 
 #[cube(launch_unchecked)]
-pub fn abs2(input: &Array<Quad>, output: &mut Array<Complex>) {
+pub fn abs2(input: &ReadOnly<Quad>, output: &mut Array<Complex>) {
     let pair = thread_index();
     if pair < input.len() {
         let squares = input[pair] * input[pair];

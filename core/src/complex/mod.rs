@@ -17,7 +17,7 @@ mod cpu;
 mod kernels;
 
 use cubecl::prelude::Runtime;
-use cubelens_backends::{launch, on_gpu};
+use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::{Dimension, Ix1};
 use num_complex::Complex32;
 use rayon::prelude::*;
@@ -71,11 +71,16 @@ impl<D: Dimension> Operation<'_, D> {
         }
         Ok(on_gpu!(a.device().raw, |gpu| {
             let (input, cubes) = (a.buffer.arg(), a.len().div_ceil(2 * THREADS));
+            // Bounds: the kernel tests the output's length, and the other arrays suit its shape.
             launch!(
                 gpu,
                 cubes,
                 THREADS,
-                kernels::combine(input, self.operand(a), output.buffer.arg())
+                kernels::combine(
+                    input,
+                    self.operand(&a.buffer, width(a.shape())),
+                    output.buffer.arg_out()
+                )
             )
         })?)
     }
@@ -89,20 +94,15 @@ impl<D: Dimension> Operation<'_, D> {
             return Ok(());
         }
         // An operation without an array is given one that is not also written.
-        let unused =
-            matches!(self, Self::Conj | Self::Scale(_)).then(|| a.device().buffer::<f32>(1));
-        let (a, unused) = (&*a, unused.transpose()?);
-        Ok(on_gpu!(a.device().raw, |gpu| {
-            let mut operand = self.operand(a);
-            if let Some(unused) = &unused {
-                operand.values = unused.arg();
-            }
-            launch!(
-                gpu,
-                a.len().div_ceil(2 * THREADS),
-                THREADS,
-                kernels::update(a.buffer.arg(), operand)
-            )
+        let unused = matches!(self, Self::Conj | Self::Scale(_)).then(|| a.device().buffer(1));
+        let unused = unused.transpose()?;
+        let width = width(a.shape());
+        let cubes = a.len().div_ceil(2 * THREADS);
+        Ok(on_gpu!(a.device.raw, |gpu| {
+            let operand = self.operand(unused.as_ref().unwrap_or(&a.buffer), width);
+            // Bounds: the kernel tests the length of `a`, and the operand suits its shape.
+            // Bounds: the kernel tests the length of `a`, and the output has its shape.
+            launch!(gpu, cubes, THREADS, kernels::update(a.buffer.arg_mut(), operand))
         })?)
     }
 
@@ -118,16 +118,17 @@ impl<D: Dimension> Operation<'_, D> {
         }
     }
 
-    fn operand<R: Runtime>(&self, a: &DeviceArray<Complex32, D>) -> OperandLaunch<R> {
+    /// `unused` stands in where the operation has no array.
+    fn operand<R: Runtime>(&self, unused: &Buffer<Complex32>, width: usize) -> OperandLaunch<R> {
         let (kind, values, factor) = match self {
             Self::Add(b) => (Kind::Add, b.buffer.arg(), 1.0),
             Self::Mul(b) => (Kind::Mul, b.buffer.arg(), 1.0),
             Self::Div(b) => (Kind::Div, b.buffer.arg(), 1.0),
-            Self::Conj => (Kind::Conj, a.buffer.arg(), 1.0),
-            Self::Scale(factor) => (Kind::Scale, a.buffer.arg(), *factor),
+            Self::Conj => (Kind::Conj, unused.arg(), 1.0),
+            Self::Scale(factor) => (Kind::Scale, unused.arg(), *factor),
             Self::MulSym(half) => (Kind::MulSym, half.buffer.arg(), 1.0),
         };
-        OperandLaunch::new(values, factor, width(a.shape()).max(1), kind)
+        OperandLaunch::new(values, factor, width.max(1), kind)
     }
 }
 
@@ -153,6 +154,6 @@ pub fn abs2_into<D: Dimension>(
         gpu,
         cubes,
         THREADS,
-        kernels::abs2(a.buffer.arg(), output.buffer.arg())
+        kernels::abs2(a.buffer.arg(), output.buffer.arg_out())
     ))?)
 }

@@ -5,12 +5,12 @@ use cubelens_backends::{launch, on_gpu};
 use ndarray::Dimension;
 use rayon::prelude::*;
 
-use crate::kernel::{THREADS, thread_index, unpack_sample};
+use crate::kernel::{ReadOnly, THREADS, thread_index, unpack_sample};
 use crate::{DeviceArray, Result, Sample};
 
 /// A thread owns a sample.
 #[cube(launch_unchecked)]
-fn widen(words: &Array<u32>, floats: &mut Array<f32>, len: usize, #[comptime] bytes: usize) {
+fn widen(words: &ReadOnly<u32>, floats: &mut Array<f32>, len: usize, #[comptime] bytes: usize) {
     let index = thread_index();
     if index < len {
         floats[index] = unpack_sample(words, index, bytes);
@@ -39,11 +39,12 @@ impl<T: Sample, D: Dimension> DeviceArray<T, D> {
             return Ok(());
         }
         let len = self.len();
+        // Bounds: both arrays have `len` elements, and buffers are padded to whole words.
         Ok(on_gpu!(self.device.raw, |gpu| launch!(
             gpu,
             len.div_ceil(THREADS),
             THREADS,
-            widen(self.buffer.arg(), output.buffer.arg(), len, size_of::<T>())
+            widen(self.buffer.arg(), output.buffer.arg_out(), len, size_of::<T>())
         ))?)
     }
 }

@@ -1,10 +1,17 @@
 //! Host arrays for fast transfers.
 
 use cubelens_backends::HostBuffer;
-use ndarray::{ArrayView, ArrayViewMut, Dimension};
+use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
 
 use super::array::count;
-use crate::{Device, Element, Result};
+use crate::{Device, Element, Error, Result};
+
+/// An ordinary array of zeros, or an error where the process has no room for it.
+pub(crate) fn host_zeros<T: bytemuck::Pod, D: Dimension>(dim: D) -> Result<Array<T, D>> {
+    let values = cubelens_backends::zeroed(count(&dim)?).map_err(Error::from);
+    let values = values.map_err(|error| error.during(format!("an array of {:?}", dim.slice())))?;
+    Array::from_shape_vec(dim, values).map_err(|error| Error::Limit(error.to_string()))
+}
 
 /// A host array from [`Device::host_array`]. For CUDA it is page-locked, so that
 /// [`write`](crate::DeviceArray::write) and downloads run at the speed of the bus.

@@ -5,10 +5,23 @@ use std::fmt;
 use cubelens_backends as backends;
 
 /// A family of devices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Backend {
-    /// NVIDIA GPUs. It needs the driver and the CUDA toolkit at run time, and neither to build.
+    /// NVIDIA GPUs. It needs the driver and NVRTC at run time, and neither to build.
     Cuda,
     /// Vulkan, Metal, DX12, or WebGPU in a browser.
     Wgpu,

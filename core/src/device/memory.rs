@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use cubecl::prelude::*;
-use cubelens_backends::{Buffer, launch, on_gpu};
+use cubelens_backends::{Buffer, ReadOnlyArg, launch, on_gpu};
 
 use crate::kernel::{THREADS, thread_index};
 use crate::{Device, Result};
@@ -21,7 +21,7 @@ fn fill_words(words: &mut Array<Vector<u32, Const<4>>>, word: u32) {
 
 impl Device {
     /// A buffer that the caller writes before it reads.
-    pub(crate) fn buffer<T: Pod + Sync>(&self, len: usize) -> Result<Buffer<T>> {
+    pub(crate) fn buffer<T: Pod + Send + Sync>(&self, len: usize) -> Result<Buffer<T>> {
         let mut buffer = Buffer::new(&self.raw, len)?;
         if self.poison {
             self.fill(&mut buffer, POISON)?;
@@ -41,14 +41,24 @@ impl Device {
     }
 
     /// Sets every byte of `buffer`.
-    pub(crate) fn fill<T: Pod + Sync>(&self, buffer: &mut Buffer<T>, byte: u8) -> Result<()> {
+    pub(crate) fn fill<T: Pod + Send + Sync>(
+        &self,
+        buffer: &mut Buffer<T>,
+        byte: u8,
+    ) -> Result<()> {
         if self.is_cpu() {
             bytemuck::cast_slice_mut::<T, u8>(buffer.host_mut()).fill(byte);
             return Ok(());
         }
         let cubes = (Buffer::<T>::bytes(buffer.len()) / 16).div_ceil(THREADS as u64) as usize;
-        let (buffer, word) = (&*buffer, u32::from_ne_bytes([byte; 4]));
-        Ok(on_gpu!(self.raw, |gpu| launch!(gpu, cubes, THREADS, fill_words(buffer.arg(), word)))?)
+        let word = u32::from_ne_bytes([byte; 4]);
+        // Bounds: the kernel tests the array's own length.
+        Ok(on_gpu!(self.raw, |gpu| launch!(
+            gpu,
+            cubes,
+            THREADS,
+            fill_words(buffer.arg_out(), word)
+        ))?)
     }
 }
 
@@ -61,7 +71,7 @@ impl<T> Default for Scratch<T> {
     }
 }
 
-impl<T: Pod + Sync> Scratch<T> {
+impl<T: Pod + Send + Sync> Scratch<T> {
     /// Makes room for `len` values. What was held is lost if it has to grow.
     pub fn reserve(&mut self, device: &Device, len: usize) -> Result<&mut Buffer<T>> {
         let kept = self.0.take().filter(|buffer| buffer.len() >= len);
@@ -78,8 +88,18 @@ impl<T: Pod + Sync> Scratch<T> {
         self.0.as_ref().expect("a plan reserves its scratch before it launches")
     }
 
-    /// The same as a kernel's argument.
-    pub fn arg<R: Runtime>(&self) -> ArrayArg<R> {
+    /// The same, to write.
+    pub fn buffer_mut(&mut self) -> &mut Buffer<T> {
+        self.0.as_mut().expect("a plan reserves its scratch before it launches")
+    }
+
+    /// As [`Buffer::arg`].
+    pub fn arg<R: Runtime>(&self) -> ReadOnlyArg<R> {
         self.buffer().arg()
+    }
+
+    /// As [`Buffer::arg_out`].
+    pub fn arg_out<R: Runtime>(&mut self) -> ArrayArg<R> {
+        self.buffer_mut().arg_out()
     }
 }

@@ -15,6 +15,7 @@ use ndarray::{ArrayView, Dimension, IntoDimension};
 pub(crate) use array::count;
 pub use array::{DeviceArray, Element, Sample};
 pub use host::HostArray;
+pub(crate) use host::host_zeros;
 pub use info::{Backend, DeviceInfo};
 pub(crate) use memory::Scratch;
 
@@ -47,12 +48,21 @@ impl DeviceOptions {
     /// Takes the device with this [`DeviceInfo::index`], instead of the backend's first.
     pub fn index(mut self, index: usize) -> Self {
         self.request.index = index;
+        self.request.is_rank = false;
+        self
+    }
+
+    /// Takes the GPU for the process of this rank among those on one machine. The ranks take the
+    /// backend's GPUs in turn.
+    pub fn local_rank(mut self, rank: usize) -> Self {
+        self.request.index = rank;
+        self.request.is_rank = true;
         self
     }
 
     /// Lets arrays and plans hold this many bytes together.
     ///
-    /// The default is 90% of the free memory on CUDA and the machine's memory on the CPU. wgpu
+    /// The default is 90% of the free memory on CUDA and what the process may have on the CPU. wgpu
     /// does not tell its memory, so there it is 4 GiB, or 2 GiB in a browser.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.request.budget = Some(bytes);
@@ -88,6 +98,9 @@ impl Device {
     }
 
     /// Opens the device that `options` describe.
+    ///
+    /// Opening CUDA on a machine without its toolkit sets the variable `CUDA_PATH`, once. No thread
+    /// may be reading the environment from C meanwhile.
     #[cfg(not(target_family = "wasm"))]
     pub fn open(options: DeviceOptions) -> Result<Self> {
         pollster::block_on(Self::open_async(options))
@@ -114,6 +127,18 @@ impl Device {
     /// Which device this is.
     pub fn info(&self) -> DeviceInfo {
         DeviceInfo(self.raw.info().clone())
+    }
+
+    /// Why each better backend was not taken, although the machine has a card for it. It is empty
+    /// where a backend was asked for.
+    pub fn passed_over(&self) -> Vec<(Backend, &str)> {
+        let reasons = self.raw.passed_over().iter().filter_map(|error| match error {
+            backends::Error::Unavailable { backend, reason } => {
+                Some((Backend::wrap(*backend), &reason[..]))
+            }
+            _ => None,
+        });
+        reasons.collect()
     }
 
     /// The bytes that arrays and plans may hold together.

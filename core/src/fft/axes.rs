@@ -8,7 +8,7 @@ use num_complex::Complex32;
 use rustfft::{Fft, FftDirection, FftPlanner};
 
 use super::cpu;
-use super::engine::{Axis, Dft, Order, Route};
+use super::engine::{Axis, AxisOut, Dft, Order, Route};
 use crate::device::Scratch;
 use crate::{Device, Result};
 
@@ -76,7 +76,7 @@ impl Axes {
         input: &Buffer<Complex32>,
         output: &mut Buffer<Complex32>,
     ) -> Result<()> {
-        let (dfts, scratch) = match &self.engine {
+        let (dfts, scratch) = match &mut self.engine {
             Engine::Gpu(dfts, scratch) => (dfts, scratch),
             Engine::Cpu(plans) => {
                 output.host_mut().copy_from_slice(input.host());
@@ -86,18 +86,22 @@ impl Axes {
                 return Ok(());
             }
         };
-        let mut source = input;
-        for (done, (dft, &Shape { length, inner, factor })) in
-            dfts.iter().zip(&self.shapes).enumerate()
-        {
-            let target = if (dfts.len() - done) % 2 == 1 { &*output } else { scratch.buffer() };
-            on_gpu!(device.raw, |gpu| {
-                let from = Axis::of(source.arg(), length, inner);
-                let to = Axis::scaled(target.arg(), length, inner, factor);
-                dft.run::<Axis, Axis, _>(gpu, self.len / length, from, to)
-            })?;
-            source = target;
-        }
-        Ok(())
+        let count = dfts.len();
+        Ok(on_gpu!(device.raw, |gpu| {
+            for (done, (dft, shape)) in dfts.iter_mut().zip(&self.shapes).enumerate() {
+                let Shape { length, inner, factor } = *shape;
+                let writes_output = (count - done) % 2 == 1;
+                let source = match (done, writes_output) {
+                    (0, _) => input.arg(),
+                    (_, true) => scratch.arg(),
+                    (_, false) => output.arg(),
+                };
+                let target = if writes_output { output.arg_out() } else { scratch.arg_out() };
+                let source = Axis::of(source, length, inner);
+                let target = AxisOut::scaled(target, length, inner, factor);
+                dft.run::<Axis, AxisOut, _>(gpu, self.len / length, source, target)?;
+            }
+            Ok(())
+        })?)
     }
 }

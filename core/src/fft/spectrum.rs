@@ -6,7 +6,7 @@ use ndarray::Dimension;
 use rayon::prelude::*;
 
 use super::{Options, RealPlan};
-use crate::kernel::{Complex, THREADS, thread_index};
+use crate::kernel::{Complex, ReadOnly, THREADS, thread_index};
 use crate::{DeviceArray, Result};
 
 /// Where a pixel of the centred spectra `(pages, height, width)` is in the half spectra. The
@@ -26,7 +26,7 @@ fn bin_of(pixel: usize, height: usize, width: usize) -> usize {
 /// A thread owns a pixel.
 #[cube(launch_unchecked)]
 fn log_power(
-    half: &Array<Complex>,
+    half: &ReadOnly<Complex>,
     output: &mut Array<f32>,
     len: usize,
     height: usize,
@@ -64,11 +64,12 @@ pub fn log_power_spectrum<D: Dimension>(
             *value = (f64::from(bin.re).powi(2) + f64::from(bin.im).powi(2)).ln_1p() as f32;
         });
     } else {
+        // Bounds: `bin_of` reduces its row and its column to those of the half spectrum.
         on_gpu!(device.raw, |gpu| launch!(
             gpu,
             len.div_ceil(THREADS),
             THREADS,
-            log_power(half.buffer.arg(), output.buffer.arg(), len, height, width)
+            log_power(half.buffer.arg(), output.buffer.arg_out(), len, height, width)
         ))?;
     }
     Ok(output)

@@ -16,13 +16,12 @@ const MAX_VALUES: u64 = 1 << 32;
 
 fn host_stack(shape: [usize; 3]) -> Result<Array3<f32>> {
     let len = shape.iter().fold(1u64, |len, &it| len.saturating_mul(it as u64));
-    let values = usize::try_from(len).ok().filter(|_| len <= MAX_VALUES);
-    let values = values.and_then(|len| bytemuck::allocation::try_zeroed_vec(len).ok());
-    values.and_then(|values| Array3::from_shape_vec(shape, values).ok()).ok_or_else(|| {
-        Error::Limit(format!(
-            "responses of {shape:?} exceed the memory or the limit of {MAX_VALUES} values"
-        ))
-    })
+    if len > MAX_VALUES {
+        return Err(Error::Limit(format!(
+            "responses of {shape:?} exceed the limit of {MAX_VALUES} values"
+        )));
+    }
+    crate::device::host_zeros(Ix3(shape[0], shape[1], shape[2]))
 }
 
 /// Has `work` do each part of `(outputs, rows)`, in parts that the device accepts.

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::border::OUTSIDE;
-use crate::kernel::thread_index;
+use crate::kernel::{ReadOnly, thread_index};
 
 /// The last three axes of an array.
 #[derive(CubeType, CubeLaunch)]
@@ -17,8 +17,8 @@ pub struct Shape {
 /// the output, then for each row, then for each column.
 #[cube(launch_unchecked)]
 pub fn rearrange(
-    input: &Array<u32>,
-    sources: &Array<u32>,
+    input: &ReadOnly<u32>,
+    sources: &ReadOnly<u32>,
     output: &mut Array<u32>,
     from: &Shape,
     to: &Shape,

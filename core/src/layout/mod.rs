@@ -133,6 +133,7 @@ pub(crate) fn window<T: Float, D: Dimension>(
         let shape =
             |[pages, rows, columns]: [usize; 3]| kernels::ShapeLaunch::new(pages, rows, columns);
         let (input, words) = (array.buffer.arg(), size_of::<T>() / 4);
+        // Bounds: the border gives only indices within `from`, or `OUTSIDE`, which reads element 0.
         launch!(
             gpu,
             len.div_ceil(THREADS),
@@ -140,7 +141,7 @@ pub(crate) fn window<T: Float, D: Dimension>(
             kernels::rearrange(
                 input,
                 sources.arg(),
-                output.buffer.arg(),
+                output.buffer.arg_out(),
                 shape(from),
                 shape(to),
                 len,

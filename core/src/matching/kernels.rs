@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 
 use super::{LENGTH, NONE};
-use crate::kernel::{Quad, THREADS, complex, quad, thread_index, unit_index};
+use crate::kernel::{Quad, ReadOnly, THREADS, complex, quad, thread_index, unit_index};
 
 /// Queries and candidates that a cube compares at once.
 pub const TILE: usize = 128;
@@ -23,10 +23,10 @@ type Words = Vector<u32, Const<4>>;
 
 #[derive(CubeType, CubeLaunch)]
 pub struct Sets {
-    queries: Array<u32>,
-    candidates: Array<u32>,
+    queries: ReadOnly<u32>,
+    candidates: ReadOnly<u32>,
     /// `|b|²` of each candidate.
-    norms: Array<f32>,
+    norms: ReadOnly<f32>,
     count: usize,
     others: usize,
 }
@@ -53,7 +53,7 @@ fn norm(descriptors: &Array<Words>, row: usize) -> f32 {
 
 /// A thread owns a descriptor.
 #[cube(launch_unchecked)]
-pub fn norms(descriptors: &Array<Words>, norms: &mut Array<f32>, count: usize) {
+pub fn norms(descriptors: &ReadOnly<Words>, norms: &mut Array<f32>, count: usize) {
     let row = thread_index();
     if row < count {
         norms[row] = norm(descriptors, row);
@@ -226,8 +226,8 @@ pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
 /// A thread owns a query, and makes its partial scores into squared distances.
 #[cube(launch_unchecked)]
 pub fn merge(
-    queries: &Array<Words>,
-    partial: &Array<Words>,
+    queries: &ReadOnly<Words>,
+    partial: &ReadOnly<Words>,
     found: &mut Array<Words>,
     count: usize,
     splits: usize,

@@ -190,16 +190,17 @@ impl Matcher {
         let (tiles, other_tiles) = (count.div_ceil(TILE), others.div_ceil(TILE));
         let span = other_tiles.div_ceil(CUBES.div_ceil(tiles));
         let splits = other_tiles.div_ceil(span);
-        let norms = &*self.norms.reserve(device, others)?;
-        let partial = &*self.partial.reserve(device, splits * count)?;
-        let found = self.found.buffer();
+        let norms = self.norms.reserve(device, others)?;
+        let partial = self.partial.reserve(device, splits * count)?;
+        let found = self.found.buffer_mut();
         let (queries, candidates) = (&queries.buffer, &candidates.buffer);
         Ok(on_gpu!(device.raw, |gpu| {
+            // Bounds: there is a norm for each candidate.
             launch!(
                 gpu,
                 others.div_ceil(THREADS),
                 THREADS,
-                kernels::norms(candidates.arg(), norms.arg(), others)
+                kernels::norms(candidates.arg(), norms.arg_out(), others)
             )?;
             let sets = kernels::SetsLaunch::new(
                 queries.arg(),
@@ -208,17 +209,19 @@ impl Matcher {
                 count,
                 others,
             );
+            // Bounds: rows past the last repeat it, and `partial` has `splits` records a query.
             launch!(
                 gpu,
                 tiles * splits,
                 THREADS,
-                kernels::search(sets, partial.arg(), span * TILE)
+                kernels::search(sets, partial.arg_out(), span * TILE)
             )?;
+            // Bounds: there is a record of `found` for each query.
             launch!(
                 gpu,
                 count.div_ceil(THREADS),
                 THREADS,
-                kernels::merge(queries.arg(), partial.arg(), found.arg(), count, splits)
+                kernels::merge(queries.arg(), partial.arg(), found.arg_out(), count, splits)
             )
         })?)
     }

@@ -5,14 +5,14 @@ use cubelens_backends::{launch, on_gpu};
 use ndarray::Ix2;
 use rayon::prelude::*;
 
-use crate::kernel::{THREADS, thread_index};
+use crate::kernel::{ReadOnly, THREADS, thread_index};
 use crate::{DeviceArray, Error, Result};
 
 /// A thread owns a pixel of the result. `table` is the inverse matrix, and then the filling.
 #[cube(launch_unchecked)]
 fn sample(
-    picture: &Array<f32>,
-    table: &Array<f32>,
+    picture: &ReadOnly<f32>,
+    table: &ReadOnly<f32>,
     result: &mut Array<f32>,
     rows: usize,
     columns: usize,
@@ -95,11 +95,20 @@ pub fn warp(
         return Ok(result);
     }
     let (table, len) = (device.table(&[&inverse[..], &[filling]].concat())?, result.len());
+    // Bounds: every position is clamped to the picture, which is not empty.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
         len.div_ceil(THREADS),
         THREADS,
-        sample(picture.buffer.arg(), table.arg(), result.buffer.arg(), rows, columns, len, shape.1)
+        sample(
+            picture.buffer.arg(),
+            table.arg(),
+            result.buffer.arg_out(),
+            rows,
+            columns,
+            len,
+            shape.1
+        )
     ))?;
     Ok(result)
 }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::FLOOR;
-use crate::kernel::{Complex, conjugate, magnitude, multiply, scale, thread_index};
+use crate::kernel::{Complex, ReadOnly, conjugate, magnitude, multiply, scale, thread_index};
 
 #[cube]
 fn phase(bins: &Array<Complex>, index: usize) -> Complex {
@@ -14,9 +14,9 @@ fn phase(bins: &Array<Complex>, index: usize) -> Complex {
 /// A thread owns a bin of the half spectrum `(height, bins)`.
 #[cube(launch_unchecked)]
 pub fn multiply_phases(
-    first: &Array<Complex>,
-    second: &Array<Complex>,
-    weights: &Array<f32>,
+    first: &ReadOnly<Complex>,
+    second: &ReadOnly<Complex>,
+    weights: &ReadOnly<f32>,
     product: &mut Array<Complex>,
     height: usize,
     bins: usize,
@@ -30,7 +30,12 @@ pub fn multiply_phases(
 
 /// A thread owns a column, and writes the bits of its highest value and that value's row.
 #[cube(launch_unchecked)]
-pub fn column_summits(values: &Array<f32>, summits: &mut Array<u32>, height: usize, width: usize) {
+pub fn column_summits(
+    values: &ReadOnly<f32>,
+    summits: &mut Array<u32>,
+    height: usize,
+    width: usize,
+) {
     let column = thread_index();
     if column < width {
         let (mut highest, mut summit) = (values[column], u32::new(0));

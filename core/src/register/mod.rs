@@ -29,12 +29,14 @@ use rayon::prelude::*;
 use crate::fft::{self, RealInversePlan, RealPlan, signed};
 use crate::kernel::THREADS;
 use crate::pointwise::Pointwise;
-use crate::{Border, Device, DeviceArray, Error, Result, layout};
+use crate::{Border, Device, DeviceArray, Error, Result, Warning, WarningKind, layout};
 
 /// The sigma of the peak in pixels. A wider one ignores more of the noisy high frequencies.
 const PEAK_SIGMA: f64 = 1.2;
 /// Bins below this share of the mean's are too near rounding error to have their phase trusted.
 const FLOOR: f32 = 1e-7;
+/// Unrelated pictures give a peak of about 20 over the root of their pixels.
+const SURE_PEAK: f64 = 30.0;
 
 /// How the first picture moves onto the second.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +48,16 @@ pub struct Registration {
     pub dx: f64,
     /// The height of the correlation's peak: 1 for equal pictures, and near 0 for unrelated ones.
     pub peak: f64,
+    /// It is false where the peak is hardly higher than that of unrelated pictures.
+    pub is_sure: bool,
+}
+
+impl Registration {
+    /// Its warning, unless it is sure.
+    pub fn warning(&self) -> Option<Warning> {
+        let message = "the peak is weak: the pictures may not show the same scene";
+        (!self.is_sure).then(|| Warning::new(WarningKind::RegisterUnsure, message))
+    }
 }
 
 /// Registers pairs of grey pictures of one size.
@@ -143,10 +155,12 @@ impl Plan {
         let (down, rise_y) = vertex([0, 1, 2].map(|at| near[(at, 1)]));
         let (across, rise_x) = vertex([0, 1, 2].map(|at| near[(1, at)]));
         let (height, width) = self.plane.dim();
+        let peak = (f64::from(near[(1, 1)]) * rise_y * rise_x).min(1.0);
         Ok(Registration {
             dy: signed(row, height) as f64 + down,
             dx: signed(column, width) as f64 + across,
-            peak: (f64::from(near[(1, 1)]) * rise_y * rise_x).min(1.0),
+            peak,
+            is_sure: peak >= (SURE_PEAK / (self.plane.len() as f64).sqrt()).min(0.5),
         })
     }
 
@@ -168,6 +182,7 @@ impl Plan {
             });
             return Ok(());
         }
+        // Bounds: the spectra have one shape, and there is a weight for each row and column.
         on_gpu!(self.device.raw, |gpu| launch!(
             gpu,
             len.div_ceil(THREADS),
@@ -176,7 +191,7 @@ impl Plan {
                 first.buffer.arg(),
                 second.buffer.arg(),
                 self.weights.arg(),
-                product.buffer.arg(),
+                product.buffer.arg_out(),
                 height,
                 bins
             )
@@ -193,11 +208,12 @@ impl Plan {
                 .fold(0, |best, at| if values[at] > values[best] { at } else { best });
             return Ok((best / width, best % width));
         }
+        // Bounds: there is a record for each column of the plane.
         on_gpu!(self.device.raw, |gpu| launch!(
             gpu,
             width.div_ceil(THREADS),
             THREADS,
-            kernels::column_summits(self.plane.buffer.arg(), self.summits.arg(), height, width)
+            kernels::column_summits(self.plane.buffer.arg(), self.summits.arg_out(), height, width)
         ))?;
         let summits = self.summits.to_vec().await?;
         let value = |column: usize| f32::from_bits(summits[column][0]);

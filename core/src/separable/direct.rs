@@ -85,13 +85,14 @@ impl Sweep {
         gpu: &Gpu<R>,
         pages: usize,
         (input, from): (&Buffer<f32>, usize),
-        (output, to): (&Buffer<f32>, usize),
+        (output, to): (&mut Buffer<f32>, usize),
     ) -> backends::Result<()> {
         let (height, width) = self.shape;
         self.launches.iter().try_for_each(|Launch { tile, weights, skipped }| {
             let (down, across) = (height.div_ceil(tile.rows), width.div_ceil(tile.width()));
             let extent = ExtentLaunch::new(pages, height, width, down, across, from, to);
             let (sources, columns_at) = (self.sources.arg(), self.columns_at + skipped[1]);
+            // Bounds: the sources overhang by a tile, and callers have `pages` pictures at either place.
             launch!(
                 gpu,
                 pages * down * across,
@@ -100,7 +101,7 @@ impl Sweep {
                     input.arg(),
                     weights.iter().copied().collect(),
                     sources,
-                    output.arg(),
+                    if tile.adds { output.arg_mut() } else { output.arg_out() },
                     extent,
                     skipped[0],
                     columns_at,
@@ -130,15 +131,21 @@ impl Direct {
         device: &Device,
         pages: usize,
         input: &Buffer<f32>,
-        output: &Buffer<f32>,
+        output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let arrays = match self.sweeps.len() {
-            1 => vec![input, output],
-            _ => vec![input, self.between.reserve(device, input.len())?, output],
+        let [first, second] = &self.sweeps[..] else {
+            let only = &self.sweeps[0];
+            return Ok(on_gpu!(device.raw, |gpu| only.launch(
+                gpu,
+                pages,
+                (input, 0),
+                (output, 0)
+            ))?);
         };
-        for (sweep, pair) in self.sweeps.iter().zip(arrays.windows(2)) {
-            on_gpu!(device.raw, |gpu| sweep.launch(gpu, pages, (pair[0], 0), (pair[1], 0)))?;
-        }
-        Ok(())
+        let between = self.between.reserve(device, input.len())?;
+        Ok(on_gpu!(device.raw, |gpu| {
+            first.launch(gpu, pages, (input, 0), (between, 0))?;
+            second.launch(gpu, pages, (between, 0), (output, 0))
+        })?)
     }
 }

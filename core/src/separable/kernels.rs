@@ -8,7 +8,7 @@
 use cubecl::prelude::*;
 
 use crate::border::OUTSIDE;
-use crate::kernel::{Held, unit_index};
+use crate::kernel::{Held, ReadOnly, unit_index};
 
 /// All that the kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,9 +99,9 @@ fn loaded(weight: f32) -> f32 {
 /// down, and from `columns_at` on the column for each position across.
 #[cube(launch_unchecked)]
 pub fn convolve_tiles(
-    input: &Array<f32>,
+    input: &ReadOnly<f32>,
     weights: &Sequence<f32>,
-    sources: &Array<u32>,
+    sources: &ReadOnly<u32>,
     output: &mut Array<f32>,
     extent: &Extent,
     rows_at: usize,

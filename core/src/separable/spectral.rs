@@ -16,7 +16,7 @@ use crate::device::Scratch;
 use crate::fft::engine::{
     Gain, GainLaunch, Load, Order, Route, Store, Transform, fast_length, is_smooth,
 };
-use crate::kernel::{Complex, Table, complex};
+use crate::kernel::{Complex, ReadOnly, complex};
 use crate::{Border, Device, Result};
 
 /// Real lines that the CPU gathers at once.
@@ -31,12 +31,9 @@ pub fn length(taps: &Taps) -> usize {
     }
 }
 
-/// One axis of the pictures, read or written by pairs of neighbouring lines within a page.
+/// One axis of the pictures, as pairs of neighbouring lines within a page.
 #[derive(CubeType, CubeLaunch)]
-pub struct Pairs {
-    values: Array<f32>,
-    /// The sample that each point of a padded line repeats.
-    sources: Table<u32>,
+pub struct PairLayout {
     len: usize,
     lines: usize,
     /// From one sample of a line to the next, and from one line to the next.
@@ -45,7 +42,7 @@ pub struct Pairs {
 }
 
 #[cube]
-impl Pairs {
+impl PairLayout {
     fn start(&self, pair: usize) -> usize {
         let pairs = self.lines.div_ceil(2);
         pair / pairs * self.lines * self.len + pair % pairs * 2 * self.line_step
@@ -56,12 +53,21 @@ impl Pairs {
     }
 }
 
+#[derive(CubeType, CubeLaunch)]
+pub struct Pairs {
+    values: ReadOnly<f32>,
+    /// The sample that each point of a padded line repeats.
+    sources: ReadOnly<u32>,
+    layout: PairLayout,
+}
+
 #[cube]
 impl Load for Pairs {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
         let source = this.sources[index];
-        let position = this.start(line) + select(source == OUTSIDE, 0, source as usize) * this.step;
-        let second = position + select(this.has_second(line), this.line_step, 0);
+        let position = this.layout.start(line)
+            + select(source == OUTSIDE, 0, source as usize) * this.layout.step;
+        let second = position + select(this.layout.has_second(line), this.layout.line_step, 0);
         select(
             source == OUTSIDE,
             Complex::new(0.0),
@@ -70,14 +76,20 @@ impl Load for Pairs {
     }
 }
 
+#[derive(CubeType, CubeLaunch)]
+pub struct PairsOut {
+    values: Array<f32>,
+    layout: PairLayout,
+}
+
 #[cube]
-impl Store for Pairs {
+impl Store for PairsOut {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
-        let position = this.start(line) + index * this.step;
-        if index < this.len {
+        let position = this.layout.start(line) + index * this.layout.step;
+        if index < this.layout.len {
             this.values[position] = value[0];
-            if this.has_second(line) {
-                this.values[position + this.line_step] = value[1];
+            if this.layout.has_second(line) {
+                this.values[position + this.layout.line_step] = value[1];
             }
         }
     }
@@ -153,11 +165,11 @@ impl Sweep {
         let pairs = pages * lines.div_ceil(2);
         transform.reserve(device, pairs)?;
         Ok(on_gpu!(device.raw, |gpu| {
-            let hook = |values: &Buffer<f32>| {
-                PairsLaunch::new(values.arg(), self.sources.arg(), len, lines, step, line_step)
-            };
+            let layout = || PairLayoutLaunch::new(len, lines, step, line_step);
+            let source = PairsLaunch::new(input.arg(), self.sources.arg(), layout());
+            let target = PairsOutLaunch::new(output.arg_out(), layout());
             let gain = GainLaunch::new(self.gains.arg());
-            transform.filter::<Pairs, Gain, Pairs, _>(gpu, pairs, hook(input), gain, hook(output))
+            transform.filter::<Pairs, Gain, PairsOut, _>(gpu, pairs, source, gain, target)
         })?)
     }
 }

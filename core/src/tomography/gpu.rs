@@ -1,7 +1,7 @@
 //! A reconstruction's tables, memory and launches on a GPU.
 
-use cubecl::prelude::Runtime;
-use cubelens_backends::{self as backends, Buffer, Gpu, on_gpu};
+use cubecl::prelude::{ArrayArg, Runtime};
+use cubelens_backends::{Buffer, on_gpu};
 use num_complex::Complex32;
 
 use super::Method;
@@ -10,7 +10,7 @@ use super::gridding::gpu::Gridding;
 use super::kernels::{PlaneLaunch, PolarLaunch, ProjectionsLaunch, Slices, SlicesLaunch, tiles};
 use super::sinc::{self, gpu::Sinc};
 use crate::device::Scratch;
-use crate::fft::engine::{Axis, Order, Route, Transform};
+use crate::fft::engine::{Axis, AxisOut, Order, Route, Transform};
 use crate::{Device, Result};
 
 /// Pairs that share each interpolation weight.
@@ -36,23 +36,25 @@ pub struct Reconstruction {
     sizes: Sizes,
     tables: Tables,
     interpolation: Interpolation,
-    spectra: Transform,
+    workspace: Workspace,
     columns: Transform,
     rows: Transform,
-    /// Each stage reads one of these and writes the other.
-    first: Scratch<Complex32>,
-    second: Scratch<Complex32>,
     /// The pairs that the scratch memory has room for.
     capacity: usize,
 }
 
-/// Some pairs of a run, with what both methods need to make their planes.
+/// What both methods write to make their planes.
+pub struct Workspace {
+    pub spectra: Transform,
+    /// Each stage reads one of these and writes the other.
+    pub first: Scratch<Complex32>,
+    pub second: Scratch<Complex32>,
+}
+
+/// Some pairs of a run, with what both methods read to make their planes.
 pub struct Chunk<'a> {
     pub sizes: Sizes,
     pub pairs: usize,
-    pub spectra: &'a Transform,
-    pub first: &'a Scratch<Complex32>,
-    pub second: &'a Scratch<Complex32>,
     tables: &'a Tables,
     input: &'a Buffer<f32>,
     rows: usize,
@@ -98,11 +100,13 @@ impl Reconstruction {
                 Method::Gridding => Interpolation::Gridding(Gridding::new(device, design)?.into()),
                 Method::Sinc => Interpolation::Sinc(Sinc::new(device, design)?.into()),
             },
-            spectra: Transform::new(device, sizes.kept, Order::Along, Route::Forward)?,
+            workspace: Workspace {
+                spectra: Transform::new(device, sizes.kept, Order::Along, Route::Forward)?,
+                first: Scratch::default(),
+                second: Scratch::default(),
+            },
             columns: Transform::new(device, sizes.grid, Order::Across, Route::Inverse)?,
             rows: Transform::new(device, sizes.grid, Order::Along, Route::Inverse)?,
-            first: Scratch::default(),
-            second: Scratch::default(),
             capacity: 0,
         })
     }
@@ -111,7 +115,7 @@ impl Reconstruction {
     fn transforms(&mut self) -> Vec<(&mut Transform, usize)> {
         let Sizes { angles, grid, region, .. } = self.sizes;
         let mut transforms = vec![
-            (&mut self.spectra, angles),
+            (&mut self.workspace.spectra, angles),
             (&mut self.columns, grid),
             (&mut self.rows, region.height),
         ];
@@ -145,7 +149,10 @@ impl Reconstruction {
         let bytes = self.pair_bytes();
         let (total, largest) = (bytes.iter().sum::<u64>(), bytes.iter().fold(1, |a, &b| b.max(a)));
         let held: u64 = self.transforms().iter().map(|(it, _)| it.scratch_bytes()).sum();
-        let room = held + self.first.bytes() + self.second.bytes() + device.raw.free_memory();
+        let room = held
+            + self.workspace.first.bytes()
+            + self.workspace.second.bytes()
+            + device.raw.free_memory();
         let fitting = (room / total).min(device.limits().buffer_bytes / largest) as usize;
         let useful = fitting.min(((CHUNK_BYTES / total) as usize).max(GROUP));
         let whole_groups = if useful > GROUP { useful / GROUP * GROUP } else { useful.max(1) };
@@ -153,8 +160,8 @@ impl Reconstruction {
         if pairs > self.capacity {
             self.capacity = 0;
             let [first, second] = self.lengths();
-            self.first.reserve(device, pairs * first)?;
-            self.second.reserve(device, pairs * second)?;
+            self.workspace.first.reserve(device, pairs * first)?;
+            self.workspace.second.reserve(device, pairs * second)?;
             for (transform, lines) in self.transforms() {
                 transform.reserve(device, pairs * lines)?;
             }
@@ -168,52 +175,39 @@ impl Reconstruction {
         device: &Device,
         input: &Buffer<f32>,
         rows: usize,
-        output: &Buffer<f32>,
+        output: &mut Buffer<f32>,
     ) -> Result<()> {
         self.reserve(device, rows.div_ceil(2))?;
-        for first_row in (0..rows).step_by(2 * self.capacity.max(1)) {
-            let chunk = Chunk {
-                sizes: self.sizes,
-                pairs: (rows - first_row).div_ceil(2).min(self.capacity),
-                spectra: &self.spectra,
-                first: &self.first,
-                second: &self.second,
-                tables: &self.tables,
-                input,
-                rows,
-                first_row,
-            };
-            on_gpu!(device.raw, |gpu| self.launch(gpu, &chunk, output))?;
-        }
-        Ok(())
-    }
-
-    fn launch<R: Runtime>(
-        &self,
-        gpu: &Gpu<R>,
-        chunk: &Chunk,
-        output: &Buffer<f32>,
-    ) -> backends::Result<()> {
-        match &self.interpolation {
-            Interpolation::Gridding(gridding) => gridding.fill_plane(gpu, chunk)?,
-            Interpolation::Sinc(sinc) => sinc.fill_plane(gpu, chunk)?,
-        }
-        // Columns go first, so that the pass that writes single floats writes whole rows of them.
         let Sizes { grid, region, .. } = self.sizes;
-        let plane = Axis::of(self.first.arg(), grid, grid);
-        let cropped = Axis::of(self.second.arg(), region.height, grid);
-        self.columns.run::<Axis, Axis, R>(gpu, chunk.pairs * grid, plane, cropped)?;
+        let Self { interpolation, workspace, .. } = self;
+        Ok(on_gpu!(device.raw, |gpu| {
+            for first_row in (0..rows).step_by(2 * self.capacity.max(1)) {
+                let pairs = (rows - first_row).div_ceil(2).min(self.capacity);
+                let chunk = Chunk {
+                    sizes: self.sizes,
+                    pairs,
+                    tables: &self.tables,
+                    input,
+                    rows,
+                    first_row,
+                };
+                match interpolation {
+                    Interpolation::Gridding(gridding) => {
+                        gridding.fill_plane(gpu, &chunk, workspace)?
+                    }
+                    Interpolation::Sinc(sinc) => sinc.fill_plane(gpu, &chunk, workspace)?,
+                }
+                // Columns go first, so that the pass that writes single floats writes whole rows.
+                let plane = Axis::of(workspace.first.arg(), grid, grid);
+                let cropped = AxisOut::of(workspace.second.arg_out(), region.height, grid);
+                self.columns.run::<Axis, AxisOut, _>(gpu, pairs * grid, plane, cropped)?;
 
-        let slices = SlicesLaunch::new(
-            output.arg(),
-            self.tables.tapers.arg(),
-            region.width,
-            region.height,
-            chunk.rows,
-            chunk.first_row,
-        );
-        let cropped = Axis::of(self.second.arg(), grid, 1);
-        self.rows.run::<Axis, Slices, R>(gpu, chunk.pairs * region.height, cropped, slices)
+                let cropped = Axis::of(workspace.second.arg(), grid, 1);
+                let slices = chunk.slices(output.arg_out());
+                self.rows.run::<Axis, Slices, _>(gpu, pairs * region.height, cropped, slices)?;
+            }
+            Ok(())
+        })?)
     }
 }
 
@@ -250,14 +244,19 @@ impl Chunk<'_> {
         )
     }
 
-    pub fn polar<R: Runtime>(&self, values: &Scratch<Complex32>) -> PolarLaunch<R> {
+    pub fn polar<R: Runtime>(&self, values: ArrayArg<R>) -> PolarLaunch<R> {
         let Tables { slots, shares, radial, .. } = self.tables;
         let Sizes { angles, kept, .. } = self.sizes;
-        PolarLaunch::new(values.arg(), slots.arg(), shares.arg(), radial.arg(), angles, kept)
+        PolarLaunch::new(values, slots.arg(), shares.arg(), radial.arg(), angles, kept)
     }
 
-    pub fn plane<R: Runtime>(&self, values: &Scratch<Complex32>) -> PlaneLaunch<R> {
+    fn slices<R: Runtime>(&self, values: ArrayArg<R>) -> SlicesLaunch<R> {
+        let (region, tapers) = (self.sizes.region, self.tables.tapers.arg());
+        SlicesLaunch::new(values, tapers, region.width, region.height, self.rows, self.first_row)
+    }
+
+    pub fn plane<R: Runtime>(&self, values: ArrayArg<R>) -> PlaneLaunch<R> {
         let (side, (across, down)) = (self.sizes.grid, tiles(self.sizes.grid));
-        PlaneLaunch::new(values.arg(), self.tables.shifts.arg(), side, self.pairs, across, down)
+        PlaneLaunch::new(values, self.tables.shifts.arg(), side, self.pairs, across, down)
     }
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::Geometry;
 use super::directions::Directions;
-use crate::kernel::{THREADS, thread_index};
+use crate::kernel::{ReadOnly, THREADS, thread_index};
 use crate::{Device, Error, Result};
 
 /// The side of the slice.
@@ -31,7 +31,7 @@ pub struct Widening {
 
 /// A thread owns a pixel of the wide projections.
 #[cube(launch_unchecked)]
-fn widen(narrow: &Array<f32>, weights: &Array<f32>, wide: &mut Array<f32>, sizes: &Sizes) {
+fn widen(narrow: &ReadOnly<f32>, weights: &ReadOnly<f32>, wide: &mut Array<f32>, sizes: &Sizes) {
     let index = thread_index();
     let (line, x) = (index / sizes.side, index % sizes.side);
     if line < sizes.angles * sizes.rows {
@@ -114,14 +114,14 @@ impl Widening {
             );
             return Ok(());
         }
-        let wide = &*wide;
         Ok(on_gpu!(device.raw, |gpu| {
             let sizes = SizesLaunch::new(angles, rows, self.columns, side, self.offset);
+            // Bounds: the column is clamped to the narrow detector, and callers have `rows` rows in both.
             launch!(
                 gpu,
                 (angles * rows * side).div_ceil(THREADS),
                 THREADS,
-                widen(narrow.arg(), self.weights.arg(), wide.arg(), sizes)
+                widen(narrow.arg(), self.weights.arg(), wide.arg_out(), sizes)
             )
         })?)
     }

@@ -6,7 +6,8 @@ use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
 use crate::kernel::{
-    Complex, Quad, Table, complex, conjugate, half_of, is_finite, multiply, quad, scale, unit_index,
+    Complex, Quad, ReadOnly, complex, conjugate, half_of, is_finite, multiply, quad, scale,
+    unit_index,
 };
 
 /// A cube owns a tile of this many cells across and down. Each warp has 8 × 4 of them, and each
@@ -23,7 +24,7 @@ pub fn tiles(side: usize) -> (usize, usize) {
 /// the rotation axis and wrap round.
 #[derive(CubeType, CubeLaunch)]
 pub struct Projections {
-    pub values: Array<f32>,
+    pub values: ReadOnly<f32>,
     pub angles: usize,
     pub rows: usize,
     pub first_row: usize,
@@ -85,9 +86,9 @@ impl Store for Kept {
 pub struct Polar {
     pub values: Array<Complex>,
     /// For each projection, twice the number of its line, plus one if it is flipped.
-    pub slots: Table<u32>,
-    pub shares: Table<f32>,
-    pub radial: Table<Complex>,
+    pub slots: ReadOnly<u32>,
+    pub shares: ReadOnly<f32>,
+    pub radial: ReadOnly<Complex>,
     pub angles: usize,
     #[cube(comptime)]
     pub kept: usize,
@@ -122,7 +123,7 @@ pub fn swap_halves(value: Quad) -> Quad {
 pub struct Plane {
     pub values: Array<Complex>,
     /// The phases of the cells `-side/2..=side/2` along x, then along y.
-    pub shifts: Table<Complex>,
+    pub shifts: ReadOnly<Complex>,
     pub side: usize,
     pub pairs: usize,
     pub tiles_across: usize,
@@ -182,7 +183,7 @@ impl Plane {
 pub struct Slices {
     pub values: Array<f32>,
     /// The factor of each column, then of each row.
-    pub tapers: Table<f32>,
+    pub tapers: ReadOnly<f32>,
     pub width: usize,
     pub height: usize,
     pub rows: usize,

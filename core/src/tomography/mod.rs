@@ -41,8 +41,12 @@ use design::{Design, Sizes};
 pub use geometry::Geometry;
 pub use options::{Filter, Method, Options};
 pub use phantom::Phantom;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use pipeline::{
+    Angles, ReconOptions, ReconReport, Reference, SourceOptions, open_scan, reconstruct,
+};
 #[cfg(feature = "io")]
-pub use pipeline::{Pipeline, PipelineOptions, Progress};
+pub use pipeline::{Pipeline, PipelineOptions, Progress, Shard, diagnose};
 
 use crate::{Device, DeviceArray, Result};
 

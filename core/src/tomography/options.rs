@@ -2,10 +2,14 @@
 
 use std::f64::consts::PI;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// How the projections' spectra are carried from their polar grid to a Cartesian one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Method {
     /// Filters each projection and spreads its spectrum with a compact kernel. The result equals
@@ -19,7 +23,9 @@ pub enum Method {
 
 /// A window on the ramp filter, as a function of `f` in cycles per pixel. Later ones give less
 /// noise and less detail.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Filter {
     /// No window.
@@ -61,13 +67,23 @@ pub(super) struct Region {
 }
 
 /// The settings of a [`Plan`](super::Plan).
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    pub(super) method: Method,
-    pub(super) filter: Filter,
-    region: Option<Region>,
-    pixel_size: Option<f64>,
+    /// How the spectra are interpolated
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub method: Method,
+    /// The window on the ramp filter
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub filter: Filter,
+    /// Keep only this rectangle of each slice: its left column, top row, width and height
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X,Y,W,H", value_parser = crate::options::flags::rectangle))]
+    pub roi: Option<[usize; 4]>,
+    /// The size of a pixel in micrometres, for values in cm⁻¹
+    #[cfg_attr(feature = "clap", arg(long, value_name = "UM", allow_negative_numbers = true))]
+    pub pixel_size: Option<f64>,
 }
 
 impl Options {
@@ -85,7 +101,7 @@ impl Options {
 
     /// Keeps only this rectangle of each slice, whose top left pixel is in column `x` and row `y`.
     pub fn roi(mut self, x: usize, y: usize, width: usize, height: usize) -> Self {
-        self.region = Some(Region { x, y, width, height });
+        self.roi = Some([x, y, width, height]);
         self
     }
 
@@ -96,15 +112,14 @@ impl Options {
     }
 
     pub(super) fn region(&self, side: usize) -> Result<Region> {
-        let region = self.region.unwrap_or(Region { x: 0, y: 0, width: side, height: side });
-        let Region { x, y, width, height } = region;
+        let [x, y, width, height] = self.roi.unwrap_or([0, 0, side, side]);
         let fits = |start: usize, len: usize| len > 0 && start.saturating_add(len) <= side;
         if !(fits(x, width) && fits(y, height)) {
             let problem =
                 format!("{x},{y},{width},{height} is empty or outside the {side} × {side} slice");
             return Err(Error::option("roi", problem));
         }
-        Ok(region)
+        Ok(Region { x, y, width, height })
     }
 
     /// What turns attenuation per pixel into the unit of the result.
@@ -138,7 +153,7 @@ impl Options {
         };
         let ((x, width), (y, height)) =
             (span(region.x, region.width), span(region.y, region.height));
-        let region = self.region.map(|_| Region { x, y, width, height });
-        Ok(Self { region, pixel_size: self.binned_pixel_size(factor)?, ..self.clone() })
+        let roi = self.roi.map(|_| [x, y, width, height]);
+        Ok(Self { roi, pixel_size: self.binned_pixel_size(factor)?, ..self.clone() })
     }
 }

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use cubelens_backends::{Buffer, launch, on_gpu};
 use rayon::prelude::*;
 
-use crate::kernel::{THREADS, thread_index};
+use crate::kernel::{ReadOnly, THREADS, thread_index};
 use crate::{Device, Result};
 
 /// Line integrals are cut here, so that a bin's sum of transmissions stays finite and above zero.
@@ -48,7 +48,7 @@ impl Axis {
 /// A thread owns a pixel of the window.
 #[cube(launch_unchecked)]
 fn resample(
-    source: &Array<f32>,
+    source: &ReadOnly<f32>,
     target: &mut Array<f32>,
     down: &Axis,
     across: &Axis,
@@ -93,19 +93,20 @@ impl Window {
             self.copy_on_cpu(source.host(), target);
             return Ok(());
         }
-        let (target, steps) = (&*target, (self.exponentiates, self.takes_logarithm));
+        let steps = (self.exponentiates, self.takes_logarithm);
         Ok(on_gpu!(device.raw, |gpu| {
             let [down, across] = [0, 1].map(|it| {
                 AxisLaunch::new(self.source[it], self.bin[it], self.corner[it], self.size[it])
             });
             let cubes = (self.angles * pixels).div_ceil(THREADS);
+            // Bounds: positions are clamped to the source's whole bins, and the target holds the window.
             launch!(
                 gpu,
                 cubes,
                 THREADS,
                 resample(
                     source.arg(),
-                    target.arg(),
+                    target.arg_out(),
                     down,
                     across,
                     self.angles,

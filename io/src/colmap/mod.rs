@@ -60,13 +60,14 @@ impl Database {
         log.push("-wal");
         if std::fs::metadata(log).is_ok_and(|it| it.len() > 0) {
             // SQLite would replay the old database's log into the new one.
-            return Err(Error::new(
+            return Err(Error::of_kind(
+                std::io::ErrorKind::ResourceBusy,
                 path,
                 "it is open in COLMAP, or was left so; close that, or choose another name",
             ));
         }
         let (pending, _) = Pending::create(path)?;
-        let connection = Connection::open(&pending.temporary).at(path)?;
+        let connection = pending.open_by_path(|hidden| Connection::open(hidden)).at(path)?;
         connection.execute_batch(SCHEMA).at(path)?;
         Ok(Self { connection, pending, cameras: Vec::new(), counts: Vec::new() })
     }

@@ -75,7 +75,11 @@ impl Container {
         attribute.read_string().ok().or_else(|| attribute.read_strings().ok()?.pop())
     }
 
-    pub fn frames(&self, name: &str) -> Result<Arc<dyn Stack>, Problem> {
+    pub fn files(&self) -> Vec<PathBuf> {
+        vec![self.path.clone()]
+    }
+
+    pub fn frames(&self, name: &str, _is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
         let shape = frames_shape(name, &self.shape(name)?.unwrap_or_default())?;
         Ok(Arc::new(Frames { path: self.path.clone(), shape, dataset: self.file.dataset(name)? }))
     }

@@ -1,20 +1,33 @@
 //! Reads numbers from datasets of any numeric type.
 
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use rust_hdf5::{DatatypeMessage, H5Dataset, H5File, Hdf5Error};
 
-use crate::error::{At, Problem};
+use super::storage::Storage;
+use crate::error::{At, Problem, problem, within};
+use crate::runs::name_frames;
 use crate::samples::checked_count;
 use crate::scan::check_read;
-use crate::{Result, SampleType, SamplesMut, Stack};
+use crate::{Result, SampleType, SamplesMut, Stack, name_runs};
+
+/// Of up to so many frames, an error names all that are missing, and not only those being read.
+const NAMED_FRAMES: usize = 1 << 20;
 
 /// Facilities' network file systems often have no locks.
 pub(super) fn open_file(path: &Path) -> Result<H5File> {
+    // The library's errors do not tell their kind.
+    std::fs::File::open(path).at(path)?;
     let file = H5File::options().best_effort_locking().open(path);
-    file.map_err(|cause| format!("it cannot be read as HDF5: {cause}")).at(path)
+    let explain = |cause: Hdf5Error| match cause.to_string().contains("truncated file") {
+        true => within("it is cut short, and lacks its last frames", cause),
+        false => within("it cannot be read as HDF5", cause),
+    };
+    file.map_err(explain).at(path)
 }
 
 /// The dataset of this name, or `None` if there is none. A link to a missing file is an error.
@@ -23,9 +36,9 @@ pub(super) fn find(file: &H5File, name: &str) -> Result<Option<H5Dataset>, Probl
         Ok(dataset) => Ok(Some(dataset)),
         Err(Hdf5Error::NotFound(_)) => Ok(None),
         Err(Hdf5Error::ExternalFileNotFound { file, .. }) => {
-            Err(format!("{name} is in {file}, which is missing").into())
+            Err(problem(ErrorKind::NotFound, format!("{name} is in {file}, which is missing")))
         }
-        Err(cause) => Err(format!("{name}: {cause}").into()),
+        Err(cause) => Err(within(name, cause)),
     }
 }
 
@@ -62,12 +75,21 @@ pub(super) struct Frames {
     sample_type: SampleType,
     /// The stored type is the sample type, so it is read in place.
     is_sample: bool,
+    storage: Storage,
+    /// Frames that were never written are read as the fill value, and are no error.
+    may_be_unwritten: bool,
     /// A handle serves one thread at a time, so each reader takes its own.
     idle: Mutex<Vec<H5Dataset>>,
 }
 
 impl Frames {
-    pub fn new(path: &Path, name: &str, dataset: H5Dataset) -> Result<Self, Problem> {
+    pub fn new(
+        path: &Path,
+        name: &str,
+        dataset: H5Dataset,
+        storage: Storage,
+        is_field: bool,
+    ) -> Result<Self, Problem> {
         let stored = shape(&dataset)?;
         let (shape, is_single) = (super::frames_shape(name, &stored)?, stored.len() == 2);
         let grain = match dataset.chunk_dims().as_deref() {
@@ -94,6 +116,9 @@ impl Frames {
             is_single,
             sample_type,
             is_sample,
+            storage,
+            // Where it takes no flat or no dark, APS's tomoscan leaves one frame unwritten.
+            may_be_unwritten: is_field && shape[0] == 1,
             idle,
         })
     }
@@ -122,6 +147,42 @@ impl Frames {
         }
         Ok(())
     }
+
+    /// What was never written reads as one value. So only a frame with such a run is looked up.
+    fn check_written(
+        &self,
+        frames: Range<usize>,
+        rows: &Range<usize>,
+        bytes: &[u8],
+    ) -> Result<(), Problem> {
+        let size = self.sample_type.bytes();
+        let row_bytes = self.shape[2] * size;
+        if self.may_be_unwritten || bytes.is_empty() {
+            return Ok(());
+        }
+        // Any run of the narrowest length covers one of these windows.
+        let window = self.storage.narrowest.div_ceil(2).max(1) * size;
+        let is_even = |samples: &[u8]| samples[size..] == samples[..window - size];
+        let is_suspect =
+            |frame: &[u8]| frame.chunks(row_bytes).any(|row| row.chunks_exact(window).any(is_even));
+        let suspects =
+            frames.zip(bytes.chunks(rows.len() * row_bytes)).filter(|(_, frame)| is_suspect(frame));
+        let mut suspects: Vec<_> = suspects.map(|(number, _)| number).collect();
+        let (noun, across) =
+            if self.is_single { ("row", &(0..usize::MAX)) } else { ("frame", rows) };
+        if self.is_single && !suspects.is_empty() {
+            suspects = rows.clone().collect();
+        }
+        let found = self.storage.missing(&suspects, across)?;
+        if found.is_empty() {
+            return Ok(());
+        }
+        let all = match self.storage.frames() {
+            count @ ..=NAMED_FRAMES => self.storage.missing(&Vec::from_iter(0..count), across)?,
+            _ => found,
+        };
+        Err(format!("it declares but does not hold {}", name_runs(noun, &all)).into())
+    }
 }
 
 impl Stack for Frames {
@@ -145,12 +206,26 @@ impl Stack for Frames {
         check_read(self, &frames, &rows, &mut target)?;
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
-        let dataset = match spare {
-            Some(dataset) => dataset,
-            None => open_file(&self.path)?.dataset(&self.name).at(&self.path)?,
-        };
-        let outcome = self.read_block(&dataset, frames, rows, target);
-        idle().push(dataset);
-        outcome.map_err(|cause| format!("{}: {cause}", self.name)).at(&self.path)
+        if self.storage.is_unfilled {
+            target.bytes().fill(0);
+        }
+        let open = || Ok::<_, Problem>(open_file(&self.path)?.dataset(&self.name)?);
+        let outcome = spare.map_or_else(open, Ok).and_then(|dataset| {
+            let block = crate::samples_in(self.sample_type, target.bytes());
+            self.read_block(&dataset, frames.clone(), rows.clone(), block)?;
+            idle().push(dataset);
+            Ok(())
+        });
+        let stored = if self.is_single { &rows } else { &frames };
+        let outcome = self.storage.check_files(stored).and(outcome);
+        let outcome = outcome.map_err(|cause| within(name_frames(&frames), cause));
+        let outcome = outcome.and_then(|()| self.check_written(frames, &rows, target.bytes()));
+        outcome.map_err(|cause| within(&self.name, cause)).at(&self.path)
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        let mut files = BTreeSet::new();
+        self.storage.add_files(&mut files);
+        files.into_iter().collect()
     }
 }

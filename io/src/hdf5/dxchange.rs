@@ -9,13 +9,17 @@ use crate::Result;
 use crate::error::{At, Problem};
 use crate::output::Pending;
 
+fn create_file(pending: &Pending) -> Result<H5File, Problem> {
+    Ok(pending.open_by_path(|hidden| H5File::options().best_effort_locking().create(hidden))?)
+}
+
 /// Begins a volume in `/exchange/data`, with the attribute `parameters` unless that is empty.
 pub(crate) fn create_volume(
-    path: &Path,
+    pending: &Pending,
     shape: [usize; 3],
     parameters: &str,
 ) -> Result<(H5File, H5Dataset), Problem> {
-    let file = H5File::options().best_effort_locking().create(path)?;
+    let file = create_file(pending)?;
     let data = file
         .create_group("exchange")?
         .new_dataset::<f32>()
@@ -41,7 +45,7 @@ pub fn write_dxchange(
     let path = path.as_ref();
     let (pending, _) = Pending::create(path)?;
     let mut write = || -> Result<(), Problem> {
-        let file = H5File::options().best_effort_locking().create(&pending.temporary)?;
+        let file = create_file(&pending)?;
         let group = file.create_group("exchange")?;
         let frame_shape = [1, flat.nrows() as u64, flat.ncols() as u64];
         let create = |name, frames: usize| {
@@ -64,7 +68,7 @@ pub fn write_dxchange(
         let theta = group.new_dataset::<f64>().shape([degrees.len() as u64]).create("theta")?;
         theta.write_raw(degrees)?;
         theta.new_attr::<VarLenUnicode>().shape(()).create("units")?.write_string("degrees")?;
-        Ok(file.close()?)
+        Ok(file.close_no_sync()?)
     };
     write().at(path)?;
     pending.commit()

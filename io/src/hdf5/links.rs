@@ -1,87 +1,87 @@
-//! Makes sure that all of a dataset's values are there. The library reads a virtual dataset's
-//! missing source as zeros, as HDF5 itself does.
+//! Finds the other files that an HDF5 file names, where HDF5 itself would.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rust_hdf5::{H5File, LinkClass};
+use rust_hdf5::LinkClass;
 
-use super::dataset::{find, open_file};
+use super::dataset::open_file;
 use crate::error::Problem;
+use crate::output::folder_of;
 
 /// HDF5 follows no more links in a row.
-const MAX_LINKS: usize = 16;
+pub(super) const MAX_LINKS: usize = 16;
 
-/// Checks the sources of a virtual dataset, and theirs in turn.
-pub(super) fn check_sources(path: &Path, file: &H5File, name: &str) -> Result<(), Problem> {
-    check(path, file, name, &mut HashSet::new(), MAX_LINKS)
+/// The folder that really holds a file, which may have been reached by a symbolic link.
+fn origin(file: &Path) -> PathBuf {
+    folder_of(&file.canonicalize().unwrap_or(file.into())).into()
 }
 
-fn check(
-    path: &Path,
-    file: &H5File,
-    name: &str,
-    seen: &mut HashSet<(PathBuf, String)>,
-    depth: usize,
-) -> Result<(), Problem> {
-    let missing =
-        || format!("some of its values are in {name} of {}, which is missing", path.display());
-    let mappings = find(file, name)?.ok_or_else(missing)?.virtual_mappings()?;
-    if mappings.is_empty() {
-        return Ok(());
-    }
-    let (holder, depth) = (
-        holder(path, name, MAX_LINKS)?,
-        depth.checked_sub(1).ok_or("its virtual datasets form a loop")?,
-    );
-    for mapping in mappings {
-        let (source, name) = (mapping.source_file_name, mapping.source_dset_name);
-        // A numbered series ends at its first missing member, and so has no hole.
-        if source.contains("%b") || name.contains("%b") {
-            continue;
-        }
-        let source = if source == "." {
-            holder.clone()
-        } else {
-            locate(&holder, &source.replace("%%", "%"))?
-        };
-        if seen.insert((source.clone(), name.clone())) {
-            check(&source, &open_file(&source)?, &name, seen, depth)?;
-        }
-    }
-    Ok(())
+/// The folder in one of HDF5's variables.
+fn prefix(variable: &str, from: &Path) -> Option<PathBuf> {
+    let value = std::env::var(variable).ok().filter(|value| !value.is_empty())?;
+    Some(match value.strip_prefix("${ORIGIN}") {
+        Some(rest) => origin(from).join(rest.trim_start_matches(['/', '\\'])),
+        None => value.into(),
+    })
 }
 
-/// Where HDF5 finds a file that `from` names.
-fn locate(from: &Path, name: &str) -> Result<PathBuf, Problem> {
-    let (folder, named) = (from.parent().unwrap_or(Path::new("")), Path::new(name));
-    let short =
-        if named.is_absolute() { Path::new(named.file_name().unwrap_or_default()) } else { named };
-    let mut places = [folder.join(named), folder.join(short), short.into()].into_iter();
-    Ok(places
-        .find(|it| it.is_file())
-        .ok_or(format!("some of its values are in {name}, which is missing"))?)
+/// The search of `H5F_prefix_open_file`, for a file that `from` names.
+fn locate(from: &Path, name: &str, variable: &str, own_prefix: Option<PathBuf>) -> Option<PathBuf> {
+    let named = Path::new(name);
+    let short = if named.is_absolute() { Path::new(named.file_name()?) } else { named };
+    let listed = std::env::var(variable).unwrap_or_default();
+    let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folders =
+        listed.chain(own_prefix).chain([folder_of(from).into(), PathBuf::new(), origin(from)]);
+    let absolute = named.is_absolute().then(|| named.to_owned());
+    absolute.into_iter().chain(folders.map(|folder| folder.join(short))).find(|path| path.is_file())
 }
 
-/// The file that holds a dataset, after all links on the way to it.
-fn holder(path: &Path, name: &str, links: usize) -> Result<PathBuf, Problem> {
-    let links = links.checked_sub(1).ok_or("its links form a loop")?;
-    let parts: Vec<_> = name.split('/').filter(|it| !it.is_empty() && *it != ".").collect();
-    let file = open_file(path)?;
-    let mut group = file.root_group();
-    for (index, part) in parts.iter().enumerate() {
-        let (above, below) = (parts[..index].join("/"), parts[index + 1..].join("/"));
-        match group.link_class(part)? {
-            LinkClass::External { file, path: target } => {
-                return holder(&locate(path, &file)?, &format!("{target}/{below}"), links);
-            }
-            LinkClass::Soft { path: target } => {
-                let above = if target.starts_with('/') { "" } else { &above };
-                return holder(path, &format!("{above}/{target}/{below}"), links);
-            }
-            _ if below.is_empty() => {}
-            _ => group = group.group(part)?,
-        }
+/// A source of a virtual dataset in `from`.
+pub(super) fn locate_source(from: &Path, name: &str) -> Option<PathBuf> {
+    const VARIABLE: &str = "HDF5_VDS_PREFIX";
+    if name == "." {
+        Some(from.into())
+    } else {
+        locate(from, name, VARIABLE, prefix(VARIABLE, from))
     }
-    Ok(path.into())
+}
+
+/// A file of raw values for a dataset in `from`. HDF5 does not search for those.
+pub(super) fn locate_raw(from: &Path, name: &str) -> PathBuf {
+    prefix("HDF5_EXTFILE_PREFIX", from).unwrap_or_default().join(name)
+}
+
+/// Each file on the way to a dataset, from `path` to the one that holds it.
+pub(super) fn follow(path: &Path, name: &str) -> Result<Vec<PathBuf>, Problem> {
+    let mut files = vec![path.to_owned()];
+    let mut name = name.to_owned();
+    'links: for _ in 0..MAX_LINKS {
+        let current = files.last().expect("it begins with one").clone();
+        let parts: Vec<_> =
+            name.split('/').filter(|part| !part.is_empty() && *part != ".").collect();
+        let mut group = open_file(&current)?.root_group();
+        for (index, part) in parts.iter().enumerate() {
+            let (above, below) = (parts[..index].join("/"), parts[index + 1..].join("/"));
+            name = match group.link_class(part)? {
+                LinkClass::External { file, path: target } => {
+                    let found = locate(&current, &file, "HDF5_EXT_PREFIX", None);
+                    files.push(found.ok_or(format!("it is in {file}, which is missing"))?);
+                    format!("{target}/{below}")
+                }
+                LinkClass::Soft { path: target } if target.starts_with('/') => {
+                    format!("{target}/{below}")
+                }
+                LinkClass::Soft { path: target } => format!("{above}/{target}/{below}"),
+                _ if below.is_empty() => break,
+                _ => {
+                    group = group.group(part)?;
+                    continue;
+                }
+            };
+            continue 'links;
+        }
+        return Ok(files);
+    }
+    Err("its links form a loop".into())
 }

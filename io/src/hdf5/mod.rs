@@ -10,7 +10,11 @@ mod dxchange;
 mod links;
 #[cfg(not(target_family = "wasm"))]
 mod native;
+#[cfg(not(target_family = "wasm"))]
+mod ownership;
 mod scan;
+#[cfg(not(target_family = "wasm"))]
+mod storage;
 mod survey;
 
 #[cfg(target_family = "wasm")]
@@ -21,6 +25,10 @@ pub(crate) use dxchange::create_volume;
 pub use dxchange::write_dxchange;
 #[cfg(not(target_family = "wasm"))]
 use native::Container;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use ownership::is_foreign;
+#[cfg(not(target_family = "wasm"))]
+pub use ownership::{PHANTOM_DARK, PHANTOM_FLAT};
 pub(crate) use scan::open_scan;
 
 /// A dataset of two axes is one frame.

@@ -1,26 +1,31 @@
 //! An HDF5 file on disk.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rust_hdf5::{H5Dataset, H5File};
 
 use super::dataset::{self, Frames, find};
-use super::links::check_sources;
+use super::storage::Storage;
 use crate::Stack;
-use crate::error::Problem;
+use crate::error::{Problem, within};
 use crate::input::Input;
 
 pub(super) struct Container {
     path: PathBuf,
     file: H5File,
+    /// Those of all datasets whose values have been asked for.
+    files: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl Container {
     pub fn open(input: &Input) -> Result<Self, Problem> {
         Ok(Self {
             path: input.path.clone(),
-            file: dataset::open_file(&input.path).map_err(|it| it.problem)?,
+            file: dataset::open_file(&input.path).map_err(crate::Error::into_problem)?,
+            files: RefCell::default(),
         })
     }
 
@@ -43,20 +48,30 @@ impl Container {
         find(&self.file, name)?.as_ref().map(dataset::shape).transpose()
     }
 
-    fn whole(&self, name: &str) -> Result<H5Dataset, Problem> {
-        check_sources(&self.path, &self.file, name).map_err(|cause| format!("{name}: {cause}"))?;
-        Ok(self.file.dataset(name)?)
+    fn located(&self, name: &str) -> Result<(H5Dataset, Storage), Problem> {
+        let dataset = self.file.dataset(name)?;
+        let storage =
+            Storage::new(&self.path, name, &dataset).map_err(|cause| within(name, cause))?;
+        storage.add_files(&mut self.files.borrow_mut());
+        Ok((dataset, storage))
+    }
+
+    /// Every file that has been, or will be, read from.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.files.borrow().iter().cloned().collect()
     }
 
     pub fn numbers(&self, name: &str) -> Result<Vec<f64>, Problem> {
-        dataset::numbers(&self.whole(name)?)
+        dataset::numbers(&self.located(name)?.0)
     }
 
     pub fn text_attribute(&self, name: &str, attribute: &str) -> Option<String> {
         self.file.dataset(name).ok()?.attr(attribute).ok()?.read_strings_lossy().ok()?.pop()
     }
 
-    pub fn frames(&self, name: &str) -> Result<Arc<dyn Stack>, Problem> {
-        Ok(Arc::new(Frames::new(&self.path, name, self.whole(name)?)?))
+    /// `is_field` says that they are flats or darks.
+    pub fn frames(&self, name: &str, is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
+        let (dataset, storage) = self.located(name)?;
+        Ok(Arc::new(Frames::new(&self.path, name, dataset, storage, is_field)?))
     }
 }

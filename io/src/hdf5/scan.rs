@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Container;
 use super::survey::{Survey, sibling};
-use crate::error::{At, Problem};
+use crate::error::{At, Problem, problem};
 use crate::input::Input;
 use crate::scan::Selection;
 use crate::{Field, Result, Scan, ScanOptions, Stack};
@@ -23,11 +23,12 @@ impl Source {
     }
 
     fn existing<'a>(&self, name: &'a str) -> Result<&'a str, Problem> {
-        Ok(self.has(name)?.then_some(name).ok_or(format!("it has no dataset {name}"))?)
+        let missing = || problem(std::io::ErrorKind::NotFound, format!("it has no dataset {name}"));
+        self.has(name)?.then_some(name).ok_or_else(missing)
     }
 
-    fn frames(&self, name: &str) -> Result<Arc<dyn Stack>, Problem> {
-        self.0.frames(self.existing(name)?)
+    fn frames(&self, name: &str, is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
+        self.0.frames(self.existing(name)?, is_field)
     }
 
     /// Angles without a unit are degrees, as DXchange specifies.
@@ -55,12 +56,13 @@ impl Source {
             None if self.has(DXCHANGE)? => DXCHANGE.into(),
             None => survey.frames(key.as_deref())?,
         };
-        let (mut scan, mut origin) = (Scan::new(self.frames(&data)?), format!("frames {data}"));
+        let (mut scan, mut origin) =
+            (Scan::new(self.frames(&data, false)?), format!("frames {data}"));
         let total = scan.projections.shape()[0];
 
         let field = |leaf| -> Result<_, Problem> {
             let name = sibling(&data, leaf);
-            let frames = self.has(&name)?.then(|| self.frames(&name)).transpose()?;
+            let frames = self.has(&name)?.then(|| self.frames(&name, true)).transpose()?;
             Ok(frames.filter(|it| it.shape()[0] > 0).map(Field::Frames))
         };
         (scan.flat, scan.dark) = (field("data_white")?, field("data_dark")?);
@@ -87,7 +89,7 @@ impl Source {
             });
             origin += &format!(", angles {name}");
         }
-        Ok(Scan { origin, ..scan })
+        Ok(Scan { origin, files: self.0.files(), ..scan })
     }
 
     /// Parts the frames by their keys, and gives the places of the projections. Frames with a key

@@ -67,13 +67,11 @@ impl<'a> Survey<'a> {
         let (mut found, mut dangling) = (Vec::new(), None);
         for name in self.called("data").filter(|it| entries.contains(entry(it))) {
             let has_key = keys.iter().any(|key| sibling(key, "data") == *name);
-            match self.shape(name).as_deref() {
-                Ok(&[_, rows, columns]) => {
+            match self.shape(name).map(<[usize; 3]>::try_from) {
+                Ok(Ok([_, rows, columns])) => {
                     found.push((rows.min(columns) > 1, has_key, rows.saturating_mul(columns), name))
                 }
-                Err(error) if has_key || dangling.is_none() => {
-                    dangling = Some((has_key, error.to_string()))
-                }
+                Err(error) if has_key || dangling.is_none() => dangling = Some((has_key, error)),
                 _ => {}
             }
         }
@@ -83,16 +81,16 @@ impl<'a> Survey<'a> {
             (Some((.., name)), _) if scans.len() > 1 => {
                 let scans = Vec::from_iter(scans).join(", ");
                 Err(format!(
-                    "it holds several scans ({scans}); choose one, as in --data-path {name}"
+                    "it holds several scans ({scans}); choose one, as with `data-path` {name}"
                 )
                 .into())
             }
             // What is left may be a counter's readings, or a preview.
             (Some((is_picture, has_key, ..)), Some((true, error))) if !(is_picture && has_key) => {
-                Err(error.into())
+                Err(error)
             }
             (Some((.., name)), _) => Ok(name.clone()),
-            (None, Some((_, error))) => Err(error.into()),
+            (None, Some((_, error))) => Err(error),
             (None, None) => {
                 let stacks =
                     self.names.iter().filter(|it| self.shape(it).is_ok_and(|it| it.len() == 3));
@@ -102,7 +100,7 @@ impl<'a> Survey<'a> {
                 } else {
                     format!("it has {}", stacks.join(", "))
                 };
-                Err(format!("it has neither /exchange/data nor frames with an image_key; name their dataset with --data-path ({hint})").into())
+                Err(format!("it has neither /exchange/data nor frames with an image_key; name their dataset with `data-path` ({hint})").into())
             }
         }
     }

@@ -1,24 +1,20 @@
 //! Writes pictures at a depth.
 
-use std::io::{Seek, Write};
-use std::path::Path;
+use std::io::{BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
 
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType as Colour, ImageEncoder};
-use ndarray::{ArrayView3, ArrayView4, Axis, s};
-use tiff::encoder::{TiffEncoder, TiffKind, TiffValue, colortype};
+use ndarray::{ArrayView3, ArrayView4, s};
+use tiff::encoder::{TiffEncoder, TiffKind, TiffKindBig, TiffValue, colortype};
 use tiff::tags::ExtraSamples;
 
-use crate::error::Problem;
+use crate::error::{Problem, unsuitable};
 use crate::format::Format;
 use crate::{SampleType, scale_for_viewing};
 
 const JPEG_QUALITY: u8 = 95;
-
-pub(crate) trait Output: Write + Seek {}
-
-impl<T: Write + Seek> Output for T {}
 
 /// Plain TIFF has offsets of 32 bits, and each page has a directory too.
 pub(crate) fn needs_big_tiff(bytes: u64, pages: usize) -> bool {
@@ -33,36 +29,80 @@ fn words(page: ArrayView3<f32>) -> Vec<u16> {
     page.iter().map(|value| value.round() as u16).collect()
 }
 
-/// Writes `(pages, height, width, channels)` in the format of `path`.
-pub(crate) fn write(
-    file: &mut dyn Output,
-    path: &Path,
-    values: ArrayView4<f32>,
+enum Target<W: Write + Seek> {
+    Tiff(TiffEncoder<W>),
+    BigTiff(TiffEncoder<W, TiffKindBig>),
+    /// A format that shows one page, and the pages before that one.
+    Single {
+        file: W,
+        format: Format,
+        before: Option<usize>,
+    },
+}
+
+/// Writes the pages of a picture in order.
+pub(crate) struct Encoder<W: Write + Seek> {
+    target: Target<W>,
+    path: PathBuf,
     depth: SampleType,
-) -> Result<(), Problem> {
-    let (pages, _, _, channels) = values.dim();
-    if values.is_empty() || channels > 4 {
-        return Err(format!("a picture cannot have the shape {:?}", values.shape()).into());
-    }
-    let format = match Format::of(path) {
-        Some(Format::Tiff) if needs_big_tiff((values.len() * depth.bytes()) as u64, pages) => {
-            return write_tiff(TiffEncoder::new_big(file)?, values, depth);
+}
+
+impl<W: Write + Seek> Encoder<W> {
+    /// Begins `(pages, height, width, channels)` in the format of `path`.
+    pub fn new(
+        file: W,
+        path: &Path,
+        shape: [usize; 4],
+        depth: SampleType,
+    ) -> Result<Self, Problem> {
+        let [pages, .., channels] = shape;
+        if shape.contains(&0) || channels > 4 {
+            return Err(unsuitable(format!("a picture cannot have the shape {shape:?}")));
         }
-        Some(Format::Tiff) => return write_tiff(TiffEncoder::new(file)?, values, depth),
-        Some(format @ (Format::Png | Format::Jpeg | Format::Pnm)) => format,
-        _ => return Err("a picture is written as .png, .jpg, .tif, .pgm, .ppm or .npy".into()),
-    };
-    let page = values.index_axis(Axis(0), pages / 2);
-    if depth == SampleType::F32 {
-        // An unbounded alpha has no meaning, and would hide the picture.
-        let shown = scale_for_viewing(page.slice(s![.., .., ..if channels < 3 { 1 } else { 3 }]));
-        return write_page(file, path, format, shown.mapv(f32::from).view(), false);
+        let bytes =
+            shape.iter().fold(depth.bytes() as u64, |bytes, &len| bytes.saturating_mul(len as u64));
+        let target = match Format::of(path) {
+            Some(Format::Tiff) if needs_big_tiff(bytes, pages) => {
+                Target::BigTiff(TiffEncoder::new_big(file)?)
+            }
+            Some(Format::Tiff) => Target::Tiff(TiffEncoder::new(file)?),
+            Some(format @ (Format::Png | Format::Jpeg | Format::Pnm)) => {
+                Target::Single { file, format, before: Some(pages / 2) }
+            }
+            _ => {
+                return Err(unsuitable(
+                    "a picture is written as .png, .jpg, .tif, .pgm, .ppm or .npy",
+                ));
+            }
+        };
+        Ok(Self { target, path: path.into(), depth })
     }
-    write_page(file, path, format, page, depth == SampleType::U16)
+
+    /// Adds some pages.
+    pub fn write(&mut self, pages: ArrayView4<f32>) -> Result<(), Problem> {
+        let (file, format, before) = match &mut self.target {
+            Target::Tiff(tiff) => return write_tiff(tiff, pages, self.depth),
+            Target::BigTiff(tiff) => return write_tiff(tiff, pages, self.depth),
+            Target::Single { file, format, before } => (file, *format, before),
+        };
+        let shown = before.and_then(|index| pages.outer_iter().nth(index));
+        *before = before.and_then(|index| index.checked_sub(pages.dim().0));
+        let Some(page) = shown else { return Ok(()) };
+        let mut file = BufWriter::new(file);
+        if self.depth == SampleType::F32 {
+            // An unbounded alpha has no meaning, and would hide the picture.
+            let colours = if page.dim().2 < 3 { 1 } else { 3 };
+            let scaled = scale_for_viewing(page.slice(s![.., .., ..colours])).mapv(f32::from);
+            write_page(&mut file, &self.path, format, scaled.view(), false)?;
+        } else {
+            write_page(&mut file, &self.path, format, page, self.depth == SampleType::U16)?;
+        }
+        Ok(file.flush()?)
+    }
 }
 
 fn write_page(
-    file: &mut dyn Output,
+    file: &mut dyn Write,
     path: &Path,
     format: Format,
     page: ArrayView3<f32>,
@@ -70,7 +110,7 @@ fn write_page(
 ) -> Result<(), Problem> {
     let (height, width, channels) = page.dim();
     if format != Format::Png && channels.is_multiple_of(2) {
-        return Err("this format has no alpha; use .png or .tif".into());
+        return Err(unsuitable("this format has no alpha; use .png or .tif"));
     }
     if format == Format::Pnm {
         return write_pnm(file, path, page, deep);
@@ -90,7 +130,7 @@ fn write_page(
         (Format::Png, false) => {
             PngEncoder::new(file).write_image(&bytes(page), width, height, shallow)?
         }
-        (_, true) => return Err("JPEG cannot keep 16 bits; use .png or .tif".into()),
+        (_, true) => return Err(unsuitable("JPEG cannot keep 16 bits; use .png or .tif")),
         (_, false) => {
             JpegEncoder::new_with_quality(file, JPEG_QUALITY).write_image(
                 &bytes(page),
@@ -104,7 +144,7 @@ fn write_page(
 }
 
 fn write_pnm(
-    file: &mut dyn Output,
+    file: &mut dyn Write,
     path: &Path,
     page: ArrayView3<f32>,
     deep: bool,
@@ -112,7 +152,7 @@ fn write_pnm(
     let (height, width, channels) = page.dim();
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     if extension == "pbm" || (extension == "pgm" && channels == 3) {
-        return Err("this format cannot hold the picture's colours or greys; use .ppm".into());
+        return Err(unsuitable("this format cannot hold the picture's colours or greys; use .ppm"));
     }
     let channels = if extension == "ppm" { 3 } else { channels };
     let page = page.broadcast((height, width, channels)).expect("grey broadcasts to RGB");
@@ -127,12 +167,12 @@ fn write_pnm(
 }
 
 fn write_tiff<K: TiffKind>(
-    mut tiff: TiffEncoder<&mut dyn Output, K>,
+    tiff: &mut TiffEncoder<impl Write + Seek, K>,
     values: ArrayView4<f32>,
     depth: SampleType,
 ) -> Result<(), Problem> {
-    fn page<C: colortype::ColorType, K: TiffKind>(
-        tiff: &mut TiffEncoder<&mut dyn Output, K>,
+    fn page<C: colortype::ColorType>(
+        tiff: &mut TiffEncoder<impl Write + Seek, impl TiffKind>,
         (height, width, channels): (usize, usize, usize),
         samples: &[C::Inner],
     ) -> Result<(), Problem>
@@ -147,18 +187,14 @@ fn write_tiff<K: TiffKind>(
     }
     let floats = |values: ArrayView3<f32>| values.iter().copied().collect::<Vec<_>>();
     values.outer_iter().try_for_each(|values| {
-        let (tiff, shape) = (&mut tiff, values.dim());
+        let shape = values.dim();
         match (depth, shape.2 < 3) {
-            (SampleType::U8, true) => page::<colortype::Gray8, K>(tiff, shape, &bytes(values)),
-            (SampleType::U8, false) => page::<colortype::RGB8, K>(tiff, shape, &bytes(values)),
-            (SampleType::U16, true) => page::<colortype::Gray16, K>(tiff, shape, &words(values)),
-            (SampleType::U16, false) => page::<colortype::RGB16, K>(tiff, shape, &words(values)),
-            (SampleType::F32, true) => {
-                page::<colortype::Gray32Float, K>(tiff, shape, &floats(values))
-            }
-            (SampleType::F32, false) => {
-                page::<colortype::RGB32Float, K>(tiff, shape, &floats(values))
-            }
+            (SampleType::U8, true) => page::<colortype::Gray8>(tiff, shape, &bytes(values)),
+            (SampleType::U8, false) => page::<colortype::RGB8>(tiff, shape, &bytes(values)),
+            (SampleType::U16, true) => page::<colortype::Gray16>(tiff, shape, &words(values)),
+            (SampleType::U16, false) => page::<colortype::RGB16>(tiff, shape, &words(values)),
+            (SampleType::F32, true) => page::<colortype::Gray32Float>(tiff, shape, &floats(values)),
+            (SampleType::F32, false) => page::<colortype::RGB32Float>(tiff, shape, &floats(values)),
         }
     })
 }

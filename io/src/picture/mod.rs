@@ -3,19 +3,24 @@
 mod decode;
 pub mod drawing;
 pub(crate) mod encode;
+mod file;
 pub mod sheets;
 pub(crate) mod tiff;
+#[cfg(not(target_family = "wasm"))]
+mod writer;
 
 use std::path::Path;
 
-use ndarray::{Array3, Array4, ArrayD, Axis, Ix4, Zip};
+use ndarray::{Array3, Array4, ArrayD, Axis, CowArray, Ix4, Zip};
+
+pub use file::PictureFile;
+#[cfg(not(target_family = "wasm"))]
+pub use writer::PageWriter;
 
 use crate::error::At;
-use crate::format::Format;
 use crate::input::Input;
-use crate::npy::NpyFile;
 use crate::samples::each_type;
-use crate::{Error, Result, SampleType, Samples};
+use crate::{Result, SampleType, Samples};
 
 /// One or more pages of grey, grey and alpha, RGB or RGBA.
 #[derive(Clone, Debug)]
@@ -49,42 +54,7 @@ impl Picture {
     }
 
     fn read(input: &Input, turns: bool) -> Result<Self> {
-        let path = &input.path;
-        let (samples, axes) = match Format::of(path) {
-            Some(Format::Tiff) => (tiff::read_pages(input, turns)?, PLAIN),
-            Some(Format::Png | Format::Jpeg | Format::Pnm) => {
-                (decode::read(input, turns).at(path)?, PLAIN)
-            }
-            Some(Format::Npy) => {
-                let file = NpyFile::open(input)?;
-                let axes = match file.shape[..] {
-                    [_] => [false, false, true, false],
-                    [_, _] => PLAIN,
-                    [_, _, ..=4] => [false, true, true, true],
-                    [_, _, _] => [true, true, true, false],
-                    [_, _, _, ..=4] => [true; 4],
-                    _ => {
-                        return Err(Error::new(
-                            path,
-                            format!("its shape {:?} is no picture's", file.shape),
-                        ));
-                    }
-                };
-                let insert =
-                    |samples, axis| each_type!(samples, |array| => array.insert_axis(Axis(axis)));
-                ((0..4).filter(|&axis| !axes[axis]).fold(file.samples()?, insert), axes)
-            }
-            _ => {
-                return Err(Error::new(
-                    path,
-                    "a picture is read from .png, .jpg, .tif, .pgm, .ppm or .npy",
-                ));
-            }
-        };
-        if samples.shape().contains(&0) {
-            return Err(Error::new(path, "it has no pixels"));
-        }
-        Ok(Self { depth: samples.sample_type(), samples, axes })
+        PictureFile::new(input, turns)?.read(usize::MAX)
     }
 
     /// A picture of unbounded values `(pages, height, width, channels)`.
@@ -113,13 +83,29 @@ impl Picture {
 
     /// The shape as an array: without pages or channels where there is only one.
     pub fn shape(&self) -> Vec<usize> {
-        let lens = self.samples.shape().iter().zip(self.axes);
-        lens.filter(|&(&len, kept)| kept || len > 1).map(|(&len, _)| len).collect()
+        self.array_shape(std::array::from_fn(|axis| self.samples.shape()[axis]))
+    }
+
+    fn array_shape(&self, lens: [usize; 4]) -> Vec<usize> {
+        let lens = lens.into_iter().zip(self.axes);
+        lens.filter(|&(len, kept)| kept || len > 1).map(|(len, _)| len).collect()
     }
 
     /// The values as floats, unscaled: `(pages, height, width, channels)`.
     pub fn values(&self) -> Array4<f32> {
-        let floats = each_type!(&self.samples, |array| array.mapv(f32::from));
+        self.floats().into_owned()
+    }
+
+    /// As [`values`](Self::values), without a copy where they are floats already.
+    pub fn into_values(self) -> Array4<f32> {
+        self.samples.into_f32().into_dimensionality().expect("a picture has four axes")
+    }
+
+    fn floats(&self) -> CowArray<'_, f32, Ix4> {
+        let floats = match &self.samples {
+            Samples::F32(values) => CowArray::from(values.view()),
+            other => each_type!(other, |array| array.mapv(f32::from)).into(),
+        };
         floats.into_dimensionality().expect("a picture has four axes")
     }
 
@@ -143,10 +129,12 @@ impl Picture {
 
     /// The bytes that [`save`](Self::save) would write to a picture of this name, but not `.npy`.
     pub fn encode(&self, name: impl AsRef<Path>) -> Result<Vec<u8>> {
-        let (name, mut file) = (name.as_ref(), std::io::Cursor::new(Vec::new()));
-        encode::write(&mut file, name, self.values().view(), self.depth)
-            .at(name)
-            .map(|()| file.into_inner())
+        let mut file = std::io::Cursor::new(Vec::new());
+        let values = self.floats();
+        let encoder =
+            encode::Encoder::new(&mut file, name.as_ref(), values.dim().into(), self.depth);
+        encoder.and_then(|mut encoder| encoder.write(values.view())).at(name.as_ref())?;
+        Ok(file.into_inner())
     }
 
     /// Writes `.npy` as f32, or a picture at its depth, rounded and clamped.
@@ -155,13 +143,9 @@ impl Picture {
     /// show the middle page of several.
     #[cfg(not(target_family = "wasm"))]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, values) = (path.as_ref(), self.values());
-        if Format::of(path) == Some(Format::Npy) {
-            return crate::npy::write(path, values.to_shape(self.shape()).at(path)?.view());
-        }
-        crate::output::write_whole(path, |file| {
-            encode::write(file, path, values.view(), self.depth)
-        })
+        let mut writer = PageWriter::for_picture(path.as_ref(), self, self.samples.shape()[0])?;
+        writer.write_picture(self)?;
+        writer.finish()
     }
 }
 

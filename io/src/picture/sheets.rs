@@ -21,34 +21,59 @@ fn reduce(page: ArrayView2<f32>, factor: usize) -> Array2<f32> {
     })
 }
 
-/// The sheet, its columns, and the pixels from one page to the next down and across.
-fn lay_out(pages: ArrayView3<f32>, columns: usize) -> (Array4<u8>, [usize; 3]) {
-    let (count, height, width) = pages.dim();
-    let (longest, columns) = (height.max(width).max(1), columns.clamp(1, count.max(1)));
-    let (zoom, factor) =
-        ((SIDES.0 / longest).max(1), if count > 1 { longest.div_ceil(SIDES.1) } else { 1 });
-    let [down, across] = [height, width].map(|len| len.div_ceil(factor) * zoom + GAP);
-    let shape =
-        (1, (count.div_ceil(columns) * down).saturating_sub(GAP), columns * across - GAP, 1);
-    let mut sheet = Array4::from_elem(shape, u8::MAX);
-    for (index, page) in pages.outer_iter().enumerate() {
-        let tile = scale_for_viewing(reduce(page, factor).view());
-        let (top, left) = (index / columns * down, index % columns * across);
-        let mut place = sheet.slice_mut(s![0, top..top + down - GAP, left..left + across - GAP, 0]);
-        place.indexed_iter_mut().for_each(|((y, x), grey)| *grey = tile[(y / zoom, x / zoom)]);
+/// Pages side by side, each scaled for viewing by itself. It takes them a few at a time.
+pub struct Sheet {
+    pixels: Array4<u8>,
+    columns: usize,
+    /// The pixels from one page to the next.
+    down: usize,
+    across: usize,
+    zoom: usize,
+    reduction: usize,
+    placed: usize,
+}
+
+impl Sheet {
+    /// For `(pages, height, width)`, in rows of `columns`.
+    pub fn new((count, height, width): (usize, usize, usize), columns: usize) -> Self {
+        let longest = height.max(width).max(1);
+        let columns = columns.clamp(1, count.max(1));
+        let zoom = (SIDES.0 / longest).max(1);
+        let reduction = if count > 1 { longest.div_ceil(SIDES.1) } else { 1 };
+        let [down, across] = [height, width].map(|len| len.div_ceil(reduction) * zoom + GAP);
+        let shape =
+            (1, (count.div_ceil(columns) * down).saturating_sub(GAP), columns * across - GAP, 1);
+        let pixels = Array4::from_elem(shape, u8::MAX);
+        Self { pixels, columns, down, across, zoom, reduction, placed: 0 }
     }
-    (sheet, [columns, down, across])
+
+    /// Places the next pages.
+    ///
+    /// # Panics
+    /// If they are more or smaller than the sheet was made for.
+    pub fn add(&mut self, pages: ArrayView3<'_, f32>) {
+        let Self { columns, down, across, zoom, .. } = *self;
+        for page in pages.outer_iter() {
+            let tile = scale_for_viewing(reduce(page, self.reduction).view());
+            let (top, left) = (self.placed / columns * down, self.placed % columns * across);
+            let mut place =
+                self.pixels.slice_mut(s![0, top..top + down - GAP, left..left + across - GAP, 0]);
+            place.indexed_iter_mut().for_each(|((y, x), grey)| *grey = tile[(y / zoom, x / zoom)]);
+            self.placed += 1;
+        }
+    }
+
+    /// The sheet as it is.
+    pub fn into_picture(self) -> Picture {
+        Picture::from_bytes(self.pixels)
+    }
 }
 
-/// The pages side by side in rows of `columns`, each scaled for viewing by itself.
-pub fn contact_sheet(pages: ArrayView3<'_, f32>, columns: usize) -> Picture {
-    let (sheet, _) = lay_out(pages, columns);
-    Picture::from_bytes(sheet)
-}
-
-/// As [`contact_sheet`], with a label in the corner of each page.
+/// A [`Sheet`] with a label in the corner of each page.
 pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[String]) -> Picture {
-    let (mut sheet, [columns, down, across]) = lay_out(pages, columns);
+    let mut sheet = Sheet::new(pages.dim(), columns);
+    sheet.add(pages);
+    let Sheet { pixels: mut sheet, columns, down, across, .. } = sheet;
     let zoom = (across / 200).max(1);
     for (index, label) in labels.iter().enumerate().take(pages.dim().0) {
         let glyphs: Vec<[u8; 8]> =

@@ -1,16 +1,21 @@
 //! Reads TIFF files of any strip or tile layout, byte order and number of pages.
 
-use std::io::{BufReader, Read, Seek};
+use std::io::BufReader;
+use std::ops::Range;
 
-use ndarray::{ArrayD, Axis};
+use ndarray::Axis;
 use tiff::ColorType;
-use tiff::decoder::{Decoder, DecodingResult, Limits};
-use tiff::tags::{ByteOrder, Tag};
+use tiff::decoder::{Decoder, Limits};
+use tiff::tags::{ByteOrder, SampleFormat, Tag};
 
-use crate::error::{At, Problem};
-use crate::input::{Handle, Input};
-use crate::samples::{checked_count, each_type};
-use crate::{Result, SampleType, Samples};
+use crate::error::{Problem, within};
+use crate::input::{Handle, Input, read_whole};
+use crate::runs::name_frames;
+use crate::samples::{checked_count, each_type, zeroed};
+use crate::{Result, SampleType, Samples, SamplesMut};
+
+/// A tile may be wider than its page, but the decoder allocates for a row of one unasked.
+const MAX_TILE_WIDTH: u32 = 1 << 16;
 
 pub(crate) type Reader = Decoder<BufReader<Handle>>;
 
@@ -31,9 +36,7 @@ pub(crate) fn open(input: &Input) -> Result<Reader, Problem> {
     // `checked_count` bounds a page before it is decoded.
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (usize::MAX, usize::MAX);
     let decoder = Decoder::new(BufReader::new(input.open()?));
-    Ok(decoder
-        .map_err(|cause| format!("it is not a whole TIFF file: {cause}"))?
-        .with_limits(limits))
+    Ok(decoder.map_err(|cause| within("it is not a whole TIFF file", cause))?.with_limits(limits))
 }
 
 /// Reads the headers of a file of grey pages.
@@ -46,17 +49,16 @@ pub(crate) fn describe_pages(input: &Input) -> Result<Vec<PageInfo>, Problem> {
             first.raw_start.ok_or_else(|| unlike_imagej(count))?,
             (height * width * sample_type.bytes()) as u64,
         );
-        if (len - start) / bytes.max(1) < count as u64 {
-            return Err(format!("its {count} pages are cut short").into());
-        }
+        check_run(len.saturating_sub(start) / bytes.max(1), count)?;
         pages.extend(
             (1..count as u64)
                 .map(|page| PageInfo { raw_start: Some(start + page * bytes), ..first }),
         );
     }
     while reader.more_images() {
-        reader.next_image()?;
-        pages.push(describe_page(&mut reader, len)?);
+        let next = reader.next_image().map_err(Problem::from);
+        let page = next.and_then(|()| describe_page(&mut reader, len));
+        pages.push(page.map_err(|cause| within(format!("from frame {} on", pages.len()), cause))?);
     }
     Ok(pages)
 }
@@ -109,36 +111,190 @@ fn unlike_imagej(count: usize) -> String {
     format!("it describes one of its {count} pages, and is not stored as ImageJ would")
 }
 
-/// All pages, as `(pages, height, width, channels)`.
-pub(crate) fn read_pages(input: &Input, turns: bool) -> Result<Samples> {
-    open(input).and_then(|reader| decode(reader, turns)).at(&input.path)
+/// Checks a run of pages that only the first directory describes.
+fn check_run(held: u64, count: usize) -> Result<(), Problem> {
+    if held < count as u64 {
+        return Err(
+            format!("it is cut short, and lacks {}", name_frames(&(held as usize..count))).into()
+        );
+    }
+    Ok(())
 }
 
-fn decode(mut decoder: Decoder<impl Read + Seek>, turns: bool) -> Result<Samples, Problem> {
-    let first = decode_page(&mut decoder, turns)?;
-    let shape = first.shape().to_vec();
-    if let Some(count) = claimed_count(&mut decoder).filter(|&it| it > 1 && !decoder.more_images())
-    {
-        return read_run(&mut decoder, &first, count);
-    }
-    let mut pages = each_type!(first, |array| => array.insert_axis(Axis(0)));
-    while decoder.more_images() {
-        decoder.next_image()?;
-        let number = pages.shape()[0];
-        checked_count(&[&[number + 1], &shape[..]].concat())?;
-        match (&mut pages, &decode_page(&mut decoder, turns)?) {
-            (Samples::U8(pages), Samples::U8(page)) => pages.push(Axis(0), page.view()).ok(),
-            (Samples::U16(pages), Samples::U16(page)) => pages.push(Axis(0), page.view()).ok(),
-            (Samples::F32(pages), Samples::F32(page)) => pages.push(Axis(0), page.view()).ok(),
-            _ => None,
+/// How the current page is stored.
+#[derive(Clone, Copy, PartialEq)]
+struct Layout {
+    /// Height, width and channels, before the page is turned upright.
+    shape: [usize; 3],
+    format: SampleFormat,
+    bits: u8,
+    is_planar: bool,
+    /// What the decoder gives.
+    bytes: usize,
+    orientation: u16,
+}
+
+impl Layout {
+    fn of(reader: &mut Reader, turns: bool) -> Result<Self, Problem> {
+        let (width, height) = reader.dimensions()?;
+        let (channels, bits) = match reader.colortype()? {
+            ColorType::Gray(bits) => (1, bits),
+            ColorType::GrayA(bits) | ColorType::Multiband { bit_depth: bits, num_samples: 2 } => {
+                (2, bits)
+            }
+            ColorType::RGB(bits) => (3, bits),
+            ColorType::RGBA(bits) => (4, bits),
+            other => {
+                return Err(format!("its colours are {other:?}; save it as grey or RGB").into());
+            }
+        };
+        if !(bits.is_power_of_two() && bits <= 64 && (bits >= 8 || channels == 1)) {
+            return Err(format!("its samples have {bits} bits; save it with 8, 16 or 32").into());
         }
-        .ok_or(format!("page {number} differs from page 0 in size or type"))?;
+        let shape = [height as usize, width as usize, channels];
+        checked_count(&shape)?;
+        if reader.chunk_dimensions().0 > width.saturating_mul(2).max(MAX_TILE_WIDTH) {
+            return Err("its tiles are far wider than its pages".into());
+        }
+        let buffer = reader.image_buffer_layout()?;
+        let format = match (buffer.sample_format, bits) {
+            (format @ SampleFormat::Uint, _)
+            | (format @ SampleFormat::Int, 8..)
+            | (format @ SampleFormat::IEEEFP, 16..) => format,
+            (other, _) => return Err(format!("its samples are {other:?} of {bits} bits").into()),
+        };
+        let bytes = shape[0].saturating_mul(
+            (shape[1] as u64 * channels as u64 * u64::from(bits)).div_ceil(8) as usize,
+        );
+        if buffer.complete_len != bytes {
+            return Err("it has channels beyond its colours and alpha".into());
+        }
+        let orientation =
+            reader.find_tag_unsigned(Tag::Orientation)?.filter(|_| turns).unwrap_or(1);
+        Ok(Self { shape, format, bits, is_planar: buffer.planes > 1, bytes, orientation })
     }
-    Ok(pages)
+
+    fn sample_type(&self) -> SampleType {
+        match (self.format, self.bits) {
+            (SampleFormat::Uint, ..=8) => SampleType::U8,
+            (SampleFormat::Uint, 16) => SampleType::U16,
+            _ => SampleType::F32,
+        }
+    }
+
+    /// Whether the decoder's bytes are samples as they are.
+    fn is_sample(&self) -> bool {
+        matches!(
+            (self.format, self.bits),
+            (SampleFormat::Uint, 8 | 16) | (SampleFormat::IEEEFP, 32)
+        )
+    }
+
+    /// The shape of the upright page, and its type.
+    fn kind(&self) -> ([usize; 3], SampleType) {
+        let [height, width, channels] = self.shape;
+        let is_turned = (5..=8).contains(&self.orientation);
+        (if is_turned { [width, height, channels] } else { self.shape }, self.sample_type())
+    }
+
+    /// The value of one decoded sample of 8 bits or more.
+    fn value(&self, bytes: &[u8]) -> f32 {
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        let bits = u64::from_le_bytes(word);
+        let unused = 64 - self.bits;
+        match (self.format, self.bits) {
+            (SampleFormat::IEEEFP, 16) => half::f16::from_bits(bits as u16).into(),
+            (SampleFormat::IEEEFP, _) => f64::from_bits(bits) as f32,
+            (SampleFormat::Int, _) => ((bits << unused) as i64 >> unused) as f32,
+            _ => bits as f32,
+        }
+    }
+}
+
+/// The pages of a picture, which are all of one size and type.
+pub(crate) struct Pages {
+    reader: Reader,
+    turns: bool,
+    first: Layout,
+    count: usize,
+    /// Past 4 GB, ImageJ describes only the first page, and stores the others right after it.
+    run_start: Option<u64>,
+}
+
+impl Pages {
+    /// Reads all the headers.
+    pub fn open(input: &Input, turns: bool) -> Result<Self, Problem> {
+        let mut reader = open(input)?;
+        let first = Layout::of(&mut reader, turns)?;
+        if let Some(count) =
+            claimed_count(&mut reader).filter(|&count| count > 1 && !reader.more_images())
+        {
+            let lens = reader.get_tag_u64_vec(Tag::StripByteCounts)?;
+            let is_raw = reader.find_tag_unsigned(Tag::Compression)?.unwrap_or(1u16) == 1;
+            let stored = lens.into_iter().fold(0, u64::saturating_add);
+            if !(is_raw && first.is_sample() && !first.is_planar && stored == first.bytes as u64) {
+                return Err(unlike_imagej(count).into());
+            }
+            let start =
+                *reader.get_tag_u64_vec(Tag::StripOffsets)?.first().ok_or("it has no strips")?;
+            check_run(input.len()?.saturating_sub(start) / stored.max(1), count)?;
+            let first = Layout { orientation: 1, ..first };
+            return Ok(Self { reader, turns, first, count, run_start: Some(start) });
+        }
+        let mut count = 1;
+        while reader.more_images() {
+            reader.next_image()?;
+            if Layout::of(&mut reader, turns)?.kind() != first.kind() {
+                return Err(format!("page {count} differs from page 0 in size or type").into());
+            }
+            count += 1;
+        }
+        Ok(Self { reader, turns, first, count, run_start: None })
+    }
+
+    /// Pages, height, width and channels.
+    pub fn shape(&self) -> [usize; 4] {
+        let ([height, width, channels], _) = self.first.kind();
+        [self.count, height, width, channels]
+    }
+
+    pub fn read(&mut self, pages: Range<usize>) -> Result<Samples, Problem> {
+        let (shape, sample_type) = self.first.kind();
+        if self.count == 1 && pages.len() == 1 {
+            let page = decode_page(&mut self.reader, self.turns)?;
+            return Ok(each_type!(page, |array| => array.insert_axis(Axis(0))));
+        }
+        let mut samples = Samples::zeros(sample_type, &[&[pages.len()], &shape[..]].concat())?;
+        let mut target = samples.as_mut();
+        if let Some(start) = self.run_start {
+            self.reader.goto_offset_u64(start + pages.start as u64 * self.first.bytes as u64)?;
+            read_whole(self.reader.inner(), target.bytes())?;
+            if self.reader.byte_order() == ByteOrder::BigEndian {
+                target.bytes().chunks_exact_mut(sample_type.bytes()).for_each(<[u8]>::reverse);
+            }
+            return Ok(samples);
+        }
+        let page_bytes = shape.iter().product::<usize>() * sample_type.bytes();
+        for (number, bytes) in pages.zip(target.bytes().chunks_exact_mut(page_bytes)) {
+            self.reader.seek_to_image(number)?;
+            let page = decode_page(&mut self.reader, self.turns)?;
+            if (page.shape(), page.sample_type()) != (&shape[..], sample_type) {
+                return Err("it has changed since it was opened".into());
+            }
+            each_type!(page, |array| {
+                let array = array.as_standard_layout();
+                bytes.copy_from_slice(bytemuck::cast_slice(
+                    array.as_slice().expect("it is standard"),
+                ));
+            });
+        }
+        Ok(samples)
+    }
 }
 
 /// The pages that ImageJ says a file has, or tifffile says that it has left undescribed.
-fn claimed_count(decoder: &mut Decoder<impl Read + Seek>) -> Option<usize> {
+fn claimed_count(decoder: &mut Reader) -> Option<usize> {
     let description = decoder.get_tag_ascii_string(Tag::ImageDescription).ok()?;
     if let Some(lines) = description.strip_prefix("ImageJ=") {
         return lines.lines().find_map(|it| it.strip_prefix("images=")?.parse().ok());
@@ -150,89 +306,45 @@ fn claimed_count(decoder: &mut Decoder<impl Read + Seek>) -> Option<usize> {
     lens.iter().rev().skip(axes).try_fold(1usize, |count, &len| count.checked_mul(len))
 }
 
-/// Past 4 GB, ImageJ describes only the first page, and stores the others right after it.
-fn read_run(
-    decoder: &mut Decoder<impl Read + Seek>,
-    first: &Samples,
-    count: usize,
-) -> Result<Samples, Problem> {
-    let size = first.sample_type().bytes();
-    let stored: u64 = decoder.get_tag_u64_vec(Tag::StripByteCounts)?.iter().sum();
-    let is_raw = decoder.find_tag_unsigned(Tag::Compression)?.unwrap_or(1u16) == 1;
-    let is_signed =
-        decoder.find_tag_unsigned_vec::<u16>(Tag::SampleFormat)?.is_some_and(|it| it.contains(&2));
-    if !is_raw || is_signed || stored != (first.shape().iter().product::<usize>() * size) as u64 {
-        return Err(unlike_imagej(count).into());
-    }
-    let mut pages = Samples::zeros(first.sample_type(), &[&[count], first.shape()].concat())?;
-    let start = *decoder.get_tag_u64_vec(Tag::StripOffsets)?.first().ok_or("it has no strips")?;
-    decoder.goto_offset_u64(start)?;
-    let mut target = pages.as_mut();
-    let read = decoder.inner().read_exact(target.bytes());
-    read.map_err(|cause| format!("its {count} pages cannot be read: {cause}"))?;
-    if decoder.byte_order() == ByteOrder::BigEndian {
-        target.bytes().chunks_exact_mut(size).for_each(<[u8]>::reverse);
-    }
-    Ok(pages)
-}
-
-/// The current page, as `(height, width, channels)`.
-pub(crate) fn decode_page(
-    decoder: &mut Decoder<impl Read + Seek>,
-    turns: bool,
-) -> Result<Samples, Problem> {
-    let (width, height) = decoder.dimensions()?;
-    let (height, width) = (height as usize, width as usize);
-    let (channels, bits) = match decoder.colortype()? {
-        ColorType::Gray(bits) => (1, bits),
-        ColorType::GrayA(bits) | ColorType::Multiband { bit_depth: bits, num_samples: 2 } => {
-            (2, bits)
-        }
-        ColorType::RGB(bits) => (3, bits),
-        ColorType::RGBA(bits) => (4, bits),
-        other => return Err(format!("its colours are {other:?}; save it as grey or RGB").into()),
-    };
-    if !(bits.is_power_of_two() && (bits >= 8 || channels == 1)) {
-        return Err(format!("its samples have {bits} bits; save it with 8, 16 or 32").into());
-    }
-    checked_count(&[height, width, channels])?;
-
-    let mut result = DecodingResult::U8(Vec::new());
-    let planar = decoder.read_image_to_buffer(&mut result)?.planes > 1;
-    let shape = if planar { [channels, height, width] } else { [height, width, channels] };
-    fn floats<T>(values: Vec<T>, shape: &[usize], cast: fn(T) -> f32) -> Result<Samples, Problem> {
-        Ok(Samples::F32(ArrayD::from_shape_vec(shape, values.into_iter().map(cast).collect())?))
-    }
-    let page = match result {
-        DecodingResult::U8(values) => {
-            let values = if bits < 8 { unpack(&values, width, bits) } else { values };
-            Samples::U8(ArrayD::from_shape_vec(&shape[..], values)?)
-        }
-        DecodingResult::U16(values) => Samples::U16(ArrayD::from_shape_vec(&shape[..], values)?),
-        DecodingResult::F32(values) => Samples::F32(ArrayD::from_shape_vec(&shape[..], values)?),
-        DecodingResult::F16(values) => floats(values, &shape, f32::from)?,
-        DecodingResult::F64(values) => floats(values, &shape, |it| it as f32)?,
-        DecodingResult::U32(values) => floats(values, &shape, |it| it as f32)?,
-        DecodingResult::U64(values) => floats(values, &shape, |it| it as f32)?,
-        DecodingResult::I8(values) => floats(values, &shape, f32::from)?,
-        DecodingResult::I16(values) => floats(values, &shape, f32::from)?,
-        DecodingResult::I32(values) => floats(values, &shape, |it| it as f32)?,
-        DecodingResult::I64(values) => floats(values, &shape, |it| it as f32)?,
-    };
-    let page = if planar {
-        each_type!(page, |array| => array.permuted_axes(&[1, 2, 0][..]))
+/// The current page, as `(height, width, channels)`. Its memory is asked for here, since the
+/// decoder would abort where there is none.
+pub(crate) fn decode_page(reader: &mut Reader, turns: bool) -> Result<Samples, Problem> {
+    let layout = Layout::of(reader, turns)?;
+    let [height, width, channels] = layout.shape;
+    let shape = if layout.is_planar { [channels, height, width] } else { layout.shape };
+    let mut page = Samples::zeros(layout.sample_type(), &shape)?;
+    if layout.is_sample() {
+        reader.read_image_bytes(page.as_mut().bytes())?;
     } else {
-        page
-    };
-    let orientation = decoder.find_tag_unsigned(Tag::Orientation)?.filter(|_| turns);
-    Ok(super::upright(page, orientation.unwrap_or(1)))
+        let mut words = zeroed::<u64>(&[layout.bytes.div_ceil(8)])?;
+        let stored = &mut bytemuck::cast_slice_mut(&mut words)[..layout.bytes];
+        reader.read_image_bytes(stored)?;
+        match page.as_mut() {
+            SamplesMut::F32(values) => {
+                let samples = stored.chunks_exact(usize::from(layout.bits / 8));
+                values
+                    .iter_mut()
+                    .zip(samples)
+                    .for_each(|(value, bytes)| *value = layout.value(bytes));
+            }
+            mut bytes => unpack(stored, width, layout.bits, bytes.bytes()),
+        }
+    }
+    if layout.is_planar {
+        page = each_type!(page, |array| => array.permuted_axes(&[1, 2, 0][..]));
+    }
+    Ok(super::upright(page, layout.orientation))
 }
 
 /// Expands grey samples of 1, 2 or 4 bits to the range of a byte. Each row starts a new byte.
-fn unpack(packed: &[u8], width: usize, bits: u8) -> Vec<u8> {
-    let (white, bits) = ((1 << bits) - 1, usize::from(bits));
-    let sample =
-        |row: &[u8], bit: usize| (row[bit / 8] >> (8 - bits - bit % 8) & white) * (255 / white);
-    let rows = packed.chunks_exact((width * bits).div_ceil(8));
-    rows.flat_map(|row| (0..width).map(move |column| sample(row, column * bits))).collect()
+fn unpack(packed: &[u8], width: usize, bits: u8, samples: &mut [u8]) {
+    let white = (1 << bits) - 1;
+    let bits = usize::from(bits);
+    for (row, samples) in
+        packed.chunks_exact((width * bits).div_ceil(8)).zip(samples.chunks_mut(width))
+    {
+        for (bit, sample) in (0..).step_by(bits).zip(samples) {
+            *sample = (row[bit / 8] >> (8 - bits - bit % 8) & white) * (255 / white);
+        }
+    }
 }

@@ -19,16 +19,17 @@ pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
     let path = path.as_ref();
     if Format::of(path) != Some(Format::Npy) {
         if std::fs::metadata(path).at(path)?.len() > MAX_TEXT_BYTES {
-            return Err(Error::new(path, "it is past the limit of 100 MiB for a list of angles"));
+            return Err(Error::of_kind(
+                std::io::ErrorKind::OutOfMemory,
+                path,
+                "it is past the limit of 100 MiB for a list of angles",
+            ));
         }
         return parse(&encoding_rs::UTF_8.decode(&std::fs::read(path).at(path)?).0).at(path);
     }
     let file = NpyFile::open(&Input::new(path))?;
     if file.shape.iter().filter(|&&len| len > 1).count() > 1 {
-        return Err(Error::new(
-            path,
-            format!("its shape {:?} is not a list of angles", file.shape),
-        ));
+        return Err(format!("its shape {:?} is not a list of angles", file.shape)).at(path);
     }
     file.numbers()
 }

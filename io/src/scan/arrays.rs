@@ -7,10 +7,12 @@ use std::sync::Arc;
 use ndarray::{ArrayD, ArrayViewMut3, Axis, s};
 
 use super::stack::check_read;
+use crate::error::{At, within};
 use crate::input::Input;
 use crate::npy::NpyFile;
+use crate::runs::name_frames;
 use crate::samples::each_type;
-use crate::{Error, Result, SampleType, Samples, SamplesMut, Stack};
+use crate::{Result, SampleType, Samples, SamplesMut, Stack};
 
 /// What an array of two axes is.
 #[derive(Clone, Copy)]
@@ -28,7 +30,7 @@ fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
         (&[frames, columns], Flat::Sinogram) => Ok([frames, 1, columns]),
         (&[rows, columns], Flat::Frame) => Ok([1, rows, columns]),
         (&[columns], _) => Ok([1, 1, columns]),
-        _ => Err(Error::new(path, format!("its shape {shape:?} is not (frames, rows, columns)"))),
+        _ => Err(format!("its shape {shape:?} is not (frames, rows, columns)")).at(path),
     }
 }
 
@@ -110,6 +112,7 @@ impl Stack for Npy {
         let [_, height, columns] = self.shape;
         let run =
             |frame| (frame * height + rows.start) * columns..(frame * height + rows.end) * columns;
-        self.file.read_runs(frames.map(run), target)
+        let outcome = self.file.read_runs(frames.clone().map(run), target);
+        outcome.map_err(|cause| within(name_frames(&frames), cause)).at(self.path())
     }
 }

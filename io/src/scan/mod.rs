@@ -6,7 +6,7 @@ mod arrays;
 mod stack;
 mod tiffs;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ndarray::{ArrayView3, s};
@@ -14,16 +14,16 @@ use ndarray::{ArrayView3, s};
 #[cfg(not(target_family = "wasm"))]
 pub use angles::read_angles;
 use arrays::Flat;
-pub use stack::{Field, Stack};
+pub use stack::{Field, Stack, fix_shapes};
 pub(crate) use stack::{Selection, check_read};
 use tiffs::Tiffs;
 
-use crate::error::At;
+use crate::error::{At, unsuitable};
 #[cfg(not(target_family = "wasm"))]
 use crate::folder::entries;
 use crate::format::Format;
 use crate::input::Input;
-use crate::{Error, Result, SampleType, Samples};
+use crate::{Result, SampleType, Samples};
 
 /// Takes slices in the order of their rows.
 pub trait SliceSink: Send {
@@ -96,6 +96,8 @@ pub struct Scan {
     pub origin: String,
     /// What is odd about its files, as warnings for a person.
     pub warnings: Vec<String>,
+    /// The files that it was opened from, beside those of its stacks. No output may replace them.
+    pub files: Vec<PathBuf>,
 }
 
 impl Scan {
@@ -109,6 +111,7 @@ impl Scan {
             is_sinogram: false,
             origin: String::new(),
             warnings: Vec::new(),
+            files: Vec::new(),
         }
     }
 
@@ -137,13 +140,15 @@ impl Scan {
             || options.key_path.is_some()
             || options.angles_path.is_some();
         if names_datasets && (is_folder || Format::of(path) != Some(Format::Hdf5)) {
-            return Err(Error::new(path, "only an HDF5 file has datasets to name"));
+            return Err(unsuitable("only an HDF5 file has datasets to name")).at(path);
         }
-        if is_folder {
-            tiffs::open_folder(path, entries(path)?)
-        } else {
-            Self::read(&Input::new(path), options)
+        if !is_folder {
+            return Self::read(&Input::new(path), options);
         }
+        let scan = tiffs::open_folder(path, entries(path)?)?;
+        // A flat or a dark stays a part of the scan when the caller takes another.
+        let fields = scan.flat.iter().chain(&scan.dark);
+        Ok(Self { files: fields.flat_map(Field::files).collect(), ..scan })
     }
 
     fn read(input: &Input, options: &ScanOptions) -> Result<Self> {
@@ -154,10 +159,8 @@ impl Scan {
                 let (projections, is_sinogram) = open_file(input, Flat::Sinogram)?;
                 Ok(Self { is_sinogram, ..Self::new(projections) })
             }
-            _ => Err(Error::new(
-                path,
-                "a scan is read from .h5, .nxs, .npy, .tif or a folder of .tif",
-            )),
+            _ => Err(unsuitable("a scan is read from .h5, .nxs, .npy, .tif or a folder of .tif"))
+                .at(path),
         }
     }
 
@@ -175,15 +178,12 @@ impl Scan {
     /// Whether the projections seem to be counts or transmissions, and not line integrals: they are
     /// whole numbers, or brighter at both sides than between.
     pub fn looks_raw(&self) -> Result<bool> {
-        let [frames, rows, columns] = self.projections.shape();
-        if self.projections.sample_type() != SampleType::F32
-            || frames == 0
-            || rows == 0
-            || columns < 8
-        {
-            return Ok(self.projections.sample_type() != SampleType::F32);
+        let projections = fix_shapes(self.clone()).projections;
+        let [frames, rows, columns] = projections.shape();
+        if projections.sample_type() != SampleType::F32 || frames == 0 || rows == 0 || columns < 8 {
+            return Ok(projections.sample_type() != SampleType::F32);
         }
-        let line = self.projections.samples(0..1, rows / 2..rows / 2 + 1)?.into_f32();
+        let line = projections.samples(0..1, rows / 2..rows / 2 + 1)?.into_f32();
         let mean = |from: usize, to: usize| line.slice(s![0, 0, from..to]).mean().unwrap_or(0.0);
         let (whole, side) = (mean(0, columns), columns.div_ceil(16));
         Ok(whole > 0.0 && mean(0, side).min(mean(columns - side, columns)) > 1.02 * whole)
@@ -219,6 +219,6 @@ fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
             let page = crate::samples::each_type!(page, |array| => array.index_axis_move(ndarray::Axis(0), 0));
             Ok((arrays::in_memory(path, page, flat)?, true))
         }
-        _ => Err(Error::new(path, "frames are read from .npy, .tif or a folder of .tif")),
+        _ => Err(unsuitable("frames are read from .npy, .tif or a folder of .tif")).at(path),
     }
 }

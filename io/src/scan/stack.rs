@@ -1,15 +1,15 @@
 //! A detector's frames, and the ways to read them.
 
-use std::ops::Range;
-use std::path::Path;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use crate::error::At;
+use crate::error::{At, unsuitable};
 use crate::samples::each_type;
-use crate::{Error, Result, SampleType, Samples, SamplesMut};
+use crate::{Result, SampleType, Samples, SamplesMut, Scan};
 
 /// One thread reads about this much at a time.
 const TASK_BYTES: usize = 2 << 20;
@@ -21,7 +21,7 @@ pub trait Stack: Send + Sync {
     /// The file or folder, for messages.
     fn path(&self) -> &Path;
 
-    /// Frames, rows and columns.
+    /// Frames, rows and columns. A job asks once, and holds the stack to that.
     fn shape(&self) -> [usize; 3];
 
     /// The type that [`read`](Self::read) gives.
@@ -34,6 +34,11 @@ pub trait Stack: Send + Sync {
     /// The frames and the rows that are compressed together, so that reading fewer saves nothing.
     fn grain(&self) -> [usize; 2] {
         [1, 1]
+    }
+
+    /// Every file that it reads, which no output may then replace.
+    fn files(&self) -> Vec<PathBuf> {
+        vec![self.path().into()]
     }
 }
 
@@ -49,15 +54,52 @@ impl dyn Stack + '_ {
         &self,
         frames: Range<usize>,
         rows: Range<usize>,
-        mut target: SamplesMut<'_>,
+        target: SamplesMut<'_>,
+    ) -> Result<()> {
+        Fixed::new(self).read_in_parallel(frames, rows, target)
+    }
+
+    /// These frames and rows in a new array, `(frames, rows, columns)`.
+    pub fn samples(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Samples> {
+        Fixed::new(self).samples(frames, rows)
+    }
+}
+
+/// A stack that gives the same answers each time, whatever the one inside it does.
+struct Fixed<S> {
+    stack: S,
+    path: PathBuf,
+    shape: [usize; 3],
+    sample_type: SampleType,
+    grain: [usize; 2],
+}
+
+impl<'a, S: Deref<Target = dyn Stack + 'a> + Send + Sync> Fixed<S> {
+    fn new(stack: S) -> Self {
+        let grain = stack.grain().map(|len| len.max(1));
+        Self {
+            path: stack.path().into(),
+            shape: stack.shape(),
+            sample_type: stack.sample_type(),
+            grain,
+            stack,
+        }
+    }
+
+    fn read_in_parallel(
+        &self,
+        frames: Range<usize>,
+        rows: Range<usize>,
+        mut target: SamplesMut,
     ) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
-        let ([together, tall], kind) = (self.grain().map(|it| it.max(1)), self.sample_type());
-        let row_bytes = self.shape()[2] * kind.bytes();
-        let step = (TASK_BYTES / (rows.len().max(tall) * row_bytes).max(1))
-            .max(1)
-            .next_multiple_of(together);
-        let (mut tasks, mut rest, mut first) = (Vec::new(), target.bytes(), frames.start);
+        let [together, tall] = self.grain;
+        let row_bytes = self.shape[2] * self.sample_type.bytes();
+        let step = (TASK_BYTES / rows.len().max(tall).saturating_mul(row_bytes).max(1)).max(1);
+        let step = step.next_multiple_of(together.min(self.shape[0]).max(1));
+        let mut tasks = Vec::new();
+        let mut rest = target.bytes();
+        let mut first = frames.start;
         while first < frames.end {
             let end = frames.end.min((first / step + 1) * step);
             let (part, later) = rest.split_at_mut((end - first) * rows.len() * row_bytes);
@@ -65,16 +107,52 @@ impl dyn Stack + '_ {
             (rest, first) = (later, end);
         }
         tasks.into_par_iter().with_max_len(1).try_for_each(|(frames, bytes)| {
-            self.read(frames, rows.clone(), crate::samples_in(kind, bytes))
+            self.stack.read(frames, rows.clone(), crate::samples_in(self.sample_type, bytes))
         })
     }
 
-    /// These frames and rows in a new array, `(frames, rows, columns)`.
-    pub fn samples(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Samples> {
-        let shape = [frames.len(), rows.len(), self.shape()[2]];
-        let mut samples = Samples::zeros(self.sample_type(), &shape).at(self.path())?;
+    fn samples(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Samples> {
+        let shape = [frames.len(), rows.len(), self.shape[2]];
+        let mut samples = Samples::zeros(self.sample_type, &shape).at(self.path())?;
         self.read_in_parallel(frames, rows, samples.as_mut()).map(|()| samples)
     }
+}
+
+impl<'a, S: Deref<Target = dyn Stack + 'a> + Send + Sync> Stack for Fixed<S> {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        self.shape
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.sample_type
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, target: SamplesMut) -> Result<()> {
+        self.stack.read(frames, rows, target)
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        self.grain
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.stack.files()
+    }
+}
+
+/// Asks each of a scan's stacks for its shape and type, once and for all. Kernels rely on those.
+pub fn fix_shapes(mut scan: Scan) -> Scan {
+    scan.projections = Arc::new(Fixed::new(scan.projections));
+    for field in scan.flat.iter_mut().chain(&mut scan.dark) {
+        if let Field::Frames(stack) = field {
+            *stack = Arc::new(Fixed::new(stack.clone()));
+        }
+    }
+    scan
 }
 
 /// A flat field or a dark field.
@@ -88,6 +166,14 @@ pub enum Field {
 }
 
 impl Field {
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Frames(stack) => stack.files(),
+        }
+    }
+
     /// The field over `rows` of a detector that is `columns` wide.
     pub fn mean(&self, rows: Range<usize>, columns: usize) -> Result<Array2<f32>> {
         fn add<T: Copy + Into<f64> + Sync>(sums: &mut [f64], frames: &[T]) {
@@ -103,13 +189,13 @@ impl Field {
         let shape = (rows.len(), columns);
         let stack = match self {
             Self::Constant(value) => return Ok(Array2::from_elem(shape, *value)),
-            Self::Frames(stack) => stack,
+            Self::Frames(stack) => Fixed::new(&**stack),
         };
         let [frames, height, width] = stack.shape();
         if frames == 0 || rows.end > height || width != columns {
             let problem =
                 format!("its frames {:?} lack rows {rows:?} of {columns} columns", stack.shape());
-            return Err(Error::new(stack.path(), problem));
+            return Err(unsuitable(problem)).at(stack.path());
         }
         let mut sums = vec![0.0; shape.0 * shape.1];
         for first in (0..frames).step_by(FIELD_FRAMES) {
@@ -161,6 +247,10 @@ impl Stack for Selection {
     fn grain(&self) -> [usize; 2] {
         self.stack.grain()
     }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.stack.files()
+    }
 }
 
 /// Checks what [`Stack::read`] requires of its caller.
@@ -177,5 +267,5 @@ pub(crate) fn check_read(
         && target.sample_type() == kind
         && target.bytes().len() == frames.len() * rows.len() * columns * kind.bytes();
     let problem = || format!("frames {frames:?} and rows {rows:?} do not suit it or their buffer");
-    suits.then_some(()).ok_or_else(|| Error::new(stack.path(), problem()))
+    suits.then_some(()).ok_or_else(|| unsuitable(problem())).at(stack.path())
 }

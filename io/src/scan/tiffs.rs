@@ -1,6 +1,6 @@
 //! Frames in TIFF files: the pages of one, or those of a folder's.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,9 +9,9 @@ use ndarray::s;
 use rayon::prelude::*;
 
 use super::stack::check_read;
-use crate::error::{At, Problem};
+use crate::error::{At, Problem, within};
 use crate::format::Format;
-use crate::input::Input;
+use crate::input::{Input, read_whole};
 use crate::picture::tiff::{self, PageInfo, Reader};
 use crate::samples::each_type;
 use crate::{Error, Field, Result, SampleType, Samples, SamplesMut, Scan, Stack};
@@ -35,7 +35,7 @@ pub(super) struct Tiffs {
 pub(super) fn among(folder: &Path, mut files: Vec<Input>) -> Result<Vec<Input>> {
     files.retain(|it| Format::of(&it.path) == Some(Format::Tiff) && !it.path.is_dir());
     if files.is_empty() {
-        return Err(Error::new(folder, "it holds no .tif or .tiff file"));
+        return Err(Error::of_kind(ErrorKind::NotFound, folder, "it holds no .tif or .tiff file"));
     }
     Ok(files)
 }
@@ -70,7 +70,8 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
     if let Some(other) = files.iter().find(|it| words(it) != words(first)) {
         let [first, other] =
             [first, other].map(|it| it.path.file_name().unwrap_or_default().display());
-        return Err(Error::new(
+        return Err(Error::of_kind(
+            ErrorKind::InvalidData,
             folder,
             format!("{first} and {other} are not of one series; keep only the projections in it"),
         ));
@@ -121,7 +122,7 @@ impl Tiffs {
                 kind(odd),
                 kind(&pages[0])
             );
-            return Err(Error::new(&files[odd.file].path, problem));
+            return Err(problem).at(&files[odd.file].path);
         }
         Ok(Self { path: path.into(), files, pages, idle: Mutex::default() })
     }
@@ -133,7 +134,7 @@ impl Tiffs {
             file.seek(SeekFrom::Start(
                 start + rows.start as u64 * (page.info.width * size) as u64,
             ))?;
-            file.read_exact(bytes)?;
+            read_whole(&mut file, bytes)?;
             if page.info.is_big_endian {
                 bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
             }
@@ -185,11 +186,18 @@ impl Stack for Tiffs {
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
         let frame_bytes = rows.len() * self.shape()[2] * self.sample_type().bytes();
-        let mut parts =
-            self.pages[frames].iter().zip(target.bytes().chunks_mut(frame_bytes.max(1)));
-        parts.try_for_each(|(page, bytes)| {
-            self.read_page(page, rows.clone(), bytes).at(&self.files[page.file].path)
+        let mut parts = frames.zip(target.bytes().chunks_mut(frame_bytes.max(1)));
+        parts.try_for_each(|(frame, bytes)| {
+            let page = &self.pages[frame];
+            let outcome = self.read_page(page, rows.clone(), bytes);
+            outcome
+                .map_err(|cause| within(format!("frame {frame}"), cause))
+                .at(&self.files[page.file].path)
         })
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.files.iter().map(|file| file.path.clone()).collect()
     }
 
     fn grain(&self) -> [usize; 2] {

@@ -1,7 +1,7 @@
 //! Writes a volume into one file, slice by slice.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::Path;
 
 use ndarray::{ArrayView2, ArrayView3, Axis};
@@ -9,18 +9,18 @@ use rust_hdf5::{H5Dataset, H5File};
 use tiff::encoder::{TiffEncoder, TiffKindBig};
 
 use super::write_page;
-use crate::error::{At, Problem};
+use crate::error::{At, Problem, unsuitable};
 use crate::format::Format;
 use crate::output::Pending;
-use crate::picture::encode::{self, needs_big_tiff};
-use crate::{Error, Result, SampleType, SliceSink, hdf5, npy};
+use crate::picture::encode::{Encoder, needs_big_tiff};
+use crate::{Result, SampleType, SliceSink, hdf5, npy};
 
 enum Writer {
     Npy(File),
     Tiff(TiffEncoder<File>),
     BigTiff(TiffEncoder<File, TiffKindBig>),
     Hdf5(H5File, H5Dataset),
-    Png(File),
+    Png(Encoder<File>),
 }
 
 /// One file for a whole volume: `.npy`, multi-page `.tif` or `.h5` of f32, or `.png`, which shows the
@@ -44,7 +44,10 @@ impl VolumeFile {
         let whole = match *shape {
             [height, width] => [1, height, width],
             [slices, height, width] => [slices, height, width],
-            _ => return Err(Error::new(path, format!("a volume cannot have the shape {shape:?}"))),
+            _ => {
+                return Err(unsuitable(format!("a volume cannot have the shape {shape:?}")))
+                    .at(path);
+            }
         };
         let bytes = shape.iter().fold(4u64, |bytes, &len| bytes.saturating_mul(len as u64));
         let (pending, mut file) = Pending::create(path)?;
@@ -59,11 +62,20 @@ impl VolumeFile {
                 }
                 Some(Format::Tiff) => Writer::Tiff(TiffEncoder::new(file)?),
                 Some(Format::Hdf5) => {
-                    let (file, data) = hdf5::create_volume(&pending.temporary, whole, parameters)?;
+                    let (file, data) = hdf5::create_volume(&pending, whole, parameters)?;
                     Writer::Hdf5(file, data)
                 }
-                Some(Format::Png) => Writer::Png(file),
-                _ => return Err("a volume is written as .npy, .tif, .h5 or .png, or to a folder, whose name ends with a slash".into()),
+                Some(Format::Png) => Writer::Png(Encoder::new(
+                    file,
+                    path,
+                    [whole[0], whole[1], whole[2], 1],
+                    SampleType::F32,
+                )?),
+                _ => {
+                    return Err(unsuitable(
+                        "a volume is written as .npy, .tif, .h5 or .png, or to a folder, whose name ends with a slash",
+                    ));
+                }
             })
         };
         Ok(Self {
@@ -89,9 +101,11 @@ impl VolumeFile {
     fn write_slice(&mut self, slice: ArrayView2<f32>) -> Result<(), Problem> {
         let [slices, height, width] = self.shape;
         if slice.dim() != (height, width) || self.written == slices {
-            return Err(
-                format!("a slice of {:?} does not fit {:?}", slice.shape(), self.shape).into()
-            );
+            return Err(unsuitable(format!(
+                "a slice of {:?} does not fit {:?}",
+                slice.shape(),
+                self.shape
+            )));
         }
         let slice = slice.as_standard_layout();
         let values = slice.as_slice().expect("the layout is standard");
@@ -105,13 +119,9 @@ impl VolumeFile {
                 &[1, height as u64, width as u64],
                 values,
             )?,
-            Writer::Png(file) if self.written == slices / 2 => {
-                let (mut file, page) = (BufWriter::new(file), slice.view().insert_axis(Axis(2)));
-                let path = &self.pending.destination;
-                encode::write(&mut file, path, page.insert_axis(Axis(0)), SampleType::F32)?;
-                file.flush()?;
+            Writer::Png(encoder) => {
+                encoder.write(slice.view().insert_axis(Axis(2)).insert_axis(Axis(0)))?
             }
-            Writer::Png(_) => {}
         }
         self.written += 1;
         Ok(())
@@ -134,7 +144,7 @@ impl SliceSink for VolumeFile {
         let Self { writer, pending, shape: [slices, ..], written, .. } = self;
         if written < slices {
             let problem = format!("only {written} of its {slices} slices were written");
-            return Err(Error::new(&pending.destination, problem));
+            return Err(unsuitable(problem)).at(&pending.destination);
         }
         match writer {
             Writer::Hdf5(file, _) => file.close_no_sync().at(&pending.destination)?,

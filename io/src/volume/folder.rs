@@ -1,23 +1,27 @@
 //! Writes a volume as a TIFF file for each slice.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use ndarray::{ArrayView3, Axis};
+use ndarray::{ArrayView2, ArrayView3, Axis};
 use rayon::prelude::*;
 use tiff::encoder::TiffEncoder;
 use tiff::tags::Tag;
 
 use super::write_page;
-use crate::error::At;
+use crate::error::{At, unsuitable};
 use crate::input::Input;
-use crate::output::{unfinished, write_whole};
+use crate::output::{Pending, create_folder, sync_folder, unfinished};
 use crate::picture::encode::needs_big_tiff;
 use crate::picture::tiff as pages;
 use crate::{Result, SliceSink};
 
-/// A folder of `slice_00012.tif`, each numbered by its row and each whole or absent. Several
-/// processes may add different rows to one folder.
+/// How often a slice is written again after other runs have tidied it away.
+const RETRIES: usize = 8;
+
+/// A folder of `slice_00012.tif`, each numbered by its row and each whole or absent. A slice is
+/// on the disk once it is written. Several processes may add to one folder.
 #[derive(Clone, Debug)]
 pub struct SliceFolder {
     path: PathBuf,
@@ -28,12 +32,17 @@ impl SliceFolder {
     /// Makes the folder if there is none. `parameters` becomes each slice's description.
     pub fn create(path: impl AsRef<Path>, parameters: &str) -> Result<Self> {
         let path = path.as_ref();
-        std::fs::create_dir_all(path).at(path)?;
+        create_folder(path)?;
         Ok(Self { path: path.into(), parameters: parameters.into() })
     }
 
+    /// Where a folder has, or would have, the slice of a row.
+    pub fn slice_path(folder: impl AsRef<Path>, row: usize) -> PathBuf {
+        folder.as_ref().join(format!("slice_{row:05}.tif"))
+    }
+
     fn file(&self, row: usize) -> PathBuf {
-        self.path.join(format!("slice_{row:05}.tif"))
+        Self::slice_path(&self.path, row)
     }
 
     /// The rows of the slices that are there and whole, each with its parameters.
@@ -53,28 +62,69 @@ impl SliceFolder {
         Ok(crate::folder::entries(&self.path)?.par_iter().filter_map(describe).collect())
     }
 
-    /// Removes what a killed process left of these rows. No other may be writing them.
+    /// Removes what a killed process left of these rows. A run that is still writing one of them
+    /// writes it again.
     pub fn tidy(&self, rows: &[usize]) -> Result<()> {
         let files: HashSet<_> = rows.iter().map(|&row| self.file(row)).collect();
         for entry in std::fs::read_dir(&self.path).at(&self.path)? {
             let path = entry.at(&self.path)?.path();
             if unfinished(&path).is_some_and(|it| files.contains(&it)) {
-                std::fs::remove_file(&path).at(&path)?;
+                remove(&path)?;
             }
         }
         Ok(())
+    }
+
+    /// Removes the slices of these rows, where they are there.
+    pub fn remove(&self, rows: &[usize]) -> Result<()> {
+        rows.par_iter().try_for_each(|&row| remove(&self.file(row)))?;
+        sync_folder(&self.path)
+    }
+
+    fn write_slice(&self, row: usize, slice: ArrayView2<f32>) -> Result<()> {
+        let attempt = || {
+            let pending = Pending::filled(&self.file(row), |file| {
+                match needs_big_tiff(4 * slice.len() as u64, 1) {
+                    true => write_page(&mut TiffEncoder::new_big(file)?, slice, &self.parameters),
+                    false => write_page(&mut TiffEncoder::new(file)?, slice, &self.parameters),
+                }
+            });
+            pending?.rename()
+        };
+        // NFS has a kind of its own for a file that another machine has removed.
+        let is_gone =
+            |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
+        (0..RETRIES).fold(attempt(), |outcome, _| match outcome {
+            Err(error) if is_gone(error.kind()) => attempt(),
+            outcome => outcome,
+        })
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome.at(path),
     }
 }
 
 impl SliceSink for SliceFolder {
     fn write(&mut self, rows: &[usize], slices: ArrayView3<'_, f32>) -> Result<()> {
+        let (count, height, width) = slices.dim();
+        if count != rows.len() || (count > 0 && height.min(width) == 0) {
+            let problem = format!(
+                "slices of {:?} are empty, or not one for each of {} rows",
+                slices.shape(),
+                rows.len()
+            );
+            return Err(unsuitable(problem)).at(&self.path);
+        }
         let pairs: Vec<_> = rows.iter().zip(slices.axis_iter(Axis(0))).collect();
-        pairs.into_par_iter().with_max_len(1).try_for_each(|(&row, slice)| {
-            write_whole(&self.file(row), |file| match needs_big_tiff(4 * slice.len() as u64, 1) {
-                true => write_page(&mut TiffEncoder::new_big(file)?, slice, &self.parameters),
-                false => write_page(&mut TiffEncoder::new(file)?, slice, &self.parameters),
-            })
-        })
+        pairs
+            .into_par_iter()
+            .with_max_len(1)
+            .try_for_each(|(&row, slice)| self.write_slice(row, slice))?;
+        sync_folder(&self.path)
     }
 
     fn fork(&self) -> Option<Box<dyn SliceSink>> {

@@ -1,5 +1,6 @@
 //! Where a reconstruction's slices go.
 
+mod claim;
 mod file;
 mod folder;
 
@@ -10,6 +11,7 @@ use tiff::encoder::colortype::Gray32Float;
 use tiff::encoder::{TiffEncoder, TiffKind};
 use tiff::tags::Tag;
 
+pub use claim::Claim;
 pub use file::VolumeFile;
 pub use folder::SliceFolder;
 

@@ -1,22 +1,55 @@
 //! Launches that fail must say so, and never download as stale data.
 
 use cubecl::prelude::*;
-use cubelens_backends::{Backend, Buffer, Device, Request, Result, launch, on_gpu};
+use cubelens_backends::{Backend, Buffer, Device, ReadOnly, Request, Result, launch, on_gpu};
 use cubelens_tests::environment::backends;
 use pollster::block_on;
 
+use crate::refusal;
+
+/// More shared memory than any device has, which only the runtime finds out.
+const TOO_MANY_SLOTS: usize = 1 << 20;
+
 #[cube(launch_unchecked)]
-fn reverse(values: &mut Array<u32>, #[comptime] slots: usize) {
+fn reverse(input: &ReadOnly<u32>, output: &mut Array<u32>, #[comptime] slots: usize) {
     let mut shared = SharedMemory::<u32>::new(slots);
-    shared[UNIT_POS as usize] = values[UNIT_POS as usize];
+    shared[UNIT_POS as usize] = input[UNIT_POS as usize];
     sync_cube();
-    values[UNIT_POS as usize] = shared[3 - UNIT_POS as usize];
+    output[UNIT_POS as usize] = shared[3 - UNIT_POS as usize];
 }
 
-fn reversed(device: &Device, threads: usize, slots: usize) -> Result<Vec<u32>> {
-    let values = Buffer::from_slice(device, &[1u32, 2, 3, 4])?;
-    on_gpu!(device, |gpu| launch!(gpu, 1, threads, reverse(values.arg(), slots)))?;
-    block_on(values.to_vec())
+#[cube(launch_unchecked)]
+fn double(values: &mut Array<u32>) {
+    values[UNIT_POS as usize] *= 2;
+}
+
+fn queue_reverse(
+    device: &Device,
+    input: &Buffer<u32>,
+    output: &mut Buffer<u32>,
+    threads: usize,
+    slots: usize,
+) -> Result<()> {
+    // Bounds: both arrays have four values, and a launch of more threads is refused.
+    on_gpu!(device, |gpu| launch!(gpu, 1, threads, reverse(input.arg(), output.arg_out(), slots)))
+}
+
+fn queue_double(device: &Device, values: &mut Buffer<u32>) -> Result<()> {
+    // Bounds: the array has four values.
+    on_gpu!(device, |gpu| launch!(gpu, 1, 4, double(values.arg_mut())))
+}
+
+fn gpus() -> impl Iterator<Item = Device> {
+    let kinds =
+        [(cubelens::Backend::Cuda, Backend::Cuda), (cubelens::Backend::Wgpu, Backend::Wgpu)];
+    kinds.into_iter().filter(|(public, _)| backends().contains(public)).map(|(_, backend)| {
+        let request = Request { backend: Some(backend), portable: true, ..Request::default() };
+        block_on(Device::open(&request)).unwrap()
+    })
+}
+
+fn counting(device: &Device) -> Buffer<u32> {
+    Buffer::from_slice(device, &[1, 2, 3, 4]).unwrap()
 }
 
 /// Failures reach every user of a device, so this runs in a process of its own.
@@ -25,18 +58,47 @@ fn a_failed_launch_is_an_error_and_the_device_goes_on() {
     if !crate::is_alone("a_failed_launch") {
         return;
     }
-    for (public, backend) in
-        [(cubelens::Backend::Cuda, Backend::Cuda), (cubelens::Backend::Wgpu, Backend::Wgpu)]
-    {
-        if !backends().contains(&public) {
-            continue;
-        }
-        let request = Request { backend: Some(backend), portable: true, ..Request::default() };
-        let device = block_on(Device::open(&request)).unwrap();
-        assert!(crate::refusal(reversed(&device, 512, 512)).contains("512 threads"));
-        assert!(crate::refusal(reversed(&device, 4, 1 << 20)).contains("shared memory"));
+    for device in gpus() {
+        let reversed = |threads, slots| {
+            let mut output = counting(&device);
+            queue_reverse(&device, &counting(&device), &mut output, threads, slots)?;
+            block_on(output.to_vec())
+        };
+        assert!(refusal(reversed(512, 512)).contains("512 threads"));
+        assert!(refusal(reversed(4, TOO_MANY_SLOTS)).contains("shared memory"));
         let panicked: Result<()> = on_gpu!(device, |_gpu| panic!("a kernel does not expand"));
         assert!(panicked.is_err());
-        assert_eq!(reversed(&device, 4, 4).unwrap(), [4, 3, 2, 1]);
+        assert_eq!(reversed(4, 4).unwrap(), [4, 3, 2, 1]);
+    }
+}
+
+#[test]
+fn an_array_stays_failed_until_it_is_written_again() {
+    if !crate::is_alone("an_array_stays_failed") {
+        return;
+    }
+    for device in gpus() {
+        let [input, mut stale, mut derived, mut twin] = [(); 4].map(|()| counting(&device));
+        let read = |buffer: &Buffer<u32>| block_on(buffer.to_vec());
+        queue_reverse(&device, &input, &mut stale, 4, TOO_MANY_SLOTS).unwrap();
+        queue_reverse(&device, &stale, &mut twin, 4, 4).unwrap();
+        // Someone else hears of it first.
+        assert!(block_on(device.sync()).is_err() && block_on(device.sync()).is_ok());
+        for buffer in [&stale, &stale, &twin] {
+            assert!(refusal(read(buffer)).contains("shared memory"));
+        }
+        assert_eq!(read(&input).unwrap(), [1, 2, 3, 4]);
+
+        assert!(
+            queue_reverse(&device, &stale, &mut derived, 4, 4).is_err() && read(&derived).is_err()
+        );
+        assert!(queue_double(&device, &mut stale).is_err() && read(&stale).is_err());
+        stale.write(&[5]).unwrap();
+        assert!(read(&stale).is_err());
+
+        stale.write(&[5, 6, 7, 8]).unwrap();
+        queue_double(&device, &mut stale).unwrap();
+        queue_reverse(&device, &stale, &mut derived, 4, 4).unwrap();
+        assert_eq!(read(&derived).unwrap(), [16, 14, 12, 10]);
     }
 }

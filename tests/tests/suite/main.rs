@@ -13,6 +13,7 @@ mod matching;
 mod parsers;
 mod pictures;
 mod pipeline;
+mod safety;
 mod scans;
 mod sift;
 mod tomography;

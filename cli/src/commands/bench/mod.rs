@@ -13,13 +13,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
+use cubelens::Job;
 use cubelens::separable::Method::{Auto, Direct, Fft};
 use cubelens::tomography::Method;
 use cubelens::{Device, Error};
 use serde_json::json;
 
-use crate::context::{Context, Report};
 use crate::pictures::grey_page;
+use crate::report::Report;
 
 /// A name, what its time is the time of, and how to measure that in milliseconds.
 type Case = (&'static str, &'static str, fn(&Device, Photo) -> Result<f64>);
@@ -74,7 +75,7 @@ pub struct Arguments {
     picture: Option<PathBuf>,
 }
 
-pub fn run(Arguments { names, picture }: Arguments, context: &Context) -> Result<Report> {
+pub fn run(Arguments { names, picture }: Arguments, job: &Job) -> Result<Report> {
     let selects =
         |name: &str, case: &Case| case.0 == name || case.0.starts_with(&format!("{name}-"));
     if let Some(name) = names.iter().find(|name| !CASES.iter().any(|case| selects(name, case))) {
@@ -86,11 +87,10 @@ pub fn run(Arguments { names, picture }: Arguments, context: &Context) -> Result
 
     let picture =
         picture.as_deref().map(grey_page).transpose()?.map(|it| it.mapv(|it| it.round() as u8));
-    let device = context.device()?;
+    let device = job.device()?;
     let (mut lines, mut cases) = (Vec::new(), Vec::new());
-    for (name, what, measure) in
-        context.progress(chosen.len(), "cases").wrap_iter(chosen.into_iter())
-    {
+    for (done, (name, what, measure)) in chosen.iter().enumerate() {
+        job.progress("cases", done, chosen.len())?;
         match measure(device, picture.as_ref()) {
             Ok(milliseconds) => {
                 lines.push(format!("{name:20} {milliseconds:10.4} ms  {what}"));

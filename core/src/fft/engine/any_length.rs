@@ -12,14 +12,14 @@ use rustfft::FftPlanner;
 use super::{
     Argument, Gain, GainLaunch, Load, Order, Route, Store, Transform, fast_length, is_smooth,
 };
-use crate::kernel::{Complex, Table, multiply};
+use crate::kernel::{Complex, ReadOnly, multiply};
 use crate::{Device, Result};
 
 /// Multiplies a hook's `length` points by the chirp; beyond them, it loads zeros and stores nothing.
 #[derive(CubeType, CubeLaunch)]
 pub struct Chirped<Hook: LaunchArg> {
     hook: Hook,
-    chirp: Table<Complex>,
+    chirp: ReadOnly<Complex>,
     #[cube(comptime)]
     length: usize,
 }
@@ -95,7 +95,7 @@ impl Dft {
     }
 
     pub fn run<L: Load, S: Store, R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
         lines: usize,
         source: Argument<L, R>,

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use super::hooks::{Load, Store};
 use super::recipe::{Order, Tile};
 use super::stages::{Exchange, Seat, transform};
-use crate::kernel::{Complex, complex, multiply};
+use crate::kernel::{Complex, ReadOnly, complex, multiply};
 
 /// All that a pass's kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -144,7 +144,7 @@ fn store_points<S: Store>(
 pub fn fft_pass<L: Load, S: Store>(
     source: &L,
     target: &mut S,
-    twiddles: &Array<Complex>,
+    twiddles: &ReadOnly<Complex>,
     lines: usize,
     #[comptime] pass: Pass,
 ) {
@@ -164,7 +164,7 @@ pub fn fft_turn<L: Load, G: Load, S: Store>(
     source: &L,
     gain: &G,
     target: &mut S,
-    twiddles: &Array<Complex>,
+    twiddles: &ReadOnly<Complex>,
     lines: usize,
     #[comptime] pass: Pass,
 ) {

@@ -9,14 +9,14 @@ use super::hooks::{Axis, Store};
 use super::kernels::{Part, Pass, load_points};
 use super::recipe::Order;
 use super::stages::{Exchange, Seat, transform};
-use crate::kernel::{Complex, complex, conjugate, multiply, scale};
+use crate::kernel::{Complex, ReadOnly, complex, conjugate, multiply, scale};
 
 #[cube(launch_unchecked)]
 pub fn fft_real<S: Store>(
     source: &Axis,
     target: &mut S,
-    twiddles: &Array<Complex>,
-    turns: &Array<Complex>,
+    twiddles: &ReadOnly<Complex>,
+    turns: &ReadOnly<Complex>,
     lines: usize,
     #[comptime] pass: Pass,
 ) {

@@ -16,7 +16,7 @@ use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch};
 use num_complex::Complex32;
 
 pub use any_length::Dft;
-pub use hooks::{Axis, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store};
+pub use hooks::{Axis, AxisOut, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store};
 use kernels::{Pass, fft_pass, fft_turn};
 pub use recipe::{Order, fast_length, is_smooth};
 pub use twiddles::phasor;
@@ -103,7 +103,7 @@ impl Transform {
 
     /// Runs a forward or inverse transform.
     pub fn run<L: Load, S: Store, R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
         lines: usize,
         source: Argument<L, R>,
@@ -114,12 +114,12 @@ impl Transform {
             return self.pass::<L, S, R>(gpu, 0, lines, source, target);
         }
         self.lead::<L, R>(gpu, last, lines, source)?;
-        self.pass::<Axis, S, R>(gpu, last, lines, self.after(last - 1, lines), target)
+        self.pass::<Axis, S, R>(gpu, last, lines, self.written_by(last - 1, lines), target)
     }
 
     /// Runs a [`Route::RoundTrip`].
     pub fn filter<L: Load, G: Load, S: Store, R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
         lines: usize,
         source: Argument<L, R>,
@@ -131,10 +131,11 @@ impl Transform {
             return self.turn::<L, G, S, R>(gpu, lines, source, gain, target);
         }
         self.lead::<L, R>(gpu, turn, lines, source)?;
-        let (from, to) = (self.after(turn - 1, lines), self.after(turn, lines));
-        self.turn::<Axis, G, Axis, R>(gpu, lines, from, gain, to)?;
+        let source = self.written_by(turn - 1, lines);
+        let between = self.target_of(turn, lines);
+        self.turn::<Axis, G, AxisOut, R>(gpu, lines, source, gain, between)?;
         self.middle(gpu, turn + 1..last, lines)?;
-        self.pass::<Axis, S, R>(gpu, last, lines, self.after(last - 1, lines), target)
+        self.pass::<Axis, S, R>(gpu, last, lines, self.written_by(last - 1, lines), target)
     }
 
     /// Whether [`run_real`](Self::run_real) can be used: a line's results meet in shared memory.
@@ -154,36 +155,51 @@ impl Transform {
     ) -> backends::Result<()> {
         let (pass, twiddles) = &self.passes[0];
         let (cubes, threads) = pass.launch_shape(lines);
-        launch!(gpu, cubes, threads, mirror::fft_real<S>(source, target, twiddles.arg(), turns.arg(), lines, *pass))
+        // Bounds: the twiddles were made for this pass, and the hooks answer for their own arrays.
+        launch!(
+            gpu,
+            cubes,
+            threads,
+            mirror::fft_real::<S>(source, target, twiddles.arg(), turns.arg(), lines, *pass)
+        )
     }
 
-    /// The scratch memory that a pass writes, in the order of the lines' own.
-    fn after<R: Runtime>(&self, pass: usize, lines: usize) -> Argument<Axis, R> {
-        let inner = if self.order == Order::Across { lines } else { 1 };
-        Axis::of(self.scratch[pass % 2].arg(), self.length, inner)
+    /// The distance between a line's points in scratch memory, which keeps the lines' own order.
+    fn stride(&self, lines: usize) -> usize {
+        if self.order == Order::Across { lines } else { 1 }
+    }
+
+    fn target_of<R: Runtime>(&mut self, pass: usize, lines: usize) -> Argument<AxisOut, R> {
+        AxisOut::of(self.scratch[pass % 2].arg_out(), self.length, self.stride(lines))
+    }
+
+    fn written_by<R: Runtime>(&self, pass: usize, lines: usize) -> Argument<Axis, R> {
+        Axis::of(self.scratch[pass % 2].arg(), self.length, self.stride(lines))
     }
 
     /// Runs the passes before `end`, from the source into scratch memory.
     fn lead<L: Load, R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
         end: usize,
         lines: usize,
         source: Argument<L, R>,
     ) -> backends::Result<()> {
-        self.pass::<L, Axis, R>(gpu, 0, lines, source, self.after(0, lines))?;
+        let target = self.target_of(0, lines);
+        self.pass::<L, AxisOut, R>(gpu, 0, lines, source, target)?;
         self.middle(gpu, 1..end, lines)
     }
 
     fn middle<R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
         mut passes: std::ops::Range<usize>,
         lines: usize,
     ) -> backends::Result<()> {
         passes.try_for_each(|index| {
-            let (from, to) = (self.after(index - 1, lines), self.after(index, lines));
-            self.pass::<Axis, Axis, R>(gpu, index, lines, from, to)
+            let source = self.written_by(index - 1, lines);
+            let target = self.target_of(index, lines);
+            self.pass::<Axis, AxisOut, R>(gpu, index, lines, source, target)
         })
     }
 
@@ -197,13 +213,8 @@ impl Transform {
     ) -> backends::Result<()> {
         let (pass, twiddles) = &self.passes[index];
         let (cubes, threads) = pass.launch_shape(lines);
-        launch!(
-            gpu,
-            cubes,
-            threads,
-            fft_pass < L,
-            S > (source, target, twiddles.arg(), lines, *pass)
-        )
+        // Bounds: the twiddles were made for this pass, and the hooks answer for their own arrays.
+        launch!(gpu, cubes, threads, fft_pass::<L, S>(source, target, twiddles.arg(), lines, *pass))
     }
 
     fn turn<L: Load, G: Load, S: Store, R: Runtime>(
@@ -216,13 +227,12 @@ impl Transform {
     ) -> backends::Result<()> {
         let (pass, twiddles) = &self.passes[self.passes.len() / 2];
         let (cubes, threads) = pass.launch_shape(lines);
+        // Bounds: the twiddles were made for this pass, and the hooks answer for their own arrays.
         launch!(
             gpu,
             cubes,
             threads,
-            fft_turn < L,
-            G,
-            S > (source, gain, target, twiddles.arg(), lines, *pass)
+            fft_turn::<L, G, S>(source, gain, target, twiddles.arg(), lines, *pass)
         )
     }
 }

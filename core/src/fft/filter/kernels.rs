@@ -3,8 +3,8 @@
 use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
-use crate::fft::real::Bins;
-use crate::kernel::{Complex, complex, multiply};
+use crate::fft::real::{Bins, BinsOut};
+use crate::kernel::{Complex, ReadOnly, complex, multiply};
 
 /// Half spectra by columns, whose lines count through the pages and the pitch.
 #[derive(CubeType, CubeLaunch)]
@@ -23,10 +23,20 @@ impl Load for Columns {
     }
 }
 
+/// [`Columns`] to write.
+#[derive(CubeType, CubeLaunch)]
+pub struct ColumnsOut {
+    pub bins: BinsOut,
+    #[cube(comptime)]
+    pub pitch: usize,
+    #[cube(comptime)]
+    pub height: usize,
+}
+
 #[cube]
-impl Store for Columns {
+impl Store for ColumnsOut {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
-        Bins::store(
+        BinsOut::store(
             &mut this.bins,
             line / this.pitch * this.height + index,
             line % this.pitch,
@@ -41,7 +51,7 @@ pub const BLOCK: usize = 4;
 /// The gains `(pitch / BLOCK, height, BLOCK)`, the same for each page.
 #[derive(CubeType, CubeLaunch)]
 pub struct Gains {
-    pub values: Array<f32>,
+    pub values: ReadOnly<f32>,
     #[cube(comptime)]
     pub height: usize,
     #[cube(comptime)]

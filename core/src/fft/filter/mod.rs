@@ -11,11 +11,14 @@ use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
 use super::engine::{Dft, Order, Route, Transform, is_smooth};
-use super::real::{BinsLaunch, Rows};
+use super::real::{BinsLaunch, BinsOutLaunch, Rows};
 use super::{Options, cpu, signed, too_large};
 use crate::device::Scratch;
 use crate::{Device, DeviceArray, Error, Result};
-use kernels::{BLOCK, Columns, ColumnsLaunch, Gained, GainedLaunch, Gains, GainsLaunch};
+use kernels::{
+    BLOCK, Columns, ColumnsLaunch, ColumnsOut, ColumnsOutLaunch, Gained, GainedLaunch, Gains,
+    GainsLaunch,
+};
 
 /// The rows of the half spectra start on a cache line.
 const ALIGNMENT: usize = 16;
@@ -157,6 +160,11 @@ impl Filter {
                 ColumnsLaunch::new(BinsLaunch::new($spectra.arg(), pitch), pitch, height)
             };
         }
+        macro_rules! axis_out {
+            ($spectra:expr) => {
+                ColumnsOutLaunch::new(BinsOutLaunch::new($spectra.arg_out(), pitch), pitch, height)
+            };
+        }
         match columns {
             Vertical::Cpu([forward, inverse]) => {
                 let values = &mut first.reserve(device, len)?.host_mut()[..len];
@@ -175,12 +183,12 @@ impl Filter {
                 second.reserve(device, len)?;
                 on_gpu!(device.raw, |gpu| {
                     let gains = GainsLaunch::new(gains.arg(), height, pitch, *is_real);
-                    transform.filter::<Columns, Gains, Columns, _>(
+                    transform.filter::<Columns, Gains, ColumnsOut, _>(
                         gpu,
                         lines,
                         axis!(first),
                         gains,
-                        axis!(second),
+                        axis_out!(second),
                     )
                 })?;
                 Ok(1)
@@ -189,13 +197,18 @@ impl Filter {
                 dfts.iter_mut().try_for_each(|dft| dft.transform.reserve(device, lines))?;
                 second.reserve(device, len)?;
                 on_gpu!(device.raw, |gpu| {
-                    dfts[0].run::<Columns, Columns, _>(gpu, lines, axis!(first), axis!(second))?;
+                    dfts[0].run::<Columns, ColumnsOut, _>(
+                        gpu,
+                        lines,
+                        axis!(first),
+                        axis_out!(second),
+                    )?;
                     let gains = GainsLaunch::new(gains.arg(), height, pitch, *is_real);
-                    dfts[1].run::<Gained, Columns, _>(
+                    dfts[1].run::<Gained, ColumnsOut, _>(
                         gpu,
                         lines,
                         GainedLaunch::new(axis!(second), gains),
-                        axis!(first),
+                        axis_out!(first),
                     )
                 })?;
                 Ok(0)

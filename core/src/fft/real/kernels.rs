@@ -3,12 +3,12 @@
 use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
-use crate::kernel::{Complex, complex, conjugate, multiply};
+use crate::kernel::{Complex, ReadOnly, complex, conjugate, multiply};
 
-/// Half spectra by rows of `pitch` bins. Bins past that are dropped.
+/// Half spectra by rows of `pitch` bins.
 #[derive(CubeType, CubeLaunch)]
 pub struct Bins {
-    pub values: Array<Complex>,
+    pub values: ReadOnly<Complex>,
     #[cube(comptime)]
     pub pitch: usize,
 }
@@ -20,8 +20,16 @@ impl Load for Bins {
     }
 }
 
+/// [`Bins`] to write. Bins past the pitch are dropped.
+#[derive(CubeType, CubeLaunch)]
+pub struct BinsOut {
+    pub values: Array<Complex>,
+    #[cube(comptime)]
+    pub pitch: usize,
+}
+
 #[cube]
-impl Store for Bins {
+impl Store for BinsOut {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
         if index < this.pitch {
             this.values[line * this.pitch + index] = value;
@@ -29,12 +37,11 @@ impl Store for Bins {
     }
 }
 
-/// Real rows as complex lines. Values are stored times `factor`.
+/// Real rows as complex lines.
 #[derive(CubeType, CubeLaunch)]
 pub struct Reals {
-    pub values: Array<f32>,
+    pub values: ReadOnly<f32>,
     pub length: usize,
-    pub factor: f32,
 }
 
 #[cube]
@@ -44,8 +51,16 @@ impl Load for Reals {
     }
 }
 
+/// Real rows from the real parts of lines, times `factor`.
+#[derive(CubeType, CubeLaunch)]
+pub struct RealsOut {
+    pub values: Array<f32>,
+    pub length: usize,
+    pub factor: f32,
+}
+
 #[cube]
-impl Store for Reals {
+impl Store for RealsOut {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
         this.values[line * this.length + index] = value[0] * this.factor;
     }
@@ -71,7 +86,7 @@ impl Load for Continued {
 pub struct Halved {
     pub bins: Bins,
     /// `exp(−πi·k/half)`
-    pub turns: Array<Complex>,
+    pub turns: ReadOnly<Complex>,
     #[cube(comptime)]
     pub half: usize,
 }

@@ -7,7 +7,7 @@ use cubelens_backends::Buffer;
 use ndarray::Dimension;
 use num_complex::Complex32;
 
-pub(super) use kernels::{Bins, BinsLaunch};
+pub(super) use kernels::{Bins, BinsLaunch, BinsOut, BinsOutLaunch};
 pub(super) use rows::Rows;
 
 use super::axes::Axes;

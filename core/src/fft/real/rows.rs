@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
 use super::kernels::{
-    Bins, BinsLaunch, Continued, ContinuedLaunch, Halved, HalvedLaunch, Reals, RealsLaunch,
+    BinsLaunch, BinsOut, BinsOutLaunch, Continued, ContinuedLaunch, Halved, HalvedLaunch, Reals,
+    RealsLaunch, RealsOut, RealsOutLaunch,
 };
-use crate::fft::engine::{Axis, Dft, Order, Route, is_smooth, phasor};
+use crate::fft::engine::{Axis, AxisOut, Dft, Order, Route, is_smooth, phasor};
 use crate::{Device, Result};
 
 enum Engine {
@@ -62,14 +63,14 @@ impl Rows {
     }
 
     pub fn forward(
-        &self,
+        &mut self,
         device: &Device,
         lines: usize,
         input: &Buffer<f32>,
         output: &mut Buffer<Complex32>,
     ) -> Result<()> {
         let Self { length, pitch, .. } = *self;
-        match &self.engine {
+        match &mut self.engine {
             Engine::Cpu(plan, _) => {
                 let rows =
                     input.host().par_chunks(length).zip(output.host_mut().par_chunks_mut(pitch));
@@ -85,15 +86,15 @@ impl Rows {
                 Ok(())
             }
             Engine::Gpu(dft, turns) => Ok(on_gpu!(device.raw, |gpu| {
-                let target = BinsLaunch::new(output.arg(), pitch);
+                let target = BinsOutLaunch::new(output.arg_out(), pitch);
                 match turns {
                     Some(turns) => {
                         let source = Axis::of(input.arg(), length / 2, 1);
-                        dft.transform.run_real::<Bins, _>(gpu, lines, source, turns, target)
+                        dft.transform.run_real::<BinsOut, _>(gpu, lines, source, turns, target)
                     }
                     None => {
-                        let source = RealsLaunch::new(input.arg(), length, 1.0);
-                        dft.run::<Reals, Bins, _>(gpu, lines, source, target)
+                        let source = RealsLaunch::new(input.arg(), length);
+                        dft.run::<Reals, BinsOut, _>(gpu, lines, source, target)
                     }
                 }
             })?),
@@ -102,14 +103,14 @@ impl Rows {
 
     /// The result is divided by `length`.
     pub fn inverse(
-        &self,
+        &mut self,
         device: &Device,
         lines: usize,
         input: &Buffer<Complex32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
         let (length, pitch, factor) = (self.length, self.pitch, (1.0 / self.length as f64) as f32);
-        match &self.engine {
+        match &mut self.engine {
             Engine::Cpu(_, plan) => {
                 let rows =
                     input.host().par_chunks(pitch).zip(output.host_mut().par_chunks_mut(length));
@@ -133,13 +134,13 @@ impl Rows {
                         turns.arg(),
                         length / 2,
                     );
-                    let target = Axis::scaled(output.arg(), length / 2, 1, factor);
-                    dft.run::<Halved, Axis, _>(gpu, lines, source, target)
+                    let target = AxisOut::scaled(output.arg_out(), length / 2, 1, factor);
+                    dft.run::<Halved, AxisOut, _>(gpu, lines, source, target)
                 }
                 None => {
                     let source = ContinuedLaunch::new(BinsLaunch::new(input.arg(), pitch), length);
-                    let target = RealsLaunch::new(output.arg(), length, factor);
-                    dft.run::<Continued, Reals, _>(gpu, lines, source, target)
+                    let target = RealsOutLaunch::new(output.arg_out(), length, factor);
+                    dft.run::<Continued, RealsOut, _>(gpu, lines, source, target)
                 }
             })?),
         }

@@ -11,7 +11,9 @@ use num_complex::Complex32;
 use super::Job;
 use super::continued::sample;
 use crate::fft::engine::butterfly::butterfly;
-use crate::kernel::{Complex, Held, Quad, complex, half_of, multiply, quad, scale, unit_index};
+use crate::kernel::{
+    Complex, Held, Quad, ReadOnly, complex, half_of, multiply, quad, scale, unit_index,
+};
 use crate::{Device, Result};
 
 /// The side of a block, which is the largest butterfly.
@@ -53,7 +55,7 @@ fn transform(points: &Sequence<Complex>, shared: &mut SharedMemory<Complex>) -> 
 /// A cube owns a pair of filters. It leaves their spectrum as threads will read it, two bins at once.
 #[cube(launch_unchecked)]
 fn transform_filters(
-    taps: &Array<f32>,
+    taps: &ReadOnly<f32>,
     gains: &mut Array<Quad>,
     filters: usize,
     rows: usize,
@@ -87,9 +89,9 @@ fn transform_filters(
 /// The picture, with the row and the column that each position of its continuation repeats.
 #[derive(CubeType, CubeLaunch)]
 pub struct Picture {
-    values: Array<f32>,
-    rows: Array<u32>,
-    columns: Array<u32>,
+    values: ReadOnly<f32>,
+    rows: ReadOnly<u32>,
+    columns: ReadOnly<u32>,
     height: Held<usize>,
     width: Held<usize>,
 }
@@ -98,7 +100,7 @@ pub struct Picture {
 #[cube(launch_unchecked)]
 fn convolve_blocks(
     picture: &Picture,
-    gains: &Array<Quad>,
+    gains: &ReadOnly<Quad>,
     output: &mut Array<f32>,
     filters: Held<usize>,
     across: usize,
@@ -160,12 +162,13 @@ impl Blocks {
     pub fn new(device: &Device, job: Job, bank: &Buffer<f32>) -> Result<Self> {
         let Job { height, width, filters, rows, columns, .. } = job;
         let pairs = filters.div_ceil(2);
-        let gains = device.buffer(pairs.saturating_mul(SIDE * SIDE))?;
+        let mut gains = device.buffer(pairs.saturating_mul(SIDE * SIDE))?;
+        // Bounds: only taps of the bank are read, and `gains` has a block for each pair.
         on_gpu!(device.raw, |gpu| launch!(
             gpu,
             pairs,
             SIDE,
-            transform_filters(bank.arg(), gains.arg(), filters, rows, columns)
+            transform_filters(bank.arg(), gains.arg_out(), filters, rows, columns)
         ))?;
         Ok(Self {
             job,
@@ -177,16 +180,22 @@ impl Blocks {
         })
     }
 
-    pub fn run(&self, device: &Device, input: &Buffer<f32>, output: &Buffer<f32>) -> Result<()> {
+    pub fn run(
+        &self,
+        device: &Device,
+        input: &Buffer<f32>,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
         let (Job { height, width, filters, .. }, [down, across]) = (self.job, self.advance);
         Ok(on_gpu!(device.raw, |gpu| {
             let picture =
                 PictureLaunch::new(input.arg(), self.rows.arg(), self.columns.arg(), height, width);
+            // Bounds: the tables overhang the picture by a block, and only its own pixels are stored.
             launch!(
                 gpu,
                 height.div_ceil(down) * width.div_ceil(across),
                 SIDE,
-                convolve_blocks(picture, self.gains.arg(), output.arg(), filters, across, down)
+                convolve_blocks(picture, self.gains.arg(), output.arg_out(), filters, across, down)
             )
         })?)
     }

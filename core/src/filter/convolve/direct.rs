@@ -10,7 +10,7 @@ use ndarray::Ix3;
 
 use super::Job;
 use super::continued::sample;
-use crate::kernel::{Quad, unit_index};
+use crate::kernel::{Quad, ReadOnly, unit_index};
 use crate::{Device, DeviceArray, Result};
 
 /// The side of a tile of results.
@@ -38,9 +38,9 @@ pub struct Part {
 /// The picture, with the row and the column that each position of its continuation repeats.
 #[derive(CubeType, CubeLaunch)]
 pub struct Picture {
-    values: Array<f32>,
-    rows: Array<u32>,
-    columns: Array<u32>,
+    values: ReadOnly<f32>,
+    rows: ReadOnly<u32>,
+    columns: ReadOnly<u32>,
     height: usize,
     width: usize,
 }
@@ -48,7 +48,7 @@ pub struct Picture {
 /// The bank, and the taps of each filter that this launch skips, counted from its last.
 #[derive(CubeType, CubeLaunch)]
 pub struct Filters {
-    taps: Array<f32>,
+    taps: ReadOnly<f32>,
     count: usize,
     rows: usize,
     columns: usize,
@@ -181,7 +181,12 @@ impl Direct {
         })
     }
 
-    pub fn run(&self, device: &Device, input: &Buffer<f32>, output: &Buffer<f32>) -> Result<()> {
+    pub fn run(
+        &self,
+        device: &Device,
+        input: &Buffer<f32>,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
         let Job { height, width, filters, rows, columns, .. } = self.job;
         let cubes = height.div_ceil(SIDE) * width.div_ceil(SIDE);
         for top in (0..rows).step_by(PART) {
@@ -201,7 +206,9 @@ impl Direct {
                 );
                 let bank =
                     FiltersLaunch::new(self.bank.buffer.arg(), filters, rows, columns, top, left);
-                launch!(gpu, cubes, THREADS, convolve_bank(picture, bank, output.arg(), part))
+                let output = if part.adds { output.arg_mut() } else { output.arg_out() };
+                // Bounds: the tables overhang the picture by a tile, and only its own pixels are stored.
+                launch!(gpu, cubes, THREADS, convolve_bank(picture, bank, output, part))
             }))?;
         }
         Ok(())

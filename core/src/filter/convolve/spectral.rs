@@ -13,7 +13,7 @@ use super::strips::{
     OverlappingLaunch, Products, ProductsLaunch, Responses, ResponsesLaunch, Valid, ValidLaunch,
     WalkLaunch,
 };
-use crate::fft::engine::{Axis, Order, Route, Transform, fast_length};
+use crate::fft::engine::{Axis, AxisOut, Order, Route, Transform, fast_length};
 use crate::{Device, Result};
 
 /// How the continued picture is cut.
@@ -74,7 +74,7 @@ impl Spectral {
             rows.reserve(device, lines[0])?;
             columns.reserve(device, lines[1] * pitch).map(|()| [rows, columns])
         };
-        let this = Self {
+        let mut this = Self {
             job,
             strips,
             rows: device.table(&job.source_rows(reach))?,
@@ -90,36 +90,42 @@ impl Spectral {
         };
         on_gpu!(device.raw, |gpu| {
             let taps = FilterPairsLaunch::new(bank.arg(), job.filters, job.rows, job.columns);
-            this.forward[0].run::<FilterPairs, Axis, _>(
+            this.forward[0].run::<FilterPairs, AxisOut, _>(
                 gpu,
                 pairs * job.rows,
                 taps,
-                Axis::of(this.between.arg(), pitch, 1),
+                AxisOut::of(this.between.arg_out(), pitch, 1),
             )?;
             let source = OverlappingLaunch::new(this.between.arg(), pitch, job.rows, job.rows);
             let factor = 1.0 / (strips.height * strips.width) as f32;
-            let target = Axis::scaled(this.gains.arg(), strips.height, pitch, factor);
-            this.forward[1].run::<Overlapping, Axis, _>(gpu, pairs * pitch, source, target)
+            let target = AxisOut::scaled(this.gains.arg_out(), strips.height, pitch, factor);
+            this.forward[1].run::<Overlapping, AxisOut, _>(gpu, pairs * pitch, source, target)
         })?;
         Ok(this)
     }
 
-    pub fn run(&self, device: &Device, input: &Buffer<f32>, output: &Buffer<f32>) -> Result<()> {
-        let (Self { job, strips, between, .. }, pairs) = (self, self.job.filters.div_ceil(2));
+    pub fn run(
+        &mut self,
+        device: &Device,
+        input: &Buffer<f32>,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let Self { job, strips, between, .. } = self;
+        let pairs = job.filters.div_ceil(2);
         let pitch = strips.width.next_multiple_of(BLOCK);
         Ok(on_gpu!(device.raw, |gpu| {
             let picture =
                 ContinuedLaunch::new(input.arg(), self.rows.arg(), self.columns.arg(), job.width);
-            self.forward[0].run::<Continued, Axis, _>(
+            self.forward[0].run::<Continued, AxisOut, _>(
                 gpu,
                 self.rows.len(),
                 picture,
-                Axis::of(between.arg(), pitch, 1),
+                AxisOut::of(between.arg_out(), pitch, 1),
             )?;
             let source =
                 OverlappingLaunch::new(between.arg(), pitch, strips.advance, strips.height);
-            let target = Axis::of(self.spectra.arg(), strips.height, pitch);
-            self.forward[1].run::<Overlapping, Axis, _>(
+            let target = AxisOut::of(self.spectra.arg_out(), strips.height, pitch);
+            self.forward[1].run::<Overlapping, AxisOut, _>(
                 gpu,
                 strips.count * pitch,
                 source,
@@ -129,8 +135,13 @@ impl Spectral {
             let walk = || WalkLaunch::new(pairs, strips.count, pitch);
             let products =
                 ProductsLaunch::new(self.spectra.arg(), self.gains.arg(), walk(), strips.height);
-            let valid =
-                ValidLaunch::new(between.arg(), walk(), job.height, job.rows - 1, strips.advance);
+            let valid = ValidLaunch::new(
+                between.arg_out(),
+                walk(),
+                job.height,
+                job.rows - 1,
+                strips.advance,
+            );
             self.inverse[1].run::<Products, Valid, _>(
                 gpu,
                 pairs * strips.count * pitch,
@@ -138,7 +149,7 @@ impl Spectral {
                 valid,
             )?;
             let responses = ResponsesLaunch::new(
-                output.arg(),
+                output.arg_out(),
                 job.filters,
                 job.height,
                 job.width,

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::continued::sample;
 use crate::fft::engine::{Load, Store};
-use crate::kernel::{Complex, complex, multiply};
+use crate::kernel::{Complex, ReadOnly, complex, multiply};
 
 /// Columns that fill a cache line. The pitch of all spectra is a multiple of it.
 pub const BLOCK: usize = 16;
@@ -12,7 +12,7 @@ pub const BLOCK: usize = 16;
 /// The rows of each pair of filters, padded with zeros.
 #[derive(CubeType, CubeLaunch)]
 pub struct FilterPairs {
-    taps: Array<f32>,
+    taps: ReadOnly<f32>,
     filters: usize,
     rows: usize,
     columns: usize,
@@ -34,9 +34,9 @@ impl Load for FilterPairs {
 /// The rows of the continued picture.
 #[derive(CubeType, CubeLaunch)]
 pub struct Continued {
-    values: Array<f32>,
-    rows: Array<u32>,
-    columns: Array<u32>,
+    values: ReadOnly<f32>,
+    rows: ReadOnly<u32>,
+    columns: ReadOnly<u32>,
     width: usize,
 }
 
@@ -51,7 +51,7 @@ impl Load for Continued {
 /// The columns of strips that start `advance` rows apart, with zeros after `rows` rows.
 #[derive(CubeType, CubeLaunch)]
 pub struct Overlapping {
-    values: Array<Complex>,
+    values: ReadOnly<Complex>,
     pitch: usize,
     advance: usize,
     rows: usize,
@@ -96,8 +96,8 @@ impl Walk {
 /// Each strip's spectrum times each pair's.
 #[derive(CubeType, CubeLaunch)]
 pub struct Products {
-    spectra: Array<Complex>,
-    gains: Array<Complex>,
+    spectra: ReadOnly<Complex>,
+    gains: ReadOnly<Complex>,
     walk: Walk,
     height: usize,
 }

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use cubecl::prelude::*;
 
 use super::kernel::{Formula, LEAST_SUM, Normalize, Shape};
-use crate::kernel::{Complex, THREADS, complex, unit_index};
+use crate::kernel::{Complex, ReadOnly, THREADS, complex, unit_index};
 use crate::trigonometry::cosine_of_turns;
 
 const WAVE: u32 = 0;
@@ -113,8 +113,8 @@ fn total(own: Complex, shared: &mut SharedMemory<Complex>) -> Complex {
 /// A thread evaluates its taps anew in each of three rounds, which costs less than storing them.
 #[cube(launch_unchecked)]
 pub fn generate(
-    numbers: &Array<f32>,
-    counts: &Array<u32>,
+    numbers: &ReadOnly<f32>,
+    counts: &ReadOnly<u32>,
     bank: &mut Array<f32>,
     filters: usize,
     pitch: usize,

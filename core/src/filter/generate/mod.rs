@@ -42,11 +42,12 @@ pub fn generate(device: &Device, filters: &[Kernel]) -> Result<DeviceArray<f32, 
         .map(|(it, index)| kernels::record(it, index * height * width + corner(it)));
     let (numbers, counts): (Vec<_>, Vec<_>) = records.unzip();
     let (numbers, counts) = (device.table(&numbers)?, device.table(&counts)?);
+    // Bounds: each record places its filter within that filter's page of the bank.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
         filters.len(),
         THREADS,
-        kernels::generate(numbers.arg(), counts.arg(), bank.buffer.arg(), filters.len(), width)
+        kernels::generate(numbers.arg(), counts.arg(), bank.buffer.arg_mut(), filters.len(), width)
     ))?;
     Ok(bank)
 }

@@ -2,10 +2,10 @@
 
 use cubecl::prelude::*;
 
-use crate::kernel::{complex, magnitude, thread_index};
+use crate::kernel::{ReadOnly, complex, magnitude, thread_index};
 
 #[cube(launch_unchecked)]
-pub fn energy(responses: &Array<f32>, output: &mut Array<f32>, len: usize, pixels: usize) {
+pub fn energy(responses: &ReadOnly<f32>, output: &mut Array<f32>, len: usize, pixels: usize) {
     let index = thread_index();
     if index < len {
         let first = index / pixels * pixels + index;
@@ -22,7 +22,7 @@ pub fn share(response: f32, squares: f32) -> f32 {
 }
 
 #[cube(launch_unchecked)]
-pub fn s1(responses: &mut Array<f32>, patches: &Array<f32>, len: usize, pixels: usize) {
+pub fn s1(responses: &mut Array<f32>, patches: &ReadOnly<f32>, len: usize, pixels: usize) {
     let index = thread_index();
     if index < len {
         responses[index] = share(responses[index], patches[index % pixels]);
@@ -31,7 +31,7 @@ pub fn s1(responses: &mut Array<f32>, patches: &Array<f32>, len: usize, pixels: 
 
 #[cube(launch_unchecked)]
 pub fn c1(
-    responses: &Array<f32>,
+    responses: &ReadOnly<f32>,
     output: &mut Array<f32>,
     filters: usize,
     orientations: usize,
@@ -58,7 +58,7 @@ pub fn c1(
 
 #[cube(launch_unchecked)]
 pub fn dominant(
-    responses: &Array<f32>,
+    responses: &ReadOnly<f32>,
     output: &mut Array<f32>,
     filters: usize,
     orientations: usize,

@@ -47,11 +47,12 @@ pub fn energy(responses: &Stack) -> Result<Stack> {
         return Ok(output);
     }
     let len = output.len();
+    // Bounds: there are twice as many responses as the `len` results.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
         len.div_ceil(THREADS),
         THREADS,
-        kernels::energy(responses.buffer.arg(), output.buffer.arg(), len, pixels)
+        kernels::energy(responses.buffer.arg(), output.buffer.arg_out(), len, pixels)
     ))?;
     Ok(output)
 }
@@ -88,12 +89,12 @@ pub fn s1(
         });
         return Ok(());
     }
-    let responses = &*responses;
+    // Bounds: the responses have `len` elements, and the patches `pixels`.
     Ok(on_gpu!(device.raw, |gpu| launch!(
         gpu,
         len.div_ceil(THREADS),
         THREADS,
-        kernels::s1(responses.buffer.arg(), patches.buffer.arg(), len, pixels)
+        kernels::s1(responses.buffer.arg_mut(), patches.buffer.arg(), len, pixels)
     ))?)
 }
 
@@ -126,13 +127,14 @@ pub fn c1(responses: &Stack, scales: usize, pool: usize) -> Result<Stack> {
         });
         return Ok(output);
     }
+    // Bounds: windows are cut at the responses' edges, and the output has one value for each.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
         output.len().div_ceil(THREADS),
         THREADS,
         kernels::c1(
             responses.buffer.arg(),
-            output.buffer.arg(),
+            output.buffer.arg_out(),
             filters,
             orientations,
             height,
@@ -161,13 +163,14 @@ pub fn dominant(responses: &Stack, orientations: usize) -> Result<Stack> {
         });
         return Ok(output);
     }
+    // Bounds: there are `filters` responses and two results, each of `pixels`.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
         pixels.div_ceil(THREADS),
         THREADS,
         kernels::dominant(
             responses.buffer.arg(),
-            output.buffer.arg(),
+            output.buffer.arg_out(),
             filters,
             orientations,
             pixels,

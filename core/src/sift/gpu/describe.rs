@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 
 use super::levels::{Levels, Octave, append};
 use super::{RECORD, rank};
-use crate::kernel::{Complex, complex, unit_index};
+use crate::kernel::{Complex, ReadOnly, complex, unit_index};
 use crate::sift::harvest::{COUNTS, DESCRIPTOR_WORDS, FOUND_WORDS};
 use crate::sift::{CELL_SIGMAS, CLIP, DIRECTIONS, LENGTH, PEAK_SHARE, WINDOW_SIGMAS};
 use crate::trigonometry::{cosine_of_turns, direction};
@@ -93,7 +93,7 @@ impl Patch {
 #[cube(launch_unchecked, fast_math = FastMath::all())]
 pub fn orient(
     levels: &Levels,
-    places: &Array<u32>,
+    places: &ReadOnly<u32>,
     keypoints: &mut Array<Atomic<u32>>,
     buckets: &mut Array<Atomic<u32>>,
     room: usize,
@@ -206,7 +206,7 @@ fn spread(bins: &SharedMemory<Atomic<u32>>, down: f32, across: f32, direction: f
 #[cube(launch_unchecked, fast_math = FastMath::all())]
 pub fn describe(
     levels: &Levels,
-    keypoints: &Array<u32>,
+    keypoints: &ReadOnly<u32>,
     batch: &mut Array<u32>,
     room: usize,
     #[comptime] root: bool,

@@ -3,15 +3,15 @@
 use cubecl::prelude::*;
 
 use super::RECORD;
-use crate::kernel::{is_finite, thread_index, unpack_sample};
+use crate::kernel::{ReadOnly, is_finite, thread_index, unpack_sample};
 use crate::sift::BRIGHTEST;
 
 #[derive(CubeType, CubeLaunch)]
 pub struct Levels {
-    pub even: Array<f32>,
-    pub odd: Array<f32>,
+    pub even: ReadOnly<f32>,
+    pub odd: ReadOnly<f32>,
     /// For each octave: its start, height, width, and the tiles up to its end.
-    pub octaves: Array<u32>,
+    pub octaves: ReadOnly<u32>,
 }
 
 #[derive(CubeType)]
@@ -61,7 +61,7 @@ pub fn append(list: &mut Array<Atomic<u32>>, room: usize, record: &Array<u32>) -
 /// The raw samples, and what brings white to 1.
 #[derive(CubeType, CubeLaunch)]
 pub struct Picture {
-    words: Array<u32>,
+    words: ReadOnly<u32>,
     height: usize,
     width: usize,
     gain: f32,
@@ -117,7 +117,7 @@ pub struct Halving {
 /// A thread owns a pixel of an octave's first level, which is every other one of an earlier level.
 #[cube(launch_unchecked)]
 pub fn halve(
-    input: &Array<f32>,
+    input: &ReadOnly<f32>,
     output: &mut Array<f32>,
     step: &Halving,
     #[comptime] in_place: bool,

@@ -127,29 +127,37 @@ impl Extractor {
     }
 
     fn build<R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
         sample_bytes: usize,
         gain: f32,
     ) -> backends::Result<()> {
-        let (pyramid, [even, odd]) = (&self.pyramid, &self.buffers);
+        let pyramid = &self.pyramid;
+        let [even, odd] = &mut self.buffers;
         let (first, (height, width)) = (pyramid.octaves[0], pyramid.shape);
         let picture =
             levels::PictureLaunch::new(self.samples.arg(), height, width, gain, sample_bytes);
+        // Bounds: the buffer holds the first octave, and neighbours are clamped to the picture.
         launch!(
             gpu,
             first.pixels().div_ceil(THREADS),
             THREADS,
-            levels::enlarge(picture, odd.arg(), pyramid.source == Source::Doubled)
+            levels::enlarge(picture, odd.arg_out(), pyramid.source == Source::Doubled)
         )?;
         self.blurs[0].launch(gpu, 1, (odd, 0), (even, 0))?;
         let mut large = self.blurs[1..].chunks(pyramid.levels() - 1);
         for (number, octave) in pyramid.octaves.iter().enumerate() {
-            let at = |level: usize| (&self.buffers[level % 2], octave.offset(level));
             let next = pyramid.octaves.get(number + 1);
             if let Some(blurs) = large.next() {
                 for (level, blur) in blurs.iter().enumerate() {
-                    blur.launch(gpu, 1, at(level), at(level + 1))?;
+                    let (source, target) =
+                        if level % 2 == 0 { (&*even, &mut *odd) } else { (&*odd, &mut *even) };
+                    blur.launch(
+                        gpu,
+                        1,
+                        (source, octave.offset(level)),
+                        (target, octave.offset(level + 1)),
+                    )?;
                 }
             } else {
                 let (Octave { start, height, width }, layers) = (*octave, pyramid.layers);
@@ -161,36 +169,49 @@ impl Extractor {
                     next.map_or(0, |it| it.start),
                 );
                 let cubes = (layers + 2) * small::tiles(height, width);
+                // Bounds: positions are mirrored into the octave, and the next one has its half.
                 launch!(
                     gpu,
                     cubes,
                     THREADS,
-                    small::build_octave(even.arg(), odd.arg(), self.taps.arg(), extent)
+                    small::build_octave(even.arg_mut(), odd.arg_mut(), self.taps.arg(), extent)
                 )?;
                 if next.is_some() {
                     continue;
                 }
             }
-            let (source, from) = at(pyramid.layers);
-            let (arrays, to, (height, width)) = match (next, pyramid.rest) {
-                (Some(next), _) => ((odd, even), next.start, (next.height, next.width)),
-                (None, Some(shape)) => ((source, &self.rest), 0, shape),
+            let is_even = pyramid.layers.is_multiple_of(2);
+            let (source, target, to, (height, width)) = match (next, pyramid.rest) {
+                (Some(next), _) => {
+                    (odd.arg(), even.arg_mut(), next.start, (next.height, next.width))
+                }
+                (None, Some(shape)) => {
+                    (if is_even { even.arg() } else { odd.arg() }, self.rest.arg_out(), 0, shape)
+                }
                 (None, None) => break,
             };
-            let step = levels::HalvingLaunch::new(from, octave.width, to, height, width);
-            let in_place = std::ptr::eq(source, arrays.1);
+            let step = levels::HalvingLaunch::new(
+                octave.offset(pyramid.layers),
+                octave.width,
+                to,
+                height,
+                width,
+            );
+            let in_place = is_even && next.is_some();
+            // Bounds: the target is at most half as high and wide as the level.
             launch!(
                 gpu,
                 (height * width).div_ceil(THREADS),
                 THREADS,
-                levels::halve(arrays.0.arg(), arrays.1.arg(), step, in_place)
+                levels::halve(source, target, step, in_place)
             )?;
         }
         Ok(())
     }
 
-    fn extract<R: Runtime>(&self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
-        let (Lists { room, places, keypoints, batch }, buckets) = (&self.lists, &self.buckets);
+    fn extract<R: Runtime>(&mut self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
+        let Lists { room, places, keypoints, batch } = &mut self.lists;
+        let buckets = &mut self.buckets;
         let levels =
             || LevelsLaunch::new(self.buffers[0].arg(), self.buffers[1].arg(), self.octaves.arg());
         let limits = detect::ThresholdsLaunch::new(
@@ -200,13 +221,21 @@ impl Extractor {
         );
         let faintest = options.least_response().to_bits();
         let (octaves, cubes) = (self.pyramid.octaves.len(), CUBES.min(*room));
-        launch!(gpu, 1, THREADS, rank::clear(places.arg(), keypoints.arg(), buckets.arg()))?;
+        // Bounds: each list has its record 0, and there are `rank::WORDS` buckets.
+        launch!(
+            gpu,
+            1,
+            THREADS,
+            rank::clear(places.arg_out(), keypoints.arg_out(), buckets.arg_out())
+        )?;
+        // Bounds: samples keep a margin from the octave's edges, and `append` tests the room.
         launch!(
             gpu,
             self.tiles,
             THREADS,
-            detect::detect(levels(), limits, places.arg(), octaves, *room)
+            detect::detect(levels(), limits, places.arg_mut(), octaves, *room)
         )?;
+        // Bounds: a patch is cut to its octave, and `append` tests the room.
         launch!(
             gpu,
             cubes,
@@ -214,24 +243,26 @@ impl Extractor {
             describe::orient(
                 levels(),
                 places.arg(),
-                keypoints.arg(),
-                buckets.arg(),
+                keypoints.arg_mut(),
+                buckets.arg_mut(),
                 *room,
                 faintest,
                 options.upright
             )
         )?;
+        // Bounds: counts are cut to the room, and buckets to their number.
         launch!(
             gpu,
             rank::cubes(*room),
             THREADS,
-            rank::rank(keypoints.arg(), buckets.arg(), *room, faintest)
+            rank::rank(keypoints.arg_mut(), buckets.arg(), *room, faintest)
         )?;
+        // Bounds: a patch is cut to its octave, and ranks are below the count, which the batch fits.
         launch!(
             gpu,
             cubes,
             LENGTH,
-            describe::describe(levels(), keypoints.arg(), batch.arg(), *room, options.root)
+            describe::describe(levels(), keypoints.arg(), batch.arg_out(), *room, options.root)
         )
     }
 }

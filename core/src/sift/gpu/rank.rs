@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use super::RECORD;
-use crate::kernel::{THREADS, unit_index};
+use crate::kernel::{ReadOnly, THREADS, unit_index};
 
 /// They span four doublings of the response from the faintest. The first takes all above that.
 const BUCKETS: usize = 2048;
@@ -60,7 +60,7 @@ fn tie(keypoints: &Array<u32>, start: usize) -> (u32, f32) {
 
 /// A thread owns a keypoint, whose last word it turns from what [`join`] gave into the rank.
 #[cube(launch_unchecked)]
-pub fn rank(keypoints: &mut Array<u32>, buckets: &Array<u32>, room: usize, faintest: u32) {
+pub fn rank(keypoints: &mut Array<u32>, buckets: &ReadOnly<u32>, room: usize, faintest: u32) {
     let unit = unit_index();
     let mut shares = SharedMemory::<u32>::new(THREADS);
     let mut starts = SharedMemory::<u32>::new(BUCKETS);

@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernel::{THREADS, unit_index};
+use crate::kernel::{ReadOnly, THREADS, unit_index};
 
 /// Up to this size, that is faster than a launch for each level.
 pub const MAX_PIXELS: usize = 400_000;
@@ -41,7 +41,7 @@ fn mirrored(position: usize, reach: usize, len: usize) -> usize {
 pub fn build_octave(
     even: &mut Array<f32>,
     odd: &mut Array<f32>,
-    taps: &Array<f32>,
+    taps: &ReadOnly<f32>,
     octave: &Extent,
 ) {
     let (unit, height, width) = (unit_index(), octave.height, octave.width);

@@ -11,7 +11,7 @@ use std::ops::Range;
 use cubelens_io::Scan;
 
 use super::pipeline::checks;
-use crate::Result;
+use crate::{Result, Warning, WarningKind};
 use opposites::Opposites;
 
 /// Profiles are blurred by at least this, in pixels.
@@ -29,6 +29,17 @@ pub struct Center {
     pub column: f64,
     /// It is false where the scan is too noisy, too bare or too short to tell.
     pub is_sure: bool,
+}
+
+impl Center {
+    /// Its warning, unless it is sure.
+    pub fn warning(&self) -> Option<Warning> {
+        let column = self.column;
+        let message = format!(
+            "the centre {column} is unsure; check the angles, compare trial slices, and give `center`"
+        );
+        (!self.is_sure).then(|| Warning::new(WarningKind::CenterUnsure, message))
+    }
 }
 
 /// The settings of [`find_center`].
@@ -65,6 +76,7 @@ impl CenterOptions {
 /// # Ok::<(), cubelens::Error>(())
 /// ```
 pub fn find_center(scan: &Scan, options: CenterOptions) -> Result<Center> {
+    let scan = &cubelens_io::fix_shapes(scan.clone());
     let geometry = checks::geometry(scan, None, options.is_half_acquisition)?;
     let rows = options.rows.unwrap_or(0..scan.projections.shape()[1]);
     checks::rows(scan, &rows)?;

@@ -3,14 +3,14 @@
 use cubecl::prelude::*;
 
 use super::SEARCH;
-use crate::kernel::{Quad, is_finite, thread_index, unpack_sample};
+use crate::kernel::{Quad, ReadOnly, is_finite, thread_index, unpack_sample};
 
 /// The raw samples, with their flat and their dark.
 #[derive(CubeType, CubeLaunch)]
 pub struct Scan {
-    words: Array<u32>,
-    flat: Array<f32>,
-    dark: Array<f32>,
+    words: ReadOnly<u32>,
+    flat: ReadOnly<f32>,
+    dark: ReadOnly<f32>,
     /// Pixels in one projection.
     frame: usize,
     /// Those of them that count if they are bad.

@@ -142,7 +142,6 @@ impl Correction {
             words.copy_from_slice(&[total as u32, (total >> 32) as u32]);
             return Ok(());
         }
-        let integrals = &*integrals;
         Ok(on_gpu!(self.device.raw, |gpu| {
             // Without fields the kernel reads neither, but must be given something for both.
             let (flat, dark) = match fields {
@@ -159,11 +158,12 @@ impl Correction {
                 frames.sample_bytes,
                 fields.is_some(),
             );
+            // Bounds: indices are cut to `len`, which both buffers hold, and the fields hold one frame.
             launch!(
                 gpu,
                 len.div_ceil(4 * THREADS),
                 THREADS,
-                kernels::correct(scan, integrals.arg(), self.repaired.arg(), len, columns)
+                kernels::correct(scan, integrals.arg_out(), self.repaired.arg_mut(), len, columns)
             )
         })?)
     }

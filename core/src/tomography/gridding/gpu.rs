@@ -6,7 +6,7 @@ use cubelens_backends::{self as backends, Buffer, Gpu, launch};
 use super::kernels::{CORE, SamplesLaunch, TEAM, gather_cells, gather_core};
 use crate::fft::engine::{Axis, Order, RealGain, RealGainLaunch, Route, Transform};
 use crate::tomography::design::Design;
-use crate::tomography::gpu::Chunk;
+use crate::tomography::gpu::{Chunk, Workspace};
 use crate::tomography::kernels::{CELL_THREADS, Kept, KeptLaunch, Polar, Projections};
 use crate::{Device, Result};
 
@@ -45,19 +45,24 @@ impl Gridding {
         })
     }
 
-    /// Leaves the plane in the chunk's first buffer.
-    pub fn fill_plane<R: Runtime>(&self, gpu: &Gpu<R>, chunk: &Chunk) -> backends::Result<()> {
+    /// Leaves the plane in the workspace's first buffer.
+    pub fn fill_plane<R: Runtime>(
+        &mut self,
+        gpu: &Gpu<R>,
+        chunk: &Chunk,
+        workspace: &mut Workspace,
+    ) -> backends::Result<()> {
         let (sizes, lines) = (chunk.sizes, chunk.lines());
-        let (filtered, polar) = (chunk.first, chunk.second);
+        let Workspace { spectra, first, second: polar } = workspace;
         self.filter.filter::<Projections, RealGain, Kept, R>(
             gpu,
             lines,
             chunk.projections(true),
             RealGainLaunch::new(self.ramp.arg()),
-            KeptLaunch::new(filtered.arg(), sizes.padded, sizes.kept),
+            KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept),
         )?;
-        let source = Axis::of(filtered.arg(), sizes.kept, 1);
-        chunk.spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar))?;
+        let source = Axis::of(first.arg(), sizes.kept, 1);
+        spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar.arg_out()))?;
 
         let samples = || {
             let (steps, first_lines) = (self.steps.arg(), self.first_lines.arg());
@@ -66,7 +71,10 @@ impl Gridding {
         };
         let wrap = if sizes.columns.is_multiple_of(2) { -1.0 } else { 1.0 };
         let (core, group) = (CORE.min(sizes.grid / 2), chunk.group());
-        let (plane, core_cubes) = (|| chunk.plane(chunk.first), 2 * core * core * chunk.groups());
+        let mut plane = || chunk.plane(first.arg_out());
+        let core_cubes = 2 * core * core * chunk.groups();
+        // Bounds: radii are clamped to a line's, lines come from a table of their numbers, and only
+        // the chunk's pairs are stored. This holds for both gathers.
         launch!(gpu, core_cubes, TEAM, gather_core(samples(), plane(), wrap, core, group))?;
         launch!(
             gpu,

@@ -5,7 +5,7 @@
 use cubecl::prelude::*;
 
 use super::{COEFFICIENTS, REACH};
-use crate::kernel::{Quad, unit_index};
+use crate::kernel::{Quad, ReadOnly, unit_index};
 use crate::tomography::kernels::{Plane, swap_halves};
 
 /// Cells this near the origin, along both axes, see so many lines that each gets a whole cube.
@@ -17,11 +17,11 @@ pub const TEAM: usize = 64;
 #[derive(CubeType, CubeLaunch)]
 pub struct Samples {
     /// `(pairs, lines, radii)` of a sample and its opposite, the lines by rising direction.
-    pub values: Array<Quad>,
+    pub values: ReadOnly<Quad>,
     /// For each line, the cells from one sample to the next along x and y, and their reciprocals.
-    pub steps: Array<Quad>,
+    pub steps: ReadOnly<Quad>,
     /// For each of `bins + 2` even steps of [`pseudo_angle`], the first line at or past it.
-    pub first_lines: Array<u32>,
+    pub first_lines: ReadOnly<u32>,
     pub bins: f32,
     pub lines: usize,
     pub radii: usize,

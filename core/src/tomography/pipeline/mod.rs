@@ -1,9 +1,19 @@
 //! A whole scan, from its source to a sink, within a bounded memory.
 
 pub(super) mod checks;
+mod diagnosis;
+#[cfg(not(target_family = "wasm"))]
+mod folder;
 mod layout;
 mod options;
+#[cfg(not(target_family = "wasm"))]
+mod recon;
+#[cfg(not(target_family = "wasm"))]
+mod record;
+mod shard;
 mod slots;
+#[cfg(not(target_family = "wasm"))]
+mod source;
 mod stages;
 #[cfg(not(target_family = "wasm"))]
 mod threads;
@@ -14,7 +24,13 @@ use cubelens_backends::Bytes;
 use cubelens_io::Scan;
 use ndarray::{Array2, Array3};
 
+pub use diagnosis::diagnose;
 pub use options::PipelineOptions;
+#[cfg(not(target_family = "wasm"))]
+pub use recon::{ReconOptions, ReconReport, reconstruct};
+pub use shard::Shard;
+#[cfg(not(target_family = "wasm"))]
+pub use source::{Angles, Reference, SourceOptions, open_scan};
 
 use super::half_acquisition::{self, Widening};
 use super::rings::Reach;
@@ -73,19 +89,20 @@ pub struct Pipeline {
 impl Pipeline {
     /// Checks the scan and the options, finds the centre unless it is given, and allocates.
     pub fn new(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
+        let scan = cubelens_io::fix_shapes(scan);
         let [angles, height, columns] = scan.projections.shape();
-        let is_half = options.is_half_acquisition;
+        let is_half = options.half_acquisition;
         checks::geometry(&scan, options.center, is_half)?;
-        let (factor, most) = (options.bin.unwrap_or(1), MAX_BIN.min(columns));
+        let (factor, most) = (options.bin, MAX_BIN.min(columns));
         if !(1..=most).contains(&factor) {
             return Err(Error::option("bin", format!("{factor} is not from 1 to {most}")));
         }
         let bin = [factor.min(height), factor];
         let run = binned_rows(&scan, &options, bin[0])?;
         let pixel_size = options.plan.binned_pixel_size(factor)?;
-        let decay = options.propagation.map(|it| it.decay(pixel_size)).transpose()?;
+        let decay = options.propagation()?.map(|it| it.decay(pixel_size)).transpose()?;
         let reach = options
-            .removes_rings
+            .remove_rings
             .then(|| Reach::new(options.ring_size, columns / factor))
             .transpose()?;
 
@@ -187,10 +204,19 @@ impl Pipeline {
         mut progress: impl FnMut(Progress) -> std::ops::ControlFlow<()>,
     ) -> Result<()> {
         let total = self.volume_shape()[0];
-        let mut report = |written| progress(Progress { written, total });
-        let blocks = self.reader.job.blocks(self.reader.layout, self.runs.clone());
-        threads::run(&self.reader, &mut self.stages, blocks, &mut sink, &mut report)?;
+        self.stream(&mut sink, &mut |written| progress(Progress { written, total }))?;
         Ok(sink.finish()?)
+    }
+
+    /// As [`run`](Self::run), but leaves the sink unfinished.
+    #[cfg(not(target_family = "wasm"))]
+    fn stream(
+        &mut self,
+        sink: &mut dyn cubelens_io::SliceSink,
+        progress: &mut dyn FnMut(usize) -> std::ops::ControlFlow<()>,
+    ) -> Result<()> {
+        let blocks = self.reader.job.blocks(self.reader.layout, self.runs.clone());
+        threads::run(&self.reader, &mut self.stages, blocks, sink, progress)
     }
 
     /// All slices in one array, `(slices, height, width)`.
@@ -248,7 +274,7 @@ fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Ran
             format!("{rows:?} lies past the last whole bin of {bin} rows"),
         ));
     }
-    let (index, count) = options.shard.unwrap_or((0, 1));
+    let shard::Place { index, count, .. } = shard::Place::of(options.shard)?;
     if index >= count {
         return Err(Error::option(
             "shard",
@@ -278,6 +304,12 @@ fn lay_out(device: &Device, job: &Job, rows: usize, memory: Option<u64>) -> Resu
         );
         return Err(Error::option("memory", problem));
     }
+    // The host holds the device's buffers too, unless that is a real GPU.
+    let is_separate = device.info().is_hardware_gpu();
+    let on_host = |needs: &Needs| if is_separate { needs.host } else { total(needs) };
+    cubelens_backends::check_host_room(on_host(&least))?;
+    let host_room =
+        cubelens_backends::host_room().map_or(u64::MAX, |room| on_host(&least).max(room / 2));
     let memory = memory.unwrap_or(if job.is_gpu { u64::MAX } else { total(&least).max(free / 2) });
     Ok(job.lay_out(rows, |needs, share| {
         let fits = |needed: u64, least: u64, room: u64| {
@@ -286,5 +318,6 @@ fn lay_out(device: &Device, job: &Job, rows: usize, memory: Option<u64>) -> Resu
         needs.largest <= device.limits().buffer_bytes
             && fits(needs.device, least.device, free)
             && fits(total(needs), total(&least), memory)
+            && fits(on_host(needs), on_host(&least), host_room)
     }))
 }

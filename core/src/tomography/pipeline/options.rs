@@ -2,24 +2,86 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use super::Shard;
+use crate::options::OrAuto;
+#[cfg(feature = "clap")]
+use crate::options::flags;
 use crate::tomography::Options;
 use crate::tomography::paganin::Propagation;
+use crate::{Error, Result};
+
+#[cfg(feature = "clap")]
+const CORRECTIONS: &str = "Corrections";
+#[cfg(feature = "clap")]
+pub(super) const LARGE: &str = "Large scans";
 
 /// The settings of a [`Pipeline`](super::Pipeline). Rows, columns and the pixel size are the
 /// detector's, before any binning.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct PipelineOptions {
-    pub(super) plan: Options,
-    pub(super) center: Option<f64>,
-    pub(super) rows: Option<Range<usize>>,
-    pub(super) bin: Option<usize>,
-    pub(super) removes_rings: bool,
-    pub(super) ring_size: Option<usize>,
-    pub(super) propagation: Option<Propagation>,
-    pub(super) is_half_acquisition: bool,
-    pub(super) shard: Option<(usize, usize)>,
-    pub(super) memory: Option<u64>,
+    /// The column of the rotation axis, from 0; by default it is found
+    #[cfg_attr(feature = "clap", arg(long, value_name = "auto|C", default_value = "auto", allow_negative_numbers = true, value_parser = flags::auto_or::<f64>))]
+    pub center: OrAuto<f64>,
+    /// The method, filter, region and unit.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub plan: Options,
+    /// Reconstruct only these rows of the detector
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = flags::range))]
+    pub rows: Option<Range<usize>>,
+
+    /// Average blocks of K × K pixels; the other options still speak of the detector's
+    #[cfg_attr(feature = "clap", arg(long, value_name = "K", default_value_t = Self::default().bin, help_heading = CORRECTIONS))]
+    pub bin: usize,
+    /// Remove dead, wide and narrow stripes from each sinogram
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub remove_rings: bool,
+    /// The columns of the median that removes rings; by default 21, or less on a narrow detector
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = CORRECTIONS))]
+    pub ring_size: Option<usize>,
+    /// Retrieve the phase by Paganin's method, for this δ/β
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DELTA_BETA", requires_all = ["energy", "distance", "pixel_size"], allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub paganin: Option<f64>,
+    /// The beam's energy in keV
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEV", requires = "paganin", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub energy: Option<f64>,
+    /// Millimetres from the sample to the detector
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MM", requires = "paganin", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub distance: Option<f64>,
+    /// The scan is a full turn about an axis near the detector's edge
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub half_acquisition: bool,
+
+    /// Bound the buffers of the host and the device together, as in 4G or 500M
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = flags::bytes, help_heading = LARGE))]
+    pub memory: Option<u64>,
+    /// Make part K, from 0, of N parts of the rows; auto asks MPI or Slurm, and picks a local GPU
+    #[cfg_attr(feature = "clap", arg(long, value_name = "K/N|auto", help_heading = LARGE))]
+    pub shard: Option<Shard>,
+}
+
+impl Default for PipelineOptions {
+    fn default() -> Self {
+        Self {
+            center: None,
+            plan: Options::default(),
+            rows: None,
+            bin: 1,
+            remove_rings: false,
+            ring_size: None,
+            paganin: None,
+            energy: None,
+            distance: None,
+            half_acquisition: false,
+            memory: None,
+            shard: None,
+        }
+    }
 }
 
 impl PipelineOptions {
@@ -46,13 +108,13 @@ impl PipelineOptions {
     /// Averages blocks of `factor × factor` pixels, from the top left. Rows and columns that fill
     /// no block are dropped. Without a pixel size, values are per binned pixel.
     pub fn bin(mut self, factor: usize) -> Self {
-        self.bin = Some(factor);
+        self.bin = factor;
         self
     }
 
     /// Removes dead, wide and narrow stripes from each sinogram, the last by Vo's sorting method.
     pub fn remove_rings(mut self, removes: bool) -> Self {
-        self.removes_rings = removes;
+        self.remove_rings = removes;
         self
     }
 
@@ -66,20 +128,22 @@ impl PipelineOptions {
     /// Retrieves the phase by Paganin's method, for the material's δ/β, the energy in keV and the
     /// distance from the sample to the detector in millimetres. It needs the plan's pixel size.
     pub fn paganin(mut self, delta_beta: f64, kev: f64, millimetres: f64) -> Self {
-        self.propagation = Some(Propagation { delta_beta, kev, millimetres });
+        self.paganin = Some(delta_beta);
+        self.energy = Some(kev);
+        self.distance = Some(millimetres);
         self
     }
 
     /// The scan is a full turn about an axis near the detector's edge. The slice then reaches as
     /// far as the detector's other edge, and a scan without angles is taken to span 360°.
     pub fn half_acquisition(mut self, is_half: bool) -> Self {
-        self.is_half_acquisition = is_half;
+        self.half_acquisition = is_half;
         self
     }
 
     /// Makes only part `index`, from 0, of `count` even parts of the rows. A part may be empty.
     pub fn shard(mut self, index: usize, count: usize) -> Self {
-        self.shard = Some((index, count));
+        self.shard = Some(Shard::Part { index, count });
         self
     }
 
@@ -88,5 +152,14 @@ impl PipelineOptions {
     pub fn memory(mut self, bytes: u64) -> Self {
         self.memory = Some(bytes);
         self
+    }
+
+    pub(super) fn propagation(&self) -> Result<Option<Propagation>> {
+        let needed = |name, value: Option<f64>| {
+            value.ok_or_else(|| Error::option(name, "phase retrieval needs it"))
+        };
+        let Some(delta_beta) = self.paganin else { return Ok(None) };
+        let kev = needed("energy", self.energy)?;
+        Ok(Some(Propagation { delta_beta, kev, millimetres: needed("distance", self.distance)? }))
     }
 }

@@ -16,7 +16,7 @@ pub struct Staged<T> {
     host: Option<HostBuffer<T>>,
 }
 
-impl<T: Pod + Sync> Staged<T> {
+impl<T: Pod + Send + Sync> Staged<T> {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
         let host = (!device.is_cpu()).then(|| HostBuffer::new(&device.raw, len)).transpose()?;
         Ok(Self { device: device.buffer(len)?, host })
@@ -128,6 +128,9 @@ pub struct Volume(pub Vec<f32>);
 impl Volume {
     pub fn new(shape: [usize; 3]) -> Result<Self> {
         let mut values = Vec::new();
+        cubelens_backends::check_host_room(
+            shape.iter().fold(4, |bytes: u64, &len| bytes.saturating_mul(len as u64)),
+        )?;
         let reserved = values.try_reserve_exact(shape.into_iter().fold(1, usize::saturating_mul));
         reserved.map_err(|_| {
             Error::Limit(format!("the host has no memory for a volume of {shape:?}"))

@@ -139,7 +139,7 @@ impl Stages {
     /// Removes the rings of the chunk with these rows, and gives its number.
     fn clean(&mut self, block: &Block, rows: &Range<usize>) -> Result<usize> {
         let number = (rows.start - block.slab.start) / self.layout.chunk_rows;
-        if let Some(rings) = &self.rings {
+        if let Some(rings) = &mut self.rings {
             rings.run(&self.device, &mut self.chunks[number], rows.len())?;
         }
         Ok(number)

@@ -11,6 +11,8 @@ mod cpu;
 mod sort;
 mod stripes;
 
+use std::ops::Range;
+
 use cubecl::prelude::Runtime;
 use cubelens_backends::{self as backends, Buffer, Gpu, launch, on_gpu};
 
@@ -120,88 +122,95 @@ impl RingFilter {
     }
 
     /// Filters `(angles, rows, columns)` in place.
-    pub fn run(&self, device: &Device, sinograms: &mut Buffer<f32>, rows: usize) -> Result<()> {
+    pub fn run(&mut self, device: &Device, sinograms: &mut Buffer<f32>, rows: usize) -> Result<()> {
         let shape = Shape { rows, ..self.shape };
-        let Some(tables) = &self.tables else {
+        let Some(tables) = &mut self.tables else {
             cpu::filter(sinograms.host_mut(), shape, self.order.host(), self.reach);
             return Ok(());
         };
-        let sinograms = &*sinograms;
+        let batch = self.shape.batch();
         Ok(on_gpu!(device.raw, |gpu| {
-            self.find_stripes(gpu, tables, sinograms, shape)?;
-            (0..rows)
-                .step_by(self.shape.batch())
-                .try_for_each(|row| self.smooth(gpu, tables, sinograms, shape, row))
+            tables.find_stripes(gpu, sinograms, &self.order, shape, self.reach)?;
+            (0..rows).step_by(batch).try_for_each(|first| {
+                tables.smooth(gpu, sinograms, shape, first..rows.min(first + batch), self.reach)
+            })
         })?)
     }
+}
 
+impl Tables {
     fn find_stripes<R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
-        tables: &Tables,
         sinograms: &Buffer<f32>,
+        order: &Buffer<u32>,
         shape: Shape,
+        reach: Reach,
     ) -> backends::Result<()> {
-        let Tables { surveys, dead, bridges, steps, offsets, .. } = tables;
-        let (count, reach) = (shape.rows * shape.columns, self.reach);
+        let Tables { surveys, dead, bridges, steps, offsets, .. } = self;
+        let count = shape.rows * shape.columns;
         let (cubes, within) = (count.div_ceil(THREADS), |reach| {
             stripes::WithinLaunch::new(count, shape.columns, reach)
         });
+        // Bounds: each table has `count` entries, every window is clamped to its own row, and the
+        // order lists each projection once.
         launch!(
             gpu,
             count.div_ceil(stripes::LANES),
             THREADS,
-            stripes::survey(sinograms.arg(), self.order.arg(), surveys.arg(), shape.angles, count)
+            stripes::survey(sinograms.arg(), order.arg(), surveys.arg_out(), shape.angles, count)
         )?;
         launch!(
             gpu,
             cubes,
             THREADS,
-            stripes::condemn(surveys.arg(), dead.arg(), within(reach.wide))
+            stripes::condemn(surveys.arg(), dead.arg_out(), within(reach.wide))
         )?;
         launch!(
             gpu,
             cubes,
             THREADS,
-            stripes::bridge(surveys.arg(), dead.arg(), bridges.arg(), within(reach.wide))
+            stripes::bridge(surveys.arg(), dead.arg(), bridges.arg_out(), within(reach.wide))
         )?;
         launch!(
             gpu,
             cubes,
             THREADS,
-            stripes::find_steps(bridges.arg(), steps.arg(), within(reach.slope))
+            stripes::find_steps(bridges.arg(), steps.arg_out(), within(reach.slope))
         )?;
         launch!(
             gpu,
             cubes,
             THREADS,
-            stripes::pair_steps(steps.arg(), offsets.arg(), within(reach.wide))
+            stripes::pair_steps(steps.arg(), offsets.arg_out(), within(reach.wide))
         )
     }
 
-    /// Sorts a batch of rows from `first_row` on, and writes their medians back.
+    /// Sorts a batch of rows, and writes their medians back.
     fn smooth<R: Runtime>(
-        &self,
+        &mut self,
         gpu: &Gpu<R>,
-        tables: &Tables,
-        sinograms: &Buffer<f32>,
+        sinograms: &mut Buffer<f32>,
         shape: Shape,
-        first_row: usize,
+        rows: Range<usize>,
+        reach: Reach,
     ) -> backends::Result<()> {
-        let Tables { bridges, offsets, entries, .. } = tables;
-        let (padded, lines) =
-            (shape.padded(), self.shape.batch().min(shape.rows - first_row) * shape.columns);
+        let Tables { bridges, offsets, entries, .. } = self;
+        let padded = shape.padded();
+        let lines = rows.len() * shape.columns;
         let batch = || {
             sort::BatchLaunch::new(
                 shape.angles,
                 shape.rows * shape.columns,
                 shape.columns,
-                first_row * shape.columns,
+                rows.start * shape.columns,
                 lines,
                 padded,
             )
         };
         let (levels, tiles) = (padded.ilog2(), (lines * padded).div_ceil(sort::TILE));
+        // Bounds: `entries` holds `lines * padded`, against which each place is tested or clamped.
+        // Bridges stay within their row, and an entry's projection is clamped.
         launch!(
             gpu,
             tiles,
@@ -210,7 +219,7 @@ impl RingFilter {
                 sinograms.arg(),
                 bridges.arg(),
                 offsets.arg(),
-                entries.arg(),
+                entries.arg_out(),
                 batch(),
                 levels
             )
@@ -221,17 +230,17 @@ impl RingFilter {
                     gpu,
                     tiles,
                     THREADS,
-                    sort::merge_across(entries.arg(), batch(), level, top)
+                    sort::merge_across(entries.arg_mut(), batch(), level, top)
                 )?;
             }
-            launch!(gpu, tiles, THREADS, sort::merge_tiles(entries.arg(), batch(), level))?;
+            launch!(gpu, tiles, THREADS, sort::merge_tiles(entries.arg_mut(), batch(), level))?;
         }
         let cubes = shape.angles.div_ceil(sort::RANKS) * lines.div_ceil(THREADS / sort::RANKS);
         launch!(
             gpu,
             cubes,
             THREADS,
-            sort::unsort_medians(entries.arg(), sinograms.arg(), batch(), self.reach.narrow)
+            sort::unsort_medians(entries.arg(), sinograms.arg_mut(), batch(), reach.narrow)
         )
     }
 }

@@ -7,7 +7,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernel::{Quad, THREADS, thread_index, unit_index};
+use crate::kernel::{Quad, ReadOnly, THREADS, thread_index, unit_index};
 
 /// The entries of a cube, which make 16 KiB.
 pub const TILE: usize = 8 * THREADS;
@@ -124,9 +124,9 @@ fn store_tile(tile: &SharedMemory<Entry>, entries: &mut Array<Entry>, batch: &Ba
 /// fit it.
 #[cube(launch_unchecked)]
 pub fn sort_tiles(
-    sinograms: &Array<f32>,
-    bridges: &Array<Quad>,
-    offsets: &Array<f32>,
+    sinograms: &ReadOnly<f32>,
+    bridges: &ReadOnly<Quad>,
+    offsets: &ReadOnly<f32>,
     entries: &mut Array<Entry>,
     batch: &Batch,
     levels: u32,
@@ -210,7 +210,7 @@ fn median_network(count: usize) -> Vec<(usize, usize)> {
 /// projection that its entry came from.
 #[cube(launch_unchecked)]
 pub fn unsort_medians(
-    entries: &Array<u32>,
+    entries: &ReadOnly<u32>,
     sinograms: &mut Array<f32>,
     batch: &Batch,
     #[comptime] reach: usize,

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{RESTLESS, ROUGH, STANDS_OUT, STILL};
-use crate::kernel::{Quad, THREADS, complex, quad, thread_index, unit_index};
+use crate::kernel::{Quad, ReadOnly, THREADS, complex, quad, thread_index, unit_index};
 
 /// The columns of a cube of the survey. Its other threads share their angles.
 pub const LANES: usize = 32;
@@ -29,8 +29,8 @@ impl Within {
 /// Gives each column's mean, and the sums of the sizes of its first and its second differences.
 #[cube(launch_unchecked)]
 pub fn survey(
-    sinograms: &Array<f32>,
-    order: &Array<u32>,
+    sinograms: &ReadOnly<f32>,
+    order: &ReadOnly<u32>,
     surveys: &mut Array<Quad>,
     angles: usize,
     count: usize,
@@ -62,7 +62,7 @@ pub fn survey(
 }
 
 #[cube(launch_unchecked)]
-pub fn condemn(surveys: &Array<Quad>, dead: &mut Array<u32>, within: &Within) {
+pub fn condemn(surveys: &ReadOnly<Quad>, dead: &mut Array<u32>, within: &Within) {
     let own = thread_index();
     if own < within.count {
         let (ours, mut livelier, mut calmer) = (surveys[own], usize::new(0), usize::new(0));
@@ -80,8 +80,8 @@ pub fn condemn(surveys: &Array<Quad>, dead: &mut Array<u32>, within: &Within) {
 /// share of the right one, and the mean that results. A live column is made from itself.
 #[cube(launch_unchecked)]
 pub fn bridge(
-    surveys: &Array<Quad>,
-    dead: &Array<u32>,
+    surveys: &ReadOnly<Quad>,
+    dead: &ReadOnly<u32>,
     bridges: &mut Array<Quad>,
     within: &Within,
 ) {
@@ -113,7 +113,7 @@ fn slope(bridges: &Array<Quad>, column: usize, columns: usize) -> f32 {
 
 /// Gives by how much each slope exceeds the median of those around it.
 #[cube(launch_unchecked)]
-pub fn find_steps(bridges: &Array<Quad>, steps: &mut Array<f32>, within: &Within) {
+pub fn find_steps(bridges: &ReadOnly<Quad>, steps: &mut Array<f32>, within: &Within) {
     let own = thread_index();
     if own < within.count {
         // The median is the largest value that at most half of the others are below.
@@ -143,7 +143,7 @@ fn step_at(steps: &Array<f32>, within: &Within, own: usize, place: usize) -> f32
 /// Gives by how much the sum of the steps exceeds its median. A lone step, which is an edge of the
 /// sample, stays in the median.
 #[cube(launch_unchecked)]
-pub fn pair_steps(steps: &Array<f32>, offsets: &mut Array<f32>, within: &Within) {
+pub fn pair_steps(steps: &ReadOnly<f32>, offsets: &mut Array<f32>, within: &Within) {
     let own = thread_index();
     if own < within.count {
         let (mut median, mut candidate, mut ours) =

@@ -7,7 +7,7 @@ use super::kernels::{RaysLaunch, TermsLaunch, interpolate, resample};
 use super::{EvenLines, TAPS, row_length, weight_table};
 use crate::kernel::THREADS;
 use crate::tomography::design::Design;
-use crate::tomography::gpu::Chunk;
+use crate::tomography::gpu::{Chunk, Workspace};
 use crate::tomography::kernels::{CELL_THREADS, Polar, Projections};
 use crate::{Device, Result};
 
@@ -39,24 +39,31 @@ impl Sinc {
         })
     }
 
-    /// Leaves the plane in the chunk's first buffer.
-    pub fn fill_plane<R: Runtime>(&self, gpu: &Gpu<R>, chunk: &Chunk) -> backends::Result<()> {
-        let (polar, even) = (chunk.first, chunk.second);
-        let (source, target) = (chunk.projections(false), chunk.polar(polar));
-        chunk.spectra.run::<Projections, Polar, R>(gpu, chunk.lines(), source, target)?;
+    /// Leaves the plane in the workspace's first buffer.
+    pub fn fill_plane<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        chunk: &Chunk,
+        workspace: &mut Workspace,
+    ) -> backends::Result<()> {
+        let Workspace { spectra, first, second: even } = workspace;
+        let (source, target) = (chunk.projections(false), chunk.polar(first.arg_out()));
+        spectra.run::<Projections, Polar, R>(gpu, chunk.lines(), source, target)?;
 
         let (radii, lines) = (chunk.sizes.radii(), chunk.sizes.angles);
         let rays = || RaysLaunch::new(self.rows, row_length(radii), radii);
         let terms = TermsLaunch::new(self.starts.arg(), self.sources.arg(), self.shares.arg());
         let cubes = (chunk.pairs * self.rows * row_length(radii)).div_ceil(THREADS);
+        // Bounds: the terms name the scan's lines, and only radii that those have are read.
         launch!(
             gpu,
             cubes,
             THREADS,
-            resample(polar.arg(), terms, even.arg(), rays(), lines, chunk.pairs)
+            resample(first.arg(), terms, even.arg_out(), rays(), lines, chunk.pairs)
         )?;
 
-        let ((scale, offset), plane) = (self.row_map, chunk.plane(chunk.first));
+        let ((scale, offset), plane) = (self.row_map, chunk.plane(first.arg_out()));
+        // Bounds: the even lines have margins for all taps of a cell within their radius.
         launch!(
             gpu,
             chunk.cell_cubes(),

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{PHASES, REACH, ROUNDING, TAPS};
-use crate::kernel::{Quad, thread_index};
+use crate::kernel::{Quad, ReadOnly, thread_index};
 use crate::tomography::kernels::{Plane, swap_halves};
 use crate::trigonometry::direction;
 
@@ -18,16 +18,16 @@ pub struct Rays {
 /// The terms of each even line: those from `starts[row]` up to `starts[row + 1]`.
 #[derive(CubeType, CubeLaunch)]
 pub struct Terms {
-    pub starts: Array<u32>,
+    pub starts: ReadOnly<u32>,
     /// Twice the line, plus one if it is opposite.
-    pub sources: Array<u32>,
-    pub weights: Array<f32>,
+    pub sources: ReadOnly<u32>,
+    pub weights: ReadOnly<f32>,
 }
 
 /// A thread owns one sample of an even line.
 #[cube(launch_unchecked)]
 pub fn resample(
-    polar: &Array<Quad>,
+    polar: &ReadOnly<Quad>,
     terms: &Terms,
     even: &mut Array<Quad>,
     rays: &Rays,
@@ -76,8 +76,8 @@ fn taps(weights: &mut Array<f32>, table: &Array<Quad>, position: f32) -> usize {
 /// A thread owns a cell and its opposite, and shares its weights among `group` pairs of slices.
 #[cube(launch_unchecked)]
 pub fn interpolate(
-    even: &Array<Quad>,
-    table: &Array<Quad>,
+    even: &ReadOnly<Quad>,
+    table: &ReadOnly<Quad>,
     plane: &mut Plane,
     rays: &Rays,
     scale: f32,

@@ -1,0 +1,168 @@
+//! From a scan to a volume on the disk, with nobody watching.
+
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+
+use cubelens_io::format::{names_folder, shows_one_slice};
+use cubelens_io::{Scan, SliceSink, VolumeFile};
+use serde::{Deserialize, Serialize};
+
+use super::folder::FolderRun;
+use super::record::Record;
+use super::shard::Place;
+use super::{Pipeline, PipelineOptions, checks, diagnose};
+use crate::tomography::{CenterOptions, find_center};
+use crate::{Error, Job, Result};
+
+/// The settings of [`reconstruct`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[non_exhaustive]
+pub struct ReconOptions {
+    /// How the slices are made. Here, a `ring_size` also turns `remove_rings` on.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub pipeline: PipelineOptions,
+    /// Make only the slices that the folder lacks
+    #[cfg_attr(feature = "clap", arg(long, help_heading = super::options::LARGE))]
+    pub resume: bool,
+}
+
+/// What [`reconstruct`] has done.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ReconReport {
+    /// Of the volume or of this shard's part of it; a sinogram's file has two axes.
+    pub shape: Vec<usize>,
+    /// The first of the detector's rows that it is from, and the end of them.
+    pub rows: [usize; 2],
+    /// The slices that were made, which are fewer if the run was resumed.
+    pub written: usize,
+    /// The column of the axis.
+    pub center: f64,
+    /// Whether that is sure, if it was searched for.
+    pub sure: Option<bool>,
+    /// The samples that were replaced from their neighbours.
+    pub bad_pixels: u64,
+}
+
+/// Reconstructs a scan into a [`VolumeFile`] or, if `output` ends with a slash or is a folder, a
+/// [`SliceFolder`](cubelens_io::SliceFolder).
+///
+/// It tells the job of all that is odd, replaces no file that the scan is read from, and stores its
+/// parameters with the slices. Several processes may each add a shard to one folder.
+///
+/// ```
+/// use cubelens::io::Scan;
+/// use cubelens::tomography::{Geometry, Phantom, ReconOptions, reconstruct};
+/// use cubelens::{Job, JobOptions};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let volume = folder.path().join("volume.h5");
+/// let sinogram = Phantom::shepp_logan(30.0).sinogram(&Geometry::half_turn(64, 100));
+/// let job = Job::new(JobOptions::default());
+/// let report = reconstruct(&job, Scan::from_samples("head", sinogram)?, &ReconOptions::default(), volume)?;
+/// assert!(report.written == 1 && job.warnings().is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn reconstruct(
+    job: &Job,
+    scan: Scan,
+    options: &ReconOptions,
+    output: impl AsRef<Path>,
+) -> Result<ReconReport> {
+    let output = output.as_ref();
+    let scan = cubelens_io::fix_shapes(scan);
+    let is_folder = names_folder(output);
+    for (name, is_given) in
+        [("resume", options.resume), ("shard", options.pipeline.shard.is_some())]
+    {
+        if is_given && !is_folder {
+            return Err(Error::option(
+                name,
+                "it needs a folder of slices; end `output` with a slash",
+            ));
+        }
+    }
+    let mut guard = job.guard().reads_scan(&scan);
+    if is_folder { guard.check_folder(output) } else { guard.check(output) }?;
+
+    let mut settings = options.pipeline.clone();
+    settings.remove_rings |= settings.ring_size.is_some();
+    let height = scan.projections.shape()[1];
+    if shows_one_slice(output) && !is_folder {
+        settings.rows = Some(middle_row(settings.rows.unwrap_or(0..height), height));
+    }
+    let mut pipeline = prepare(job, &scan, settings.clone())?;
+    let record = Record::new(&scan, pipeline.geometry(), &settings)?;
+    let rows = pipeline.rows();
+    let shape = pipeline.volume_shape()[usize::from(scan.is_sinogram && !is_folder)..].to_vec();
+
+    let bad_pixels = if is_folder {
+        let mut folder =
+            FolderRun::begin(job, &mut guard, output, &record, rows.clone(), options.resume)?;
+        pipeline.retain(|row| folder.rows.binary_search(&row).is_ok());
+        let repaired = stream(job, &mut pipeline, &mut folder.sink)?;
+        folder.finish(Vec::from_iter(pipeline.bad_pixel_warning(repaired)))?;
+        repaired
+    } else {
+        let mut file = VolumeFile::create(output, &shape, record.text())?;
+        let repaired = stream(job, &mut pipeline, &mut file)?;
+        job.warn_of(pipeline.bad_pixel_warning(repaired))?;
+        file.finish()?;
+        repaired
+    };
+    let ends = rows.first().zip(rows.last());
+    Ok(ReconReport {
+        shape,
+        rows: ends.map_or([0, 0], |(&first, last)| [first, height.min(last + settings.bin)]),
+        written: pipeline.volume_shape()[0],
+        center: pipeline.geometry().center(),
+        sure: pipeline.found_center().map(|center| center.is_sure),
+        bad_pixels,
+    })
+}
+
+/// Rows that the pipeline would refuse stay as they are, for its message.
+fn middle_row(rows: Range<usize>, height: usize) -> Range<usize> {
+    let middle = rows.start + rows.len() / 2;
+    if rows.is_empty() || rows.end > height { rows } else { middle..middle + 1 }
+}
+
+/// Opens the device, finds the centre, and gives all the warnings that need no slice.
+fn prepare(job: &Job, scan: &Scan, mut options: PipelineOptions) -> Result<Pipeline> {
+    let place = Place::of(options.shard)?;
+    job.warn_of(place.warning)?;
+    checks::geometry(scan, options.center, options.half_acquisition)?;
+    if scan.degrees.is_none() {
+        let end = if options.half_acquisition { 360 } else { 180 };
+        job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
+    }
+    // CUDA takes longer to start than the scan takes to be looked at.
+    let (device, examined) = std::thread::scope(|scope| {
+        let examination = scope.spawn(|| -> Result<_> {
+            let search = CenterOptions::default().half_acquisition(options.half_acquisition);
+            let found = options.center.is_none().then(|| find_center(scan, search)).transpose()?;
+            Ok((found, diagnose(scan)?))
+        });
+        (pollster::block_on(job.device_of_rank(place.local)), examination.join())
+    });
+    let (found, warnings) = examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    options.center = options.center.or(found.map(|center| center.column));
+    let mut pipeline = Pipeline::new(device?, scan.clone(), options)?;
+    pipeline.found = found;
+    job.warn_of(warnings.into_iter().chain(pipeline.warnings()))?;
+    Ok(pipeline)
+}
+
+/// Gives the number of bad pixels.
+fn stream(job: &Job, pipeline: &mut Pipeline, sink: &mut dyn SliceSink) -> Result<u64> {
+    let total = pipeline.volume_shape()[0];
+    job.progress("slices", 0, total)?;
+    pipeline.stream(sink, &mut |written| match job.progress("slices", written, total) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(_) => ControlFlow::Break(()),
+    })?;
+    pipeline.repaired()
+}

@@ -1,0 +1,100 @@
+//! What slices and volumes say of how they were made.
+
+use std::hash::Hasher;
+
+use cubelens_io::{Field, Scan};
+use fnv::FnvHasher;
+use serde_json::{Map, Value, json};
+
+use super::PipelineOptions;
+use crate::Result;
+use crate::tomography::Geometry;
+
+/// The options that change no slice's values. Every other one is stored.
+const UNSTORED: [&str; 3] = ["rows", "shard", "memory"];
+
+/// All that decides a slice's values, as a JSON object.
+pub struct Record(String);
+
+fn stored(options: &PipelineOptions) -> Map<String, Value> {
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(options) else {
+        unreachable!("options are plain data with named fields");
+    };
+    fields.retain(|key, _| !UNSTORED.contains(&key.as_str()));
+    fields
+}
+
+/// FNV-1a of the angles, and of the middle row of the flat, the dark and the first and last
+/// projections. It tells apart scans of one name and shape, wherever they have been moved.
+fn checksum(scan: &Scan, geometry: &Geometry) -> Result<String> {
+    let [angles, rows, columns] = scan.projections.shape();
+    let middle = rows / 2..rows / 2 + 1;
+    let mut values = Vec::from_iter(geometry.radians().iter().map(|&angle| angle as f32));
+    for frame in [0, angles - 1] {
+        values.extend(scan.projections.samples(frame..frame + 1, middle.clone())?.into_f32());
+    }
+    for field in scan.flat.iter().chain(&scan.dark) {
+        values.extend(field.mean(middle.clone(), columns)?);
+    }
+    let mut hasher = FnvHasher::default();
+    values.iter().for_each(|value| hasher.write(&value.to_le_bytes()));
+    Ok(format!("{:016x}", hasher.finish()))
+}
+
+impl Record {
+    pub fn new(scan: &Scan, geometry: &Geometry, options: &PipelineOptions) -> Result<Self> {
+        let input = scan.projections.path();
+        let input = input.canonicalize().unwrap_or(input.into());
+        let degrees =
+            |angle: Option<&f64>| angle.map(|radians| (1e6 * radians.to_degrees()).round() / 1e6);
+        let field = |field: &Option<Field>| match field {
+            Some(Field::Frames(stack)) => json!({ "frames": stack.shape()[0] }),
+            Some(Field::Constant(value)) => json!({ "constant": value }),
+            _ => Value::Null,
+        };
+        let of_scan = [
+            ("input", json!(input.file_name().unwrap_or_default().to_string_lossy())),
+            // tifffile would take a key "shape" for the shape of the file itself.
+            ("frames", json!(scan.projections.shape())),
+            ("checksum", json!(checksum(scan, geometry)?)),
+            ("flats", field(&scan.flat)),
+            ("darks", field(&scan.dark)),
+            (
+                "angles",
+                json!([degrees(geometry.radians().first()), degrees(geometry.radians().last())]),
+            ),
+            ("center", json!(geometry.center())),
+        ];
+        let mut fields = stored(options);
+        fields.extend(of_scan.map(|(key, value)| (key.into(), value)));
+        Ok(Self(Value::Object(fields).to_string()))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    /// The first way in which another record is not this one. An option that an older release did
+    /// not know has its default there.
+    pub fn difference(&self, other: &str) -> Option<String> {
+        if other == self.0 {
+            return None;
+        }
+        // Both are parsed, since parsing may move a number's last bit.
+        let [ours, theirs] = [self.text(), other].map(|text| {
+            let mut fields = stored(&PipelineOptions::default());
+            fields.extend(text.parse::<Map<String, Value>>().unwrap_or_default());
+            fields
+        });
+        let value =
+            |fields: &Map<String, Value>, key: &str| fields.get(key).cloned().unwrap_or_default();
+        let key = ours
+            .keys()
+            .chain(theirs.keys())
+            .find(|key| value(&theirs, key) != value(&ours, key))?;
+        Some(match key.as_str() {
+            "checksum" => "another scan, flat, dark or list of angles".into(),
+            key => format!("{key} {}, not {}", value(&theirs, key), value(&ours, key)),
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! What a job says of a result that may be wrong.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Why a result may be wrong, for a program to match. It displays as in JSON: `center-unsure`.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The centre that was found may be more than a pixel off.
+    CenterUnsure,
+    /// The projections look like counts, but there is no flat.
+    NoFlat,
+    /// The flat is darker than the dark.
+    SwappedReferences,
+    /// Over 1% of the samples were replaced.
+    BadPixels,
+    /// The numbers in the names of a folder's frames skip some.
+    MissingFrames,
+    /// There are more or fewer angles than projections.
+    AngleCount,
+    /// The angles leave out a wedge of directions.
+    AngleGap,
+    /// A full turn about an axis near the detector's edge was not taken as a half acquisition.
+    HalfAcquisition,
+    /// The other processes of a sharded job seem not to be running.
+    Shard,
+    /// The folder also holds slices with other parameters.
+    MixedParameters,
+    /// A shift may be more than a pixel off.
+    RegisterUnsure,
+    /// A picture has values that are not finite.
+    NotFinite,
+    /// The output shows one of several pages.
+    PagesLeftOut,
+    /// A file of a batch was left out.
+    Skipped,
+}
+
+/// A reason to doubt a result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// For a program.
+    pub kind: WarningKind,
+    /// For a person. An option that it mentions stands in backticks, for
+    /// [`spell_options`](crate::spell_options).
+    pub message: String,
+}
+
+impl Warning {
+    /// A warning of one's own, for [`Job::warn`](crate::Job::warn).
+    pub fn new(kind: WarningKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
