@@ -1,5 +1,7 @@
 //! Typed memory on a device.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use bytemuck::Pod;
@@ -15,18 +17,23 @@ use crate::{Bytes, Device, Error, ReadOnlyArg, Result, zeroed};
 /// GPU buffers are padded to this many bytes, so a kernel may view any of them as vectors of four.
 const PADDING: u64 = 16;
 
+/// WebGPU may refuse to bind a buffer at an offset that is no multiple of this.
+const ALIGNMENT: u64 = 256;
+
 /// `len` values of `T` on a device.
 #[derive(Debug)]
 pub struct Buffer<T> {
     device: Device,
     len: usize,
     storage: Storage<T>,
-    _reservation: Reservation,
+    /// A part of another buffer has none.
+    _reservation: Option<Reservation>,
 }
 
 #[derive(Debug)]
 enum Storage<T> {
-    Host(Vec<T>),
+    /// The values from an offset on. Parts share them, until either side writes.
+    Host(Arc<Vec<T>>, usize),
     Gpu(Box<Allocation>),
 }
 
@@ -34,8 +41,8 @@ enum Storage<T> {
 struct Allocation {
     handle: Handle,
     place: Place,
-    /// The number, in the device's ledger, of the last work that had it.
-    used: AtomicU64,
+    /// The number, in the device's ledger, of the last work that had it or any part of it.
+    used: Arc<AtomicU64>,
     /// That of the last work that wrote it, or zero if the host did.
     written: u64,
 }
@@ -61,7 +68,7 @@ impl<T: Pod> Buffer<T> {
         device.check_room(&[bytes])?;
         let reservation = device.0.budget.reserve(bytes)?;
         let storage = match &device.0.driver {
-            Driver::Cpu => Storage::Host(zeroed(len)?),
+            Driver::Cpu => Storage::Host(zeroed(len)?.into(), 0),
             Driver::Wgpu(driver) => Storage::Gpu(allocate(device, &driver.client, bytes, |it| {
                 Place::Wgpu(it.buffer.clone(), it.offset)
             })?),
@@ -70,7 +77,7 @@ impl<T: Pod> Buffer<T> {
                 Storage::Gpu(allocate(device, &driver.client, bytes, |it| Place::Cuda(it.ptr))?)
             }
         };
-        Ok(Self { device: device.clone(), len, storage, _reservation: reservation })
+        Ok(Self { device: device.clone(), len, storage, _reservation: Some(reservation) })
     }
 
     /// Allocates a buffer that holds `values`.
@@ -78,6 +85,91 @@ impl<T: Pod> Buffer<T> {
         let mut buffer = Self::new(device, values.len())?;
         buffer.write(values)?;
         Ok(buffer)
+    }
+
+    /// A buffer for reading `range` of this one where it lies, unless a GPU cannot bind that place.
+    ///
+    /// # Panics
+    /// If the range is not within the buffer.
+    pub fn part(&self, range: Range<usize>) -> Option<Self> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        let storage = match &self.storage {
+            Storage::Host(values, first) => Storage::Host(values.clone(), first + range.start),
+            Storage::Gpu(whole) => {
+                let offset = range.start as u64 * size_of::<T>() as u64;
+                if range.is_empty() || !offset.is_multiple_of(ALIGNMENT) {
+                    return None;
+                }
+                let after = Self::bytes(self.len) - offset - Self::bytes(range.len());
+                Storage::Gpu(Box::new(Allocation {
+                    handle: whole.handle.clone().offset_start(offset).offset_end(after),
+                    place: match &whole.place {
+                        Place::Wgpu(buffer, start) => Place::Wgpu(buffer.clone(), start + offset),
+                        #[cfg(cuda)]
+                        Place::Cuda(address) => Place::Cuda(address + offset),
+                    },
+                    used: whole.used.clone(),
+                    written: whole.written,
+                }))
+            }
+        };
+        Some(Self { device: self.device.clone(), len: range.len(), storage, _reservation: None })
+    }
+
+    /// As [`part`](Self::part), for writing too. That takes a GPU, and a range whose padding holds
+    /// none of the other values. Give it back with [`rejoin`](Self::rejoin).
+    pub fn part_mut(&mut self, range: Range<usize>) -> Option<Self> {
+        let ends_whole = range.end == self.len
+            || ((range.len() * size_of::<T>()) as u64).is_multiple_of(PADDING);
+        self.part(range).filter(|_| ends_whole && matches!(self.storage, Storage::Gpu(_)))
+    }
+
+    /// Whether `part` is the memory of this buffer from `first` on. If so, this now counts as written
+    /// by whatever wrote that.
+    pub fn rejoin(&mut self, part: &Self, first: usize) -> bool {
+        let (Storage::Gpu(whole), Storage::Gpu(part)) = (&mut self.storage, &part.storage) else {
+            return false;
+        };
+        let offset = whole.handle.offset_start.unwrap_or(0) + (first * size_of::<T>()) as u64;
+        let is_ours =
+            Arc::ptr_eq(&whole.used, &part.used) && part.handle.offset_start == Some(offset);
+        if is_ours && self.device.0.ledger.failure(whole.written).is_none() {
+            whole.written = whole.written.max(part.written);
+        }
+        is_ours
+    }
+
+    /// Where a CUDA device has the values, once all work on it is done. Other devices give nothing.
+    pub fn cuda_address(&self) -> Result<Option<u64>> {
+        #[cfg(cuda)]
+        if let (Storage::Gpu(allocation), Driver::Cuda(driver)) =
+            (&self.storage, &self.device.0.driver)
+            && let Place::Cuda(address) = allocation.place
+        {
+            self.device.collect(|| driver.sync())?;
+            return self.device.0.ledger.check(allocation.written).map(|()| Some(address));
+        }
+        Ok(None)
+    }
+
+    /// Overwrites all values with those at a CUDA address. It gives `false` on any other device.
+    ///
+    /// # Safety
+    /// So many values must be readable there, and nothing may write them before this returns.
+    pub unsafe fn copy_from_cuda(&mut self, address: u64) -> Result<bool> {
+        #[cfg(cuda)]
+        if let (Some(&Allocation { place: Place::Cuda(target), .. }), Driver::Cuda(driver)) =
+            (self.prepare_transfer(self.len)?, &self.device.0.driver)
+        {
+            // SAFETY: the caller answers for the source, and no launch has the target any more.
+            unsafe { driver.copy(address, target, self.len * size_of::<T>()) }?;
+            if let Storage::Gpu(allocation) = &mut self.storage {
+                allocation.written = 0;
+            }
+            return Ok(true);
+        }
+        let _ = address;
+        Ok(false)
     }
 
     /// The number of values.
@@ -162,7 +254,7 @@ impl<T: Pod> Buffer<T> {
     /// On a GPU. Operations check the device of their arguments first.
     pub fn host(&self) -> &[T] {
         match &self.storage {
-            Storage::Host(values) => values,
+            Storage::Host(values, first) => &values[*first..][..self.len],
             Storage::Gpu(_) => panic!("a GPU buffer has no host memory"),
         }
     }
@@ -173,7 +265,7 @@ impl<T: Pod> Buffer<T> {
     /// As [`host`](Self::host).
     pub fn host_mut(&mut self) -> &mut [T] {
         match &mut self.storage {
-            Storage::Host(values) => values,
+            Storage::Host(values, first) => &mut Arc::make_mut(values)[*first..][..self.len],
             Storage::Gpu(_) => panic!("a GPU buffer has no host memory"),
         }
     }
@@ -208,7 +300,7 @@ impl<T: Pod> Buffer<T> {
     fn allocation(&self) -> &Allocation {
         match &self.storage {
             Storage::Gpu(allocation) => allocation,
-            Storage::Host(_) => panic!("a host buffer cannot be a kernel's argument"),
+            Storage::Host(..) => panic!("a host buffer cannot be a kernel's argument"),
         }
     }
 
@@ -223,7 +315,7 @@ impl<T: Pod> Buffer<T> {
         let allocation = self.allocation();
         allocation.used.store(self.device.0.ledger.latest(), SeqCst);
         let scalars = (Self::bytes(self.len) / 4) as usize;
-        // SAFETY: the handle was allocated with exactly this many bytes.
+        // SAFETY: the handle has exactly this many bytes.
         unsafe { ArrayArg::from_raw_parts(allocation.handle.clone(), scalars) }
     }
 }
@@ -243,7 +335,7 @@ fn allocate<R: Runtime>(
     }
     let allocation = exclusive(client, || {
         // Allocation is asynchronous too, and launches may still have the page from its last owner.
-        let used = device.0.ledger.begin().into();
+        let used = Arc::new(device.0.ledger.begin().into());
         let handle = client.empty(bytes as usize);
         let place = locate(client.get_resource(handle.clone()).ok()?.resource());
         Some(Box::new(Allocation { handle, place, used, written: 0 }))

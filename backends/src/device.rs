@@ -216,8 +216,14 @@ impl Device {
     pub fn check_room(&self, sizes: &[u64]) -> Result<()> {
         let limit = self.limits().buffer_bytes;
         if let Some(&size) = sizes.iter().filter(|&&size| size > limit).max() {
+            let reason = match self.info().backend {
+                Backend::Cpu => "",
+                _ if limit == Limits::ADDRESSABLE_BYTES => ", since kernels index with 32 bits",
+                Backend::Cuda => ", a quarter of its memory",
+                Backend::Wgpu => "",
+            };
             return Err(Error::Limit(format!(
-                "a buffer of {} is needed, but the limit of {} is {}",
+                "a buffer of {} is needed, but the limit of {} is {}{reason}",
                 Bytes(size),
                 self.info().name,
                 Bytes(limit)

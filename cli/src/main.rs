@@ -2,12 +2,8 @@
 
 mod commands;
 mod ending;
-mod extraction;
-mod pictures;
 mod report;
-mod stack;
 mod terminal;
-mod values;
 
 use std::process::ExitCode;
 

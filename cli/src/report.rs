@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use cubelens::{Device, Job, Warning};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::terminal::with_flags;
@@ -33,6 +34,13 @@ impl Report {
             format!("wrote {size} to {output}"),
             json!({ "output": output, "shape": shape }),
         )
+    }
+
+    /// The library's report of a file, with its path.
+    pub fn of_output(summary: String, output: &Path, report: &impl Serialize) -> Self {
+        let mut fields = json!(report);
+        fields["output"] = json!(output.to_string_lossy());
+        Self::summary(summary, fields)
     }
 
     /// The report of a command whose result is a file.

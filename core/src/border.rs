@@ -1,7 +1,11 @@
 //! How an array continues past its edges.
 
+use serde::{Deserialize, Serialize};
+
 /// What lies beyond the edge of `a b c d`. The names are SciPy's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Border {
     /// `c b a | a b c d | d c b`

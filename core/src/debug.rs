@@ -32,6 +32,10 @@ plans!(
     sift::Plan,
     tomography::Correction,
     tomography::Plan,
+    tomography::correct::Binning,
+    tomography::correct::HalfAcquisition,
+    tomography::correct::Paganin,
+    tomography::correct::RingRemoval,
 );
 #[cfg(feature = "io")]
 plans!(tomography::Pipeline);

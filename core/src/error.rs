@@ -111,6 +111,20 @@ impl Error {
         Self::Option { name, problem: problem.into() }
     }
 
+    /// Says which file an unsuitable array or a limit is about.
+    #[cfg(all(feature = "io", not(target_family = "wasm")))]
+    pub(crate) fn about(self, path: &std::path::Path) -> Self {
+        let named = |message| format!("{}: {message}", path.display());
+        match self {
+            Self::Input(message) => Self::Input(named(message)),
+            Self::Limit(message) => Self::Limit(named(message)),
+            Self::Option { name, problem } => {
+                Self::Option { name, problem: format!("{problem}, for {}", path.display()) }
+            }
+            other => other,
+        }
+    }
+
     /// Says which job a limit was met by.
     pub(crate) fn during(self, job: impl std::fmt::Display) -> Self {
         match self {

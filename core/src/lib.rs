@@ -27,8 +27,9 @@
 //! |---|---|
 //! | `cuda` | the CUDA backend, which needs nothing of NVIDIA's to build |
 //! | `io` | files, and the tomographic pipeline that takes a scan from file to file |
+//! | `colmap` | `io`, and databases for COLMAP; it compiles SQLite from C |
 //!
-//! Both are on by default. wgpu and the CPU are always there.
+//! All are on by default. wgpu and the CPU are always there.
 #![warn(missing_debug_implementations)]
 
 pub mod blur;
@@ -57,7 +58,7 @@ mod warning;
 
 pub use border::Border;
 pub use device::{
-    Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, Element, HostArray, Sample,
+    Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, DeviceView, Element, HostArray, Sample,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use job::{Job, JobOptions, Observer};

@@ -8,23 +8,27 @@ use rayon::prelude::*;
 use crate::kernel::{Quad, ReadOnly, THREADS, thread_index};
 use crate::{DeviceArray, Result};
 
-/// What becomes of a value `a`, given the other array's `b`.
+/// What becomes of a value `a`, given the other array's `b` and a scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pointwise {
     /// `a · b`
     Times,
-    /// `a / b`, or zero where `b` is not above the floor.
+    /// `a / b`, or zero where `b` is not above the scalar.
     Over,
     /// `b − a`
     From,
+    /// `a + scalar · b`
+    PlusScaled,
 }
 
 #[cube]
-fn apply(a: f32, b: f32, floor: f32, #[comptime] operation: Pointwise) -> f32 {
+fn apply(a: f32, b: f32, scalar: f32, #[comptime] operation: Pointwise) -> f32 {
     if comptime!(operation == Pointwise::Times) {
         a * b
     } else if comptime!(operation == Pointwise::Over) {
-        select(b > floor, a / b, 0.0)
+        select(b > scalar, a / b, 0.0)
+    } else if comptime!(operation == Pointwise::PlusScaled) {
+        a + scalar * b
     } else {
         b - a
     }
@@ -35,7 +39,7 @@ fn apply(a: f32, b: f32, floor: f32, #[comptime] operation: Pointwise) -> f32 {
 fn combine(
     values: &mut Array<Quad>,
     others: &ReadOnly<Quad>,
-    floor: f32,
+    scalar: f32,
     #[comptime] operation: Pointwise,
 ) {
     let index = thread_index();
@@ -43,7 +47,7 @@ fn combine(
         let (mut a, b) = (values[index], others[index]);
         #[unroll]
         for lane in 0..4usize {
-            a[lane] = apply(a[lane], b[lane], floor, operation);
+            a[lane] = apply(a[lane], b[lane], scalar, operation);
         }
         values[index] = a;
     }
@@ -54,12 +58,12 @@ impl Pointwise {
         self,
         a: &mut DeviceArray<f32, D>,
         b: &DeviceArray<f32, D>,
-        floor: f32,
+        scalar: f32,
     ) -> Result<()> {
         b.check("the second array", a.device(), a.shape())?;
         if a.device().is_cpu() {
             let pairs = a.buffer.host_mut().par_iter_mut().zip(b.buffer.host());
-            pairs.for_each(|(a, &b)| *a = apply(*a, b, floor, self));
+            pairs.for_each(|(a, &b)| *a = apply(*a, b, scalar, self));
             return Ok(());
         }
         let cubes = a.len().div_ceil(4 * THREADS);
@@ -68,7 +72,7 @@ impl Pointwise {
             gpu,
             cubes,
             THREADS,
-            combine(a.buffer.arg_mut(), b.buffer.arg(), floor, self)
+            combine(a.buffer.arg_mut(), b.buffer.arg(), scalar, self)
         ))?)
     }
 }

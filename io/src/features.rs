@@ -16,7 +16,9 @@ const LENGTH: usize = 128;
 const LOWE_LINE: usize = 20;
 
 /// A file of features. Its keypoints come as rows of x, y, sigma, angle and response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum FeatureFormat {
     /// NumPy's archive of the arrays `keypoints` and `descriptors`.

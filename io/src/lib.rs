@@ -7,7 +7,7 @@
 mod array;
 #[cfg(target_family = "wasm")]
 mod blob;
-#[cfg(not(target_family = "wasm"))]
+#[cfg(all(feature = "colmap", not(target_family = "wasm")))]
 pub mod colmap;
 mod error;
 mod features;
@@ -51,7 +51,7 @@ pub use samples::{SampleType, Samples, SamplesMut, samples_in};
 pub use scan::read_angles;
 #[cfg(target_family = "wasm")]
 pub use scan::scan_of_files;
-pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack, fix_shapes, span_of};
+pub use scan::{Field, Scan, ScanOptions, SliceSink, Stack, fix_shapes, sink_fn, span_of};
 use view::scale_for_viewing;
 #[cfg(not(target_family = "wasm"))]
 pub use volume::{Claim, SliceFolder, VolumeFile};

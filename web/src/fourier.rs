@@ -45,12 +45,9 @@ pub async fn spectrum(device: &Device, picture: Value) -> Outcome {
 }
 
 pub async fn blur(device: &Device, picture: Value, options: Value) -> Outcome {
-    let settings =
-        blur::Options::gaussian(options.get("sigma").number()?).border(options.border()?);
+    let settings = options.options(blur::Options::gaussian(options.get("sigma").number()?))?;
     let picture = picture.grid::<Ix2>()?.insert_axis(Axis(0)).insert_axis(Axis(3));
-    let result =
-        blur::picture_async(device, picture.view(), settings.edges(options.get("edges").is_true()))
-            .await?;
+    let result = blur::picture_async(device, picture.view(), settings).await?;
     Ok(grid(&result.slice(s![0, .., .., 0])))
 }
 

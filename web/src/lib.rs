@@ -7,7 +7,7 @@ mod fourier;
 mod scan;
 mod values;
 
-use cubelens::io::Picture;
+use cubelens::io::{Photo, Picture};
 use cubelens::{Backend, Device, DeviceOptions};
 use ndarray::{Axis, Ix2};
 use wasm_bindgen::prelude::*;
@@ -99,14 +99,11 @@ impl Engine {
 
 fn read_picture(file: Value) -> Outcome {
     let file: web_sys::File = file.cast("a File")?;
-    let picture = cubelens_io::picture_of_file(&file)?;
-    let pages = picture.samples().shape()[0];
-    if pages > 1 {
-        return Err(format!("{}: it has {pages} pages, not one", file.name()).into());
-    }
-    let grey = grid(&picture.grey().index_axis_move(Axis(0), 0));
-    if picture.samples().sample_type() == cubelens::io::SampleType::U8 {
-        values::set(&grey, "white", 255.into());
+    let photo = Photo::new(file.name(), &cubelens_io::picture_of_file(&file)?)?;
+    let white = photo.white();
+    let grey = grid(&photo.into_grey());
+    if let Some(white) = white {
+        values::set(&grey, "white", white.into());
     }
     Ok(grey)
 }

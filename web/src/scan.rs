@@ -1,42 +1,25 @@
 //! The calls on a scan.
 
-use std::f64::consts::FRAC_PI_2;
-
 use cubelens::Device;
 use cubelens::io::{Field, Scan};
 use cubelens::tomography::{
-    Center, CenterOptions, Filter, Geometry, Method, Options, Phantom, Pipeline, PipelineOptions,
-    find_center,
+    Center, CenterOptions, Geometry, Phantom, PipelineOptions, Preview, diagnose,
 };
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 
 use crate::values::{Outcome, Value, grid, list, object};
 
 const MAX_PHANTOM: usize = 4096;
-const METHODS: [(&str, Method); 2] = [("gridding", Method::Gridding), ("sinc", Method::Sinc)];
-const FILTERS: [(&str, Filter); 6] = [
-    ("ramp", Filter::Ramp),
-    ("shepp", Filter::Shepp),
-    ("cosine", Filter::Cosine),
-    ("hamming", Filter::Hamming),
-    ("hann", Filter::Hann),
-    ("parzen", Filter::Parzen),
-];
 
 pub fn phantom(size: Value) -> Outcome {
     let size = Some(size.count()?).filter(|it| (1..=MAX_PHANTOM).contains(it));
     let size = size.ok_or(format!("a phantom's size is from 1 to {MAX_PHANTOM}"))?;
-    let geometry = Geometry::half_turn(size, (size as f64 * FRAC_PI_2).round() as usize);
+    let geometry = Geometry::fully_sampled(size)?;
     Ok(grid(&Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry)))
 }
 
 /// A scan, and what has been computed of it.
-pub struct Opened {
-    scan: Scan,
-    center: Option<Center>,
-    /// The last one, with its row and whether its rings are removed.
-    sinogram: Option<((usize, bool), Array2<f32>)>,
-}
+pub struct Opened(Preview);
 
 impl Opened {
     pub fn new(source: Value, options: Value) -> Outcome<Self> {
@@ -49,61 +32,45 @@ impl Opened {
             .optional("flat", Value::number)?
             .map(|it| Field::Constant(it as f32))
             .or(scan.flat);
-        Ok(Self { scan, center: None, sinogram: None })
+        Ok(Self(Preview::new(scan)))
     }
 
     pub fn describe(&self) -> Outcome {
-        let looks_raw = self.scan.flat.is_none() && self.scan.looks_raw()?;
+        let scan = self.0.scan();
+        // A scan that cannot be read to its end may still have rows to show.
+        let found = diagnose(scan).unwrap_or_default();
+        let describe = |warning: &cubelens::Warning| {
+            object([
+                ("kind", warning.kind.to_string().into()),
+                ("message", (&warning.message).into()),
+            ])
+        };
         Ok(object([
-            ("shape", list(self.scan.projections.shape())),
-            ("looksRaw", looks_raw.into()),
-            ("warnings", list(&self.scan.warnings)),
+            ("shape", list(scan.projections.shape())),
+            ("looksRaw", (scan.flat.is_none() && scan.looks_raw()?).into()),
+            ("warnings", list(&scan.warnings)),
+            ("diagnosis", list(found.iter().map(describe))),
         ]))
     }
 
-    fn center(&mut self) -> Outcome<Center> {
-        let found =
-            self.center.map_or_else(|| find_center(&self.scan, CenterOptions::default()), Ok)?;
-        Ok(*self.center.insert(found))
-    }
-
     pub fn find_center(&mut self) -> Outcome {
-        let Center { column, is_sure, .. } = self.center()?;
+        let Center { column, is_sure, .. } = self.0.center(CenterOptions::default())?;
         Ok(object([("center", column.into()), ("sure", is_sure.into())]))
     }
 
+    fn read_options(&self, options: &Value) -> Outcome<(usize, PipelineOptions)> {
+        let middle = self.0.scan().projections.shape()[1] / 2;
+        let row = options.optional("row", Value::count)?.unwrap_or(middle);
+        Ok((row, options.options(PipelineOptions::default())?))
+    }
+
     pub async fn sinogram(&mut self, device: &Device, options: &Value) -> Outcome<&Array2<f32>> {
-        let row =
-            options.optional("row", Value::count)?.unwrap_or(self.scan.projections.shape()[1] / 2);
-        let key = (row, options.get("removeRings").is_true());
-        let sinogram = match self.sinogram.take().filter(|it| it.0 == key) {
-            Some((_, sinogram)) => sinogram,
-            None => {
-                // A sinogram does not depend on the centre, so none is searched for.
-                let options = PipelineOptions::default()
-                    .center(0.0)
-                    .rows(row..row.saturating_add(1))
-                    .remove_rings(key.1);
-                Pipeline::new(device, self.scan.clone(), options)?.sinogram_async().await?
-            }
-        };
-        Ok(&self.sinogram.insert((key, sinogram)).1)
+        let (row, settings) = self.read_options(options)?;
+        Ok(self.0.sinogram_async(device, row, &settings).await?)
     }
 
     pub async fn slice(&mut self, device: &Device, options: Value) -> Outcome {
-        let plan = Options::default()
-            .method(options.optional("method", |it| it.choice(&METHODS))?.unwrap_or_default())
-            .filter(options.optional("filter", |it| it.choice(&FILTERS))?.unwrap_or_default());
-        let center = options
-            .optional("center", Value::number)?
-            .map_or_else(|| self.center().map(|it| it.column), Ok)?;
-        let mut row =
-            Scan::from_samples("the row", self.sinogram(device, &options).await?.clone())?;
-        row.degrees = self.scan.degrees.clone();
-        let volume =
-            Pipeline::new(device, row, PipelineOptions::default().plan(plan).center(center))?
-                .volume_async()
-                .await?;
-        Ok(grid(&volume.index_axis(Axis(0), 0)))
+        let (row, settings) = self.read_options(&options)?;
+        Ok(grid(&self.0.slice_async(device, row, &settings).await?))
     }
 }

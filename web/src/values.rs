@@ -1,7 +1,11 @@
 //! Carries values and failures between JavaScript and Rust.
 
-use cubelens::{Border, Complex32};
+use cubelens::Complex32;
+use heck::ToLowerCamelCase;
 use ndarray::{Array, Array2, ArrayRef, Dimension, Ix3};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
 use wasm_bindgen::prelude::*;
 use web_sys::js_sys::{self, Float32Array, Object, Reflect};
 
@@ -24,7 +28,13 @@ impl From<String> for Failure {
 
 impl From<cubelens::Error> for Failure {
     fn from(error: cubelens::Error) -> Self {
-        let failure = Self::from(error.to_string());
+        let spell = |name: &str| Some(name.to_lower_camel_case());
+        let failure = Self::from(match &error {
+            cubelens::Error::Option { name, problem, .. } => {
+                cubelens::spell_options(&format!("invalid `{name}`: {problem}"), spell)
+            }
+            other => other.to_string(),
+        });
         if matches!(error, cubelens::Error::Device(_)) {
             failure.0.set_name("DeviceError");
         }
@@ -87,8 +97,41 @@ impl Value {
         self.expected(whole.map(|it| it as usize), "a whole number from 0 up")
     }
 
-    pub fn is_true(&self) -> bool {
-        self.value.is_truthy()
+    /// One of the library's own values, such as a kind of filter.
+    pub fn parse<T: DeserializeOwned>(&self) -> Outcome<T> {
+        let json = serde_wasm_bindgen::from_value::<Json>(self.value.clone()).unwrap_or_default();
+        T::deserialize(json).map_err(|problem| format!("invalid {}: {problem}", self.name).into())
+    }
+
+    /// The library's options, with each that this object has under its name in camel case.
+    pub fn options<T: Serialize + DeserializeOwned>(&self, defaults: T) -> Outcome<T> {
+        let mut fields = json!(defaults);
+        let keys =
+            Vec::from_iter(fields.as_object().into_iter().flatten().map(|(key, _)| key.clone()));
+        for key in keys {
+            let given = self.get(&key.to_lower_camel_case());
+            if given.value.is_undefined() {
+                continue;
+            }
+            let is_number = given.value.as_f64().is_some();
+            fields[&key] = match &fields[&key] {
+                Json::Bool(_) => given.value.is_truthy().into(),
+                Json::Array(_) if is_number => json!([given.finite()?]),
+                // A count past the module's 32 bits is as good as endless.
+                _ if is_number && given.finite()? >= 0.0 && given.finite()?.fract() == 0.0 => {
+                    given.count()?.into()
+                }
+                _ if is_number => given.finite()?.into(),
+                _ => given.parse()?,
+            };
+            T::deserialize(&fields)
+                .map_err(|problem| format!("invalid {}: {problem}", given.name))?;
+        }
+        Ok(T::deserialize(fields).map_err(|problem| problem.to_string())?)
+    }
+
+    fn finite(&self) -> Outcome<f64> {
+        self.expected(self.value.as_f64().filter(|number| number.is_finite()), "a finite number")
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Outcome<T> {
@@ -132,19 +175,6 @@ impl Value {
         let parts =
             self.expected(Some(self.grid::<Ix3>()?).filter(|it| it.dim().2 == 2), "complex")?;
         Ok(parts.map_axis(ndarray::Axis(2), |it| Complex32::new(it[0], it[1])))
-    }
-
-    /// The field `border`.
-    pub fn border(&self) -> Outcome<Border> {
-        use Border::{Constant, Mirror, Nearest, Reflect, Wrap};
-        let borders = [
-            ("reflect", Reflect),
-            ("mirror", Mirror),
-            ("nearest", Nearest),
-            ("wrap", Wrap),
-            ("constant", Constant),
-        ];
-        Ok(self.optional("border", |it| it.choice(&borders))?.unwrap_or(Reflect))
     }
 }
 

@@ -61,6 +61,7 @@ fn test() -> Result<()> {
         .env("CUBELENS_REQUIRE", required)
         .env("CUBELENS_CHECKED", "1"))?;
     run(&mut cargo("run --locked --example chain"))?;
+    run(&mut cargo("run --locked --example steps"))?;
     browser::test(&tools)?;
     page::test(&tools)
 }
@@ -69,7 +70,9 @@ fn lint() -> Result<()> {
     setup::rust_components()?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-    run(&mut cargo("clippy --locked --package cubelens --no-default-features -- -D warnings"))?;
+    run(&mut cargo(
+        "clippy --locked --package cubelens --no-default-features --lib --examples -- -D warnings",
+    ))?;
     let libraries = "--package cubelens --package cubelens-io --package cubelens-backends";
     run(cargo(&format!("doc --locked --no-deps {libraries}")).env("RUSTDOCFLAGS", "-D warnings"))?;
     let for_browser = "--workspace --exclude cubelens-cli --exclude xtask --lib --tests";

@@ -90,6 +90,18 @@ impl Driver {
         finish(&self.uploads, bytes.len())
     }
 
+    /// Copies between two addresses of the device, and waits for that.
+    ///
+    /// # Safety
+    /// Both hold `bytes` bytes, which nothing else writes meanwhile.
+    pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        self.context.bind_to_thread().map_err(failed)?;
+        // SAFETY: as required above.
+        unsafe { result::memcpy_dtod_async(to, from, bytes, self.uploads.cu_stream()) }
+            .map_err(failed)?;
+        finish(&self.uploads, 0)
+    }
+
     /// As [`write`](Self::write).
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
         self.context.bind_to_thread().map_err(failed)?;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use cubelens::complex::{Operation, abs2};
+use cubelens::io::pages;
 use cubelens::{Device, Job};
 use cubelens_io::{Numbers, NumbersFile};
 
-use crate::pictures;
 use crate::report::Report;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -50,7 +50,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { kind, a, b, output, by }: Arguments, job: &Job) -> Result<Report> {
     ensure!(by.is_none() || kind == Kind::Scale, "--by: only scale takes a factor");
-    pictures::check_output(job, &a, &b, &output)?;
+    pages::guard_output(job, &a, &b, &output)?;
     let first = NumbersFile::open(&a)?;
     let mut second =
         b.as_deref().map(|path| NumbersFile::open(path).map(|file| (path, file))).transpose()?;
@@ -62,10 +62,11 @@ pub fn run(Arguments { kind, a, b, output, by }: Arguments, job: &Job) -> Result
         .transpose()?;
     let is_batch =
         first.shape().len() > 1 && second.as_ref().is_none_or(|(_, file)| is_alike(file));
-    pictures::map_numbers((first, &a), is_batch, &output, job, |first, count| {
+    let shape = pages::map_numbers(job, (first, &a), is_batch, &output, |first, count| {
         let second = second.as_mut().map(|(path, file)| file.read(count).map(|part| (*path, part)));
         compute(kind, first, second.transpose()?.or(coefficients.clone()), by, job.device()?)
-    })
+    })?;
+    Ok(Report::wrote(&output, &shape))
 }
 
 fn compute(

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use cubelens::fft::{Options, Plan, RealInversePlan, RealPlan};
+use cubelens::fft::{Options, Plan, RealInversePlan, RealPlan, real_length};
+use cubelens::io::pages;
 use cubelens::{Device, Job};
 use cubelens_io::{Numbers, NumbersFile};
 
-use crate::pictures;
 use crate::report::Report;
 
 #[derive(Args)]
@@ -21,9 +21,8 @@ pub struct Arguments {
     /// .npy; a real result may also be a picture
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// How many of the last axes to transform [default: 2, or 1 for a vector]
-    #[arg(long, value_name = "1|2|3")]
-    dims: Option<usize>,
+    #[command(flatten)]
+    options: Options,
     /// Transform back, and divide by the number of points
     #[arg(long)]
     inverse: bool,
@@ -36,8 +35,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
-    let Arguments { input, output, dims, .. } = &arguments;
-    pictures::check_output(job, input, [], output)?;
+    let Arguments { input, output, options, .. } = &arguments;
+    pages::guard_output(job, input, [], output)?;
     let file = NumbersFile::open(input)?;
     let shape = file.shape();
     ensure!(
@@ -45,15 +44,16 @@ pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
         "{}: an array of {shape:?} has nothing to transform",
         input.display()
     );
-    let is_batch = shape.len() > dims.unwrap_or(2);
-    pictures::map_numbers((file, input), is_batch, output, job, |numbers, _| {
+    let is_batch = shape.len() > options.transformed_axes(shape.len());
+    let shape = pages::map_numbers(job, (file, input), is_batch, output, |numbers, _| {
         transform(numbers, &arguments, job.device()?)
-    })
+    })?;
+    Ok(Report::wrote(output, &shape))
 }
 
 fn transform(numbers: Numbers, arguments: &Arguments, device: &Device) -> Result<Numbers> {
     let mut shape = numbers.shape().to_vec();
-    let options = arguments.dims.into_iter().fold(Options::default(), Options::dims);
+    let options = arguments.options.clone();
     Ok(match (numbers, arguments.real, arguments.inverse) {
         (Numbers::Real(values), true, false) => {
             let mut plan = RealPlan::new(device, &shape, options)?;
@@ -64,14 +64,7 @@ fn transform(numbers: Numbers, arguments: &Arguments, device: &Device) -> Result
         }
         (numbers, true, true) => {
             let last = shape.last_mut().expect("it has an axis");
-            let bins = *last;
-            let even = 2 * (bins - 1);
-            *last = arguments.length.unwrap_or(even.max(1));
-            ensure!(
-                *last / 2 + 1 == bins,
-                "--length: {bins} bins come from {even} or {} samples, not {last}",
-                even + 1
-            );
+            *last = real_length(*last, arguments.length)?;
             let mut plan = RealInversePlan::new(device, &shape, options)?;
             let half = device.upload(numbers.into_complex().view())?;
             Numbers::Real(plan.run(&half)?.download()?)

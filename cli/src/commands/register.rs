@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use cubelens::Job;
+use cubelens::io::Photo;
 use cubelens::register::Plan;
 use serde_json::json;
 
-use crate::pictures::grey_page;
 use crate::report::Report;
 
 #[derive(Args)]
@@ -21,15 +21,15 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { a, b }: Arguments, job: &Job) -> Result<Report> {
-    let (first, second) = (grey_page(&a)?, grey_page(&b)?);
-    let (names, shapes) = ((a.display(), b.display()), (first.shape(), second.shape()));
+    let first = Photo::open(&a)?.into_grey();
+    let second = Photo::open(&b)?.into_grey();
     ensure!(
-        shapes.0 == shapes.1,
+        first.shape() == second.shape(),
         "{} is {:?}, but {} is {:?}; crop them alike",
-        names.0,
-        shapes.0,
-        names.1,
-        shapes.1
+        a.display(),
+        first.shape(),
+        b.display(),
+        second.shape()
     );
     let device = job.device()?;
     let mut plan = Plan::new(device, first.dim())?;

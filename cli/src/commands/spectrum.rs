@@ -6,10 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use cubelens::Job;
 use cubelens::fft::log_power_spectrum;
-use cubelens_io::Picture;
+use cubelens::io::{Picture, map_pages};
 use ndarray::Axis;
 
-use crate::pictures;
 use crate::report::Report;
 
 #[derive(Args)]
@@ -23,10 +22,10 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { input, output }: Arguments, job: &Job) -> Result<Report> {
-    pictures::check_output(job, &input, [], &output)?;
-    pictures::map_pages(&input, &output, job, |picture| {
+    let shape = map_pages(job, input, &output, |picture| {
         let power =
             log_power_spectrum(&job.device()?.upload(picture.grey().view())?)?.download()?;
         Ok(Picture::from_values(power.insert_axis(Axis(3))))
-    })
+    })?;
+    Ok(Report::wrote(&output, &shape))
 }

@@ -19,7 +19,10 @@ mod picture;
 use ndarray::Dimension;
 use num_complex::Complex64;
 use rustfft::FftPlanner;
+use serde::{Deserialize, Serialize};
 
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use picture::file;
 #[cfg(not(target_family = "wasm"))]
 pub use picture::picture;
 pub use picture::picture_async;
@@ -31,20 +34,43 @@ use crate::{Border, Device, DeviceArray, Error, Result, separable};
 
 const MAX_SIGMA: f64 = 1e6;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Profile {
-    Gaussian(f64),
+/// A fixed filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Profile {
+    /// The periodic gains of BrookGPU's qfft program.
     Qfft,
 }
 
 /// What a blur does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    profile: Profile,
-    edges: bool,
-    border: Border,
-    method: Method,
+    /// The Gaussian's standard deviation in pixels; 0 does not blur
+    #[cfg_attr(
+        feature = "clap",
+        arg(
+            long,
+            value_name = "S",
+            allow_negative_numbers = true,
+            required_unless_present = "profile"
+        )
+    )]
+    pub sigma: Option<f64>,
+    /// The Gaussian's border, and the method.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub convolution: separable::Options,
+    /// A fixed filter instead of a Gaussian
+    #[cfg_attr(feature = "clap", arg(long, value_enum, ignore_case = true, conflicts_with_all = ["sigma", "border"]))]
+    pub profile: Option<Profile>,
+    /// Keep the detail instead of the blur
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub edges: bool,
 }
 
 /// A Gaussian with a sigma of one pixel.
@@ -70,19 +96,14 @@ pub(crate) fn gaussian_taps(sigma: f64) -> Vec<f64> {
 impl Options {
     /// The Gaussian of `scipy.ndimage.gaussian_filter`. A sigma of zero copies; the most is 10⁶.
     pub fn gaussian(sigma: f64) -> Self {
-        Self {
-            profile: Profile::Gaussian(sigma),
-            edges: false,
-            border: Border::default(),
-            method: Method::default(),
-        }
+        Self { sigma: Some(sigma), convolution: Default::default(), profile: None, edges: false }
     }
 
     /// The gains of the qfft program, on a picture taken as periodic. With
     /// `r² = (1 − 2|fx|)² + (1 − 2|fy|)²`, they are `exp(−7.2·(2 − r²))`, or `exp(−r²)` for
     /// [`edges`](Self::edges).
     pub fn qfft() -> Self {
-        Self { profile: Profile::Qfft, ..Self::default() }
+        Self { sigma: None, profile: Some(Profile::Qfft), ..Self::default() }
     }
 
     /// Keeps the detail instead: for a Gaussian, the picture minus its blur.
@@ -93,32 +114,38 @@ impl Options {
 
     /// The border of a Gaussian. The default is [`Border::Reflect`].
     pub fn border(mut self, border: Border) -> Self {
-        self.border = border;
+        self.convolution.border = border;
         self
     }
 
     /// The default is [`Method::Auto`].
     pub fn method(mut self, method: Method) -> Self {
-        self.method = method;
+        self.convolution.method = method;
         self
     }
 
+    /// The sigma in use, unless the filter is a fixed one.
+    fn gaussian_sigma(&self) -> Option<f64> {
+        self.sigma.filter(|_| self.profile.is_none())
+    }
+
     fn validate(&self) -> Result<()> {
-        match self.profile {
-            Profile::Gaussian(sigma) if !(0.0..=MAX_SIGMA).contains(&sigma) => {
+        match self.gaussian_sigma() {
+            Some(sigma) if !(0.0..=MAX_SIGMA).contains(&sigma) => {
                 Err(Error::option("sigma", format!("{sigma} is not from 0 to {MAX_SIGMA}")))
             }
+            None if self.profile.is_none() => Err(Error::option("sigma", "a blur needs it")),
             _ => Ok(()),
         }
     }
 
     fn subtracts(&self) -> bool {
-        self.edges && self.profile != Profile::Qfft
+        self.edges && self.profile.is_none()
     }
 
     /// Both profiles are a product of one factor for each axis. These are the taps of that factor.
     fn taps(&self, len: usize) -> Vec<f64> {
-        if let Profile::Gaussian(sigma) = self.profile {
+        if let Some(sigma) = self.gaussian_sigma() {
             return gaussian_taps(sigma);
         }
         let gain = |bin| {
@@ -142,9 +169,10 @@ impl Options {
         separable::check_picture(device, shape)?;
         let taps = |len: usize, chosen| if chosen { self.taps(len) } else { vec![1.0] };
         let (down, across) = (taps(shape.0, axes[0]), taps(shape.1, axes[1]));
-        let border = if self.profile == Profile::Qfft { Border::Wrap } else { self.border };
+        let border = if self.profile.is_some() { Border::Wrap } else { self.convolution.border };
         // A copy is exact only directly.
-        let method = if down == [1.0] && across == [1.0] { Method::Direct } else { self.method };
+        let method =
+            if down == [1.0] && across == [1.0] { Method::Direct } else { self.convolution.method };
         separable::Plan::new(
             device,
             shape,

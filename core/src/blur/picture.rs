@@ -5,7 +5,7 @@
 
 use ndarray::{Array4, ArrayView3, ArrayView4, ArrayViewMut3, Axis, Slice};
 
-use super::{Options, Profile};
+use super::Options;
 use crate::pointwise::Pointwise;
 use crate::{Device, Error, Result};
 
@@ -38,6 +38,21 @@ pub fn picture(
     pollster::block_on(picture_async(device, picture, options))
 }
 
+/// Filters each page of a file into another, which may be the same. It gives the output's shape.
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub fn file(
+    job: &crate::Job,
+    input: impl AsRef<std::path::Path>,
+    output: impl AsRef<std::path::Path>,
+    options: &Options,
+) -> Result<Vec<usize>> {
+    crate::io::map_pages(job, input, output, |part| {
+        let result =
+            part.with_values(picture(job.device()?, part.values().view(), options.clone())?);
+        Ok(if options.edges { result.unbounded() } else { result })
+    })
+}
+
 /// Filters `(pages, height, width, channels)` of any size, in tiles where the device requires it.
 /// Of two or four channels, the last is alpha, and weights the others.
 pub async fn picture_async(
@@ -53,9 +68,9 @@ pub async fn picture_async(
     result.assign(&picture);
     let channels = picture.dim().3;
     // A copy keeps the colours that alpha hides, and a high pass has no mean to weight.
-    let averages = match options.profile {
-        Profile::Gaussian(sigma) => super::gaussian_radius(sigma) > 0,
-        Profile::Qfft => !options.edges,
+    let averages = match options.gaussian_sigma() {
+        Some(sigma) => super::gaussian_radius(sigma) > 0,
+        None => !options.edges,
     };
     let weighted = averages && matches!(channels, 2 | 4);
     let (mut colours, mut alpha) =
@@ -63,27 +78,27 @@ pub async fn picture_async(
     let original = |channel| picture.index_axis(Axis(3), channel);
     let subtraction = |channel| options.subtracts().then(|| (Pointwise::From, original(channel)));
 
-    let job = Job { device, options: &options, floor: 0.0 };
+    let tiler = Tiler { device, options: &options, floor: 0.0 };
     if !weighted {
         for (channel, plane) in colours.axis_iter_mut(Axis(3)).enumerate() {
-            job.filter(plane, &[], subtraction(channel).as_slice()).await?;
+            tiler.filter(plane, &[], subtraction(channel).as_slice()).await?;
         }
         return Ok(result);
     }
     let (opacity, mut coverage) = (original(channels - 1), alpha.index_axis_mut(Axis(3), 0));
-    job.filter(coverage.view_mut(), &[], &[]).await?;
-    let job = Job { floor: LEAST_ALPHA * opacity.fold(0.0, |most, it| it.max(most)), ..job };
+    tiler.filter(coverage.view_mut(), &[], &[]).await?;
+    let tiler = Tiler { floor: LEAST_ALPHA * opacity.fold(0.0, |most, it| it.max(most)), ..tiler };
     for (channel, plane) in colours.axis_iter_mut(Axis(3)).enumerate() {
         let (weight, subtraction) = ((Pointwise::Over, coverage.view()), subtraction(channel));
         let after: Vec<_> = [weight]
             .into_iter()
             .chain(subtraction.map(|(it, view)| (it, view.reborrow())))
             .collect();
-        job.filter(plane, &[(Pointwise::Times, opacity)], &after).await?;
+        tiler.filter(plane, &[(Pointwise::Times, opacity)], &after).await?;
     }
     if let Some(subtraction) = subtraction(channels - 1) {
         coverage.assign(&opacity);
-        job.filter(coverage, &[], &[subtraction]).await?;
+        tiler.filter(coverage, &[], &[subtraction]).await?;
     }
     Ok(result)
 }
@@ -91,13 +106,13 @@ pub async fn picture_async(
 /// Arithmetic with another plane, done on each tile while it is on the device.
 type Steps<'a, 'b> = &'a [(Pointwise, ArrayView3<'b, f32>)];
 
-struct Job<'a> {
+struct Tiler<'a> {
     device: &'a Device,
     options: &'a Options,
     floor: f32,
 }
 
-impl Job<'_> {
+impl Tiler<'_> {
     /// Filters the planes `(pages, height, width)` in place.
     async fn filter(
         &self,

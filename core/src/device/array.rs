@@ -32,7 +32,7 @@ impl Sample for f32 {}
 pub struct DeviceArray<T, D> {
     pub(crate) buffer: Buffer<T>,
     pub(crate) device: Device,
-    dim: D,
+    pub(super) dim: D,
 }
 
 /// The number of elements of a shape, refused where it overflows.

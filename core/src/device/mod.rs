@@ -3,9 +3,13 @@
 
 mod array;
 mod convert;
+mod copy;
+mod cuda;
 mod host;
 mod info;
 mod memory;
+mod reduce;
+mod view;
 
 use std::fmt;
 
@@ -18,6 +22,7 @@ pub use host::HostArray;
 pub(crate) use host::host_zeros;
 pub use info::{Backend, DeviceInfo};
 pub(crate) use memory::Scratch;
+pub use view::DeviceView;
 
 use crate::Result;
 

@@ -24,6 +24,7 @@ mod spectrum;
 
 use ndarray::Dimension;
 use num_complex::Complex32;
+use serde::{Deserialize, Serialize};
 
 use axes::Axes;
 pub use filter::Filter;
@@ -38,10 +39,14 @@ pub(crate) fn signed(index: usize, length: usize) -> isize {
 }
 
 /// The settings of a transform.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    dims: Option<usize>,
+    /// How many of the last axes to transform; by default 2, or 1 for a vector
+    #[cfg_attr(feature = "clap", arg(long, value_name = "1|2|3"))]
+    pub dims: Option<usize>,
 }
 
 impl Options {
@@ -52,9 +57,14 @@ impl Options {
         self
     }
 
+    /// The number of the last axes that are transformed, in an array of so many.
+    pub fn transformed_axes(&self, axes: usize) -> usize {
+        self.dims.unwrap_or(axes.clamp(1, 2))
+    }
+
     /// The first axis to transform, if `shape` has room for the transform on `device`.
     fn first_axis(&self, device: &Device, shape: &[usize]) -> Result<usize> {
-        let dims = self.dims.unwrap_or(shape.len().clamp(1, 2));
+        let dims = self.transformed_axes(shape.len());
         if !(1..=shape.len().min(3)).contains(&dims) {
             let problem = format!("{dims} is not from 1 to 3 and within the axes of {shape:?}");
             return Err(Error::option("dims", problem));
@@ -66,6 +76,22 @@ impl Options {
         let room = device.raw.check_room(&[floats.saturating_mul(4)]);
         room.map_err(|error| too_large(error.into(), shape))?;
         Ok(shape.len() - dims)
+    }
+}
+
+/// The samples that `bins` of a real transform come from: `length` if that fits them, and by default
+/// the even number.
+pub fn real_length(bins: usize, length: Option<usize>) -> Result<usize> {
+    let even = bins.saturating_sub(1).saturating_mul(2);
+    match length.unwrap_or(even.max(1)) {
+        length if length / 2 + 1 == bins => Ok(length),
+        length => {
+            let problem = format!(
+                "{bins} bins come from {even} or {} samples, not {length}",
+                even.saturating_add(1)
+            );
+            Err(Error::option("length", problem))
+        }
     }
 }
 

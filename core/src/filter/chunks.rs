@@ -83,7 +83,7 @@ impl Bank {
     ) -> Result<Array3<f32>> {
         let (height, width) = picture.dim();
         // S1 divides by each patch's norm, which would magnify the FFT's rounding in dark ones.
-        let sums = self.response == Response::S1 && options.method == Method::Auto;
+        let sums = self.response == Response::S1 && options.convolution.method == Method::Auto;
         let options = if sums { options.method(Method::Direct) } else { options };
         let mut responses = host_stack([self.outputs(), height, width])?;
         let per_output = if self.response == Response::Energy { 2 } else { 1 };
@@ -102,7 +102,7 @@ impl Bank {
                     device.upload(picture)?
                 } else {
                     let reach = rows.start as isize - margin as isize..(rows.end + margin) as isize;
-                    let sources = options.border.sources(reach, height);
+                    let sources = options.convolution.border.sources(reach, height);
                     let value = |(y, x): (usize, usize)| {
                         if sources[y] == OUTSIDE { 0.0 } else { picture[(sources[y] as usize, x)] }
                     };
@@ -113,7 +113,7 @@ impl Bank {
                 match self.response {
                     Response::Linear => {}
                     Response::Energy => values = energy(&values)?,
-                    Response::S1 => s1(&mut values, &band, size, options.border)?,
+                    Response::S1 => s1(&mut values, &band, size, options.convolution.border)?,
                 }
                 keep(
                     values,

@@ -1,5 +1,7 @@
 //! Convolution with banks of filters, and the filters of early vision: Gabor, oriented
-//! derivatives of a Gaussian, and HMAX.
+//! derivatives of a Gaussian, and HMAX (Daugman, Journal of the Optical Society of America A 2,
+//! 1985; Serre, Wolf, Bileschi, Riesenhuber and Poggio, IEEE Transactions on Pattern Analysis and
+//! Machine Intelligence 29, 2007).
 //!
 //! A [`Bank`] does it all for a picture on the host, in chunks that fit the device. Its steps also
 //! stand alone, for arrays that stay on a device: [`generate`], [`Plan`], [`energy`], [`s1`],
@@ -19,36 +21,50 @@
 mod bank;
 mod chunks;
 mod convolve;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+mod files;
 mod generate;
+mod ready;
 mod responses;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+mod stack_file;
+
+use serde::{Deserialize, Serialize};
 
 pub use bank::Bank;
 pub use convolve::Plan;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use files::{FileOptions, file, write_kernel};
 use generate::MAX_RADIUS;
-pub use generate::{Kernel, Normalize, generate};
+pub use generate::{Kernel, KernelKind, KernelOptions, Normalize, generate};
+pub use ready::{BankKind, BankOptions};
 pub use responses::{c1, dominant, energy, s1};
 
-use crate::Border;
 pub use crate::separable::Method;
+use crate::{Border, separable};
 
 /// The settings of a convolution with a bank.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    border: Border,
-    method: Method,
+    /// The border and the method.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub convolution: separable::Options,
 }
 
 impl Options {
     /// The default is [`Border::Reflect`].
     pub fn border(mut self, border: Border) -> Self {
-        self.border = border;
+        self.convolution.border = border;
         self
     }
 
     /// The default is [`Method::Auto`].
     pub fn method(mut self, method: Method) -> Self {
-        self.method = method;
+        self.convolution.method = method;
         self
     }
 }

@@ -1,4 +1,5 @@
-//! The projective map between two views of a plane, by RANSAC. It runs on the host, in f64.
+//! The projective map between two views of a plane, by RANSAC (Fischler and Bolles, Communications
+//! of the ACM 24, 1981). It runs on the host, in f64.
 
 use std::collections::BTreeSet;
 
@@ -17,11 +18,14 @@ const RISK: f64 = 1e-4;
 const LEAST_PLACES: usize = 12;
 
 /// The settings of [`Homography::fit`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct RansacOptions {
-    tolerance: f64,
-    seed: u64,
+    /// How far an inlier may land from its partner, in pixels.
+    pub tolerance: f64,
+    /// The same seed and pairs give the same result.
+    pub seed: u64,
 }
 
 impl Default for RansacOptions {

@@ -107,27 +107,27 @@ fn unpack(shared: &mut SharedMemory<Quad>, words: Words) {
 
 /// The least score so far, whose that is, and the next least.
 #[derive(CubeType)]
-struct Leaders {
+struct NearestTwo {
     best: f32,
-    owner: u32,
+    index: u32,
     second: f32,
 }
 
 #[cube]
-impl Leaders {
-    fn new() -> Leaders {
-        Leaders { best: f32::new(FAR), owner: NONE.runtime(), second: f32::new(FAR) }
+impl NearestTwo {
+    fn new() -> NearestTwo {
+        NearestTwo { best: f32::new(FAR), index: NONE.runtime(), second: f32::new(FAR) }
     }
 
-    fn admit(&mut self, best: f32, owner: u32, second: f32) {
-        let wins = best < self.best || (best == self.best && owner < self.owner);
+    fn insert(&mut self, best: f32, index: u32, second: f32) {
+        let wins = best < self.best || (best == self.best && index < self.index);
         self.second = self.second.min(second).min(best.max(self.best));
-        self.owner = select(wins, owner, self.owner);
+        self.index = select(wins, index, self.index);
         self.best = self.best.min(best);
     }
 }
 
-/// A cube owns a tile of queries and `span` candidates. It writes each query's [`Leaders`] into
+/// A cube owns a tile of queries and `span` candidates. It writes each query's [`NearestTwo`] into
 /// `(splits, count)`.
 #[cube(launch_unchecked)]
 pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
@@ -206,19 +206,19 @@ pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
     sync_cube();
     let row = first_query + unit_index();
     if unit_index() < TILE && row < sets.count && split * span < sets.others {
-        let mut leaders = Leaders::new();
+        let mut nearest = NearestTwo::new();
         for other in 0..PARTS {
             let entry = shared[other * TILE + unit_index()];
-            leaders.admit(
+            nearest.insert(
                 entry[0],
                 u32::cast_from(entry[2]) << 16 | u32::cast_from(entry[3]),
                 entry[1],
             );
         }
         let mut record = Words::new(0);
-        record[0] = u32::reinterpret(leaders.best);
-        record[1] = leaders.owner;
-        record[2] = u32::reinterpret(leaders.second);
+        record[0] = u32::reinterpret(nearest.best);
+        record[1] = nearest.index;
+        record[2] = u32::reinterpret(nearest.second);
         partial[split * sets.count + row] = record;
     }
 }
@@ -234,16 +234,16 @@ pub fn merge(
 ) {
     let row = thread_index();
     if row < count {
-        let mut leaders = Leaders::new();
+        let mut nearest = NearestTwo::new();
         for split in 0..splits {
             let record = partial[split * count + row];
-            leaders.admit(f32::reinterpret(record[0]), record[1], f32::reinterpret(record[2]));
+            nearest.insert(f32::reinterpret(record[0]), record[1], f32::reinterpret(record[2]));
         }
         let own = norm(queries, row);
         let mut record = Words::new(0);
-        record[0] = u32::cast_from(leaders.best + own);
-        record[1] = leaders.owner;
-        record[2] = select(leaders.second < FAR, u32::cast_from(leaders.second + own), NONE);
+        record[0] = u32::cast_from(nearest.best + own);
+        record[1] = nearest.index;
+        record[2] = select(nearest.second < FAR, u32::cast_from(nearest.second + own), NONE);
         found[row] = record;
     }
 }

@@ -13,15 +13,20 @@
 //! # Ok::<(), cubelens::Error>(())
 //! ```
 
+#[cfg(all(feature = "colmap", not(target_family = "wasm")))]
+pub mod colmap;
 mod cpu;
 mod homography;
 mod kernels;
+mod views;
 mod warp;
 
 use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix2;
+use serde::{Deserialize, Serialize};
 
 pub use homography::{Homography, RansacOptions};
+pub use views::Correspondence;
 pub use warp::warp;
 
 use crate::device::Scratch;
@@ -40,11 +45,17 @@ const CUBES: usize = 512;
 type Descriptors = DeviceArray<u8, Ix2>;
 
 /// The settings of a [`Matcher`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    ratio: f64,
-    cross_check: bool,
+    /// A match must be nearer than this share of the runner-up's distance
+    #[cfg_attr(feature = "clap", arg(long, default_value_t = Self::default().ratio))]
+    pub ratio: f64,
+    /// Keep only matches that are each other's nearest
+    #[cfg_attr(feature = "clap", arg(long = "no-cross-check", action = clap::ArgAction::SetFalse, help = "Also keep matches that are not each other's nearest"))]
+    pub cross_check: bool,
 }
 
 impl Default for Options {
@@ -125,8 +136,13 @@ impl Matcher {
                 format!("{} is not above 0 and at most 1", options.ratio),
             ));
         }
-        let (norms, partial, found) = Default::default();
-        Ok(Self { device: device.clone(), options, norms, partial, found })
+        Ok(Self {
+            device: device.clone(),
+            options,
+            norms: Scratch::default(),
+            partial: Scratch::default(),
+            found: Scratch::default(),
+        })
     }
 
     /// Has the device find the neighbours of each query.

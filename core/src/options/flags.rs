@@ -8,6 +8,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::Span;
 use crate::Backend;
 
+/// Headings in a command's help.
+pub const CORRECTIONS: &str = "Corrections";
+#[cfg(feature = "io")]
+pub const LARGE: &str = "Large scans";
+
 /// `A..B` or `A..=B`
 pub fn range(text: &str) -> Result<Range<usize>, &'static str> {
     text.parse().map(Span::range)

@@ -30,23 +30,18 @@ pub fn multiply_phases(
 
 /// A thread owns a column, and writes the bits of its highest value and that value's row.
 #[cube(launch_unchecked)]
-pub fn column_summits(
-    values: &ReadOnly<f32>,
-    summits: &mut Array<u32>,
-    height: usize,
-    width: usize,
-) {
+pub fn column_summits(values: &ReadOnly<f32>, peaks: &mut Array<u32>, height: usize, width: usize) {
     let column = thread_index();
     if column < width {
-        let (mut highest, mut summit) = (values[column], u32::new(0));
+        let (mut highest, mut peak_row) = (values[column], u32::new(0));
         for row in 1..height {
             let value = values[row * width + column];
             if value > highest {
                 highest = value;
-                summit = row as u32;
+                peak_row = row as u32;
             }
         }
-        summits[2 * column] = u32::reinterpret(highest);
-        summits[2 * column + 1] = summit;
+        peaks[2 * column] = u32::reinterpret(highest);
+        peaks[2 * column + 1] = peak_row;
     }
 }

@@ -1,4 +1,5 @@
-//! The shift between two pictures, to a fraction of a pixel, by phase correlation.
+//! The shift between two pictures, to a fraction of a pixel, by phase correlation (Kuglin and
+//! Hines, IEEE Conference on Cybernetics and Society, 1975).
 //!
 //! Both are faded toward their edges and transformed. The product of their phases transforms back
 //! into a peak at the shift. A Gaussian weight on that product makes the peak a Gaussian, whose
@@ -72,7 +73,7 @@ pub struct Plan {
     spectra: [DeviceArray<Complex32, Ix2>; 3],
     plane: DeviceArray<f32, Ix2>,
     /// The highest value of each column, and its row as a float's bits.
-    summits: Buffer<[u32; 2]>,
+    peaks: Buffer<[u32; 2]>,
 }
 
 /// The Gaussian weights of an axis, with a mean of 1.
@@ -114,7 +115,7 @@ impl Plan {
             inverse: RealInversePlan::new(device, &[height, width], options)?,
             spectra: [half()?, half()?, half()?],
             plane: DeviceArray::unwritten(device, Ix2(height, width))?,
-            summits: device.buffer(width)?,
+            peaks: device.buffer(width)?,
         })
     }
 
@@ -144,7 +145,7 @@ impl Plan {
         self.multiply_phases()?;
         self.inverse.run_into(&self.spectra[2], &mut self.plane)?;
 
-        let (row, column) = self.summit().await?;
+        let (row, column) = self.find_peak().await?;
         let windows = [(row as isize - 1, 3), (column as isize - 1, 3)];
         let near = layout::window(&self.plane, &windows, Border::Wrap)?.download_async().await?;
         if !(near[(1, 1)].is_finite() && near[(1, 1)] > 0.0) {
@@ -200,7 +201,7 @@ impl Plan {
     }
 
     /// The row and the column of the correlation's highest value; of equals, the first.
-    async fn summit(&mut self) -> Result<(usize, usize)> {
+    async fn find_peak(&mut self) -> Result<(usize, usize)> {
         let (height, width) = self.plane.dim();
         if self.device.is_cpu() {
             let values = self.plane.buffer.host();
@@ -213,11 +214,11 @@ impl Plan {
             gpu,
             width.div_ceil(THREADS),
             THREADS,
-            kernels::column_summits(self.plane.buffer.arg(), self.summits.arg_out(), height, width)
+            kernels::column_summits(self.plane.buffer.arg(), self.peaks.arg_out(), height, width)
         ))?;
-        let summits = self.summits.to_vec().await?;
-        let value = |column: usize| f32::from_bits(summits[column][0]);
+        let peaks = self.peaks.to_vec().await?;
+        let value = |column: usize| f32::from_bits(peaks[column][0]);
         let column = (0..width).fold(0, |best, at| if value(at) > value(best) { at } else { best });
-        Ok((summits[column][1] as usize, column))
+        Ok((peaks[column][1] as usize, column))
     }
 }

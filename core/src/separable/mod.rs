@@ -23,6 +23,7 @@ mod spectral;
 mod taps;
 
 use ndarray::Dimension;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use cpu::{convolve as convolve_on_cpu, sum_lines};
 use direct::Direct;
@@ -34,7 +35,9 @@ use crate::{Border, Device, DeviceArray, Error, Result};
 
 /// How a convolution is computed. The results agree to rounding, except that by FFT one value that
 /// is not finite may spoil the whole picture.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Method {
     /// The faster one, by a fixed model of their costs.
@@ -47,11 +50,17 @@ pub enum Method {
 }
 
 /// The settings of a convolution.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    border: Border,
-    method: Method,
+    /// What lies past the picture's edges
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub border: Border,
+    /// How the convolution is computed
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub method: Method,
 }
 
 impl Options {

@@ -1,4 +1,5 @@
-//! Lowe's scale-invariant features.
+//! Scale-invariant features (Lowe, International Journal of Computer Vision 60, 2004), by default
+//! with RootSIFT descriptors (Arandjelović and Zisserman, CVPR 2012).
 //!
 //! The conventions are OpenCV's: a doubled first octave, its contrast threshold, and its order of a
 //! descriptor's bins. Positions are unbiased, with (0, 0) at the centre of the top left pixel.
@@ -15,22 +16,30 @@
 //! # Ok::<(), cubelens::Error>(())
 //! ```
 
+mod buffer;
 mod cpu;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub(crate) mod extractor;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+mod files;
 mod gpu;
-mod harvest;
 mod options;
 mod pyramid;
-mod round;
+mod tiled_pass;
 mod tiling;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Ix2};
 
-use harvest::{Found, Harvest};
+use buffer::{FeatureBuffer, OctaveKeypoint};
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use extractor::Extractor;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use files::{FileOptions, FileReport, files};
 pub use options::Options;
 use pyramid::Source;
-use round::Round;
+use tiled_pass::{Input, TiledPass};
 
-use crate::{Device, Error, Result, Sample};
+use crate::{Device, DeviceArray, Error, Result, Sample};
 
 /// The bytes of a descriptor: 4 × 4 cells of 8 directions.
 const LENGTH: usize = 128;
@@ -81,6 +90,36 @@ pub struct Features {
 }
 
 impl Features {
+    /// From a [`table`](Self::table) and its descriptors, as a file of features holds them.
+    pub fn from_table(table: ArrayView2<'_, f32>, descriptors: Array2<u8>) -> Result<Self> {
+        if table.ncols() != 5 {
+            return Err(Error::Input(format!(
+                "the keypoints have shape {:?}, not (n, 5)",
+                table.dim()
+            )));
+        }
+        let keypoints = table.outer_iter().map(|row| Keypoint {
+            x: row[0],
+            y: row[1],
+            sigma: row[2],
+            angle: row[3],
+            response: row[4],
+        });
+        let features = Self { keypoints: keypoints.collect(), descriptors };
+        features.check().map(|()| features)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let count = self.keypoints.len();
+        match self.descriptors.dim() {
+            shape if shape == (count, LENGTH) => Ok(()),
+            shape => Err(Error::Input(format!(
+                "the descriptors of {count} keypoints have shape {shape:?}, not {:?}",
+                (count, LENGTH)
+            ))),
+        }
+    }
+
     /// The keypoints as rows of x, y, sigma, angle and response.
     pub fn table(&self) -> Array2<f32> {
         let row = |it: &Keypoint| [it.x, it.y, it.sigma, it.angle, it.response];
@@ -93,8 +132,8 @@ pub struct Plan {
     device: Device,
     shape: (usize, usize),
     options: Options,
-    rounds: Vec<Round>,
-    harvest: Harvest,
+    passes: Vec<TiledPass>,
+    output: FeatureBuffer,
 }
 
 impl Plan {
@@ -104,9 +143,15 @@ impl Plan {
     /// the picture is searched in tiles, which gives the same features to within rounding.
     pub fn new(device: &Device, shape: (usize, usize), options: Options) -> Result<Self> {
         options.validate(shape)?;
-        let rounds = rounds(device, shape, &options)
+        let passes = passes(device, shape, &options)
             .map_err(|it| it.during(format!("a picture of {} × {}", shape.0, shape.1)))?;
-        Ok(Self { device: device.clone(), shape, options, rounds, harvest: Harvest::new(device)? })
+        Ok(Self {
+            device: device.clone(),
+            shape,
+            options,
+            passes,
+            output: FeatureBuffer::new(device)?,
+        })
     }
 
     /// The features of a picture on the host. Values that are not finite count as zero.
@@ -124,15 +169,51 @@ impl Plan {
                 self.shape
             )));
         }
-        let Self { device, options, rounds, harvest, .. } = self;
-        harvest.clear();
-        if let Some((first, later)) = rounds.split_first_mut() {
-            let gain = (1.0 / options.white(picture)) as f32;
-            first.run(device, (picture, gain), 0, options, harvest).await?;
+        let magnitudes = picture.iter().map(|&sample| sample.into().abs());
+        let largest = async { Ok(magnitudes.filter(|size| size.is_finite()).fold(0.0, f32::max)) };
+        let white = self.options.white::<T>(largest).await?;
+        self.extract(Input::Host(picture), white).await
+    }
+
+    /// The features of a picture that is on the device already.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn run_on_device<T: Sample>(&mut self, picture: &DeviceArray<T, Ix2>) -> Result<Features> {
+        pollster::block_on(self.run_on_device_async(picture))
+    }
+
+    /// The features of a picture that is on the device already.
+    pub async fn run_on_device_async<T: Sample>(
+        &mut self,
+        picture: &DeviceArray<T, Ix2>,
+    ) -> Result<Features> {
+        picture.check("the picture", &self.device, &[self.shape.0, self.shape.1])?;
+        if self.device.is_cpu() {
+            let samples = ArrayView2::from_shape(self.shape, picture.buffer.host());
+            return self.run_async(samples.expect("its shape is checked")).await;
+        }
+        let largest = async {
+            Ok(picture.min_max_async().await?.map_or(0.0, |(least, most)| most.max(-least)))
+        };
+        let white = self.options.white::<T>(largest).await?;
+        self.extract(Input::Device(picture), white).await
+    }
+
+    async fn extract<T: Sample>(&mut self, picture: Input<'_, T>, white: f64) -> Result<Features> {
+        let Self { device, options, passes, output, .. } = self;
+        output.clear();
+        if let Some((first, later)) = passes.split_first_mut() {
+            first.run(device, (picture, (1.0 / white) as f32), 0, options, output).await?;
             let mut level = first.rest.view();
-            for (round, number) in later.iter_mut().zip(1..) {
-                round.run(device, (level, 1.0), number * tiling::OCTAVES, options, harvest).await?;
-                level = round.rest.view();
+            for (pass, number) in later.iter_mut().zip(1..) {
+                pass.run(
+                    device,
+                    (Input::Host(level), 1.0),
+                    number * tiling::OCTAVES,
+                    options,
+                    output,
+                )
+                .await?;
+                level = pass.rest.view();
             }
         }
         Ok(self.select())
@@ -141,8 +222,7 @@ impl Plan {
     /// Puts the features into a total order. A GPU leaves each tile's nearly so, which makes that
     /// a merge of a few runs.
     fn select(&self) -> Features {
-        let mut order: Vec<_> =
-            self.harvest.features().map(|it| (self.place(it.0), it.1)).collect();
+        let mut order: Vec<_> = self.output.features().map(|it| (self.place(it.0), it.1)).collect();
         // No field is negative, so the bits order as the values do.
         let rest = |it: &Keypoint| [it.y, it.x, it.sigma, it.angle].map(f32::to_bits);
         order.sort_by(|(a, _), (b, _)| {
@@ -153,7 +233,7 @@ impl Plan {
         if let Some(mask) = &self.options.mask {
             order.retain(|(it, _)| mask[(it.y.round() as usize, it.x.round() as usize)]);
         }
-        order.truncate(self.options.max_features);
+        order.truncate(self.options.max_features.unwrap_or(usize::MAX));
         let rows: Vec<_> = order.iter().map(|it| *it.1).collect();
         Features {
             keypoints: order.iter().map(|it| it.0).collect(),
@@ -162,9 +242,9 @@ impl Plan {
         }
     }
 
-    fn place(&self, found: &Found) -> Keypoint {
+    fn place(&self, found: &OctaveKeypoint) -> Keypoint {
         // Doubling keeps the picture's edges in place, so its first pixel is a quarter before ours.
-        let (unit, origin) = if self.options.doubles { (0.5, -0.25) } else { (1.0, 0.0) };
+        let (unit, origin) = if self.options.double { (0.5, -0.25) } else { (1.0, 0.0) };
         let (scale, turns) = (unit * (1u32 << found.octave) as f32, 1.0 - found.turns);
         Keypoint {
             x: origin + scale * found.x,
@@ -176,18 +256,18 @@ impl Plan {
     }
 }
 
-fn rounds(device: &Device, mut shape: (usize, usize), options: &Options) -> Result<Vec<Round>> {
+fn passes(device: &Device, mut shape: (usize, usize), options: &Options) -> Result<Vec<TiledPass>> {
     if shape.0.max(shape.1) > MAX_SIDE || shape.0 as u64 * shape.1 as u64 > MAX_PIXELS {
         return Err(Error::Limit(format!(
             "the limits are {MAX_SIDE} a side and {MAX_PIXELS} in all"
         )));
     }
-    let mut source = if options.doubles { Source::Doubled } else { Source::Picture };
-    let (mut rounds, mut octaves) = (Vec::new(), options.octaves);
-    while let Some(round) = Round::new(device, shape, source, octaves, options)? {
-        (shape, source) = (round.rest.dim(), Source::Level);
+    let mut source = if options.double { Source::Doubled } else { Source::Picture };
+    let (mut passes, mut octaves) = (Vec::new(), options.octaves.unwrap_or(usize::MAX));
+    while let Some(pass) = TiledPass::new(device, shape, source, octaves, options)? {
+        (shape, source) = (pass.rest.dim(), Source::Level);
         octaves = octaves.saturating_sub(tiling::OCTAVES);
-        rounds.push(round);
+        passes.push(pass);
     }
-    Ok(rounds)
+    Ok(passes)
 }

@@ -1,39 +1,63 @@
 //! What an extraction can be asked for.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, Sample};
+use crate::{Error, Result};
 
 const MAX_LAYERS: usize = 8;
 
 /// The settings of a [`Plan`](super::Plan). The defaults are Lowe's, with RootSIFT descriptors.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(allow_negative_numbers = true, next_help_heading = "Features", about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    pub(super) octaves: usize,
-    pub(super) layers: usize,
-    contrast: f64,
-    edge_ratio: f64,
-    pub(super) doubles: bool,
-    pub(super) upright: bool,
-    pub(super) root: bool,
-    range: Option<f64>,
-    pub(super) max_features: usize,
+    /// Keep only so many, the strongest
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub max_features: Option<usize>,
+    /// The value of white; by default 255 for 8 bits, else the maximum rounded up to a power of two
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MAX"))]
+    pub range: Option<f64>,
+    /// Search at most so many octaves; by default all
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub octaves: Option<usize>,
+    /// The scales in each octave
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N", default_value_t = Self::default().layers))]
+    pub layers: usize,
+    /// The least response, times the layers
+    #[cfg_attr(feature = "clap", arg(long, value_name = "T", default_value_t = Self::default().contrast))]
+    pub contrast: f64,
+    /// Drop features whose curvatures differ by this factor
+    #[cfg_attr(feature = "clap", arg(long, value_name = "R", default_value_t = Self::default().edge_ratio))]
+    pub edge_ratio: f64,
+    /// Start from the picture doubled
+    #[cfg_attr(feature = "clap", arg(long = "no-double", action = clap::ArgAction::SetFalse, help = "Start from the picture as it is, not doubled"))]
+    pub double: bool,
+    /// Give every feature an angle of zero
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub upright: bool,
+    /// RootSIFT descriptors instead of Lowe's
+    #[cfg_attr(feature = "clap", arg(long = "no-root-sift", action = clap::ArgAction::SetFalse, help = "Lowe's descriptors instead of RootSIFT"))]
+    pub root_sift: bool,
+    /// It is data, and so neither stored nor a flag.
+    #[serde(skip)]
+    #[cfg_attr(feature = "clap", arg(skip))]
     pub(super) mask: Option<Array2<bool>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
-            octaves: usize::MAX,
+            octaves: None,
             layers: 3,
             contrast: 0.04,
             edge_ratio: 10.0,
-            doubles: true,
+            double: true,
             upright: false,
-            root: true,
+            root_sift: true,
             range: None,
-            max_features: usize::MAX,
+            max_features: None,
             mask: None,
         }
     }
@@ -42,7 +66,7 @@ impl Default for Options {
 impl Options {
     /// Searches at most so many octaves. The default is all that the picture has room for.
     pub fn octaves(mut self, octaves: usize) -> Self {
-        self.octaves = octaves;
+        self.octaves = Some(octaves);
         self
     }
 
@@ -66,7 +90,7 @@ impl Options {
 
     /// Whether the first octave is the picture doubled, as by default.
     pub fn double(mut self, doubles: bool) -> Self {
-        self.doubles = doubles;
+        self.double = doubles;
         self
     }
 
@@ -78,7 +102,7 @@ impl Options {
 
     /// Whether descriptors are RootSIFT, as by default, or Lowe's. Both have a norm of 512.
     pub fn root_sift(mut self, root: bool) -> Self {
-        self.root = root;
+        self.root_sift = root;
         self
     }
 
@@ -91,7 +115,7 @@ impl Options {
 
     /// Keeps only so many features, the strongest.
     pub fn max_features(mut self, count: usize) -> Self {
-        self.max_features = count;
+        self.max_features = Some(count);
         self
     }
 
@@ -103,7 +127,7 @@ impl Options {
 
     pub(super) fn validate(&self, shape: (usize, usize)) -> Result<()> {
         let bounds = [
-            ("octaves", self.octaves as f64, 1.0, f64::INFINITY),
+            ("octaves", self.octaves.unwrap_or(1) as f64, 1.0, f64::INFINITY),
             ("layers", self.layers as f64, 1.0, MAX_LAYERS as f64),
             ("contrast", self.contrast, 1e-4, 1.0),
             ("edge-ratio", self.edge_ratio, 1.0, 1e6),
@@ -125,16 +149,12 @@ impl Options {
         }
     }
 
-    pub(super) fn white<T: Sample>(&self, samples: ArrayView2<T>) -> f64 {
-        self.range.unwrap_or_else(|| match size_of::<T>() {
-            1 => 255.0,
-            _ => {
-                let largest = samples.fold(1e-30, |largest: f32, &it| match it.into().abs() {
-                    size if size.is_finite() => largest.max(size),
-                    _ => largest,
-                });
-                f64::from(largest).log2().ceil().exp2()
-            }
+    /// The value of white for a picture whose largest finite magnitude `largest` gives, if it is needed.
+    pub(super) async fn white<T>(&self, largest: impl Future<Output = Result<f32>>) -> Result<f64> {
+        Ok(match self.range {
+            Some(white) => white,
+            None if size_of::<T>() == 1 => 255.0,
+            None => f64::from(largest.await?.max(1e-30)).log2().ceil().exp2(),
         })
     }
 

@@ -1,7 +1,7 @@
 //! How a picture whose pyramid is too large is cut up, as plain data.
 //!
-//! A round searches [`OCTAVES`] octaves in overlapping tiles of one size, and puts together the
-//! first level of the next octave, which is the next round's picture. A round whose whole pyramid
+//! A pass searches [`OCTAVES`] octaves in overlapping tiles of one size, and puts together the
+//! first level of the next octave, which is the next pass's picture. A pass whose whole pyramid
 //! fits is the last.
 
 use std::ops::Range;
@@ -14,7 +14,7 @@ pub const OCTAVES: usize = 2;
 /// Tiles start at multiples of this, so that halving keeps the same pixels in all of them.
 pub const STEP: usize = 1 << OCTAVES;
 
-/// Where a tile lies along one axis, in pixels of the round's first octave.
+/// Where a tile lies along one axis, in pixels of the pass's first octave.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cut {
     pub start: usize,

@@ -39,6 +39,13 @@ impl Geometry {
         Self::from_degrees(columns, (0..count).map(|step| 180.0 * step as f64 / count as f64))
     }
 
+    /// A half turn of π/2 steps for each column, which samples a slice as finely along the angle
+    /// as along the detector.
+    pub fn fully_sampled(columns: usize) -> Result<Self> {
+        let count = (columns as f64 * std::f64::consts::FRAC_PI_2).round() as usize;
+        Self::check_size(columns, count).map(|()| Self::half_turn(columns, count))
+    }
+
     /// Refuses an empty scan, or one past the limits of 65,536 columns and a million angles. Plans
     /// check this too, but only once the angles are in memory.
     pub fn check_size(columns: usize, angles: usize) -> Result<()> {
@@ -81,7 +88,6 @@ impl Geometry {
     }
 
     /// With each `factor` columns as one.
-    #[cfg(feature = "io")]
     pub(super) fn binned(&self, factor: usize) -> Self {
         let (columns, center) = (self.columns / factor, (self.center + 0.5) / factor as f64 - 0.5);
         let center = if factor == 1 { self.center } else { center.min(columns as f64 - 0.5) };

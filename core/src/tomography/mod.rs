@@ -1,145 +1,33 @@
 //! Parallel-beam tomographic reconstruction by direct Fourier inversion.
 //!
-//! A [`Plan`] turns line integrals on a device into slices. A [`Correction`] makes line integrals
-//! from a detector's raw counts. With the `io` feature, a [`Pipeline`] takes a whole scan through
-//! both and the other corrections, from a file to a file, and [`find_center`] finds its axis.
+//! The steps of [`correct`] make line integrals from a detector's raw counts, [`align`] finds the
+//! rotation axis, and a [`Plan`] turns line integrals into slices. All of those work on arrays. With
+//! the `io` feature, a `Pipeline` streams a scan of any size through them, and `reconstruct` takes
+//! it from a file to a file.
 //!
 //! A scan is `(angles, rows, columns)` and a volume `(rows, height, width)`. A slice has the
 //! rotation axis at its middle and row 0 on top, and its corners are not masked.
 
-#[cfg(feature = "io")]
-mod center;
-mod correction;
-mod cpu;
-mod design;
+pub mod align;
+pub mod correct;
 mod directions;
+mod fourier;
 mod geometry;
-mod gpu;
-mod gridding;
-#[cfg(feature = "io")]
-mod half_acquisition;
-mod kernels;
-mod options;
-#[cfg(feature = "io")]
-mod paganin;
 mod phantom;
 #[cfg(feature = "io")]
 mod pipeline;
-#[cfg(feature = "io")]
-mod resample;
-#[cfg(feature = "io")]
-mod rings;
-mod sinc;
-
-use cubelens_backends::Buffer;
-use ndarray::Ix3;
 
 #[cfg(feature = "io")]
-pub use center::{Center, CenterOptions, find_center};
-pub use correction::Correction;
-use design::{Design, Sizes};
+pub use align::find_center;
+pub use align::{Center, CenterOptions};
+pub use correct::Correction;
+pub use fourier::{Filter, Method, Options, Plan};
 pub use geometry::Geometry;
-pub use options::{Filter, Method, Options};
 pub use phantom::Phantom;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use pipeline::{
-    Angles, ReconOptions, ReconReport, Reference, SourceOptions, open_scan, reconstruct,
+    Angles, PhantomOptions, PhantomReport, ReconOptions, ReconReport, Reference, SourceOptions,
+    TrialOptions, examine_center, open_scan, reconstruct, write_phantom, write_trials,
 };
 #[cfg(feature = "io")]
-pub use pipeline::{Pipeline, PipelineOptions, Progress, Shard, diagnose};
-
-use crate::{Device, DeviceArray, Result};
-
-enum Engine {
-    Cpu(Box<cpu::Reconstruction>),
-    Gpu(Box<gpu::Reconstruction>),
-}
-
-/// Reconstructs slices of one geometry, any number at a time.
-///
-/// Rows `2k` and `2k + 1` of a run share a transform, so the last bits of a slice depend on its
-/// partner. Values that are not finite count as zero; a [`Correction`] repairs them instead.
-pub struct Plan {
-    device: Device,
-    sizes: Sizes,
-    engine: Engine,
-}
-
-impl Plan {
-    /// Checks the geometry and the options, and that the device has room for one pair of slices.
-    ///
-    /// Scratch memory is allocated by the first run, and again only by a run with more rows.
-    pub fn new(device: &Device, geometry: &Geometry, options: Options) -> Result<Self> {
-        let sizes = Sizes::new(geometry, &options)?;
-        let design = Design::new(geometry, &options, sizes)?;
-        let build = || -> Result<Self> {
-            let engine = if device.is_cpu() {
-                Engine::Cpu(cpu::Reconstruction::new(design).into())
-            } else {
-                Engine::Gpu(gpu::Reconstruction::new(device, &design)?.into())
-            };
-            let mut plan = Self { device: device.clone(), sizes, engine };
-            device.raw.check_room(&plan.pair_bytes())?;
-            Ok(plan)
-        };
-        build().map_err(|error| error.during(sizes.job()))
-    }
-
-    /// The height and the width of each slice.
-    pub fn slice_shape(&self) -> (usize, usize) {
-        (self.sizes.region.height, self.sizes.region.width)
-    }
-
-    /// Reconstructs each row of `projections`, which hold line integrals.
-    pub fn run(&mut self, projections: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix3>> {
-        let (height, width) = self.slice_shape();
-        let rows = self.check(projections)?;
-        let mut slices = DeviceArray::unwritten(&self.device, Ix3(rows, height, width))?;
-        self.run_into(projections, &mut slices)?;
-        Ok(slices)
-    }
-
-    /// As [`run`](Self::run), into an existing volume.
-    pub fn run_into(
-        &mut self,
-        projections: &DeviceArray<f32, Ix3>,
-        slices: &mut DeviceArray<f32, Ix3>,
-    ) -> Result<()> {
-        let (height, width) = self.slice_shape();
-        let rows = self.check(projections)?;
-        slices.check("the volume", &self.device, &[rows, height, width])?;
-        self.run_buffers(&projections.buffer, rows, &mut slices.buffer)
-    }
-
-    /// The buffers may be longer than `rows` need.
-    fn run_buffers(
-        &mut self,
-        input: &Buffer<f32>,
-        rows: usize,
-        output: &mut Buffer<f32>,
-    ) -> Result<()> {
-        let len = rows * self.sizes.region.height * self.sizes.region.width;
-        match &mut self.engine {
-            Engine::Cpu(cpu) => {
-                cpu.run(&self.device, input.host(), rows, &mut output.host_mut()[..len])
-            }
-            Engine::Gpu(gpu) => gpu.run(&self.device, input, rows, output),
-        }
-        .map_err(|error| error.during(self.sizes.job()))
-    }
-
-    /// The number of rows, if the projections suit this plan.
-    fn check(&self, projections: &DeviceArray<f32, Ix3>) -> Result<usize> {
-        let rows = projections.dim().1;
-        let shape = [self.sizes.angles, rows, self.sizes.columns];
-        projections.check("the scan", &self.device, &shape).map(|()| rows)
-    }
-
-    /// The bytes of each scratch buffer for one pair of slices.
-    fn pair_bytes(&mut self) -> Vec<u64> {
-        match &mut self.engine {
-            Engine::Cpu(cpu) => cpu.pair_bytes(),
-            Engine::Gpu(gpu) => gpu.pair_bytes(),
-        }
-    }
-}
+pub use pipeline::{Pipeline, PipelineOptions, Preview, Progress, Shard, diagnose};

@@ -1,4 +1,5 @@
-//! An object whose projections are known exactly, to test and to show a reconstruction.
+//! An object whose projections are known exactly, to test and to show a reconstruction (Shepp and
+//! Logan, IEEE Transactions on Nuclear Science 21, 1974).
 
 use ndarray::Array2;
 use rayon::prelude::*;

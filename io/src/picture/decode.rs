@@ -12,7 +12,7 @@ use crate::samples::{each_type, zeroed};
 use crate::{SampleType, Samples};
 
 /// The picture as `(1, height, width, channels)`. Its first bytes decide among the formats.
-pub(super) fn read(input: &Input, turns: bool) -> Result<Samples, Problem> {
+pub(super) fn read(input: &Input, orients: bool) -> Result<Samples, Problem> {
     let mut bytes = zeroed(&[usize::try_from(input.len()?)?])?;
     input.open()?.read_exact(&mut bytes)?;
     let format = image::guess_format(&bytes).map_err(|_| "it is not a PNG, JPEG or PNM picture")?;
@@ -29,7 +29,7 @@ pub(super) fn read(input: &Input, turns: bool) -> Result<Samples, Problem> {
     } else {
         SampleType::U8
     };
-    let orientation = if turns { decoder.orientation()?.to_exif() } else { 1 };
+    let orientation = if orients { decoder.orientation()?.to_exif() } else { 1 };
     let mut page =
         Samples::zeros(kind, &[height as usize, width as usize, colour.channel_count().into()])?;
     decoder.read_image(page.as_mut().bytes())?;

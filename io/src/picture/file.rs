@@ -48,8 +48,8 @@ impl PictureFile {
         Self::new(&Input::new(path), true)
     }
 
-    /// `turns` applies the EXIF orientation.
-    pub(super) fn new(input: &Input, turns: bool) -> Result<Self> {
+    /// `orients` applies the EXIF orientation.
+    pub(super) fn new(input: &Input, orients: bool) -> Result<Self> {
         let path = &input.path;
         let whole = |samples: Samples| {
             (std::array::from_fn(|axis| samples.shape()[axis]), Source::Whole(Some(samples)))
@@ -57,11 +57,11 @@ impl PictureFile {
         let mut axes = PLAIN;
         let (shape, source) = match Format::of(path) {
             Some(Format::Tiff) => {
-                let pages = tiff::Pages::open(input, turns).at(path)?;
+                let pages = tiff::Pages::open(input, orients).at(path)?;
                 (pages.shape(), Source::Tiff(pages.into()))
             }
             Some(Format::Png | Format::Jpeg | Format::Pnm) => {
-                whole(decode::read(input, turns).at(path)?)
+                whole(decode::read(input, orients).at(path)?)
             }
             Some(Format::Npy) => {
                 let file = NpyFile::open(input)?;

@@ -53,8 +53,8 @@ impl Picture {
         Self::read(&Input::new(path), false)
     }
 
-    fn read(input: &Input, turns: bool) -> Result<Self> {
-        PictureFile::new(input, turns)?.read(usize::MAX)
+    fn read(input: &Input, orients: bool) -> Result<Self> {
+        PictureFile::new(input, orients)?.read(usize::MAX)
     }
 
     /// A picture of unbounded values `(pages, height, width, channels)`.

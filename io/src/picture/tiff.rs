@@ -135,7 +135,7 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(reader: &mut Reader, turns: bool) -> Result<Self, Problem> {
+    fn of(reader: &mut Reader, orients: bool) -> Result<Self, Problem> {
         let (width, height) = reader.dimensions()?;
         let (channels, bits) = match reader.colortype()? {
             ColorType::Gray(bits) => (1, bits),
@@ -170,7 +170,7 @@ impl Layout {
             return Err("it has channels beyond its colours and alpha".into());
         }
         let orientation =
-            reader.find_tag_unsigned(Tag::Orientation)?.filter(|_| turns).unwrap_or(1);
+            reader.find_tag_unsigned(Tag::Orientation)?.filter(|_| orients).unwrap_or(1);
         Ok(Self { shape, format, bits, is_planar: buffer.planes > 1, bytes, orientation })
     }
 
@@ -215,7 +215,7 @@ impl Layout {
 /// The pages of a picture, which are all of one size and type.
 pub(crate) struct Pages {
     reader: Reader,
-    turns: bool,
+    orients: bool,
     first: Layout,
     count: usize,
     /// Past 4 GB, ImageJ describes only the first page, and stores the others right after it.
@@ -224,9 +224,9 @@ pub(crate) struct Pages {
 
 impl Pages {
     /// Reads all the headers.
-    pub fn open(input: &Input, turns: bool) -> Result<Self, Problem> {
+    pub fn open(input: &Input, orients: bool) -> Result<Self, Problem> {
         let mut reader = open(input)?;
-        let first = Layout::of(&mut reader, turns)?;
+        let first = Layout::of(&mut reader, orients)?;
         if let Some(count) =
             claimed_count(&mut reader).filter(|&count| count > 1 && !reader.more_images())
         {
@@ -240,17 +240,17 @@ impl Pages {
                 *reader.get_tag_u64_vec(Tag::StripOffsets)?.first().ok_or("it has no strips")?;
             check_run(input.len()?.saturating_sub(start) / stored.max(1), count)?;
             let first = Layout { orientation: 1, ..first };
-            return Ok(Self { reader, turns, first, count, run_start: Some(start) });
+            return Ok(Self { reader, orients, first, count, run_start: Some(start) });
         }
         let mut count = 1;
         while reader.more_images() {
             reader.next_image()?;
-            if Layout::of(&mut reader, turns)?.kind() != first.kind() {
+            if Layout::of(&mut reader, orients)?.kind() != first.kind() {
                 return Err(format!("page {count} differs from page 0 in size or type").into());
             }
             count += 1;
         }
-        Ok(Self { reader, turns, first, count, run_start: None })
+        Ok(Self { reader, orients, first, count, run_start: None })
     }
 
     /// Pages, height, width and channels.
@@ -262,7 +262,7 @@ impl Pages {
     pub fn read(&mut self, pages: Range<usize>) -> Result<Samples, Problem> {
         let (shape, sample_type) = self.first.kind();
         if self.count == 1 && pages.len() == 1 {
-            let page = decode_page(&mut self.reader, self.turns)?;
+            let page = decode_page(&mut self.reader, self.orients)?;
             return Ok(each_type!(page, |array| => array.insert_axis(Axis(0))));
         }
         let mut samples = Samples::zeros(sample_type, &[&[pages.len()], &shape[..]].concat())?;
@@ -278,7 +278,7 @@ impl Pages {
         let page_bytes = shape.iter().product::<usize>() * sample_type.bytes();
         for (number, bytes) in pages.zip(target.bytes().chunks_exact_mut(page_bytes)) {
             self.reader.seek_to_image(number)?;
-            let page = decode_page(&mut self.reader, self.turns)?;
+            let page = decode_page(&mut self.reader, self.orients)?;
             if (page.shape(), page.sample_type()) != (&shape[..], sample_type) {
                 return Err("it has changed since it was opened".into());
             }
@@ -308,8 +308,8 @@ fn claimed_count(decoder: &mut Reader) -> Option<usize> {
 
 /// The current page, as `(height, width, channels)`. Its memory is asked for here, since the
 /// decoder would abort where there is none.
-pub(crate) fn decode_page(reader: &mut Reader, turns: bool) -> Result<Samples, Problem> {
-    let layout = Layout::of(reader, turns)?;
+pub(crate) fn decode_page(reader: &mut Reader, orients: bool) -> Result<Samples, Problem> {
+    let layout = Layout::of(reader, orients)?;
     let [height, width, channels] = layout.shape;
     let shape = if layout.is_planar { [channels, height, width] } else { layout.shape };
     let mut page = Samples::zeros(layout.sample_type(), &shape)?;

@@ -92,8 +92,8 @@ fn angles_of(rows: &[Vec<f64>]) -> Option<Vec<f64>> {
     }
     let is_numbered =
         |(row, step): (&Vec<f64>, u32)| row.len() == 2 && row[0] == all[0] + f64::from(step);
-    let turns = rows.iter().any(|row| row.last() != rows[0].last());
-    if turns && [0.0, 1.0].contains(&all[0]) && rows.iter().zip(0..).all(is_numbered) {
+    let varies = rows.iter().any(|row| row.last() != rows[0].last());
+    if varies && [0.0, 1.0].contains(&all[0]) && rows.iter().zip(0..).all(is_numbered) {
         return Some(rows.iter().map(|row| row[1]).collect());
     }
     // One list, wrapped over several lines.

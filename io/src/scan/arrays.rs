@@ -20,7 +20,6 @@ pub(super) enum Flat {
     /// Frames of one row.
     Sinogram,
     /// One frame.
-    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a browser opens no flats"))]
     Frame,
 }
 

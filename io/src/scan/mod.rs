@@ -9,7 +9,7 @@ mod tiffs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ndarray::{ArrayView3, s};
+use ndarray::{ArrayView2, ArrayView3, s};
 
 #[cfg(not(target_family = "wasm"))]
 pub use angles::read_angles;
@@ -39,7 +39,23 @@ pub trait SliceSink: Send {
     /// Completes the output. One that is dropped without this leaves nothing that looks whole.
     fn finish(self) -> Result<()>
     where
-        Self: Sized;
+        Self: Sized,
+    {
+        Ok(())
+    }
+}
+
+/// A sink that hands each slice to `take`, with the first row of the detector that it is from.
+pub fn sink_fn(
+    take: impl FnMut(usize, ArrayView2<'_, f32>) -> Result<()> + Send,
+) -> impl SliceSink {
+    struct Function<F>(F);
+    impl<F: FnMut(usize, ArrayView2<'_, f32>) -> Result<()> + Send> SliceSink for Function<F> {
+        fn write(&mut self, rows: &[usize], slices: ArrayView3<'_, f32>) -> Result<()> {
+            rows.iter().zip(slices.outer_iter()).try_for_each(|(&row, slice)| self.0(row, slice))
+        }
+    }
+    Function(take)
 }
 
 /// Where a scan is in an HDF5 file, for when its structure does not tell.

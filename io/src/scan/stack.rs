@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::arrays::{self, Flat};
 use crate::error::{At, unsuitable};
 use crate::samples::each_type;
 use crate::{Result, SampleType, Samples, SamplesMut, Scan};
@@ -166,6 +167,12 @@ pub enum Field {
 }
 
 impl Field {
+    /// A field in memory: one frame `(rows, columns)`, or several `(frames, rows, columns)`. Messages
+    /// call it `name`.
+    pub fn from_samples(name: impl AsRef<Path>, samples: impl Into<Samples>) -> Result<Self> {
+        arrays::in_memory(name.as_ref(), samples.into(), Flat::Frame).map(Self::Frames)
+    }
+
     #[cfg(not(target_family = "wasm"))]
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         match self {

@@ -1,6 +1,7 @@
 //! Cases that launch every kernel, natively on each device and in Chromium, which rejects shaders
 //! that native wgpu accepts. A new kernel gets a case here.
 
+pub mod arrays;
 pub mod blur;
 pub mod corrections;
 pub mod filters;
@@ -28,6 +29,8 @@ macro_rules! cases {
 
 /// Every case, by name.
 pub const ALL: &[(&str, Case)] = cases![
+    arrays::parts_are_read_and_written,
+    arrays::sums_equal_f64,
     fourier::transforms_equal_rustfft,
     fourier::real_transforms_equal_rustfft,
     fourier::a_gain_convolves,
@@ -47,6 +50,7 @@ pub const ALL: &[(&str, Case)] = cases![
     matching::a_warp_moves_a_plane,
     sift::features_agree_with_the_cpu,
     sift::a_spot_is_found_at_its_place_and_size,
+    sift::a_picture_on_the_device_gives_the_same_features,
     tomography::gridding_equals_the_explicit_sum,
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,

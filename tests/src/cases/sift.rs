@@ -86,3 +86,20 @@ pub async fn a_spot_is_found_at_its_place_and_size(device: &Device) -> Outcome {
         (found.x - 41.3).hypot(found.y - 30.6) < 0.06 && (found.sigma / 2.673 - 1.0).abs() < 0.03;
     if is_right { Ok(()) } else { Err(format!("{found:?}").into()) }
 }
+
+/// Its white level is found on the device too.
+pub async fn a_picture_on_the_device_gives_the_same_features(device: &Device) -> Outcome {
+    let picture = texture((61, 83), 3).mapv(|value| 13 * u16::from(value));
+    let mut plan = Plan::new(device, picture.dim(), Options::default())?;
+    let expected = plan.run_async(picture.view()).await?;
+    let actual = plan.run_on_device_async(&device.upload(picture.view())?).await?;
+    match actual == expected && !expected.keypoints.is_empty() {
+        true => Ok(()),
+        false => Err(format!(
+            "{} features differ from the host's {}",
+            actual.keypoints.len(),
+            expected.keypoints.len()
+        )
+        .into()),
+    }
+}

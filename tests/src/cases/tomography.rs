@@ -94,9 +94,16 @@ pub async fn counts_become_line_integrals(device: &Device) -> Outcome {
         expect_close(&integrals.download_async().await?, &expected, 1e-6)?;
         correction.repair_into(&raw, &mut integrals)?;
         expect_close(&integrals.download_async().await?, &counts.mapv(f32::from), 1e-9)?;
+        let light = correction.transmission(&raw, &flat, &dark)?;
+        expect_close(
+            &light.download_async().await?,
+            &expected.mapv(|integral| (-integral).exp()),
+            1e-6,
+        )?;
+        expect_close(&correction.minus_log(&light)?.download_async().await?, &expected, 1e-6)?;
         match correction.repaired_async().await? {
-            6 => Ok(()),
-            other => Err(format!("{other} pixels were repaired, not 6").into()),
+            12 => Ok(()),
+            other => Err(format!("{other} pixels were repaired, not 12").into()),
         }
     }
     check::<u8>(device).await?;

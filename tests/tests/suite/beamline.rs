@@ -220,7 +220,7 @@ fn angles_are_read_as_people_save_them() {
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(ProptestConfig { cases: 200, ..seeded() })]
 
     #[test]
     fn any_text_gives_finite_angles_or_an_error(text in "[-0-9.,; \t\r\n#e°a\\[\\]]{0,40}") {

@@ -10,7 +10,7 @@ use cubelens_tests::{distance, noise};
 use ndarray::{Array2, Array4, s};
 use proptest::prelude::*;
 
-use crate::{BORDERS, refusal, seeded};
+use crate::{BORDERS, refusal, seeded, some_devices};
 
 fn filtered(device: &Device, picture: &Array2<f32>, options: Options) -> Array2<f32> {
     let mut plan = blur::Plan::new(device, picture.dim(), options).unwrap();
@@ -18,15 +18,16 @@ fn filtered(device: &Device, picture: &Array2<f32>, options: Options) -> Array2<
 }
 
 proptest! {
-    #![proptest_config(seeded(6))]
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_taps_equal_the_explicit_sum(
         shape in (1..70usize, prop_oneof![1..10usize, 10..300usize]),
         counts in (1..12usize, prop_oneof![3 => 1..20usize, 1 => 60..150usize]),
         border in prop::sample::select(&BORDERS[..]),
+        devices in some_devices(6),
     ) {
-        for (device, method) in devices().iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
+        for (device, method) in devices.iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
             let outcome = pollster::block_on(check_separable(device, shape, counts, border, method));
             prop_assert!(outcome.is_ok(), "{method:?} on {device:?}: {outcome:?}");
         }

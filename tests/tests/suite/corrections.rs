@@ -3,16 +3,18 @@
 use cubelens::Device;
 use cubelens::io::{Field, Scan};
 use cubelens::tomography::{
-    CenterOptions, Geometry, Options, Phantom, Pipeline, PipelineOptions, find_center,
+    CenterOptions, Filter, Geometry, Options, Phantom, Pipeline, PipelineOptions, find_center,
 };
 use cubelens_tests::cases::corrections::{check_rings, scan_of, spoil};
-use cubelens_tests::environment::{cpu, data, devices, gpus};
+use cubelens_tests::cases::tomography::GRIDDING_ERROR;
+use cubelens_tests::environment::{cpu, data, devices};
+use cubelens_tests::reference::tomography::back_projection;
 use cubelens_tests::{distance, noise};
-use ndarray::{Array2, Array3, Axis, s};
+use ndarray::{Array3, Axis, s};
 use pollster::block_on;
 use proptest::prelude::*;
 
-use crate::{refusal, seeded};
+use crate::{refusal, seeded, some_devices};
 
 fn volume(device: &Device, scan: Scan, options: PipelineOptions) -> Array3<f32> {
     Pipeline::new(device, scan, options).unwrap().volume().unwrap()
@@ -28,11 +30,11 @@ fn turned(degrees: Vec<f64>, center: f64, radius: f64, seed: u64) -> Scan {
 }
 
 proptest! {
-    #![proptest_config(seeded(3))]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn rings_agree_between_backends(shape in (1..300usize, 1..4usize, 10..130usize), seed in any::<u64>()) {
-        for device in gpus() {
+    fn rings_agree_between_backends(shape in (1..300usize, 1..4usize, 10..130usize), seed in any::<u64>(), devices in some_devices(3)) {
+        for device in devices.into_iter().filter(|device| device.info().backend() != cubelens::Backend::Cpu) {
             let outcome = block_on(check_rings(&device, shape, seed));
             prop_assert!(outcome.is_ok(), "{device:?}: {outcome:?}");
         }
@@ -40,7 +42,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(24))]
+    #![proptest_config(seeded())]
 
     /// The angles are shuffled, and the largest phantom is twice as wide as the detector.
     #[test]
@@ -79,15 +81,25 @@ fn the_tooths_centre_is_tomopys() {
     assert!(found.is_sure && (295.0..296.0).contains(&found.column), "{found:?}");
 }
 
-/// The stripes are 2 to 26 high. A median that a stripe has shifted by one column is off by the
-/// slope there, which is at most 0.57.
+/// The stripes are 2 to 26 high, and what is left of them has a bound.
+///
+/// A median of five sorted columns, of which at most two are wrong, lies among the clean ones within
+/// two columns: that is twice the steepest slope, and the noise at both ends. Each of a wide
+/// stripe's two steps is judged against the median slope of five columns to either side, so it is off
+/// by five times the curvature, and by four standard errors of a difference of two columns' means.
 #[test]
 fn every_kind_of_stripe_is_removed() {
+    const HEIGHT: f32 = 3.0;
+    const WIDTH: f32 = 45.0;
+    const NOISE: f32 = 0.05;
+    let slope = HEIGHT * (2.0 / std::f32::consts::E).sqrt() / WIDTH;
+    let step_error = 5.0 * 2.0 * HEIGHT / WIDTH.powi(2) + 4.0 * NOISE * (2.0 / 3.0 / 200f32).sqrt();
+    let bound = 2.0 * (slope + NOISE + step_error);
     let shadow = |(angle, _, x): (usize, usize, usize)| {
         let shift = 20.0 * (angle as f32 * std::f32::consts::PI / 200.0).cos();
-        30.0 * (-((x as f32 - 100.0 - shift) / 45.0).powi(2)).exp()
+        HEIGHT * (-((x as f32 - 100.0 - shift) / WIDTH).powi(2)).exp()
     };
-    let clean = Array3::from_shape_fn((200, 1, 200), shadow) + noise((200, 1, 200), 1) * 0.05;
+    let clean = Array3::from_shape_fn((200, 1, 200), shadow) + noise((200, 1, 200), 1) * NOISE;
     let mut striped = clean.clone();
     spoil(&mut striped, 2.0);
     let options = PipelineOptions::default().center(100.0).remove_rings(true).ring_size(5);
@@ -99,10 +111,13 @@ fn every_kind_of_stripe_is_removed() {
             .map(f32::abs)
             .max_by(f32::total_cmp)
             .unwrap();
-        assert!(worst < 0.57, "{device:?}: {worst}");
+        assert!(worst < bound, "{device:?}: {worst}");
     }
 }
 
+/// In pixels of twice the size, the head has half the radius, the axis is at (51.3 − ½)/2, and a
+/// binned column is the mean of two samples a quarter to either side of it. Values per small pixel
+/// are values in cm⁻¹, so the slice is the explicit sum over that sinogram.
 #[test]
 fn a_binned_slice_keeps_its_place_and_its_unit() {
     let geometry = Geometry::half_turn(109, 170).with_center(51.3);
@@ -111,8 +126,14 @@ fn a_binned_slice_keeps_its_place_and_its_unit() {
     let options =
         |plan: Options| PipelineOptions::default().center(51.3).bin(2).plan(plan.pixel_size(1e4));
     let whole = volume(&cpu(), scan.clone(), options(Options::default()));
-    let truth: Array2<f32> = Phantom::shepp_logan(24.0).slice(54);
-    assert!(whole.dim() == (2, 54, 54) && distance(&whole.index_axis(Axis(0), 1), &truth) < 0.2);
+    let about = |center| Geometry::half_turn(54, 170).with_center(center);
+    let [left, right] =
+        [25.15, 25.65].map(|center| Phantom::shepp_logan(24.0).sinogram(&about(center)));
+    let truth = back_projection(((left + right) / 2.0).view(), &about(25.4), Filter::Ramp);
+    assert!(
+        whole.dim() == (2, 54, 54)
+            && distance(&whole.index_axis(Axis(0), 1), &truth) < GRIDDING_ERROR
+    );
     let part = volume(&cpu(), scan, options(Options::default().roi(21, 41, 40, 20)).rows(3..4));
     assert!(distance(&part, &whole.slice(s![1..2, 20..31, 10..31])) < 1e-4);
 }

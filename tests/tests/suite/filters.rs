@@ -3,24 +3,25 @@
 use cubelens::filter::{Bank, Kernel, Method, Options, Plan, generate};
 use cubelens::{Border, Device};
 use cubelens_tests::cases::filters::{check_bank, grating};
-use cubelens_tests::environment::{cpu, device_options, devices};
+use cubelens_tests::environment::{cpu, device_options};
 use cubelens_tests::reference::filters::{c1, s1};
 use cubelens_tests::{distance, noise};
 use ndarray::{Array3, Axis, s};
 use proptest::prelude::*;
 
-use crate::{BORDERS, refusal, seeded};
+use crate::{BORDERS, refusal, seeded, some_devices};
 
 proptest! {
-    #![proptest_config(seeded(4))]
+    #![proptest_config(seeded())]
 
     #[test]
     fn both_methods_equal_the_explicit_sum(
         shape in (1..150usize, 1..80usize),
         bank in (1..12usize, prop_oneof![3 => 1..8usize, 1 => 16..20usize, 1 => 29..36usize], 1..25usize),
         border in prop::sample::select(&BORDERS[..]),
+        devices in some_devices(4),
     ) {
-        for (device, method) in devices().iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
+        for (device, method) in devices.iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
             let outcome = pollster::block_on(check_bank(device, shape, bank, border, method));
             prop_assert!(outcome.is_ok(), "{method:?} on {device:?}: {outcome:?}");
         }
@@ -30,10 +31,11 @@ proptest! {
     fn a_grating_excites_the_filter_of_its_own_period_and_orientation_most(
         (scale, orientation) in (0..3usize, 0..6usize),
         phase in 0.0..6.3f64,
+        devices in some_devices(4),
     ) {
         let periods = [4.0, 5.5, 7.0];
         let picture = grating(48, periods[scale], 30.0 * orientation as f64, phase);
-        for device in devices() {
+        for device in devices {
             let energies = Bank::gabor(&periods, 6).unwrap().apply(&device, picture.view(), Options::default()).unwrap();
             let middle = energies.slice(s![.., 24, 24]);
             let best = (0..18).max_by(|&a, &b| middle[a].total_cmp(&middle[b]));
@@ -46,10 +48,11 @@ proptest! {
         shape in (1..40usize, 1..40usize),
         border in prop::sample::select(&BORDERS[..]),
         seed in any::<u64>(),
+        devices in some_devices(4),
     ) {
         let (picture, (bank, side)) = (noise(shape, seed), Bank::hmax_band(1, 4).unwrap());
         let expected = [(7, 4.0), (9, 3.95)].map(|(size, div)| s1(&picture, size, 45.0, div, border));
-        for device in devices() {
+        for device in devices {
             let simple = bank.apply(&device, picture.view(), Options::default().border(border)).unwrap();
             let complex = bank.pool(&device, simple.view(), side).unwrap();
             // Both layers run from 0 to 1, and a tiny picture's may be all but zero.

@@ -12,7 +12,7 @@ use ndarray::{Array2, ArrayD, s};
 use pollster::block_on;
 use proptest::prelude::*;
 
-use crate::{refusal, seeded};
+use crate::{refusal, seeded, some_devices};
 
 fn fft(
     device: &Device,
@@ -43,13 +43,13 @@ fn any_shape() -> impl Strategy<Value = Vec<usize>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(6))]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn complex_transforms_are_right_linear_and_undone(shape in any_shape(), seed in any::<u64>()) {
+    fn complex_transforms_are_right_linear_and_undone(shape in any_shape(), seed in any::<u64>(), devices in some_devices(6)) {
         let (a, b, dims) = (complex_noise(&shape[..], seed), complex_noise(&shape[..], !seed), shape.len() - 1);
         let energy = |values: &ArrayD<Complex32>| values.iter().map(|it| it.widen().norm_sqr()).sum::<f64>();
-        for device in devices() {
+        for device in devices {
             let bins = fft(&device, &a, dims, false);
             prop_assert!(distance(&bins, &transform(&a, dims, false)) < FFT_ERROR, "{device:?}");
             prop_assert!(distance(&fft(&device, &bins, dims, true), &a) < FFT_ERROR, "{device:?}");
@@ -62,8 +62,8 @@ proptest! {
     }
 
     #[test]
-    fn real_transforms_are_right(shape in any_shape(), seed in any::<u64>()) {
-        for device in devices() {
+    fn real_transforms_are_right(shape in any_shape(), seed in any::<u64>(), devices in some_devices(6)) {
+        for device in devices {
             let outcome = block_on(check_real(&device, &shape, shape.len() - 1, seed));
             prop_assert!(outcome.is_ok(), "{device:?}: {outcome:?}");
         }
@@ -71,13 +71,13 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(3))]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn a_product_of_spectra_is_a_periodic_convolution(height in 1..30usize, width in 1..40usize, seed in any::<u64>()) {
+    fn a_product_of_spectra_is_a_periodic_convolution(height in 1..30usize, width in 1..40usize, seed in any::<u64>(), devices in some_devices(3)) {
         let (picture, kernel) = (noise((height, width), seed), noise((height, width), !seed));
         let expected = convolve(&picture, &kernel.mapv(f64::from), Border::Wrap);
-        for device in devices() {
+        for device in devices {
             let centred = layout::ifftshift(&device.upload(kernel.view()).unwrap(), 2).unwrap();
             let mut plan = RealPlan::new(&device, centred.shape(), Options::default()).unwrap();
             let gain = plan.run(&centred).unwrap().download().unwrap();

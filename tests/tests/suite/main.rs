@@ -1,6 +1,7 @@
 //! The library's tests, on every backend that this machine has.
 #![cfg(not(target_family = "wasm"))]
 
+mod arrays;
 mod beamline;
 mod blur;
 mod corrections;
@@ -9,33 +10,48 @@ mod endurance;
 mod filters;
 mod fourier;
 mod launches;
+mod many_cases;
 mod matching;
+mod options;
 mod parsers;
 mod pictures;
 mod pipeline;
+mod released;
 mod safety;
 mod scans;
 mod sift;
+mod steps;
 mod tomography;
 
-use cubelens::Border;
+use cubelens::{Border, Device};
 use cubelens_tests::{cases, environment};
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed};
 
 const BORDERS: [Border; 5] =
     [Border::Reflect, Border::Mirror, Border::Nearest, Border::Wrap, Border::Constant];
 
-/// Few cases, since each compiles kernels. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for others.
-fn seeded(cases: u32) -> Config {
+const CASES: u32 = 64;
+
+/// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for more or other cases.
+fn seeded() -> Config {
     let mut config =
         Config { failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = cases;
+        config.cases = CASES;
     }
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
     }
     config
+}
+
+/// The CPU, and in about `gpu_cases` of all cases the GPUs too. That is for properties whose every
+/// case compiles kernels; `many_cases` has those that reuse them.
+fn some_devices(gpu_cases: u32) -> impl Strategy<Value = Vec<Device>> {
+    let on_gpus = proptest::bool::weighted(f64::from(gpu_cases) / f64::from(CASES)).no_shrink();
+    on_gpus
+        .prop_map(|on_gpus| if on_gpus { environment::devices() } else { vec![environment::cpu()] })
 }
 
 /// The message of a call that must fail.

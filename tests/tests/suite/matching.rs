@@ -14,7 +14,7 @@ fn any_count() -> impl Strategy<Value = usize> {
 }
 
 proptest! {
-    #![proptest_config(seeded(16))]
+    #![proptest_config(seeded())]
 
     #[test]
     fn matches_equal_brute_force_for_every_count(

@@ -66,7 +66,7 @@ const FILES: &[&str] =
 const ELEMENTS: &[&str] = &["u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"];
 
 proptest! {
-    #![proptest_config(seeded(600))]
+    #![proptest_config(ProptestConfig { cases: 600, ..seeded() })]
 
     #[test]
     fn a_damaged_file_is_read_or_named(name in select(FILES), changes in vec(any::<(Index, u8)>(), 0..4), cut in any::<Option<Index>>()) {
@@ -83,7 +83,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(60))]
+    #![proptest_config(seeded())]
 
     #[test]
     fn npy_of_any_element_and_order_reads_as_it_was(element in select(ELEMENTS), shape in vec(1..4usize, 0..4), (is_big, is_fortran) in any::<(bool, bool)>(), first in -60..60i64) {

@@ -73,7 +73,7 @@ fn write_virtual(path: &Path) {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(seeded())]
 
     #[test]
     fn unwritten_chunks_are_named_and_the_other_frames_read(

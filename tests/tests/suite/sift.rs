@@ -10,18 +10,18 @@ use ndarray::{Array2, s};
 use pollster::block_on;
 use proptest::prelude::*;
 
-use crate::{refusal, seeded};
+use crate::{refusal, seeded, some_devices};
 
 fn extract<T: Sample>(device: &Device, picture: &Array2<T>, options: Options) -> Features {
     block_on(cubelens_tests::cases::sift::extract(device, picture, options)).unwrap()
 }
 
 proptest! {
-    #![proptest_config(seeded(3))]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn backends_share_their_features(shape in (120..160usize, 120..160usize), seed in any::<u64>()) {
-        for device in gpus() {
+    fn backends_share_their_features(shape in (120..160usize, 120..160usize), seed in any::<u64>(), devices in some_devices(3)) {
+        for device in devices.into_iter().filter(|device| device.info().backend() != cubelens::Backend::Cpu) {
             let outcome = block_on(check_against_cpu(&device, &texture(shape, seed), Options::default()));
             prop_assert!(outcome.is_ok(), "{device:?}: {outcome:?}");
         }
@@ -29,9 +29,9 @@ proptest! {
 
     /// Halving keeps the even pixels, so only the first octave turns and shifts exactly.
     #[test]
-    fn features_follow_a_quarter_turn_and_a_shift(seed in any::<u64>(), down in 0..9usize, right in 0..9usize) {
+    fn features_follow_a_quarter_turn_and_a_shift(seed in any::<u64>(), down in 0..9usize, right in 0..9usize, devices in some_devices(3)) {
         let (picture, options) = (texture((120, 140), seed), Options::default().octaves(1));
-        for device in devices() {
+        for device in devices {
             let original = extract(&device, &picture, options.clone());
             let turned = extract(&device, &picture.t().slice(s![.., ..;-1]).to_owned(), options.clone());
             prop_assert!(shared(&turned, &original, |it| Some([119.0 - it.y, it.x, it.angle + FRAC_PI_2])) > 0.98);

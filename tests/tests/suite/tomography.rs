@@ -3,13 +3,13 @@
 use cubelens::tomography::{Filter, Geometry, Method, Options, Phantom, Plan};
 use cubelens::{Device, Error};
 use cubelens_tests::cases::tomography::{BACKEND_ERROR, GRIDDING_ERROR, phantom_scan};
-use cubelens_tests::environment::{cpu, device_options, devices, gpus};
+use cubelens_tests::environment::{cpu, device_options, devices};
 use cubelens_tests::reference::tomography::{back_projection, picture};
 use cubelens_tests::{cases, distance, noise};
 use ndarray::{Array2, Array3, Axis, s};
 use proptest::prelude::*;
 
-use crate::{refusal, seeded};
+use crate::{refusal, seeded, some_devices};
 
 const METHODS: [Method; 2] = [Method::Gridding, Method::Sinc];
 const FILTERS: [Filter; 6] =
@@ -199,18 +199,19 @@ prop_compose! {
 }
 
 proptest! {
-    #![proptest_config(seeded(8))]
+    #![proptest_config(seeded())]
 
     #[test]
     fn backends_agree(
         (geometry, scan) in any_scan(),
         method in prop::sample::select(&METHODS[..]),
         filter in prop::sample::select(&FILTERS[..]),
+        devices in some_devices(8),
     ) {
         let options = Options::default().method(method).filter(filter);
         let expected = volume(&cpu(), &geometry, options.clone(), &scan);
         prop_assert!(expected.iter().all(|it| it.is_finite()));
-        for device in gpus() {
+        for device in devices.into_iter().filter(|device| device.info().backend() != cubelens::Backend::Cpu) {
             let error = distance(&volume(&device, &geometry, options.clone(), &scan), &expected);
             prop_assert!(error < BACKEND_ERROR, "{device:?}: {error}");
         }

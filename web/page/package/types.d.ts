@@ -1,3 +1,5 @@
+import type * as Options from "./options.js";
+
 /** Numbers in row-major order. A picture is `[height, width]`. */
 export interface Grid {
   data: Float32Array;
@@ -19,7 +21,7 @@ export interface Device {
 }
 
 /** What lies past a picture's edges, by SciPy's names. The default is `reflect`. */
-export type Border = "reflect" | "mirror" | "nearest" | "wrap" | "constant";
+export type Border = NonNullable<Options.Convolution["border"]>;
 
 export interface ScanOptions {
   /** The angle of each projection. The default is the file's, else even steps up to 180°. */
@@ -28,14 +30,9 @@ export interface ScanOptions {
   flat?: number;
 }
 
-export interface SliceOptions {
+export interface SliceOptions extends Options.Slice {
   /** The detector's row. The default is the middle one. */
   row?: number;
-  /** The column of the rotation axis. By default it is found. */
-  center?: number;
-  method?: "gridding" | "sinc";
-  filter?: "ramp" | "shepp" | "cosine" | "hamming" | "hann" | "parzen";
-  removeRings?: boolean;
 }
 
 export interface Scan {
@@ -45,21 +42,23 @@ export interface Scan {
   readonly looksRaw: boolean;
   /** What is odd about its files, as warnings for a person. */
   readonly warnings: string[];
+  /** All that is odd about it, with the kinds of the command's warnings. */
+  readonly diagnosis: { kind: string; message: string }[];
   findCenter(): Promise<{ center: number; sure: boolean }>;
   /** The corrected line integrals of a row, `[angles, columns]`. */
-  sinogram(options?: Pick<SliceOptions, "row" | "removeRings">): Promise<Grid>;
+  sinogram(options?: SliceOptions): Promise<Grid>;
   slice(options?: SliceOptions): Promise<Grid>;
 }
 
 /** The generators of `cubelens kernel`, with its defaults. Angles are degrees. */
-export type Kernel = { theta?: number; normalize?: "none" | "sum" | "zero-mean" | "unit" } & (
-  | { kind: "gabor"; period: number; sigma?: number; sigmaMinor?: number; phase?: number }
-  | { kind: "dog"; sigma: number }
-  | { kind: "hmax"; size: number; gamma?: number; div?: number }
-);
+export type Kernel = Omit<Options.Kernel, "theta"> & { theta?: number } & (
+    | { kind: "gabor"; period: number }
+    | { kind: "dog" | "gaussian" | "bandpass"; sigma: number }
+    | { kind: "hmax"; size: number }
+  );
 
-export interface BankOptions {
-  kind: "gabor" | "dog" | "hmax";
+export interface BankOptions extends Options.Bank, Options.Convolution {
+  kind: Options.BankKind;
   /** Periods, sigmas or sizes, in pixels. */
   scales: number[];
   orientations: number;
@@ -101,7 +100,7 @@ export interface Lens {
   encodeTiff(picture: Grid): Promise<Uint8Array<ArrayBuffer>>;
   encodeFeatures(
     features: Features,
-    format: "npz" | "colmap" | "lowe",
+    format: Options.FeatureFormat,
   ): Promise<Uint8Array<ArrayBuffer>>;
 
   /** The sinogram of the Shepp–Logan head, as `cubelens phantom` writes it. */
@@ -122,17 +121,17 @@ export interface Lens {
   /** The centred ln(1 + |F|²). */
   spectrum(picture: Grid): Promise<Grid>;
   /** With `edges`, the picture less its blur. */
-  blur(picture: Grid, options: { sigma: number; border?: Border; edges?: boolean }): Promise<Grid>;
-  /** `shift` is [down, right], by which `a` moves onto `b`. `peak` is near 0 for strangers. */
+  blur(picture: Grid, options: Options.Blur & { sigma: number }): Promise<Grid>;
+  /** `shift` is [down, right], by which `a` moves onto `b`. `peak` is near 0 for unrelated pictures. */
   register(a: Grid, b: Grid): Promise<{ shift: number[]; peak: number }>;
 
   kernel(kernel: Kernel): Promise<Grid>;
-  convolve(picture: Grid, kernel: Grid, options?: { border?: Border }): Promise<Grid>;
+  convolve(picture: Grid, kernel: Grid, options?: Options.Convolution): Promise<Grid>;
   bank(picture: Grid, options: BankOptions): Promise<Bank>;
 
   /** The strongest feature comes first. */
-  sift(picture: Picture, options?: { contrast?: number; maxFeatures?: number }): Promise<Features>;
-  match(a: Features, b: Features, options?: { ratio?: number }): Promise<Matches>;
+  sift(picture: Picture, options?: Options.Sift): Promise<Features>;
+  match(a: Features, b: Features, options?: Options.Match): Promise<Matches>;
   /** The picture as it looks after the homography, in a frame of `shape`. NaN marks what it lacks. */
   warp(picture: Grid, homography: number[], shape: number[]): Promise<Grid>;
 

@@ -19,7 +19,6 @@ use cubelens::tomography::Method;
 use cubelens::{Device, Error};
 use serde_json::json;
 
-use crate::pictures::grey_page;
 use crate::report::Report;
 
 /// A name, what its time is the time of, and how to measure that in milliseconds.
@@ -85,8 +84,10 @@ pub fn run(Arguments { names, picture }: Arguments, job: &Job) -> Result<Report>
     let is_chosen = |case: &&Case| names.is_empty() || names.iter().any(|name| selects(name, case));
     let chosen: Vec<&Case> = CASES.iter().filter(is_chosen).collect();
 
-    let picture =
-        picture.as_deref().map(grey_page).transpose()?.map(|it| it.mapv(|it| it.round() as u8));
+    let picture = picture
+        .map(cubelens::io::Photo::open)
+        .transpose()?
+        .map(|photo| photo.into_grey().mapv(|value| value.round() as u8));
     let device = job.device()?;
     let (mut lines, mut cases) = (Vec::new(), Vec::new());
     for (done, (name, what, measure)) in chosen.iter().enumerate() {

@@ -2,7 +2,8 @@
 //!
 //! With a prime factor above 13, Bluestein's identity `2nk = n² + k² − (k − n)²` makes the
 //! transform a convolution with a chirp. That is a round trip of a smooth length, and so one kernel
-//! wherever that length fits a tile.
+//! wherever that length fits a tile (Bluestein, IEEE Transactions on Audio and Electroacoustics 18,
+//! 1970).
 
 use cubecl::prelude::*;
 use cubelens_backends::{self as backends, Buffer, Gpu};

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 
 use super::hooks::{Load, Store};
 use super::recipe::{Order, Tile};
-use super::stages::{Exchange, Seat, transform};
+use super::stages::{Exchange, ThreadPosition, transform};
 use crate::kernel::{Complex, ReadOnly, complex, multiply};
 
 /// All that a pass's kernel is compiled for.
@@ -23,7 +23,7 @@ pub struct Pass {
     pub swap_in: bool,
     pub swap_out: bool,
     /// The pass ends a forward transform, applies a gain and begins the inverse.
-    pub turns: bool,
+    pub is_round_trip: bool,
 }
 
 impl Pass {
@@ -38,7 +38,7 @@ impl Pass {
 
     /// The distance between a part's results.
     fn store_span(&self) -> usize {
-        if self.turns { 1 } else { self.span }
+        if self.is_round_trip { 1 } else { self.span }
     }
 
     fn store_order(&self) -> Order {
@@ -47,7 +47,7 @@ impl Pass {
 
     /// Where the twiddles that join this pass to the one before begin, after the stages' own.
     fn joining_table(&self) -> usize {
-        self.tile.twiddles() + if self.turns { self.tile.reversed().twiddles() } else { 0 }
+        self.tile.twiddles() + if self.is_round_trip { self.tile.reversed().twiddles() } else { 0 }
     }
 }
 
@@ -63,9 +63,9 @@ pub struct Part {
 
 #[cube]
 impl Part {
-    pub fn new(seat: &Seat, lines: usize, #[comptime] pass: Pass) -> Part {
+    pub fn new(position: &ThreadPosition, lines: usize, #[comptime] pass: Pass) -> Part {
         let total = lines * pass.parts;
-        let wanted = CUBE_POS * comptime!(pass.tile.lanes) + seat.lane;
+        let wanted = CUBE_POS * comptime!(pass.tile.lanes) + position.lane;
         let exists = wanted < total;
         let index = wanted.min(total - 1);
         if comptime!(pass.order == Order::Across && pass.parts > 1) {
@@ -86,17 +86,17 @@ pub fn load_points<L: Load>(
     points: &mut Array<Complex>,
     source: &L,
     twiddles: &Array<Complex>,
-    seat: &Seat,
+    position: &ThreadPosition,
     lines: usize,
     #[comptime] pass: Pass,
 ) {
-    let part = Part::new(seat, lines, pass);
+    let part = Part::new(position, lines, pass);
     let stage = comptime!(pass.tile.stage(0));
     let column = part.number % pass.span + comptime!(pass.joining_table());
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
-        if seat.is_busy(stage, round) {
-            let number = seat.butterfly(stage, round);
+        if position.has_butterfly(stage, round) {
+            let number = position.butterfly(stage, round);
             #[unroll]
             for k in 0..comptime!(stage.radix) {
                 let index = part.number + (number + comptime!(k * stage.count)) * pass.parts;
@@ -117,19 +117,19 @@ pub fn load_points<L: Load>(
 fn store_points<S: Store>(
     points: &Array<Complex>,
     target: &mut S,
-    seat: &Seat,
+    position: &ThreadPosition,
     lines: usize,
     #[comptime] pass: Pass,
     #[comptime] tile: Tile,
 ) {
-    let part = Part::new(seat, lines, pass);
+    let part = Part::new(position, lines, pass);
     let stage = comptime!(tile.last_stage());
     let span = comptime!(pass.store_span());
     let start = part.number / span * comptime!(span * tile.length) + part.number % span;
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
-        if part.exists && seat.is_busy(stage, round) {
-            let number = seat.butterfly(stage, round);
+        if part.exists && position.has_butterfly(stage, round) {
+            let number = position.butterfly(stage, round);
             #[unroll]
             for k in 0..comptime!(stage.radix) {
                 let index = start + (number + comptime!(k * stage.count)) * span;
@@ -149,8 +149,8 @@ pub fn fft_pass<L: Load, S: Store>(
     #[comptime] pass: Pass,
 ) {
     let tile = comptime!(pass.tile);
-    let first = Seat::new(tile, comptime!(pass.load_order()));
-    let last = Seat::new(tile, comptime!(pass.store_order()));
+    let first = ThreadPosition::new(tile, comptime!(pass.load_order()));
+    let last = ThreadPosition::new(tile, comptime!(pass.store_order()));
     let mut points = Array::<Complex>::new(comptime!(tile.points()));
     let mut exchange = Exchange::new(tile);
     load_points::<L>(&mut points, source, twiddles, &first, lines, pass);
@@ -160,7 +160,7 @@ pub fn fft_pass<L: Load, S: Store>(
 
 /// The last forward pass, the gain and the first inverse pass. The spectrum stays in registers.
 #[cube(launch_unchecked)]
-pub fn fft_turn<L: Load, G: Load, S: Store>(
+pub fn fft_round_trip<L: Load, G: Load, S: Store>(
     source: &L,
     gain: &G,
     target: &mut S,
@@ -169,8 +169,8 @@ pub fn fft_turn<L: Load, G: Load, S: Store>(
     #[comptime] pass: Pass,
 ) {
     let tile = comptime!(pass.tile);
-    let first = Seat::new(tile, comptime!(pass.load_order()));
-    let last = Seat::new(tile, comptime!(pass.store_order()));
+    let first = ThreadPosition::new(tile, comptime!(pass.load_order()));
+    let last = ThreadPosition::new(tile, comptime!(pass.store_order()));
     let mut points = Array::<Complex>::new(comptime!(tile.points()));
     let mut exchange = Exchange::new(tile);
     load_points::<L>(&mut points, source, twiddles, &first, lines, pass);
@@ -180,7 +180,7 @@ pub fn fft_turn<L: Load, G: Load, S: Store>(
     let stage = comptime!(tile.last_stage());
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
-        if first.is_busy(stage, round) {
+        if first.has_butterfly(stage, round) {
             let number = first.butterfly(stage, round);
             #[unroll]
             for k in 0..comptime!(stage.radix) {

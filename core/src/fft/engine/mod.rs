@@ -1,6 +1,7 @@
 //! The one FFT on the GPU: batches of lines of a smooth length, between a [`Load`] and a [`Store`].
 //!
-//! Nothing here scales its result.
+//! It is Stockham's self-sorting algorithm (Van Loan, Computational Frameworks for the Fast Fourier
+//! Transform, 1992). Nothing here scales its result.
 
 mod any_length;
 pub mod butterfly;
@@ -17,7 +18,7 @@ use num_complex::Complex32;
 
 pub use any_length::Dft;
 pub use hooks::{Axis, AxisOut, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store};
-use kernels::{Pass, fft_pass, fft_turn};
+use kernels::{Pass, fft_pass, fft_round_trip};
 pub use recipe::{Order, fast_length, is_smooth};
 pub use twiddles::phasor;
 
@@ -50,7 +51,7 @@ fn passes(length: usize, order: Order, route: Route, limits: &Limits) -> Result<
                 order,
                 swap_in: false,
                 swap_out: false,
-                turns: false,
+                is_round_trip: false,
             })
         };
         tiles.iter().scan(1, pass).collect()
@@ -58,7 +59,7 @@ fn passes(length: usize, order: Order, route: Route, limits: &Limits) -> Result<
     let mut passes = chain(&tiles);
     passes[0].swap_in = route == Route::Inverse;
     if route == Route::RoundTrip {
-        passes[tiles.len() - 1].turns = true;
+        passes[tiles.len() - 1].is_round_trip = true;
         passes.extend(chain(&tiles.iter().rev().copied().collect::<Vec<_>>()).drain(1..));
     }
     passes.last_mut().expect("at least one pass").swap_out = route != Route::Forward;
@@ -126,15 +127,15 @@ impl Transform {
         gain: Argument<G, R>,
         target: Argument<S, R>,
     ) -> backends::Result<()> {
-        let (turn, last) = (self.passes.len() / 2, self.passes.len() - 1);
+        let (fused, last) = (self.passes.len() / 2, self.passes.len() - 1);
         if last == 0 {
-            return self.turn::<L, G, S, R>(gpu, lines, source, gain, target);
+            return self.round_trip_pass::<L, G, S, R>(gpu, lines, source, gain, target);
         }
-        self.lead::<L, R>(gpu, turn, lines, source)?;
-        let source = self.written_by(turn - 1, lines);
-        let between = self.target_of(turn, lines);
-        self.turn::<Axis, G, AxisOut, R>(gpu, lines, source, gain, between)?;
-        self.middle(gpu, turn + 1..last, lines)?;
+        self.lead::<L, R>(gpu, fused, lines, source)?;
+        let source = self.written_by(fused - 1, lines);
+        let between = self.target_of(fused, lines);
+        self.round_trip_pass::<Axis, G, AxisOut, R>(gpu, lines, source, gain, between)?;
+        self.middle(gpu, fused + 1..last, lines)?;
         self.pass::<Axis, S, R>(gpu, last, lines, self.written_by(last - 1, lines), target)
     }
 
@@ -143,14 +144,14 @@ impl Transform {
         matches!(&self.passes[..], [(pass, _)] if pass.tile.stages > 1)
     }
 
-    /// Takes each line as twice as many real samples, and stores their `length + 1` bins. `turns`
+    /// Takes each line as twice as many real samples, and stores their `length + 1` bins. `real_twiddles`
     /// holds `exp(−πi·k/length)`.
     pub fn run_real<S: Store, R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         lines: usize,
         source: Argument<Axis, R>,
-        turns: &Buffer<Complex32>,
+        real_twiddles: &Buffer<Complex32>,
         target: Argument<S, R>,
     ) -> backends::Result<()> {
         let (pass, twiddles) = &self.passes[0];
@@ -160,7 +161,14 @@ impl Transform {
             gpu,
             cubes,
             threads,
-            mirror::fft_real::<S>(source, target, twiddles.arg(), turns.arg(), lines, *pass)
+            mirror::fft_real::<S>(
+                source,
+                target,
+                twiddles.arg(),
+                real_twiddles.arg(),
+                lines,
+                *pass
+            )
         )
     }
 
@@ -217,7 +225,7 @@ impl Transform {
         launch!(gpu, cubes, threads, fft_pass::<L, S>(source, target, twiddles.arg(), lines, *pass))
     }
 
-    fn turn<L: Load, G: Load, S: Store, R: Runtime>(
+    fn round_trip_pass<L: Load, G: Load, S: Store, R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         lines: usize,
@@ -232,7 +240,7 @@ impl Transform {
             gpu,
             cubes,
             threads,
-            fft_turn::<L, G, S>(source, gain, target, twiddles.arg(), lines, *pass)
+            fft_round_trip::<L, G, S>(source, gain, target, twiddles.arg(), lines, *pass)
         )
     }
 }

@@ -1,6 +1,6 @@
 //! A tile's transform, from registers to registers.
 //!
-//! A thread's butterfly of round `r` is number `seat.place + r·threads`, and its points are
+//! A thread's butterfly of round `r` is number `position.thread + r·threads`, and its points are
 //! `points[r·radix..][..radix]`. Between stages the threads trade points through shared memory.
 
 use cubecl::prelude::*;
@@ -11,30 +11,30 @@ use crate::kernel::{Complex, complex, multiply, unit_index};
 
 /// Which line of the tile a thread works on, and which of that line's threads it is.
 #[derive(CubeType)]
-pub struct Seat {
+pub struct ThreadPosition {
     pub lane: usize,
-    pub place: usize,
+    pub thread: usize,
 }
 
 #[cube]
-impl Seat {
-    /// Neighbouring threads sit so that their accesses in `order` coalesce.
-    pub fn new(#[comptime] tile: Tile, #[comptime] order: Order) -> Seat {
+impl ThreadPosition {
+    /// Neighbouring threads are placed so that their accesses in `order` coalesce.
+    pub fn new(#[comptime] tile: Tile, #[comptime] order: Order) -> ThreadPosition {
         let unit = unit_index();
         if comptime!(order == Order::Across) {
-            Seat { lane: unit % tile.lanes, place: unit / tile.lanes }
+            ThreadPosition { lane: unit % tile.lanes, thread: unit / tile.lanes }
         } else {
-            Seat { lane: unit / tile.threads, place: unit % tile.threads }
+            ThreadPosition { lane: unit / tile.threads, thread: unit % tile.threads }
         }
     }
 
     /// The number of this thread's butterfly in a round.
     pub fn butterfly(&self, #[comptime] stage: Stage, #[comptime] round: usize) -> usize {
-        self.place + comptime!(round * stage.threads)
+        self.thread + comptime!(round * stage.threads)
     }
 
     /// Whether that butterfly exists. In a full round the test compiles to nothing.
-    pub fn is_busy(&self, #[comptime] stage: Stage, #[comptime] round: usize) -> bool {
+    pub fn has_butterfly(&self, #[comptime] stage: Stage, #[comptime] round: usize) -> bool {
         if comptime!(stage.is_ragged(round)) {
             self.butterfly(stage, round) < stage.count
         } else {
@@ -64,27 +64,27 @@ impl Exchange {
     }
 
     /// How often the threads write and read to trade all of their points.
-    pub fn turns(&self) -> comptime_type!(usize) {
+    pub fn phases(&self) -> comptime_type!(usize) {
         comptime!(if self.tile.split { 2 } else { 1 })
     }
 
-    pub fn lane_start(&self, seat: &Seat) -> usize {
-        seat.lane * comptime!(self.tile.lane_stride())
+    pub fn lane_start(&self, position: &ThreadPosition) -> usize {
+        position.lane * comptime!(self.tile.lane_stride())
     }
 
-    pub fn put(&mut self, slot: usize, value: Complex, #[comptime] turn: usize) {
+    pub fn put(&mut self, slot: usize, value: Complex, #[comptime] phase: usize) {
         if comptime!(self.tile.split) {
-            self.parts[slot] = value[turn];
+            self.parts[slot] = value[phase];
         } else {
             self.whole[slot] = value;
         }
     }
 
-    /// `held`, with what this turn carries replaced from `slot`.
-    pub fn take(&self, slot: usize, held: Complex, #[comptime] turn: usize) -> Complex {
+    /// `held`, with what this phase carries replaced from `slot`.
+    pub fn take(&self, slot: usize, held: Complex, #[comptime] phase: usize) -> Complex {
         if comptime!(!self.tile.split) {
             self.whole[slot]
-        } else if comptime!(turn == 0) {
+        } else if comptime!(phase == 0) {
             complex(self.parts[slot], held[1])
         } else {
             complex(held[0], self.parts[slot])
@@ -92,7 +92,7 @@ impl Exchange {
     }
 }
 
-/// Transforms the tile forward. A thread starts in the seat `first` and ends in `last`.
+/// Transforms the tile forward. A thread starts at the position `first` and ends in `last`.
 ///
 /// `twiddles[table..]` is the tile's table. `reused` says that shared memory may still be read.
 #[cube]
@@ -101,8 +101,8 @@ pub fn transform(
     points: &mut Array<Complex>,
     exchange: &mut Exchange,
     twiddles: &Array<Complex>,
-    first: &Seat,
-    last: &Seat,
+    first: &ThreadPosition,
+    last: &ThreadPosition,
     #[comptime] tile: Tile,
     #[comptime] table: usize,
     #[comptime] reused: bool,
@@ -113,17 +113,17 @@ pub fn transform(
         let before = comptime!(tile.stage(index - 1));
         let stage = comptime!(tile.stage(index));
         #[unroll]
-        for turn in 0..exchange.turns() {
-            if comptime!(reused || index > 1 || turn > 0) {
+        for phase in 0..exchange.phases() {
+            if comptime!(reused || index > 1 || phase > 0) {
                 sync_cube();
             }
             if comptime!(index == 1) {
-                scatter(points, exchange, first, before, turn);
+                scatter(points, exchange, first, before, phase);
             } else {
-                scatter(points, exchange, last, before, turn);
+                scatter(points, exchange, last, before, phase);
             }
             sync_cube();
-            gather(points, exchange, last, before, stage, turn);
+            gather(points, exchange, last, before, stage, phase);
         }
         butterflies(points, twiddles, last, stage, table);
     }
@@ -133,15 +133,15 @@ pub fn transform(
 fn butterflies(
     points: &mut Array<Complex>,
     twiddles: &Array<Complex>,
-    seat: &Seat,
+    position: &ThreadPosition,
     #[comptime] stage: Stage,
     #[comptime] table: usize,
 ) {
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
-        if seat.is_busy(stage, round) {
+        if position.has_butterfly(stage, round) {
             let start = comptime!(round * stage.radix);
-            let column = seat.butterfly(stage, round) % stage.span + table;
+            let column = position.butterfly(stage, round) % stage.span + table;
             let mut inputs = Sequence::<Complex>::new();
             #[unroll]
             for k in 0..comptime!(stage.radix) {
@@ -183,21 +183,21 @@ fn twiddle(
 fn scatter(
     points: &Array<Complex>,
     exchange: &mut Exchange,
-    seat: &Seat,
+    position: &ThreadPosition,
     #[comptime] stage: Stage,
-    #[comptime] turn: usize,
+    #[comptime] phase: usize,
 ) {
     let block = comptime!(stage.span * stage.radix + usize::from(stage.is_padded()));
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
-        if seat.is_busy(stage, round) {
-            let number = seat.butterfly(stage, round);
+        if position.has_butterfly(stage, round) {
+            let number = position.butterfly(stage, round);
             let slot =
-                exchange.lane_start(seat) + number / stage.span * block + number % stage.span;
+                exchange.lane_start(position) + number / stage.span * block + number % stage.span;
             #[unroll]
             for k in 0..comptime!(stage.radix) {
                 let point = points[comptime!(round * stage.radix + k)];
-                exchange.put(slot + comptime!(k * stage.span), point, turn);
+                exchange.put(slot + comptime!(k * stage.span), point, phase);
             }
         }
     }
@@ -208,17 +208,17 @@ fn scatter(
 fn gather(
     points: &mut Array<Complex>,
     exchange: &Exchange,
-    seat: &Seat,
+    position: &ThreadPosition,
     #[comptime] before: Stage,
     #[comptime] stage: Stage,
-    #[comptime] turn: usize,
+    #[comptime] phase: usize,
 ) {
     let gaps = comptime!(if before.is_padded() { stage.count / before.radix } else { 0 });
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
-        if seat.is_busy(stage, round) {
-            let number = seat.butterfly(stage, round);
-            let mut slot = exchange.lane_start(seat) + number;
+        if position.has_butterfly(stage, round) {
+            let number = position.butterfly(stage, round);
+            let mut slot = exchange.lane_start(position) + number;
             if comptime!(before.is_padded()) {
                 slot += number / before.radix;
             }
@@ -226,7 +226,7 @@ fn gather(
             for k in 0..comptime!(stage.radix) {
                 let register = comptime!(round * stage.radix + k);
                 let from = slot + comptime!(k * (stage.count + gaps));
-                points[register] = exchange.take(from, points[register], turn);
+                points[register] = exchange.take(from, points[register], phase);
             }
         }
     }

@@ -27,12 +27,12 @@ fn of_tile(tile: Tile) -> impl Iterator<Item = Complex32> {
     })
 }
 
-/// The tile's table, then its reverse's if the pass turns, then the twiddles that join passes.
+/// The tile's table, then its reverse's if the pass is a round trip, then the twiddles that join passes.
 /// Each of those is the product of a fine and a coarse factor: whole, they would be as large as a
 /// line.
 pub fn of_pass(pass: &Pass) -> Vec<Complex32> {
     let mut table: Vec<_> = of_tile(pass.tile).collect();
-    if pass.turns {
+    if pass.is_round_trip {
         table.extend(of_tile(pass.tile.reversed()));
     }
     if pass.span > 1 {

@@ -86,7 +86,7 @@ impl Load for Continued {
 pub struct Halved {
     pub bins: Bins,
     /// `exp(−πi·k/half)`
-    pub turns: ReadOnly<Complex>,
+    pub real_twiddles: ReadOnly<Complex>,
     #[cube(comptime)]
     pub half: usize,
 }
@@ -99,7 +99,7 @@ impl Load for Halved {
         // The first and the last bin of a real row are real, whatever they hold.
         let own = complex(own[0], select(index == 0, 0.0, own[1]));
         let other = complex(other[0], select(index == 0, 0.0, -other[1]));
-        let odd = multiply(own - other, conjugate(this.turns[index]));
+        let odd = multiply(own - other, conjugate(this.real_twiddles[index]));
         own + other + complex(-odd[1], odd[0])
     }
 }

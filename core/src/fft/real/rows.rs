@@ -16,7 +16,7 @@ use crate::{Device, Result};
 
 enum Engine {
     Cpu(Arc<dyn RealToComplex<f32>>, Arc<dyn ComplexToReal<f32>>),
-    /// With a table of turns, a row is a complex line of half its length.
+    /// With a table of twiddles, a row is a complex line of half its length.
     Gpu(Box<Dft>, Option<Buffer<Complex32>>),
 }
 
@@ -39,12 +39,12 @@ impl Rows {
         if length.is_multiple_of(2) && (inverse || is_smooth(length)) {
             let dft = Dft::new(device, length / 2, Order::Along, route)?;
             if inverse || dft.transform.can_mirror() {
-                let turns: Vec<_> =
+                let real_twiddles: Vec<_> =
                     (0..length / 2).map(|bin| phasor(-(bin as f64) / length as f64)).collect();
                 return Ok(Self {
                     length,
                     pitch,
-                    engine: Engine::Gpu(dft.into(), Some(device.table(&turns)?)),
+                    engine: Engine::Gpu(dft.into(), Some(device.table(&real_twiddles)?)),
                 });
             }
         }
@@ -85,12 +85,18 @@ impl Rows {
                 );
                 Ok(())
             }
-            Engine::Gpu(dft, turns) => Ok(on_gpu!(device.raw, |gpu| {
+            Engine::Gpu(dft, real_twiddles) => Ok(on_gpu!(device.raw, |gpu| {
                 let target = BinsOutLaunch::new(output.arg_out(), pitch);
-                match turns {
-                    Some(turns) => {
+                match real_twiddles {
+                    Some(real_twiddles) => {
                         let source = Axis::of(input.arg(), length / 2, 1);
-                        dft.transform.run_real::<BinsOut, _>(gpu, lines, source, turns, target)
+                        dft.transform.run_real::<BinsOut, _>(
+                            gpu,
+                            lines,
+                            source,
+                            real_twiddles,
+                            target,
+                        )
                     }
                     None => {
                         let source = RealsLaunch::new(input.arg(), length);
@@ -127,22 +133,25 @@ impl Rows {
                 );
                 Ok(())
             }
-            Engine::Gpu(dft, turns) => Ok(on_gpu!(device.raw, |gpu| match turns {
-                Some(turns) => {
-                    let source = HalvedLaunch::new(
-                        BinsLaunch::new(input.arg(), pitch),
-                        turns.arg(),
-                        length / 2,
-                    );
-                    let target = AxisOut::scaled(output.arg_out(), length / 2, 1, factor);
-                    dft.run::<Halved, AxisOut, _>(gpu, lines, source, target)
-                }
-                None => {
-                    let source = ContinuedLaunch::new(BinsLaunch::new(input.arg(), pitch), length);
-                    let target = RealsOutLaunch::new(output.arg_out(), length, factor);
-                    dft.run::<Continued, RealsOut, _>(gpu, lines, source, target)
-                }
-            })?),
+            Engine::Gpu(dft, real_twiddles) => {
+                Ok(on_gpu!(device.raw, |gpu| match real_twiddles {
+                    Some(real_twiddles) => {
+                        let source = HalvedLaunch::new(
+                            BinsLaunch::new(input.arg(), pitch),
+                            real_twiddles.arg(),
+                            length / 2,
+                        );
+                        let target = AxisOut::scaled(output.arg_out(), length / 2, 1, factor);
+                        dft.run::<Halved, AxisOut, _>(gpu, lines, source, target)
+                    }
+                    None => {
+                        let source =
+                            ContinuedLaunch::new(BinsLaunch::new(input.arg(), pitch), length);
+                        let target = RealsOutLaunch::new(output.arg_out(), length, factor);
+                        dft.run::<Continued, RealsOut, _>(gpu, lines, source, target)
+                    }
+                })?)
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use cubelens_backends::{Buffer, launch, on_gpu};
 use num_complex::Complex32;
 
-use super::Job;
+use super::Workload;
 use super::continued::sample;
 use crate::fft::engine::butterfly::butterfly;
 use crate::kernel::{
@@ -22,15 +22,17 @@ const SIDE: usize = 32;
 const PITCH: usize = SIDE + 1;
 
 /// The rows and the columns of results that a block gives, if the filters fit one.
-fn advance(job: &Job) -> Option<[usize; 2]> {
-    Some([SIDE.checked_sub(job.rows)? + 1, SIDE.checked_sub(job.columns)? + 1])
+fn advance(workload: &Workload) -> Option<[usize; 2]> {
+    Some([SIDE.checked_sub(workload.rows)? + 1, SIDE.checked_sub(workload.columns)? + 1])
 }
 
 /// The points of all blocks together.
-pub fn points(job: &Job) -> Option<f64> {
-    let [down, across] = advance(job)?;
+pub fn points(workload: &Workload) -> Option<f64> {
+    let [down, across] = advance(workload)?;
     Some(
-        (SIDE * SIDE) as f64 * job.height.div_ceil(down) as f64 * job.width.div_ceil(across) as f64,
+        (SIDE * SIDE) as f64
+            * workload.height.div_ceil(down) as f64
+            * workload.width.div_ceil(across) as f64,
     )
 }
 
@@ -150,7 +152,7 @@ fn convolve_blocks(
 }
 
 pub struct Blocks {
-    job: Job,
+    workload: Workload,
     advance: [usize; 2],
     rows: Buffer<u32>,
     columns: Buffer<u32>,
@@ -158,9 +160,9 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    /// The job must have [`points`].
-    pub fn new(device: &Device, job: Job, bank: &Buffer<f32>) -> Result<Self> {
-        let Job { height, width, filters, rows, columns, .. } = job;
+    /// The workload must have [`points`].
+    pub fn new(device: &Device, workload: Workload, bank: &Buffer<f32>) -> Result<Self> {
+        let Workload { height, width, filters, rows, columns, .. } = workload;
         let pairs = filters.div_ceil(2);
         let mut gains = device.buffer(pairs.saturating_mul(SIDE * SIDE))?;
         // Bounds: only taps of the bank are read, and `gains` has a block for each pair.
@@ -171,11 +173,11 @@ impl Blocks {
             transform_filters(bank.arg(), gains.arg_out(), filters, rows, columns)
         ))?;
         Ok(Self {
-            job,
-            advance: advance(&job).expect("the filters fit a block"),
+            workload,
+            advance: advance(&workload).expect("the filters fit a block"),
             // The last blocks overhang the picture.
-            rows: device.table(&job.source_rows(height + SIDE))?,
-            columns: device.table(&job.source_columns(width + SIDE))?,
+            rows: device.table(&workload.source_rows(height + SIDE))?,
+            columns: device.table(&workload.source_columns(width + SIDE))?,
             gains,
         })
     }
@@ -186,7 +188,8 @@ impl Blocks {
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let (Job { height, width, filters, .. }, [down, across]) = (self.job, self.advance);
+        let (Workload { height, width, filters, .. }, [down, across]) =
+            (self.workload, self.advance);
         Ok(on_gpu!(device.raw, |gpu| {
             let picture =
                 PictureLaunch::new(input.arg(), self.rows.arg(), self.columns.arg(), height, width);

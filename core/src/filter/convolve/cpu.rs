@@ -8,7 +8,7 @@ use num_complex::Complex32;
 use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
-use super::Job;
+use super::Workload;
 use super::spectral::Strips;
 use crate::fft::cpu::transform;
 use crate::separable::sum_lines;
@@ -31,24 +31,32 @@ fn continue_rows<T: From<f32> + Send>(
 }
 
 pub struct Direct {
-    job: Job,
+    workload: Workload,
     /// Each filter turned round.
     bank: DeviceArray<f32, Ix3>,
     continued: Buffer<f32>,
 }
 
 impl Direct {
-    pub fn new(device: &Device, job: Job, mut bank: DeviceArray<f32, Ix3>) -> Result<Self> {
-        bank.buffer.host_mut().chunks_mut(job.rows * job.columns).for_each(<[f32]>::reverse);
-        let continued =
-            device.buffer((job.height + job.rows - 1) * (job.width + job.columns - 1))?;
-        Ok(Self { job, bank, continued })
+    pub fn new(
+        device: &Device,
+        workload: Workload,
+        mut bank: DeviceArray<f32, Ix3>,
+    ) -> Result<Self> {
+        bank.buffer
+            .host_mut()
+            .chunks_mut(workload.rows * workload.columns)
+            .for_each(<[f32]>::reverse);
+        let continued = device.buffer(
+            (workload.height + workload.rows - 1) * (workload.width + workload.columns - 1),
+        )?;
+        Ok(Self { workload, bank, continued })
     }
 
     pub fn run(&mut self, input: &[f32], output: &mut [f32]) {
-        let job @ Job { height, width, rows, columns, .. } = self.job;
+        let workload @ Workload { height, width, rows, columns, .. } = self.workload;
         let stride = width + columns - 1;
-        let sources = (job.source_rows(height + rows - 1), job.source_columns(stride));
+        let sources = (workload.source_rows(height + rows - 1), workload.source_columns(stride));
         continue_rows(self.continued.host_mut(), input, width, &sources.0, &sources.1);
         let (continued, bank) = (self.continued.host(), self.bank.buffer.host());
         output.par_chunks_mut(width).enumerate().for_each(|(line, sums)| {
@@ -61,7 +69,7 @@ impl Direct {
 }
 
 pub struct Spectral {
-    job: Job,
+    workload: Workload,
     strips: Strips,
     /// Along the rows and along the columns.
     forward: [Arc<dyn Fft<f32>>; 2],
@@ -81,23 +89,23 @@ fn transform_strips(
 }
 
 impl Spectral {
-    pub fn new(device: &Device, job: Job, bank: &[f32]) -> Result<Self> {
-        let (strips, mut planner) = (Strips::new(&job), FftPlanner::new());
+    pub fn new(device: &Device, workload: Workload, bank: &[f32]) -> Result<Self> {
+        let (strips, mut planner) = (Strips::new(&workload), FftPlanner::new());
         let (lengths, plane) = ([strips.width, strips.height], strips.height * strips.width);
         let forward = lengths.map(|length| planner.plan_fft_forward(length));
         let mut gains =
-            device.buffer::<Complex32>(job.filters.div_ceil(2).saturating_mul(plane))?;
+            device.buffer::<Complex32>(workload.filters.div_ceil(2).saturating_mul(plane))?;
         device.fill(&mut gains, 0)?;
         let parts: &mut [f32] = bytemuck::cast_slice_mut(gains.host_mut());
-        for (line, taps) in bank.chunks(job.columns).enumerate() {
-            let (filter, row) = (line / job.rows, line % job.rows);
+        for (line, taps) in bank.chunks(workload.columns).enumerate() {
+            let (filter, row) = (line / workload.rows, line % workload.rows);
             let start = 2 * (filter / 2 * plane + row * strips.width) + filter % 2;
             parts[start..].iter_mut().step_by(2).zip(taps).for_each(|(part, tap)| *part = *tap);
         }
         transform_strips(gains.host_mut(), &forward, 1.0 / plane as f32);
         let inverse = lengths.map(|length| planner.plan_fft_inverse(length));
         Ok(Self {
-            job,
+            workload,
             strips,
             forward,
             inverse,
@@ -108,12 +116,13 @@ impl Spectral {
     }
 
     pub fn run(&mut self, input: &[f32], output: &mut [f32]) {
-        let (job, strips) = (self.job, self.strips);
-        let rows = job.source_rows(strips.count * strips.advance + job.rows - 1);
-        let (columns, pixels) = (job.source_columns(strips.width), job.height * job.width);
+        let (workload, strips) = (self.workload, self.strips);
+        let rows = workload.source_rows(strips.count * strips.advance + workload.rows - 1);
+        let (columns, pixels) =
+            (workload.source_columns(strips.width), workload.height * workload.width);
         let (spectrum, product) = (self.spectrum.host_mut(), self.product.host_mut());
-        for top in (0..job.height).step_by(strips.advance) {
-            continue_rows(spectrum, input, job.width, &rows[top..], &columns);
+        for top in (0..workload.height).step_by(strips.advance) {
+            continue_rows(spectrum, input, workload.width, &rows[top..], &columns);
             transform_strips(spectrum, &self.forward, 1.0);
             for (gains, pair) in
                 self.gains.host().chunks(spectrum.len()).zip(output.chunks_mut(2 * pixels))
@@ -123,15 +132,17 @@ impl Spectral {
                     .for_each(|(product, bin, gain)| *product = bin * gain);
                 transform_strips(product, &self.inverse, 1.0);
                 for (part, response) in pair.chunks_mut(pixels).enumerate() {
-                    let valid = product[(job.rows - 1) * strips.width..].par_chunks(strips.width);
-                    response[top * job.width..].par_chunks_mut(job.width).zip(valid).for_each(
-                        |(row, values)| {
-                            let values = values[job.columns - 1..].iter();
+                    let valid =
+                        product[(workload.rows - 1) * strips.width..].par_chunks(strips.width);
+                    response[top * workload.width..]
+                        .par_chunks_mut(workload.width)
+                        .zip(valid)
+                        .for_each(|(row, values)| {
+                            let values = values[workload.columns - 1..].iter();
                             row.iter_mut()
                                 .zip(values)
                                 .for_each(|(to, from)| *to = [from.re, from.im][part]);
-                        },
-                    );
+                        });
                 }
             }
         }

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix3;
 
-use super::Job;
+use super::Workload;
 use super::continued::sample;
 use crate::kernel::{Quad, ReadOnly, unit_index};
 use crate::{Device, DeviceArray, Result};
@@ -163,21 +163,22 @@ fn convolve_bank(
 }
 
 pub struct Direct {
-    job: Job,
+    workload: Workload,
     bank: DeviceArray<f32, Ix3>,
     rows: Buffer<u32>,
     columns: Buffer<u32>,
 }
 
 impl Direct {
-    pub fn new(device: &Device, job: Job, bank: DeviceArray<f32, Ix3>) -> Result<Self> {
+    pub fn new(device: &Device, workload: Workload, bank: DeviceArray<f32, Ix3>) -> Result<Self> {
         // The last tiles overhang the picture.
-        let rows = device.table(&job.source_rows(job.height + job.rows + SIDE))?;
+        let rows = device.table(&workload.source_rows(workload.height + workload.rows + SIDE))?;
         Ok(Self {
-            job,
+            workload,
             bank,
             rows,
-            columns: device.table(&job.source_columns(job.width + job.columns + SIDE))?,
+            columns: device
+                .table(&workload.source_columns(workload.width + workload.columns + SIDE))?,
         })
     }
 
@@ -187,7 +188,7 @@ impl Direct {
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let Job { height, width, filters, rows, columns, .. } = self.job;
+        let Workload { height, width, filters, rows, columns, .. } = self.workload;
         let cubes = height.div_ceil(SIDE) * width.div_ceil(SIDE);
         for top in (0..rows).step_by(PART) {
             on_gpu!(device.raw, |gpu| (0..columns).step_by(PART).try_for_each(|left| {

@@ -14,7 +14,7 @@ use crate::{Border, Device, DeviceArray, Error, Result};
 
 /// The sizes of a convolution.
 #[derive(Clone, Copy, Debug)]
-struct Job {
+struct Workload {
     height: usize,
     width: usize,
     filters: usize,
@@ -24,7 +24,7 @@ struct Job {
     border: Border,
 }
 
-impl Job {
+impl Workload {
     /// The picture's row for each of `count` rows of the continued picture, from the first that a
     /// filter reaches.
     fn source_rows(&self, count: usize) -> Vec<u32> {
@@ -37,7 +37,7 @@ impl Job {
 
     /// The cheapest way that `method` allows, by a fixed model in units of one tap's multiplication,
     /// fitted to `cubelens bench bank` on an H100 and on two cores of an AMD EPYC.
-    fn way(&self, method: Method, on_cpu: bool) -> Way {
+    fn algorithm(&self, method: Method, on_cpu: bool) -> Algorithm {
         let (per_point, group) =
             if on_cpu { (165.0, 1) } else { (215.0, direct::group(self.filters)) };
         let (pixels, transforms) =
@@ -48,18 +48,21 @@ impl Job {
         let by_blocks = |points| 24.0 * points * transforms + 45.0 * pixels * self.filters as f64;
         let (may_sum, may_transform) = (method != Method::Fft, method != Method::Direct);
         let costs = [
-            (Way::Direct, may_sum.then_some(taps * pixels)),
-            (Way::Blocks, blocks::points(self).filter(|_| may_transform && !on_cpu).map(by_blocks)),
-            (Way::Strips, may_transform.then_some(per_point * strip_points * transforms)),
+            (Algorithm::Direct, may_sum.then_some(taps * pixels)),
+            (
+                Algorithm::Blocks,
+                blocks::points(self).filter(|_| may_transform && !on_cpu).map(by_blocks),
+            ),
+            (Algorithm::Strips, may_transform.then_some(per_point * strip_points * transforms)),
         ];
         let allowed = costs.into_iter().filter_map(|(way, cost)| Some((way, cost?)));
-        allowed.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Way::Direct, |it| it.0)
+        allowed.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Algorithm::Direct, |it| it.0)
     }
 }
 
 /// Direct sums, or transforms of small blocks or of whole strips.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Way {
+enum Algorithm {
     Direct,
     Blocks,
     Strips,
@@ -93,7 +96,7 @@ enum Engine {
 /// ```
 pub struct Plan {
     device: Device,
-    job: Job,
+    workload: Workload,
     engine: Engine,
 }
 
@@ -114,27 +117,39 @@ impl Plan {
                 bank.dim()
             )));
         }
-        let job = Job { height, width, filters, rows, columns, border: options.border };
+        let workload =
+            Workload { height, width, filters, rows, columns, border: options.convolution.border };
         let build = || {
             device.check_floats(&[filters, height, width])?;
-            Ok(match (device.is_cpu(), job.way(options.method, device.is_cpu())) {
-                (true, Way::Direct) => Engine::CpuDirect(cpu::Direct::new(device, job, bank)?),
-                (true, _) => {
-                    Engine::CpuSpectral(cpu::Spectral::new(device, job, bank.buffer.host())?)
-                }
-                (false, Way::Direct) => Engine::Direct(direct::Direct::new(device, job, bank)?),
-                (false, Way::Blocks) => {
-                    Engine::Blocks(blocks::Blocks::new(device, job, &bank.buffer)?)
-                }
-                (false, Way::Strips) => {
-                    Engine::Spectral(spectral::Spectral::new(device, job, &bank.buffer)?.into())
-                }
-            })
+            Ok(
+                match (
+                    device.is_cpu(),
+                    workload.algorithm(options.convolution.method, device.is_cpu()),
+                ) {
+                    (true, Algorithm::Direct) => {
+                        Engine::CpuDirect(cpu::Direct::new(device, workload, bank)?)
+                    }
+                    (true, _) => Engine::CpuSpectral(cpu::Spectral::new(
+                        device,
+                        workload,
+                        bank.buffer.host(),
+                    )?),
+                    (false, Algorithm::Direct) => {
+                        Engine::Direct(direct::Direct::new(device, workload, bank)?)
+                    }
+                    (false, Algorithm::Blocks) => {
+                        Engine::Blocks(blocks::Blocks::new(device, workload, &bank.buffer)?)
+                    }
+                    (false, Algorithm::Strips) => Engine::Spectral(
+                        spectral::Spectral::new(device, workload, &bank.buffer)?.into(),
+                    ),
+                },
+            )
         };
         let describe = |error: Error| {
             error.during(format!("a bank of {filters} on a picture of {height} × {width}"))
         };
-        Ok(Self { device: device.clone(), job, engine: build().map_err(describe)? })
+        Ok(Self { device: device.clone(), workload, engine: build().map_err(describe)? })
     }
 
     /// [`Method::Direct`] or [`Method::Fft`], whichever is in use.
@@ -148,7 +163,7 @@ impl Plan {
 
     /// The responses `(filters, height, width)`.
     pub fn run(&mut self, picture: &DeviceArray<f32, Ix2>) -> Result<DeviceArray<f32, Ix3>> {
-        let Job { filters, height, width, .. } = self.job;
+        let Workload { filters, height, width, .. } = self.workload;
         let mut responses = DeviceArray::unwritten(&self.device, Ix3(filters, height, width))?;
         self.run_into(picture, &mut responses).map(|()| responses)
     }
@@ -159,7 +174,7 @@ impl Plan {
         picture: &DeviceArray<f32, Ix2>,
         responses: &mut DeviceArray<f32, Ix3>,
     ) -> Result<()> {
-        let Job { filters, height, width, .. } = self.job;
+        let Workload { filters, height, width, .. } = self.workload;
         picture.check("the picture", &self.device, &[height, width])?;
         responses.check("the output", &self.device, &[filters, height, width])?;
         let (input, output) = (&picture.buffer, &mut responses.buffer);

@@ -7,7 +7,7 @@
 use cubelens_backends::{Buffer, on_gpu};
 use num_complex::Complex32;
 
-use super::Job;
+use super::Workload;
 use super::strips::{
     BLOCK, Continued, ContinuedLaunch, FilterPairs, FilterPairsLaunch, Overlapping,
     OverlappingLaunch, Products, ProductsLaunch, Responses, ResponsesLaunch, Valid, ValidLaunch,
@@ -27,21 +27,23 @@ pub struct Strips {
 }
 
 impl Strips {
-    pub fn new(job: &Job) -> Self {
-        let height =
-            (6 * job.rows).next_power_of_two().max(64).min(fast_length(job.height + job.rows - 1));
-        let advance = height - job.rows + 1;
+    pub fn new(workload: &Workload) -> Self {
+        let height = (6 * workload.rows)
+            .next_power_of_two()
+            .max(64)
+            .min(fast_length(workload.height + workload.rows - 1));
+        let advance = height - workload.rows + 1;
         Self {
-            count: job.height.div_ceil(advance),
+            count: workload.height.div_ceil(advance),
             height,
-            width: fast_length(job.width + job.columns - 1),
+            width: fast_length(workload.width + workload.columns - 1),
             advance,
         }
     }
 }
 
 pub struct Spectral {
-    job: Job,
+    workload: Workload,
     strips: Strips,
     rows: Buffer<u32>,
     columns: Buffer<u32>,
@@ -57,14 +59,16 @@ pub struct Spectral {
 }
 
 impl Spectral {
-    pub fn new(device: &Device, job: Job, bank: &Buffer<f32>) -> Result<Self> {
-        let (strips, pairs) = (Strips::new(&job), job.filters.div_ceil(2));
-        let (pitch, reach) =
-            (strips.width.next_multiple_of(BLOCK), strips.count * strips.advance + job.rows - 1);
+    pub fn new(device: &Device, workload: Workload, bank: &Buffer<f32>) -> Result<Self> {
+        let (strips, pairs) = (Strips::new(&workload), workload.filters.div_ceil(2));
+        let (pitch, reach) = (
+            strips.width.next_multiple_of(BLOCK),
+            strips.count * strips.advance + workload.rows - 1,
+        );
         let lens = [
             pairs * strips.height,
             strips.count * strips.height,
-            reach.max(pairs * job.height.max(job.rows)),
+            reach.max(pairs * workload.height.max(workload.rows)),
         ];
         let [gains, spectra, between] = lens.map(|rows| rows.saturating_mul(pitch));
         device.raw.check_room(&[gains, spectra, between].map(Buffer::<Complex32>::bytes))?;
@@ -75,28 +79,34 @@ impl Spectral {
             columns.reserve(device, lines[1] * pitch).map(|()| [rows, columns])
         };
         let mut this = Self {
-            job,
+            workload,
             strips,
-            rows: device.table(&job.source_rows(reach))?,
-            columns: device.table(&job.source_columns(strips.width))?,
+            rows: device.table(&workload.source_rows(reach))?,
+            columns: device.table(&workload.source_columns(strips.width))?,
             forward: transforms(
                 Route::Forward,
-                [reach.max(pairs * job.rows), pairs.max(strips.count)],
+                [reach.max(pairs * workload.rows), pairs.max(strips.count)],
             )?,
-            inverse: transforms(Route::Inverse, [pairs * job.height, pairs * strips.count])?,
+            inverse: transforms(Route::Inverse, [pairs * workload.height, pairs * strips.count])?,
             gains: device.buffer(gains)?,
             spectra: device.buffer(spectra)?,
             between: device.buffer(between)?,
         };
         on_gpu!(device.raw, |gpu| {
-            let taps = FilterPairsLaunch::new(bank.arg(), job.filters, job.rows, job.columns);
+            let taps = FilterPairsLaunch::new(
+                bank.arg(),
+                workload.filters,
+                workload.rows,
+                workload.columns,
+            );
             this.forward[0].run::<FilterPairs, AxisOut, _>(
                 gpu,
-                pairs * job.rows,
+                pairs * workload.rows,
                 taps,
                 AxisOut::of(this.between.arg_out(), pitch, 1),
             )?;
-            let source = OverlappingLaunch::new(this.between.arg(), pitch, job.rows, job.rows);
+            let source =
+                OverlappingLaunch::new(this.between.arg(), pitch, workload.rows, workload.rows);
             let factor = 1.0 / (strips.height * strips.width) as f32;
             let target = AxisOut::scaled(this.gains.arg_out(), strips.height, pitch, factor);
             this.forward[1].run::<Overlapping, AxisOut, _>(gpu, pairs * pitch, source, target)
@@ -110,12 +120,16 @@ impl Spectral {
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let Self { job, strips, between, .. } = self;
-        let pairs = job.filters.div_ceil(2);
+        let Self { workload, strips, between, .. } = self;
+        let pairs = workload.filters.div_ceil(2);
         let pitch = strips.width.next_multiple_of(BLOCK);
         Ok(on_gpu!(device.raw, |gpu| {
-            let picture =
-                ContinuedLaunch::new(input.arg(), self.rows.arg(), self.columns.arg(), job.width);
+            let picture = ContinuedLaunch::new(
+                input.arg(),
+                self.rows.arg(),
+                self.columns.arg(),
+                workload.width,
+            );
             self.forward[0].run::<Continued, AxisOut, _>(
                 gpu,
                 self.rows.len(),
@@ -138,8 +152,8 @@ impl Spectral {
             let valid = ValidLaunch::new(
                 between.arg_out(),
                 walk(),
-                job.height,
-                job.rows - 1,
+                workload.height,
+                workload.rows - 1,
                 strips.advance,
             );
             self.inverse[1].run::<Products, Valid, _>(
@@ -150,14 +164,14 @@ impl Spectral {
             )?;
             let responses = ResponsesLaunch::new(
                 output.arg_out(),
-                job.filters,
-                job.height,
-                job.width,
-                job.columns - 1,
+                workload.filters,
+                workload.height,
+                workload.width,
+                workload.columns - 1,
             );
             self.inverse[0].run::<Axis, Responses, _>(
                 gpu,
-                pairs * job.height,
+                pairs * workload.height,
                 Axis::of(between.arg(), pitch, 1),
                 responses,
             )

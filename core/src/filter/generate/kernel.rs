@@ -1,5 +1,7 @@
 //! The description of a filter, and its checks.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// The largest radius of a generated filter, in pixels.
@@ -11,7 +13,9 @@ pub const GABOR_SIGMA: f64 = 0.56;
 pub const LEAST_SUM: f32 = 1e-5;
 
 /// How a filter's taps are scaled after they are evaluated.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Normalize {
     /// As the formula gives them.

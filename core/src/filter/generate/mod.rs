@@ -2,6 +2,7 @@
 
 mod kernel;
 mod kernels;
+mod options;
 
 use cubelens_backends::{launch, on_gpu};
 use ndarray::Ix3;
@@ -9,6 +10,7 @@ use rayon::prelude::*;
 
 use kernel::{Formula, Shape};
 pub use kernel::{GABOR_SIGMA, Kernel, MAX_RADIUS, Normalize};
+pub use options::{KernelKind, KernelOptions};
 
 use crate::kernel::THREADS;
 use crate::{Device, DeviceArray, Error, Result};

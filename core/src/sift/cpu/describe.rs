@@ -3,14 +3,16 @@
 use std::f32::consts::{SQRT_2, TAU};
 
 use super::Levels;
-use crate::sift::{CELL_SIGMAS, CLIP, DIRECTIONS, Found, LENGTH, PEAK_SHARE, WINDOW_SIGMAS};
+use crate::sift::{
+    CELL_SIGMAS, CLIP, DIRECTIONS, LENGTH, OctaveKeypoint, PEAK_SHARE, WINDOW_SIGMAS,
+};
 
 /// Each pixel within `radius` of the keypoint that has four neighbours: how far right and down it
 /// is, and its gradient to the right and upward.
 fn gradients(
     levels: &Levels,
     layer: usize,
-    found: &Found,
+    found: &OctaveKeypoint,
     radius: f32,
     mut visit: impl FnMut([f32; 2], [f32; 2]),
 ) {
@@ -31,7 +33,7 @@ fn gradients(
 }
 
 /// The peaks of the histogram of directions, in turns.
-pub fn directions(levels: &Levels, layer: usize, found: &Found) -> Vec<f32> {
+pub fn directions(levels: &Levels, layer: usize, found: &OctaveKeypoint) -> Vec<f32> {
     let (mut bins, sigma) = ([0.0; DIRECTIONS], WINDOW_SIGMAS * found.sigma);
     gradients(levels, layer, found, 3.0 * sigma, |[x, y], [right, up]| {
         let bin = ((up.atan2(right) / TAU + 1.0) * DIRECTIONS as f32 + 0.5) as usize % DIRECTIONS;
@@ -56,7 +58,12 @@ pub fn directions(levels: &Levels, layer: usize, found: &Found) -> Vec<f32> {
     (0..DIRECTIONS).filter_map(peak).collect()
 }
 
-pub fn descriptor(levels: &Levels, layer: usize, found: &Found, root: bool) -> [u8; LENGTH] {
+pub fn descriptor(
+    levels: &Levels,
+    layer: usize,
+    found: &OctaveKeypoint,
+    root: bool,
+) -> [u8; LENGTH] {
     let (cell, (sine, cosine)) = (CELL_SIGMAS * found.sigma, (TAU * found.turns).sin_cos());
     // A border of cells takes what falls outside the 4 × 4.
     let mut cells = [[[0.0f32; 8]; 6]; 6];

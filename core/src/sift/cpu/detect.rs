@@ -2,7 +2,7 @@
 
 use super::Levels;
 use crate::sift::pyramid::SIGMA;
-use crate::sift::{Found, MARGIN, MOVES, Options};
+use crate::sift::{MARGIN, MOVES, OctaveKeypoint, Options};
 
 /// A column, a row and a layer.
 type Place = [usize; 3];
@@ -18,7 +18,7 @@ pub fn in_row(
     octave: usize,
     row: usize,
     options: &Options,
-) -> Vec<(Found, usize)> {
+) -> Vec<(OctaveKeypoint, usize)> {
     let mut found = Vec::new();
     for layer in 1..=options.layers {
         let [lower, upper] = [layer, layer + 1]
@@ -48,7 +48,7 @@ fn refine(
     octave: usize,
     mut place: Place,
     options: &Options,
-) -> Option<(Found, usize)> {
+) -> Option<(OctaveKeypoint, usize)> {
     let allowed =
         [MARGIN..levels.width - MARGIN, MARGIN..levels.height - MARGIN, 1..options.layers + 1];
     for _ in 0..MOVES {
@@ -82,7 +82,7 @@ fn refine(
                 hessian[0][0] * hessian[1][1] - hessian[0][1].powi(2),
             );
             let sigma = (SIGMA * (exact[2] / options.layers as f64).exp2()) as f32;
-            let found = Found {
+            let found = OctaveKeypoint {
                 octave: octave as u32,
                 x: exact[0] as f32,
                 y: exact[1] as f32,

@@ -6,9 +6,9 @@ mod detect;
 use cubelens_backends::Buffer;
 use rayon::prelude::*;
 
-use super::harvest::{COUNTS, FOUND_WORDS};
+use super::buffer::{COUNTS, KEYPOINT_WORDS};
 use super::pyramid::{Octave, Pyramid, Source};
-use super::{BRIGHTEST, Found, Harvest, MARGIN, Options};
+use super::{BRIGHTEST, FeatureBuffer, MARGIN, OctaveKeypoint, Options};
 use crate::separable::{Taps, convolve_on_cpu};
 use crate::{Device, Result, Sample};
 
@@ -38,12 +38,12 @@ impl Extractor {
         })
     }
 
-    /// Writes the next batch of `harvest`, and fills `rest` if the pyramid has one.
+    /// Writes the next batch of `output`, and fills `rest` if the pyramid has one.
     pub fn run<T: Sample>(
         &mut self,
         (samples, gain): (&[T], f32),
         options: &Options,
-        harvest: &mut Harvest,
+        output: &mut FeatureBuffer,
         rest: &mut [f32],
     ) -> Result<()> {
         self.build(samples, gain);
@@ -70,15 +70,15 @@ impl Extractor {
                 } else {
                     describe::directions(levels, layer, &place)
                 };
-                let turned = turns.into_iter().map(move |turns| Found { turns, ..place });
+                let turned = turns.into_iter().map(move |turns| OctaveKeypoint { turns, ..place });
                 turned.map(move |found| {
-                    (found, describe::descriptor(levels, layer, &found, options.root))
+                    (found, describe::descriptor(levels, layer, &found, options.root_sift))
                 })
             }));
         }
-        let (counts, words) = harvest.next_batch(features.0.len())?.split_at_mut(COUNTS);
+        let (counts, words) = output.next_batch(features.0.len())?.split_at_mut(COUNTS);
         counts.fill(features.0.len() as u32);
-        let (keypoints, descriptors) = words.split_at_mut(features.0.len() * FOUND_WORDS);
+        let (keypoints, descriptors) = words.split_at_mut(features.0.len() * KEYPOINT_WORDS);
         bytemuck::cast_slice_mut(keypoints).copy_from_slice(&features.0);
         bytemuck::cast_slice_mut(descriptors).copy_from_slice(features.1.as_flattened());
         Ok(())

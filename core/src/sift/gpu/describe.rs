@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use super::levels::{Levels, Octave, append};
 use super::{RECORD, rank};
 use crate::kernel::{Complex, ReadOnly, complex, unit_index};
-use crate::sift::harvest::{COUNTS, DESCRIPTOR_WORDS, FOUND_WORDS};
+use crate::sift::buffer::{COUNTS, DESCRIPTOR_WORDS, KEYPOINT_WORDS};
 use crate::sift::{CELL_SIGMAS, CLIP, DIRECTIONS, LENGTH, PEAK_SHARE, WINDOW_SIGMAS};
 use crate::trigonometry::{cosine_of_turns, direction};
 
@@ -255,8 +255,8 @@ pub fn describe(
         shared[unit] = (512.0 * share.sqrt() + 0.5).min(255.0);
         sync_cube();
         let rank = keypoints[start + 7] as usize;
-        if unit < FOUND_WORDS {
-            batch[COUNTS + rank * FOUND_WORDS + unit] = keypoints[start + unit];
+        if unit < KEYPOINT_WORDS {
+            batch[COUNTS + rank * KEYPOINT_WORDS + unit] = keypoints[start + unit];
         }
         if unit < DESCRIPTOR_WORDS {
             let mut word = u32::new(0);
@@ -264,7 +264,7 @@ pub fn describe(
             for place in 0..4usize {
                 word |= u32::cast_from(shared[4 * unit + place]) << comptime!(8 * place as u32);
             }
-            batch[COUNTS + listed * FOUND_WORDS + rank * DESCRIPTOR_WORDS + unit] = word;
+            batch[COUNTS + listed * KEYPOINT_WORDS + rank * DESCRIPTOR_WORDS + unit] = word;
         }
     }
 }

@@ -129,3 +129,21 @@ pub fn halve(
         output[step.to + index] = value;
     }
 }
+
+/// Copies a tile that begins at `first` of a picture's samples. A thread owns a pixel of it.
+#[cube(launch_unchecked)]
+pub fn crop(
+    words: &ReadOnly<u32>,
+    tile: &mut Array<f32>,
+    first: usize,
+    pitch: usize,
+    height: usize,
+    width: usize,
+    #[comptime] sample_bytes: usize,
+) {
+    let index = thread_index();
+    if index < height * width {
+        tile[index] =
+            unpack_sample(words, first + index / width * pitch + index % width, sample_bytes);
+    }
+}

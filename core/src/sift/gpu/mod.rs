@@ -8,16 +8,17 @@ mod small;
 
 use cubecl::prelude::Runtime;
 use cubelens_backends::{self as backends, Buffer, Gpu, launch, on_gpu};
+use ndarray::Ix2;
 
-use super::harvest::batch_len;
+use super::buffer::batch_len;
 use super::pyramid::{Octave, Pyramid, Source};
-use super::{Harvest, LENGTH, Options};
+use super::{FeatureBuffer, LENGTH, Options};
 use crate::kernel::THREADS;
 use crate::separable::Sweep;
-use crate::{Device, Result, Sample};
+use crate::{Device, DeviceArray, Result, Sample};
 use levels::LevelsLaunch;
 
-/// The words of a record in a list: those of a [`Found`](super::Found), then its layer and its
+/// The words of a record in a list: those of a [`OctaveKeypoint`](super::OctaveKeypoint), then its layer and its
 /// rank. Record 0 holds the count, also past the list's room.
 const RECORD: usize = 8;
 /// The cubes that share a list, whose length only the device knows.
@@ -93,23 +94,52 @@ impl Extractor {
         })
     }
 
-    /// Writes the next batch of `harvest`, and fills `rest` if the pyramid has one.
-    pub async fn run<T: Sample>(
+    /// Takes the next tile from the host.
+    pub fn upload<T: Sample>(&mut self, samples: &[T]) -> Result<()> {
+        Ok(self.samples.write(bytemuck::cast_slice(samples))?)
+    }
+
+    /// Takes the next tile, as floats, from this row and column of a picture on the device.
+    pub fn crop<T: Sample>(
+        &mut self,
+        picture: &DeviceArray<T, Ix2>,
+        [top, left]: [usize; 2],
+    ) -> Result<()> {
+        let (height, width) = self.pyramid.shape;
+        let pitch = picture.dim().1;
+        // Bounds: the tile lies within the picture, and `samples` holds a float for each of its pixels.
+        Ok(on_gpu!(picture.device.raw, |gpu| launch!(
+            gpu,
+            (height * width).div_ceil(THREADS),
+            THREADS,
+            levels::crop(
+                picture.buffer.arg(),
+                self.samples.arg_out(),
+                top * pitch + left,
+                pitch,
+                height,
+                width,
+                size_of::<T>()
+            )
+        ))?)
+    }
+
+    /// Searches the tile. It writes the next batch of `output`, and fills `rest` if the pyramid has one.
+    pub async fn run(
         &mut self,
         device: &Device,
-        (samples, gain): (&[T], f32),
+        (sample_bytes, gain): (usize, f32),
         options: &Options,
-        harvest: &mut Harvest,
+        output: &mut FeatureBuffer,
         rest: &mut [f32],
     ) -> Result<()> {
-        self.samples.write(bytemuck::cast_slice(samples))?;
         on_gpu!(device.raw, |gpu| {
-            self.build(gpu, size_of::<T>(), gain).and_then(|()| self.extract(gpu, options))
+            self.build(gpu, sample_bytes, gain).and_then(|()| self.extract(gpu, options))
         })?;
         // Pictures of a series are alike, so one download mostly brings the count and the batch.
         let mut expected = self.last_count + self.last_count / 8;
         self.last_count = loop {
-            let batch = harvest.next_batch(expected.min(self.lists.room))?;
+            let batch = output.next_batch(expected.min(self.lists.room))?;
             self.lists.batch.read(batch).await?;
             let [keypoints, places] = [batch[0], batch[1]].map(|it| it as usize);
             if keypoints.max(places) > self.lists.room {
@@ -262,7 +292,13 @@ impl Extractor {
             gpu,
             cubes,
             LENGTH,
-            describe::describe(levels(), keypoints.arg(), batch.arg_out(), *room, options.root)
+            describe::describe(
+                levels(),
+                keypoints.arg(),
+                batch.arg_out(),
+                *room,
+                options.root_sift
+            )
         )
     }
 }

@@ -1,7 +1,5 @@
 //! Refuses a scan that contradicts itself.
 
-use std::ops::Range;
-
 use cubelens_io::{Field, Scan};
 
 use crate::tomography::Geometry;
@@ -9,15 +7,6 @@ use crate::{Error, Result};
 
 /// Rows are counted in 32 bits, with room for their margins.
 const MAX_ROWS: usize = 1 << 24;
-
-pub fn rows(scan: &Scan, rows: &Range<usize>) -> Result<()> {
-    let height = scan.projections.shape()[1];
-    if rows.is_empty() || rows.end > height {
-        let problem = format!("{rows:?} is empty or outside the scan's rows 0..{height}");
-        return Err(Error::option("rows", problem));
-    }
-    Ok(())
-}
 
 /// The geometry of a scan whose parts suit each other.
 pub fn geometry(scan: &Scan, center: Option<f64>, is_half_acquisition: bool) -> Result<Geometry> {

@@ -61,7 +61,7 @@ fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
 impl Pipeline {
     /// What is odd about its angles and its centre. [`diagnose`] has the rest.
     pub fn warnings(&self) -> Vec<Warning> {
-        let is_half = self.reader.job.widened > 0;
+        let is_half = self.reader.workload.widened > 0;
         let of_axis = of_offset_axis(&self.geometry).filter(|_| !is_half);
         let of_center = self.found.and_then(|center| center.warning());
         [of_gap(&self.geometry), of_axis, of_center].into_iter().flatten().collect()
@@ -69,8 +69,8 @@ impl Pipeline {
 
     /// The warning for so many [`repaired`](Self::repaired) pixels in one run of its rows.
     pub fn bad_pixel_warning(&self, repaired: u64) -> Option<Warning> {
-        let [angles, _, columns] = self.reader.job.raw;
-        let rows = self.volume_shape()[0] * self.reader.job.bin[0];
+        let [angles, _, columns] = self.reader.workload.raw;
+        let rows = self.volume_shape()[0] * self.reader.workload.bin[0];
         let share = repaired as f64 / (rows as f64 * (angles * columns) as f64);
         let advice = if share > 10.0 * BAD_SHARE {
             "; so many cannot be repaired, so check the flat and the dark"

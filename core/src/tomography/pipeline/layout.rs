@@ -7,8 +7,7 @@
 
 use std::ops::Range;
 
-use crate::tomography::paganin::{Retrieval, padded};
-use crate::tomography::rings;
+use crate::tomography::correct::parts::{PAGANIN_COPIES, RingShape, padded};
 
 /// Past these sizes, nothing gets faster.
 const CHUNK_ROWS: usize = 32;
@@ -24,7 +23,7 @@ const FIELD_BYTES: u64 = 48;
 
 /// What the layout depends on.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct Workload {
     /// Angles, rows and columns, raw.
     pub raw: [usize; 3],
     pub sample_bytes: usize,
@@ -90,7 +89,7 @@ fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     low
 }
 
-impl Job {
+impl Workload {
     pub fn height(&self) -> usize {
         self.raw[1] / self.bin[0]
     }
@@ -114,13 +113,13 @@ impl Job {
     }
 
     /// The shape of the pictures that Paganin's filter takes.
-    pub fn padded(&self, layout: &Layout) -> Option<[usize; 2]> {
+    fn padded(&self, layout: &Layout) -> Option<[usize; 2]> {
         let rows = layout.slab_rows().min(self.height());
         self.margin.map(|[down, across]| [padded(rows, down), padded(self.columns(), across)])
     }
 
-    pub fn rings(&self, layout: &Layout) -> rings::Shape {
-        rings::Shape { angles: self.raw[0], rows: self.chunk_rows(layout), columns: self.columns() }
+    fn rings(&self, layout: &Layout) -> RingShape {
+        RingShape { angles: self.raw[0], rows: self.chunk_rows(layout), columns: self.columns() }
     }
 
     /// With the FFT's padding of each row.
@@ -145,7 +144,7 @@ impl Job {
             (raw, ring),
             (4 * frame, 2),
             (4 * block * frame, 1),
-            (block * self.filtered_bytes(layout), Retrieval::COPIES),
+            (block * self.filtered_bytes(layout), PAGANIN_COPIES),
             (self.filtered_bytes(layout), 2),
             (4 * angles * rows * self.columns() as u64, layout.chunks as u64),
             (4 * angles * rows * self.widened as u64, 1),

@@ -7,6 +7,9 @@ mod folder;
 mod layout;
 mod options;
 #[cfg(not(target_family = "wasm"))]
+mod phantom;
+mod preview;
+#[cfg(not(target_family = "wasm"))]
 mod recon;
 #[cfg(not(target_family = "wasm"))]
 mod record;
@@ -17,6 +20,8 @@ mod source;
 mod stages;
 #[cfg(not(target_family = "wasm"))]
 mod threads;
+#[cfg(not(target_family = "wasm"))]
+mod trials;
 
 use std::ops::Range;
 
@@ -27,20 +32,23 @@ use ndarray::{Array2, Array3};
 pub use diagnosis::diagnose;
 pub use options::PipelineOptions;
 #[cfg(not(target_family = "wasm"))]
+pub use phantom::{PhantomOptions, PhantomReport, write_phantom};
+pub use preview::Preview;
+#[cfg(not(target_family = "wasm"))]
 pub use recon::{ReconOptions, ReconReport, reconstruct};
 pub use shard::Shard;
 #[cfg(not(target_family = "wasm"))]
 pub use source::{Angles, Reference, SourceOptions, open_scan};
+#[cfg(not(target_family = "wasm"))]
+pub use trials::{TrialOptions, examine_center, write_trials};
 
-use super::half_acquisition::{self, Widening};
-use super::rings::Reach;
+use super::align::check_rows;
+use super::correct::{Binning, Correction, HalfAcquisition, Paganin, RingRemoval, parts};
 use super::{Center, CenterOptions, Geometry, Plan, find_center};
 use crate::{Device, Error, Result};
-use layout::{Job, Layout, Needs};
+use layout::{Layout, Needs, Workload};
 use slots::{Reader, Volume};
-use stages::{Recipe, Stages};
-
-const MAX_BIN: usize = 64;
+use stages::{Stages, Steps};
 
 /// How far a [`Pipeline`]'s run has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +62,7 @@ pub struct Progress {
 
 /// Reads, corrects and reconstructs a [`Scan`] of any height.
 ///
-/// In order: flat and dark, bad pixels, binning, phase retrieval, ring removal, the weights of a
-/// half acquisition, and the [`Plan`].
+/// It runs the steps of [`correct`](super::correct) in their order, and then the [`Plan`].
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -92,63 +99,58 @@ impl Pipeline {
         let scan = cubelens_io::fix_shapes(scan);
         let [angles, height, columns] = scan.projections.shape();
         let is_half = options.half_acquisition;
-        checks::geometry(&scan, options.center, is_half)?;
-        let (factor, most) = (options.bin, MAX_BIN.min(columns));
-        if !(1..=most).contains(&factor) {
-            return Err(Error::option("bin", format!("{factor} is not from 1 to {most}")));
-        }
-        let bin = [factor.min(height), factor];
+        let unaligned = checks::geometry(&scan, options.center, is_half)?;
+        let binning = Binning::new(device, options.bin)?.average_light(scan.flat.is_some());
+        let bin = binning.block(height, columns)?;
         let run = binned_rows(&scan, &options, bin[0])?;
-        let pixel_size = options.plan.binned_pixel_size(factor)?;
-        let decay = options.propagation()?.map(|it| it.decay(pixel_size)).transpose()?;
-        let reach = options
-            .remove_rings
-            .then(|| Reach::new(options.ring_size, columns / factor))
-            .transpose()?;
+        let propagation = options.propagation()?;
+        let margin =
+            propagation.map(|known| Paganin::margins(height / bin[0], known)).transpose()?;
+        let rings =
+            || RingRemoval::new(device, &binning.geometry(&unaligned), options.rings.clone());
+        let rings = options.remove_rings.then(rings).transpose()?;
 
         let search = CenterOptions::default().half_acquisition(is_half);
         let found = options.center.is_none().then(|| find_center(&scan, search)).transpose()?;
         let geometry =
             checks::geometry(&scan, options.center.or(found.map(|it| it.column)), is_half)?;
-        let binned = geometry.binned(factor);
-        let widening = is_half.then(|| Widening::new(device, &binned)).transpose()?;
-        let (planned, side) = match &widening {
-            Some(widening) => {
-                (&widening.geometry, half_acquisition::side(columns, geometry.center()))
-            }
-            None => (&binned, columns),
-        };
+        let binned = binning.geometry(&geometry);
+        let half_acquisition =
+            is_half.then(|| HalfAcquisition::new(device, &binned)).transpose()?;
+        let planned = half_acquisition.as_ref().map_or(&binned, HalfAcquisition::geometry);
+        let side = if is_half { parts::side(columns, geometry.center()) } else { columns };
         let mut plan =
-            Plan::new(device, planned, options.plan.binned(factor, side, planned.columns())?)?;
+            Plan::new(device, planned, options.plan.binned(options.bin, side, planned.columns())?)?;
 
-        let job = Job {
+        let workload = Workload {
             raw: [angles, height, columns],
             sample_bytes: scan.projections.sample_type().bytes(),
             grain: scan.projections.grain(),
             bin,
-            margin: decay
-                .map(|it| [if height / bin[0] > 1 { it.margin() } else { 0 }, it.margin()]),
-            removes_rings: reach.is_some(),
-            widened: widening.as_ref().map_or(0, |it| it.geometry.columns()),
+            margin,
+            removes_rings: rings.is_some(),
+            widened: if is_half { planned.columns() } else { 0 },
             slice_pixels: plan.slice_shape().0 * plan.slice_shape().1,
             pair_bytes: plan.pair_bytes(),
             is_gpu: !device.is_cpu(),
         };
-        let name = plan.sizes.job();
-        let layout = lay_out(device, &job, job.paired(&run).len(), options.memory)
+        let name = plan.description();
+        let layout = lay_out(device, &workload, workload.paired(&run).len(), options.memory)
             .map_err(|it| it.during(&name))?;
-        let recipe = Recipe {
-            plan,
-            radians: binned.radians().into(),
-            normalizes: scan.flat.is_some(),
-            decay,
-            reach,
-            widening,
+        let paganin = |known| {
+            let size = [layout.slab_rows().min(workload.height()), workload.columns()];
+            Paganin::for_slab(device, size, workload.height(), known)
         };
-        let stages = Stages::new(device, &job, layout, recipe).map_err(|it| it.during(&name))?;
+        let stages = || {
+            let correction = Correction::new(device)?;
+            let paganin = propagation.map(paganin).transpose()?;
+            let steps = Steps { correction, binning, paganin, rings, half_acquisition, plan };
+            Stages::new(device, &workload, layout, steps, scan.flat.is_some())
+        };
+        let stages = stages().map_err(|error| error.during(&name))?;
         let runs = Vec::from_iter(Some(run).filter(|it| !it.is_empty()));
         Ok(Self {
-            reader: Reader { device: device.clone(), scan, job, layout },
+            reader: Reader { device: device.clone(), scan, workload, layout },
             stages,
             geometry,
             found,
@@ -168,12 +170,12 @@ impl Pipeline {
 
     /// For each slice to be made, the first row of the detector that it is from.
     pub fn rows(&self) -> Vec<usize> {
-        self.runs.iter().cloned().flatten().map(|row| row * self.reader.job.bin[0]).collect()
+        self.runs.iter().cloned().flatten().map(|row| row * self.reader.workload.bin[0]).collect()
     }
 
     /// Keeps only those [`rows`](Self::rows) that `keep` accepts, as for resuming.
     pub fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {
-        let bin = self.reader.job.bin[0];
+        let bin = self.reader.workload.bin[0];
         let kept: Vec<usize> =
             self.runs.drain(..).flatten().filter(|row| keep(row * bin)).collect();
         self.runs =
@@ -182,14 +184,14 @@ impl Pipeline {
 
     /// The slices, and the height and width of each.
     pub fn volume_shape(&self) -> [usize; 3] {
-        let (height, width) = self.stages.plan.slice_shape();
+        let (height, width) = self.stages.steps.plan.slice_shape();
         [self.runs.iter().map(Range::len).sum(), height, width]
     }
 
     /// The [bad pixels](super::Correction) of the rows so far.
     #[cfg(not(target_family = "wasm"))]
     pub fn repaired(&self) -> Result<u64> {
-        self.stages.correction.repaired()
+        self.stages.steps.correction.repaired()
     }
 
     /// Reconstructs all rows into `sink` and finishes it. Reading, transfers, kernels and writing
@@ -215,7 +217,7 @@ impl Pipeline {
         sink: &mut dyn cubelens_io::SliceSink,
         progress: &mut dyn FnMut(usize) -> std::ops::ControlFlow<()>,
     ) -> Result<()> {
-        let blocks = self.reader.job.blocks(self.reader.layout, self.runs.clone());
+        let blocks = self.reader.workload.blocks(self.reader.layout, self.runs.clone());
         threads::run(&self.reader, &mut self.stages, blocks, sink, progress)
     }
 
@@ -229,7 +231,7 @@ impl Pipeline {
     pub async fn volume_async(&mut self) -> Result<Array3<f32>> {
         let mut volume = Volume::new(self.volume_shape())?;
         let (mut spare_block, mut spare_chunk) = (None, None);
-        for block in self.reader.job.blocks(self.reader.layout, self.runs.clone()) {
+        for block in self.reader.workload.blocks(self.reader.layout, self.runs.clone()) {
             let loaded = self.reader.read(block, spare_block)?.upload()?;
             for rows in self.stages.take(&loaded)? {
                 let chunk =
@@ -251,7 +253,7 @@ impl Pipeline {
     /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections.
     pub async fn sinogram_async(&mut self) -> Result<Array2<f32>> {
         let (first, mut spare) = (self.runs.first().map(|it| it.start..it.start + 1), None);
-        for block in self.reader.job.blocks(self.reader.layout, Vec::from_iter(first)) {
+        for block in self.reader.workload.blocks(self.reader.layout, Vec::from_iter(first)) {
             let loaded = self.reader.read(block, spare)?.upload()?;
             if let Some(rows) = self.stages.take(&loaded)?.pop() {
                 return self.stages.sinogram(&loaded.block, rows).await;
@@ -266,7 +268,7 @@ impl Pipeline {
 fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Range<usize>> {
     let height = scan.projections.shape()[1];
     let rows = options.rows.clone().unwrap_or(0..height);
-    checks::rows(scan, &rows)?;
+    check_rows(&rows, height)?;
     let (first, end) = (rows.start / bin, rows.end.div_ceil(bin).min(height / bin));
     if first >= end {
         return Err(Error::option(
@@ -286,8 +288,13 @@ fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Ran
     Ok(border(index)..border(index + 1))
 }
 
-fn lay_out(device: &Device, job: &Job, rows: usize, memory: Option<u64>) -> Result<Layout> {
-    let (least, free) = (job.needs(&Layout::LEAST), device.raw.free_memory());
+fn lay_out(
+    device: &Device,
+    workload: &Workload,
+    rows: usize,
+    memory: Option<u64>,
+) -> Result<Layout> {
+    let (least, free) = (workload.needs(&Layout::LEAST), device.raw.free_memory());
     let total = |needs: &Needs| needs.device.saturating_add(needs.host);
     device.raw.check_room(&[least.largest])?;
     if least.device > free {
@@ -310,8 +317,9 @@ fn lay_out(device: &Device, job: &Job, rows: usize, memory: Option<u64>) -> Resu
     cubelens_backends::check_host_room(on_host(&least))?;
     let host_room =
         cubelens_backends::host_room().map_or(u64::MAX, |room| on_host(&least).max(room / 2));
-    let memory = memory.unwrap_or(if job.is_gpu { u64::MAX } else { total(&least).max(free / 2) });
-    Ok(job.lay_out(rows, |needs, share| {
+    let memory =
+        memory.unwrap_or(if workload.is_gpu { u64::MAX } else { total(&least).max(free / 2) });
+    Ok(workload.lay_out(rows, |needs, share| {
         let fits = |needed: u64, least: u64, room: u64| {
             (needed - least) as f64 <= share * (room - least) as f64
         };

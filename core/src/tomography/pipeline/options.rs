@@ -7,15 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::Shard;
 use crate::options::OrAuto;
 #[cfg(feature = "clap")]
-use crate::options::flags;
+use crate::options::flags::{self, CORRECTIONS, LARGE};
 use crate::tomography::Options;
-use crate::tomography::paganin::Propagation;
+use crate::tomography::correct::{Propagation, RingOptions};
 use crate::{Error, Result};
-
-#[cfg(feature = "clap")]
-const CORRECTIONS: &str = "Corrections";
-#[cfg(feature = "clap")]
-pub(super) const LARGE: &str = "Large scans";
 
 /// The settings of a [`Pipeline`](super::Pipeline). Rows, columns and the pixel size are the
 /// detector's, before any binning.
@@ -41,9 +36,10 @@ pub struct PipelineOptions {
     /// Remove dead, wide and narrow stripes from each sinogram
     #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
     pub remove_rings: bool,
-    /// The columns of the median that removes rings; by default 21, or less on a narrow detector
-    #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = CORRECTIONS))]
-    pub ring_size: Option<usize>,
+    /// How they are removed.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub rings: RingOptions,
     /// Retrieve the phase by Paganin's method, for this δ/β
     #[cfg_attr(feature = "clap", arg(long, value_name = "DELTA_BETA", requires_all = ["energy", "distance", "pixel_size"], allow_negative_numbers = true, help_heading = CORRECTIONS))]
     pub paganin: Option<f64>,
@@ -73,7 +69,7 @@ impl Default for PipelineOptions {
             rows: None,
             bin: 1,
             remove_rings: false,
-            ring_size: None,
+            rings: RingOptions::default(),
             paganin: None,
             energy: None,
             distance: None,
@@ -121,7 +117,7 @@ impl PipelineOptions {
     /// The columns of the median across sorted sinograms, after binning: from 3 to 101, rounded up
     /// to odd. The default is 21, or a fortieth of a narrow detector's width.
     pub fn ring_size(mut self, columns: usize) -> Self {
-        self.ring_size = Some(columns);
+        self.rings.ring_size = Some(columns);
         self
     }
 
@@ -159,7 +155,11 @@ impl PipelineOptions {
             value.ok_or_else(|| Error::option(name, "phase retrieval needs it"))
         };
         let Some(delta_beta) = self.paganin else { return Ok(None) };
-        let kev = needed("energy", self.energy)?;
-        Ok(Some(Propagation { delta_beta, kev, millimetres: needed("distance", self.distance)? }))
+        Ok(Some(Propagation {
+            delta_beta,
+            energy: needed("energy", self.energy)?,
+            distance: needed("distance", self.distance)?,
+            pixel_size: needed("pixel-size", self.plan.binned_pixel_size(self.bin)?)?,
+        }))
     }
 }

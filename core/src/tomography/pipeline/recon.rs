@@ -11,6 +11,7 @@ use super::folder::FolderRun;
 use super::record::Record;
 use super::shard::Place;
 use super::{Pipeline, PipelineOptions, checks, diagnose};
+use crate::tomography::correct::RingOptions;
 use crate::tomography::{CenterOptions, find_center};
 use crate::{Error, Job, Result};
 
@@ -25,7 +26,7 @@ pub struct ReconOptions {
     #[cfg_attr(feature = "clap", command(flatten))]
     pub pipeline: PipelineOptions,
     /// Make only the slices that the folder lacks
-    #[cfg_attr(feature = "clap", arg(long, help_heading = super::options::LARGE))]
+    #[cfg_attr(feature = "clap", arg(long, help_heading = crate::options::flags::LARGE))]
     pub resume: bool,
 }
 
@@ -89,7 +90,7 @@ pub fn reconstruct(
     if is_folder { guard.check_folder(output) } else { guard.check(output) }?;
 
     let mut settings = options.pipeline.clone();
-    settings.remove_rings |= settings.ring_size.is_some();
+    settings.remove_rings |= settings.rings != RingOptions::default();
     let height = scan.projections.shape()[1];
     if shows_one_slice(output) && !is_folder {
         settings.rows = Some(middle_row(settings.rows.unwrap_or(0..height), height));

@@ -7,7 +7,7 @@ use cubelens_backends::{Buffer, HostBuffer};
 use cubelens_io::{Field, Scan, SliceSink, samples_in};
 use ndarray::{Array2, ArrayView3};
 
-use super::layout::{Block, Job, Layout};
+use super::layout::{Block, Layout, Workload};
 use crate::{Device, Error, Result};
 
 /// A buffer on the device, and for a GPU its twin on the host.
@@ -45,20 +45,21 @@ pub struct Loaded {
 pub struct Reader {
     pub device: Device,
     pub scan: Scan,
-    pub job: Job,
+    pub workload: Workload,
     pub layout: Layout,
 }
 
 impl Reader {
     /// `spare` is the memory of an earlier block.
     pub fn read(&self, block: Block, spare: Option<Staged<u32>>) -> Result<Loaded> {
-        let Self { device, scan, job, layout } = self;
-        let room = (layout.block_angles * job.frame(layout) * job.sample_bytes).div_ceil(4);
+        let Self { device, scan, workload, layout } = self;
+        let room =
+            (layout.block_angles * workload.frame(layout) * workload.sample_bytes).div_ceil(4);
         let mut samples = spare.map_or_else(|| Staged::new(device, room), Ok)?;
         let (rows, columns) =
-            (block.read.start * job.bin[0]..block.read.end * job.bin[0], job.raw[2]);
+            (block.read.start * workload.bin[0]..block.read.end * workload.bin[0], workload.raw[2]);
         let (count, words) = (block.angles.len() * rows.len() * columns, samples.on_host());
-        let bytes = &mut bytemuck::cast_slice_mut(words)[..count * job.sample_bytes];
+        let bytes = &mut bytemuck::cast_slice_mut(words)[..count * workload.sample_bytes];
         let target = samples_in(scan.projections.sample_type(), bytes);
         let mean = |flat: &Field| -> Result<_> {
             let dark = scan.dark.as_ref().unwrap_or(&Field::Constant(0.0));
@@ -72,7 +73,7 @@ impl Reader {
         Ok(Loaded {
             block,
             samples,
-            words: (count * job.sample_bytes).div_ceil(4),
+            words: (count * workload.sample_bytes).div_ceil(4),
             fields: fields?,
         })
     }

@@ -1,0 +1,72 @@
+//! A raw half acquisition, and its way through every step. None of this needs the feature `io`.
+
+use cubelens::ndarray::{Array2, Array3};
+use cubelens::tomography::align::Projections;
+use cubelens::tomography::correct::{
+    Binning, Correction, HalfAcquisition, Paganin, Propagation, RingOptions, RingRemoval,
+};
+use cubelens::tomography::{CenterOptions, Geometry, Options, Phantom, Plan};
+use cubelens::{Device, Result};
+
+pub const BIN: usize = 2;
+/// Of the detector, in micrometres.
+pub const PIXEL_SIZE: f64 = 2.0;
+pub const PROPAGATION: Propagation = Propagation {
+    delta_beta: 100.0,
+    energy: 20.0,
+    distance: 20.0,
+    pixel_size: PIXEL_SIZE * BIN as f64,
+};
+
+/// What a beamline records.
+pub struct RawScan {
+    pub counts: Array3<u16>,
+    pub flat: Array2<f32>,
+    pub dark: Array2<f32>,
+    pub degrees: Vec<f64>,
+}
+
+/// A head that is wider than the detector, which has a dead pixel and a column that has drifted.
+pub fn record() -> RawScan {
+    let degrees = Vec::from_iter((0..360).map(f64::from));
+    let geometry = Geometry::from_degrees(128, degrees.clone()).with_center(30.25);
+    let sinogram = Phantom::shepp_logan(90.0).sinogram(&geometry);
+    let dark = Array2::from_elem((8, 128), 100.0);
+    let flat = Array2::from_shape_fn((8, 128), |(y, x)| 30_000.0 + 20.0 * (x + y) as f32);
+    let mut counts = Array3::from_shape_fn((360, 8, 128), |(angle, y, x)| {
+        let light = (-0.02 * sinogram[(angle, x)]).exp() * if x == 70 { 1.02 } else { 1.0 };
+        (dark[(y, x)] + (flat[(y, x)] - dark[(y, x)]) * light) as u16
+    });
+    counts[(5, 3, 40)] = 0;
+    RawScan { counts, flat, dark, degrees }
+}
+
+/// Gives the centre, and the volume in cm⁻¹.
+pub fn reconstruct(device: &Device, scan: &RawScan) -> Result<(f64, Array3<f32>)> {
+    let geometry = Geometry::from_degrees(scan.flat.ncols(), scan.degrees.clone());
+    let on_host = Projections::of_counts(scan.counts.view(), scan.flat.view(), scan.dark.view())?;
+    let center = on_host.find_center(&geometry, CenterOptions::default())?.column;
+    let geometry = geometry.with_center(center);
+
+    let mut correction = Correction::new(device)?;
+    let flat = device.upload(scan.flat.view())?;
+    let dark = device.upload(scan.dark.view())?;
+    let light = correction.transmission(&device.upload(scan.counts.view())?, &flat, &dark)?;
+
+    let binning = Binning::new(device, BIN)?;
+    let light = binning.run(&light)?;
+    let geometry = binning.geometry(&geometry);
+
+    let (_, rows, columns) = light.dim();
+    let light = Paganin::new(device, (rows, columns), PROPAGATION)?.run(&light)?;
+    let mut integrals = correction.minus_log(&light)?;
+
+    RingRemoval::new(device, &geometry, RingOptions::default())?.run_in_place(&mut integrals)?;
+
+    let half_acquisition = HalfAcquisition::new(device, &geometry)?;
+    let integrals = half_acquisition.run(&integrals)?;
+
+    let options = Options::default().pixel_size(PROPAGATION.pixel_size);
+    let slices = Plan::new(device, half_acquisition.geometry(), options)?.run(&integrals)?;
+    Ok((center, slices.download()?))
+}

@@ -1,0 +1,169 @@
+//! A database of a folder's features and matches, from which COLMAP's mapper starts (Schönberger and
+//! Frahm, CVPR 2016).
+
+use std::path::Path;
+
+use cubelens_io::colmap::{Camera, Database};
+use cubelens_io::format::names_folder;
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::Matcher;
+use crate::sift::extractor::photos_in;
+use crate::{Error, Job, Result, sift};
+
+/// The photos whose descriptors stay on the device while the later ones pass by.
+const RESIDENT: usize = 32;
+/// These three defaults are COLMAP's own.
+const OVERLAP: usize = 10;
+const CONTRAST: f64 = 0.02;
+const MAX_FEATURES: usize = 8192;
+
+/// Which pairs of photos are matched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Pairing {
+    /// Each photo with every other.
+    #[default]
+    Exhaustive,
+    /// Each photo with the next few by name, as for a video's frames.
+    Sequential,
+}
+
+/// The settings of [`write_database`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[non_exhaustive]
+#[cfg_attr(feature = "clap", command(
+    mut_arg("contrast", |flag| flag.default_value(CONTRAST.to_string())),
+    mut_arg("max_features", |flag| flag.default_value(MAX_FEATURES.to_string())),
+))]
+pub struct Options {
+    /// Which pairs of photos to match
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub matching: Pairing,
+    /// The later photos that a sequential match takes; by default 10
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub overlap: Option<usize>,
+    /// The tests that a match must pass.
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub matcher: super::Options,
+    /// How the features are found. The default has COLMAP's contrast, and its limit on their number.
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub sift: sift::Options,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            matching: Pairing::default(),
+            overlap: None,
+            matcher: super::Options::default(),
+            sift: sift::Options::default().contrast(CONTRAST).max_features(MAX_FEATURES),
+        }
+    }
+}
+
+/// What [`write_database`] has written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The photos that were read.
+    pub pictures: usize,
+    /// Of them all.
+    pub features: usize,
+    /// The pairs of photos that were matched.
+    pub pairs: usize,
+    /// Of them all.
+    pub matches: usize,
+    /// The paths of the photos that could not be read.
+    pub skipped: Vec<String>,
+}
+
+/// Finds and matches the features of the photos in and below a folder.
+pub fn write_database(
+    job: &Job,
+    folder: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Report> {
+    let folder = folder.as_ref();
+    let output = output.as_ref();
+    let reach = match (options.matching, options.overlap) {
+        (Pairing::Sequential, overlap) => overlap.unwrap_or(OVERLAP),
+        (Pairing::Exhaustive, None) => usize::MAX,
+        (_, Some(_)) => return Err(Error::option("overlap", "it needs `matching` sequential")),
+    };
+    let photos = photos_in(folder)?;
+    let is_database = output.extension().is_none_or(|extension| {
+        ["db", "sqlite", "sqlite3"].iter().any(|name| extension.eq_ignore_ascii_case(name))
+    });
+    if names_folder(output) || !is_database {
+        return Err(Error::Input("a database's name ends in .db".into()).about(output));
+    }
+    job.guard().reads(&photos).check(output)?;
+    let mut database = Database::create(output)?;
+    let mut matcher = Matcher::new(job.device()?, options.matcher.clone())?;
+
+    let mut descriptors = Vec::new();
+    let mut unknown = 0;
+    let extractor = sift::Extractor::new(job, options.sift.clone());
+    let skipped = extractor.for_each(&photos, false, |path, photo, features| {
+        let parts = path.strip_prefix(folder).unwrap_or(path).iter().map(|part| part.to_str());
+        let parts = parts.collect::<Option<Vec<_>>>();
+        let name =
+            parts.ok_or(Error::Input("COLMAP needs names in UTF-8".into()).about(path))?.join("/");
+        let camera = Camera::of(path, photo.shape());
+        unknown += usize::from(camera.focal_length().is_none());
+        database.add_image(&name, &camera, features.table().view(), features.descriptors.view())?;
+        descriptors.push(features.descriptors);
+        Ok(())
+    })?;
+    if unknown > 0 {
+        job.note(format_args!(
+            "the focal length is unknown for {unknown} of the photos; COLMAP will start from a guess"
+        ));
+    }
+    let report =
+        match_pairs(job, &descriptors, reach.min(descriptors.len()), &mut matcher, &mut database)?;
+    database.finish()?;
+    Ok(Report { skipped, ..report })
+}
+
+/// Matches each photo with the `reach` after it.
+fn match_pairs(
+    job: &Job,
+    descriptors: &[Array2<u8>],
+    reach: usize,
+    matcher: &mut Matcher,
+    database: &mut Database,
+) -> Result<Report> {
+    let device = job.device()?;
+    let pictures = descriptors.len();
+    let all_pairs = (0..pictures).map(|later| later.min(reach)).sum();
+    let mut report = Report {
+        pictures,
+        features: descriptors.iter().map(|rows| rows.nrows()).sum(),
+        ..Report::default()
+    };
+    for (block, start) in descriptors.chunks(RESIDENT).zip((0..).step_by(RESIDENT)) {
+        let resident: Vec<_> =
+            block.iter().map(|rows| device.upload(rows.view())).collect::<Result<_>>()?;
+        let end = start + block.len();
+        for (second, candidates) in descriptors.iter().enumerate().take(end + reach).skip(start + 1)
+        {
+            let candidates = device.upload(candidates.view())?;
+            for first in second.saturating_sub(reach).max(start)..second.min(end) {
+                let matches = matcher.matches(&resident[first - start], &candidates)?;
+                database.add_matches([first, second], &matches)?;
+                report.matches += matches.len();
+                report.pairs += 1;
+                job.progress("pairs", report.pairs, all_pairs)?;
+            }
+        }
+    }
+    Ok(report)
+}

@@ -1,0 +1,137 @@
+//! Finds the rotation axis: opposite projections are mirror images about it.
+//!
+//! This reads a few projections and runs on the host, so every device finds the same centre.
+
+mod mirror;
+mod opposites;
+mod profiles;
+mod projections;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Geometry;
+use crate::{Error, Result, Warning, WarningKind};
+use opposites::Opposites;
+pub use projections::Projections;
+
+/// Profiles are blurred by at least this, in pixels.
+const LEAST_BLUR: f64 = 1.5;
+/// The samples of the projections that are compared, unless that leaves fewer than [`PAIRS`].
+const SAMPLES: usize = 1 << 25;
+/// The fewest and the most pairs of a full turn.
+const PAIRS: (usize, usize) = (4, 32);
+
+/// The rotation axis that a search found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Center {
+    /// To a hundredth of a pixel. With nothing to go by, it is the middle of the detector.
+    pub column: f64,
+    /// It is false where the scan is too noisy, too bare or too short to tell.
+    pub is_sure: bool,
+}
+
+impl Center {
+    /// Its warning, unless it is sure.
+    pub fn warning(&self) -> Option<Warning> {
+        let column = self.column;
+        let message = format!(
+            "the centre {column} is unsure; check the angles, compare trial slices, and give `center`"
+        );
+        (!self.is_sure).then(|| Warning::new(WarningKind::CenterUnsure, message))
+    }
+}
+
+/// The settings of a search for the centre.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[non_exhaustive]
+pub struct CenterOptions {
+    /// Search only these rows; trials show the middle one
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = crate::options::flags::range))]
+    pub rows: Option<Range<usize>>,
+    /// The scan is a full turn about an axis near the detector's edge
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub half_acquisition: bool,
+}
+
+impl CenterOptions {
+    /// Compares only these rows of the detector, instead of all.
+    pub fn rows(mut self, rows: Range<usize>) -> Self {
+        self.rows = Some(rows);
+        self
+    }
+
+    /// Takes a scan without angles to span 360°.
+    pub fn half_acquisition(mut self, is_half: bool) -> Self {
+        self.half_acquisition = is_half;
+        self
+    }
+}
+
+/// Finds the axis of a scan of half a turn or more, in any order of angles.
+///
+/// ```
+/// use cubelens::io::Scan;
+/// use cubelens::tomography::{CenterOptions, Geometry, Phantom, find_center};
+///
+/// let geometry = Geometry::half_turn(128, 200).with_center(60.25);
+/// let scan = Scan::from_samples("phantom", Phantom::shepp_logan(50.0).sinogram(&geometry))?;
+/// assert!((find_center(&scan, CenterOptions::default())?.column - 60.25).abs() < 0.2);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
+#[cfg(feature = "io")]
+pub fn find_center(scan: &cubelens_io::Scan, options: CenterOptions) -> Result<Center> {
+    let scan = &cubelens_io::fix_shapes(scan.clone());
+    let geometry = super::pipeline::checks::geometry(scan, None, options.half_acquisition)?;
+    Projections::of_scan(scan).find_center(&geometry, options)
+}
+
+/// Refuses rows that are not some of a detector's.
+pub(super) fn check_rows(rows: &Range<usize>, height: usize) -> Result<()> {
+    if rows.is_empty() || rows.end > height {
+        let problem = format!("{rows:?} is empty or outside the scan's rows 0..{height}");
+        return Err(Error::option("rows", problem));
+    }
+    Ok(())
+}
+
+impl Projections<'_> {
+    /// Finds the axis, for the angles of `geometry`: half a turn or more, in any order.
+    ///
+    /// ```
+    /// use cubelens::tomography::align::Projections;
+    /// use cubelens::tomography::{CenterOptions, Geometry, Phantom};
+    ///
+    /// let geometry = Geometry::half_turn(128, 200);
+    /// let sinogram = Phantom::shepp_logan(50.0).sinogram(&geometry.clone().with_center(60.25));
+    /// let projections = Projections::of_integrals(sinogram.view().insert_axis(ndarray::Axis(1)));
+    /// let found = projections.find_center(&geometry, CenterOptions::default())?;
+    /// assert!(found.is_sure && (found.column - 60.25).abs() < 0.2);
+    /// # Ok::<(), cubelens::Error>(())
+    /// ```
+    pub fn find_center(&self, geometry: &Geometry, options: CenterOptions) -> Result<Center> {
+        let shape @ [angles, height, columns] = self.0.shape();
+        geometry.validate()?;
+        let expected = [geometry.radians().len(), height, geometry.columns()];
+        if [angles, height, columns] != expected {
+            return Err(Error::Input(format!("the scan has shape {shape:?}, not {expected:?}")));
+        }
+        let rows = options.rows.unwrap_or(0..height);
+        check_rows(&rows, height)?;
+        let wanted = (SAMPLES / 4 / columns / rows.len()).clamp(PAIRS.0, PAIRS.1);
+        let opposites = Opposites::choose(geometry.radians(), columns, wanted);
+        let blur = LEAST_BLUR.max(opposites.motion / 2.0).min(columns as f64 / 16.0);
+        let pairs = profiles::read(&*self.0, rows, &opposites.pairs)?;
+        Ok(match mirror::fit(pairs, blur) {
+            Some(fit) => Center {
+                column: (100.0 * fit.column).round() / 100.0,
+                is_sure: fit.is_sure && opposites.are_close,
+            },
+            None => Center { column: (columns as f64 - 1.0) / 2.0, is_sure: false },
+        })
+    }
+}

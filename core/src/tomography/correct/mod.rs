@@ -1,0 +1,35 @@
+//! The steps from a detector's counts to the line integrals that a [`Plan`](super::Plan) takes.
+//!
+//! | Step | Takes | Gives |
+//! |---|---|---|
+//! | [`Correction`] | counts with their flat and dark, or transmissions | transmissions, or line integrals |
+//! | [`Binning`] | either | the same, of larger pixels |
+//! | [`Paganin`] | transmissions | transmissions |
+//! | [`RingRemoval`] | line integrals | line integrals |
+//! | [`HalfAcquisition`] | line integrals | line integrals on a wider detector |
+//!
+//! Each works on `(angles, rows, columns)` on a device. The pipeline runs them in this order, and
+//! the example `steps` does so by hand.
+
+mod binning;
+mod flat_field;
+mod half_acquisition;
+mod paganin;
+mod resample;
+mod rings;
+
+pub use binning::Binning;
+pub use flat_field::Correction;
+pub use half_acquisition::HalfAcquisition;
+pub use paganin::{Paganin, Propagation};
+pub use rings::{RingOptions, RingRemoval};
+
+/// What the pipeline needs to run the steps on parts of a scan, in buffers of its own.
+#[cfg(feature = "io")]
+pub(super) mod parts {
+    pub use super::flat_field::Frames;
+    pub use super::half_acquisition::side;
+    pub use super::paganin::{COPIES as PAGANIN_COPIES, padded};
+    pub use super::resample::Resampling;
+    pub use super::rings::Shape as RingShape;
+}

@@ -1,0 +1,185 @@
+//! Paganin's phase retrieval for a sample of one material (Paganin, Mayo, Gureyev, Miller and
+//! Wilkins, Journal of Microscopy 206, 2002).
+
+use std::f64::consts::TAU;
+
+use ndarray::Ix3;
+
+use super::resample::Resampling;
+use crate::fft::Filter;
+use crate::fft::engine::fast_length;
+use crate::{Device, DeviceArray, Error, Result};
+
+/// A photon's wavelength in metres, times its energy in keV.
+const WAVELENGTH_KEV: f64 = 1.239_841_98e-9;
+/// The filter's kernel falls by e in each decay length, and is cut after so many.
+const DECAY_LENGTHS: f64 = 10.0;
+/// The gain has a kink at Nyquist's frequency, which rings for a few pixels more.
+const RINGING: usize = 8;
+const MAX_MARGIN: usize = 8192;
+
+/// The padded pictures that are filtered at once hold about this many pixels.
+const BATCH_PIXELS: usize = 16 << 20;
+/// The filter's memory is at most this many times its input's: the output, the spectra, and the
+/// transforms' scratch.
+#[cfg(feature = "io")]
+pub const COPIES: u64 = 8;
+
+/// What phase retrieval needs to know of the sample, the beam and the detector.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Propagation {
+    /// The material's δ/β.
+    pub delta_beta: f64,
+    /// The beam's energy in keV.
+    pub energy: f64,
+    /// From the sample to the detector, in millimetres.
+    pub distance: f64,
+    /// In micrometres, after any binning.
+    pub pixel_size: f64,
+}
+
+impl Propagation {
+    /// In pixels. The gain is `1 / (1 + (2π·length·f)²)`, for `f` in cycles per pixel.
+    fn decay_length(&self) -> Result<f64> {
+        for (name, value) in [
+            ("paganin", self.delta_beta),
+            ("energy", self.energy),
+            ("distance", self.distance),
+            ("pixel-size", self.pixel_size),
+        ] {
+            if !(value.is_finite() && value > 0.0) {
+                return Err(Error::option(name, format!("{value} is not above zero")));
+            }
+        }
+        let area =
+            WAVELENGTH_KEV / self.energy * 1e-3 * self.distance * self.delta_beta / (2.0 * TAU);
+        let length = area.sqrt() / (1e-6 * self.pixel_size);
+        if DECAY_LENGTHS * length > MAX_MARGIN as f64 {
+            let problem = format!(
+                "it would blur over {:.0} pixels, past the limit of {MAX_MARGIN}; the units are keV, mm and µm",
+                DECAY_LENGTHS * length
+            );
+            return Err(Error::option("paganin", problem));
+        }
+        Ok(length)
+    }
+
+    /// The pixels to either side that matter. Whoever filters a part of a detector's rows needs so
+    /// many more above and below it.
+    pub fn margin(&self) -> Result<usize> {
+        Ok((DECAY_LENGTHS * self.decay_length()?).ceil() as usize + RINGING)
+    }
+}
+
+/// The length of the transform for `len` pixels between their margins.
+pub fn padded(len: usize, margin: usize) -> usize {
+    fast_length(len + 2 * margin)
+}
+
+/// Divides the spectrum of each picture of transmissions by `1 + πλz(δ/β)|f|²`. Past the detector,
+/// its edge is repeated.
+///
+/// ```
+/// use cubelens::Device;
+/// use cubelens::tomography::correct::{Paganin, Propagation};
+///
+/// let device = Device::best()?;
+/// let fringes = ndarray::Array3::from_shape_fn((1, 8, 200), |(.., x)| [0.4, 0.6][x % 2]);
+/// let propagation = Propagation { delta_beta: 100.0, energy: 20.0, distance: 20.0, pixel_size: 1.0 };
+/// let light = Paganin::new(&device, (8, 200), propagation)?.run(&device.upload(fringes.view())?)?;
+/// assert!((light.download()?[(0, 4, 100)] - 0.5).abs() < 0.01);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
+pub struct Paganin {
+    device: Device,
+    /// The rows and the columns of a picture.
+    size: [usize; 2],
+    /// Down, and across.
+    margin: [usize; 2],
+    filter: Filter,
+    /// The padded pictures, before and after.
+    batch: Option<[DeviceArray<f32, Ix3>; 2]>,
+}
+
+impl Paganin {
+    /// Plans for projections of `(rows, columns)`.
+    pub fn new(device: &Device, shape: (usize, usize), propagation: Propagation) -> Result<Self> {
+        Self::for_slab(device, shape.into(), shape.0, propagation)
+    }
+
+    /// Plans for `size` pixels of a detector that is `height` rows high.
+    pub(crate) fn for_slab(
+        device: &Device,
+        size: [usize; 2],
+        height: usize,
+        propagation: Propagation,
+    ) -> Result<Self> {
+        crate::separable::check_picture(device, size.into())?;
+        let length = propagation.decay_length()?;
+        let margin = Self::margins(height, propagation)?;
+        let shape = (padded(size[0], margin[0]), padded(size[1], margin[1]));
+        let gain = |fy: f64, fx: f64| 1.0 / (1.0 + (TAU * length).powi(2) * (fy * fy + fx * fx));
+        let filter = Filter::from_fn(device, shape, gain)?;
+        Ok(Self { device: device.clone(), size, margin, filter, batch: None })
+    }
+
+    /// Down, and across. A lone row, repeated, is its own margin.
+    pub(crate) fn margins(height: usize, propagation: Propagation) -> Result<[usize; 2]> {
+        let margin = propagation.margin()?;
+        Ok([if height > 1 { margin } else { 0 }, margin])
+    }
+
+    /// Filters each projection of `transmissions`.
+    pub fn run(&mut self, transmissions: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix3>> {
+        let mut filtered = DeviceArray::unwritten(&self.device, transmissions.raw_dim())?;
+        self.run_into(transmissions, &mut filtered).map(|()| filtered)
+    }
+
+    /// As [`run`](Self::run), into an existing array.
+    pub fn run_into(
+        &mut self,
+        transmissions: &DeviceArray<f32, Ix3>,
+        filtered: &mut DeviceArray<f32, Ix3>,
+    ) -> Result<()> {
+        let device = self.device.clone();
+        let shape @ [angles, rows, columns] = [transmissions.dim().0, self.size[0], self.size[1]];
+        transmissions.check("the scan", &device, &shape)?;
+        filtered.check("the result", &device, &shape)?;
+        let step = (BATCH_PIXELS / self.padded_size().iter().product::<usize>()).max(1);
+        let step = angles.div_ceil(angles.div_ceil(step).max(1)).max(1);
+        self.reserve(step)?;
+        for first in (0..angles).step_by(step) {
+            let part = Resampling::of(&transmissions.buffer, shape);
+            let part = self.apply(part.select(first..angles.min(first + step)))?;
+            part.write(&device, [rows, columns], &mut filtered.buffer, first)?;
+        }
+        Ok(())
+    }
+
+    fn padded_size(&self) -> [usize; 2] {
+        [0, 1].map(|axis| padded(self.size[axis], self.margin[axis]))
+    }
+
+    /// Makes room to filter so many projections at once.
+    pub(crate) fn reserve(&mut self, angles: usize) -> Result<()> {
+        self.batch.take_if(|[input, _]| input.dim().0 < angles);
+        if self.batch.is_none() {
+            let [rows, columns] = self.padded_size();
+            let array = || DeviceArray::unwritten(&self.device, Ix3(angles, rows, columns));
+            self.batch = Some([array()?, array()?]);
+        }
+        Ok(())
+    }
+
+    /// Filters as many projections as there is room for. The window stays where it was.
+    pub(crate) fn apply(&mut self, transmissions: Resampling) -> Result<Resampling<'_>> {
+        let [rows, columns] = self.padded_size();
+        let [down, across] = self.margin.map(|pixels| pixels as i32);
+        let angles = transmissions.count();
+        let [input, output] = self.batch.as_mut().expect("the room is reserved first");
+        let padded = transmissions.shifted([-down, -across]);
+        padded.write(&self.device, [rows, columns], &mut input.buffer, 0)?;
+        self.filter.run_into(input, output)?;
+        Ok(Resampling::of(&output.buffer, [angles, rows, columns]).shifted([down, across]))
+    }
+}

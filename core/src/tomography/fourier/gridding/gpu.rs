@@ -1,0 +1,86 @@
+//! From projections to the Fourier plane, by gridding on a GPU.
+
+use cubecl::prelude::Runtime;
+use cubelens_backends::{self as backends, Buffer, Gpu, launch};
+
+use super::kernels::{CORE, SamplesLaunch, TEAM, gather_cells, gather_core};
+use crate::fft::engine::{Axis, Order, RealGain, RealGainLaunch, Route, Transform};
+use crate::tomography::fourier::design::Design;
+use crate::tomography::fourier::gpu::{Chunk, Workspace};
+use crate::tomography::fourier::kernels::{CELL_THREADS, Kept, KeptLaunch, Polar, Projections};
+use crate::{Device, Result};
+
+/// Entries of the search table for each line. Finer ones make a cell try fewer lines in vain.
+const BINS_PER_LINE: usize = 8;
+
+pub struct Gridding {
+    pub filter: Transform,
+    ramp: Buffer<f32>,
+    steps: Buffer<[f32; 4]>,
+    first_lines: Buffer<u32>,
+}
+
+impl Gridding {
+    pub fn new(device: &Device, design: &Design) -> Result<Self> {
+        let lines = &design.directions.lines;
+        let spacing = design.sizes.grid as f64 / design.sizes.kept as f64;
+        let mut steps = Vec::with_capacity(lines.len());
+        let mut first_lines = Vec::new();
+        let bins = BINS_PER_LINE * lines.len();
+        for (number, line) in (0..).zip(lines) {
+            let (sine, cosine) = line.direction.sin_cos();
+            let (x, y) = (cosine * spacing, sine * spacing);
+            // Finite, since a shader may assume that no value is infinite.
+            let reciprocal = |step: f64| step.recip().clamp(-1e20, 1e20);
+            steps.push([x, y, reciprocal(x), reciprocal(y)].map(|it| it as f32));
+            let bin = ((0.5 - 0.5 * x / (x.abs() + y)) * bins as f64) as usize;
+            first_lines.resize(first_lines.len().max(bin + 1), number);
+        }
+        first_lines.resize(bins + 2, lines.len() as u32);
+        Ok(Self {
+            filter: Transform::new(device, design.sizes.padded, Order::Along, Route::RoundTrip)?,
+            ramp: device.table(&design.ramp)?,
+            steps: device.table(&steps)?,
+            first_lines: device.table(&first_lines)?,
+        })
+    }
+
+    /// Leaves the plane in the workspace's first buffer.
+    pub fn fill_plane<R: Runtime>(
+        &mut self,
+        gpu: &Gpu<R>,
+        chunk: &Chunk,
+        workspace: &mut Workspace,
+    ) -> backends::Result<()> {
+        let (sizes, lines) = (chunk.sizes, chunk.lines());
+        let Workspace { spectra, first, second: polar } = workspace;
+        self.filter.filter::<Projections, RealGain, Kept, R>(
+            gpu,
+            lines,
+            chunk.projections(true),
+            RealGainLaunch::new(self.ramp.arg()),
+            KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept),
+        )?;
+        let source = Axis::of(first.arg(), sizes.kept, 1);
+        spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar.arg_out()))?;
+
+        let samples = || {
+            let (steps, first_lines) = (self.steps.arg(), self.first_lines.arg());
+            let bins = (BINS_PER_LINE * sizes.angles) as f32;
+            SamplesLaunch::new(polar.arg(), steps, first_lines, bins, sizes.angles, sizes.radii())
+        };
+        let wrap = if sizes.columns.is_multiple_of(2) { -1.0 } else { 1.0 };
+        let (core, group) = (CORE.min(sizes.grid / 2), chunk.group());
+        let mut plane = || chunk.plane(first.arg_out());
+        let core_cubes = 2 * core * core * chunk.groups();
+        // Bounds: radii are clamped to a line's, lines come from a table of their numbers, and only
+        // the chunk's pairs are stored. This holds for both gathers.
+        launch!(gpu, core_cubes, TEAM, gather_core(samples(), plane(), wrap, core, group))?;
+        launch!(
+            gpu,
+            chunk.cell_cubes(),
+            CELL_THREADS,
+            gather_cells(samples(), plane(), wrap, core as i32, group)
+        )
+    }
+}

@@ -1,0 +1,120 @@
+//! Direct Fourier inversion. By the Fourier slice theorem, a projection's spectrum is a line
+//! through the slice's (Kak and Slaney, Principles of Computerized Tomographic Imaging, 1988,
+//! chapter 3). The methods differ in how they carry those lines to a Cartesian grid.
+
+mod cpu;
+mod design;
+mod gpu;
+mod gridding;
+mod kernels;
+mod options;
+mod sinc;
+
+use cubelens_backends::Buffer;
+use ndarray::Ix3;
+
+use design::{Design, Sizes};
+pub use options::{Filter, Method, Options};
+
+use super::Geometry;
+use crate::{Device, DeviceArray, Result};
+
+enum Engine {
+    Cpu(Box<cpu::Reconstruction>),
+    Gpu(Box<gpu::Reconstruction>),
+}
+
+/// Reconstructs slices of one geometry, any number at a time.
+///
+/// Rows `2k` and `2k + 1` of a run share a transform, so the last bits of a slice depend on its
+/// partner. Values that are not finite count as zero; a [`Correction`](super::Correction) repairs them instead.
+pub struct Plan {
+    device: Device,
+    sizes: Sizes,
+    engine: Engine,
+}
+
+impl Plan {
+    /// Checks the geometry and the options, and that the device has room for one pair of slices.
+    ///
+    /// Scratch memory is allocated by the first run, and again only by a run with more rows.
+    pub fn new(device: &Device, geometry: &Geometry, options: Options) -> Result<Self> {
+        let sizes = Sizes::new(geometry, &options)?;
+        let design = Design::new(geometry, &options, sizes)?;
+        let build = || -> Result<Self> {
+            let engine = if device.is_cpu() {
+                Engine::Cpu(cpu::Reconstruction::new(design).into())
+            } else {
+                Engine::Gpu(gpu::Reconstruction::new(device, &design)?.into())
+            };
+            let mut plan = Self { device: device.clone(), sizes, engine };
+            device.raw.check_room(&plan.pair_bytes())?;
+            Ok(plan)
+        };
+        build().map_err(|error| error.during(sizes.job()))
+    }
+
+    /// The height and the width of each slice.
+    pub fn slice_shape(&self) -> (usize, usize) {
+        (self.sizes.region.height, self.sizes.region.width)
+    }
+
+    /// Reconstructs each row of `projections`, which hold line integrals.
+    pub fn run(&mut self, projections: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix3>> {
+        let (height, width) = self.slice_shape();
+        let rows = self.check(projections)?;
+        let mut slices = DeviceArray::unwritten(&self.device, Ix3(rows, height, width))?;
+        self.run_into(projections, &mut slices)?;
+        Ok(slices)
+    }
+
+    /// As [`run`](Self::run), into an existing volume.
+    pub fn run_into(
+        &mut self,
+        projections: &DeviceArray<f32, Ix3>,
+        slices: &mut DeviceArray<f32, Ix3>,
+    ) -> Result<()> {
+        let (height, width) = self.slice_shape();
+        let rows = self.check(projections)?;
+        slices.check("the volume", &self.device, &[rows, height, width])?;
+        self.run_buffers(&projections.buffer, rows, &mut slices.buffer)
+    }
+
+    /// The buffers may be longer than `rows` need.
+    pub(super) fn run_buffers(
+        &mut self,
+        input: &Buffer<f32>,
+        rows: usize,
+        output: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let len = rows * self.sizes.region.height * self.sizes.region.width;
+        match &mut self.engine {
+            Engine::Cpu(cpu) => {
+                cpu.run(&self.device, input.host(), rows, &mut output.host_mut()[..len])
+            }
+            Engine::Gpu(gpu) => gpu.run(&self.device, input, rows, output),
+        }
+        .map_err(|error| error.during(self.sizes.job()))
+    }
+
+    /// The number of rows, if the projections suit this plan.
+    fn check(&self, projections: &DeviceArray<f32, Ix3>) -> Result<usize> {
+        let rows = projections.dim().1;
+        let shape = [self.sizes.angles, rows, self.sizes.columns];
+        projections.check("the scan", &self.device, &shape).map(|()| rows)
+    }
+
+    /// What messages call its work.
+    #[cfg(feature = "io")]
+    pub(super) fn description(&self) -> String {
+        self.sizes.job()
+    }
+
+    /// The bytes of each scratch buffer for one pair of slices.
+    pub(super) fn pair_bytes(&mut self) -> Vec<u64> {
+        match &mut self.engine {
+            Engine::Cpu(cpu) => cpu.pair_bytes(),
+            Engine::Gpu(gpu) => gpu.pair_bytes(),
+        }
+    }
+}

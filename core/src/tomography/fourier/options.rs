@@ -1,0 +1,159 @@
+//! What a reconstruction can be asked for.
+
+use std::f64::consts::PI;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// How the projections' spectra are carried from their polar grid to a Cartesian one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Method {
+    /// Filters each projection and spreads its spectrum with a compact kernel. The result equals
+    /// filtered back-projection, for any list of angles.
+    #[default]
+    Gridding,
+    /// Interpolates with a windowed sinc: the classic direct Fourier method. Uneven angles are
+    /// first resampled to even ones.
+    Sinc,
+}
+
+/// A window on the ramp filter, as a function of `f` in cycles per pixel. Later ones give less
+/// noise and less detail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Filter {
+    /// No window.
+    #[default]
+    Ramp,
+    /// Shepp and Logan's `sin(πf) / πf`.
+    Shepp,
+    /// `cos(πf)`.
+    Cosine,
+    /// `0.54 + 0.46·cos(2πf)`.
+    Hamming,
+    /// `½ + ½·cos(2πf)`.
+    Hann,
+    /// `(1 − 2|f|)³`.
+    Parzen,
+}
+
+impl Filter {
+    pub(super) fn window(self, frequency: f64) -> f64 {
+        let phase = PI * frequency;
+        match self {
+            Self::Shepp if frequency != 0.0 => phase.sin() / phase,
+            Self::Ramp | Self::Shepp => 1.0,
+            Self::Cosine => phase.cos(),
+            Self::Hamming => 0.54 + 0.46 * (2.0 * phase).cos(),
+            Self::Hann => 0.5 + 0.5 * (2.0 * phase).cos(),
+            Self::Parzen => (1.0 - 2.0 * frequency.abs()).powi(3),
+        }
+    }
+}
+
+/// A rectangle of a slice, in pixels from its top left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Region {
+    pub x: usize,
+    pub y: usize,
+    pub width: usize,
+    pub height: usize,
+}
+
+/// The settings of a [`Plan`](super::Plan).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[non_exhaustive]
+pub struct Options {
+    /// How the spectra are interpolated
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub method: Method,
+    /// The window on the ramp filter
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
+    pub filter: Filter,
+    /// Keep only this rectangle of each slice: its left column, top row, width and height
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X,Y,W,H", value_parser = crate::options::flags::rectangle))]
+    pub roi: Option<[usize; 4]>,
+    /// The size of a pixel in micrometres, for values in cm⁻¹
+    #[cfg_attr(feature = "clap", arg(long, value_name = "UM", allow_negative_numbers = true))]
+    pub pixel_size: Option<f64>,
+}
+
+impl Options {
+    /// The default is [`Method::Gridding`].
+    pub fn method(mut self, method: Method) -> Self {
+        self.method = method;
+        self
+    }
+
+    /// The default is [`Filter::Ramp`].
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.filter = filter;
+        self
+    }
+
+    /// Keeps only this rectangle of each slice, whose top left pixel is in column `x` and row `y`.
+    pub fn roi(mut self, x: usize, y: usize, width: usize, height: usize) -> Self {
+        self.roi = Some([x, y, width, height]);
+        self
+    }
+
+    /// With the size of a pixel in micrometres, values are in cm⁻¹ instead of per pixel.
+    pub fn pixel_size(mut self, micrometres: f64) -> Self {
+        self.pixel_size = Some(micrometres);
+        self
+    }
+
+    pub(super) fn region(&self, side: usize) -> Result<Region> {
+        let [x, y, width, height] = self.roi.unwrap_or([0, 0, side, side]);
+        let fits = |start: usize, len: usize| len > 0 && start.saturating_add(len) <= side;
+        if !(fits(x, width) && fits(y, height)) {
+            let problem =
+                format!("{x},{y},{width},{height} is empty or outside the {side} × {side} slice");
+            return Err(Error::option("roi", problem));
+        }
+        Ok(Region { x, y, width, height })
+    }
+
+    /// What turns attenuation per pixel into the unit of the result.
+    pub(super) fn unit(&self) -> Result<f64> {
+        match self.pixel_size {
+            None => Ok(1.0),
+            Some(size) if (1e-6..=1e9).contains(&size) => Ok(1e4 / size),
+            Some(size) => {
+                Err(Error::option("pixel-size", format!("{size} µm is not from 1e-6 to 1e9")))
+            }
+        }
+    }
+}
+
+#[cfg(feature = "io")]
+impl Options {
+    pub(crate) fn binned_pixel_size(&self, factor: usize) -> Result<Option<f64>> {
+        self.unit().map(|_| self.pixel_size.map(|size| size * factor as f64))
+    }
+
+    /// For the slice of `binned_side` that binning makes of one of `side`. Both have the axis at
+    /// their middle, and the region keeps every pixel that it touches.
+    pub(crate) fn binned(&self, factor: usize, side: usize, binned_side: usize) -> Result<Self> {
+        let region = self.region(side)?;
+        let span = |start: usize, len: usize| {
+            let edge = |at: usize| {
+                (at as f64 - side as f64 / 2.0) / factor as f64 + binned_side as f64 / 2.0
+            };
+            let first = (edge(start).floor() as usize).min(binned_side - 1);
+            (first, (edge(start + len).ceil() as usize).clamp(first + 1, binned_side) - first)
+        };
+        let ((x, width), (y, height)) =
+            (span(region.x, region.width), span(region.y, region.height));
+        let roi = self.roi.map(|_| [x, y, width, height]);
+        Ok(Self { roi, pixel_size: self.binned_pixel_size(factor)?, ..self.clone() })
+    }
+}

@@ -1,0 +1,103 @@
+//! Single slices of a scan, for trying one setting after another.
+
+use cubelens_io::Scan;
+use ndarray::{Array2, Axis};
+
+use super::{Pipeline, PipelineOptions};
+use crate::tomography::{Center, CenterOptions, Options, find_center};
+use crate::{Device, Result};
+
+/// Reconstructs one row of a scan at a time. It keeps the centre that it found and the last corrected
+/// sinogram, so another centre, method or filter costs no reading.
+///
+/// The `rows`, `shard` and `memory` of the options are ignored.
+#[derive(Clone, Debug)]
+pub struct Preview {
+    scan: Scan,
+    center: Option<(CenterOptions, Center)>,
+    /// With the options that made it.
+    sinogram: Option<(PipelineOptions, Array2<f32>)>,
+}
+
+/// The options for one row, with nothing else left out.
+fn of_row(row: usize, options: &PipelineOptions) -> PipelineOptions {
+    PipelineOptions { shard: None, memory: None, ..options.clone() }
+        .rows(row..row.saturating_add(1))
+}
+
+impl Preview {
+    /// Reads nothing yet.
+    pub fn new(scan: Scan) -> Self {
+        Self { scan, center: None, sinogram: None }
+    }
+
+    /// The scan that it shows.
+    pub fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
+    /// As [`find_center`].
+    pub fn center(&mut self, options: CenterOptions) -> Result<Center> {
+        let known = self.center.take().filter(|(searched, _)| *searched == options);
+        let found = known
+            .map_or_else(|| find_center(&self.scan, options.clone()), |(_, found)| Ok(found))?;
+        self.center = Some((options, found));
+        Ok(found)
+    }
+
+    /// The corrected line integrals of a row, `(angles, columns)`.
+    pub async fn sinogram_async(
+        &mut self,
+        device: &Device,
+        row: usize,
+        options: &PipelineOptions,
+    ) -> Result<&Array2<f32>> {
+        // A sinogram depends on none of these, and with a centre given none is searched for.
+        let plan = Options { pixel_size: options.plan.pixel_size, ..Options::default() };
+        let corrections = of_row(row, options).plan(plan).center(0.0).half_acquisition(false);
+        let sinogram = match self.sinogram.take().filter(|(used, _)| *used == corrections) {
+            Some((_, sinogram)) => sinogram,
+            None => {
+                Pipeline::new(device, self.scan.clone(), corrections.clone())?
+                    .sinogram_async()
+                    .await?
+            }
+        };
+        Ok(&self.sinogram.insert((corrections, sinogram)).1)
+    }
+
+    /// The slice of a row.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn slice(
+        &mut self,
+        device: &Device,
+        row: usize,
+        options: &PipelineOptions,
+    ) -> Result<Array2<f32>> {
+        pollster::block_on(self.slice_async(device, row, options))
+    }
+
+    /// The slice of a row.
+    pub async fn slice_async(
+        &mut self,
+        device: &Device,
+        row: usize,
+        options: &PipelineOptions,
+    ) -> Result<Array2<f32>> {
+        let search = CenterOptions::default().half_acquisition(options.half_acquisition);
+        let center =
+            options.center.map_or_else(|| self.center(search).map(|found| found.column), Ok)?;
+        // The centre and the region speak of the detector's pixels, which a binned sinogram has lost.
+        let (scan, remaining) = if options.bin == 1 {
+            let sinogram = self.sinogram_async(device, row, options).await?.clone();
+            let mut corrected = Scan::from_samples(self.scan.projections.path(), sinogram)?;
+            corrected.degrees = self.scan.degrees.clone();
+            let remaining = PipelineOptions::default().plan(options.plan.clone());
+            (corrected, remaining.half_acquisition(options.half_acquisition))
+        } else {
+            (self.scan.clone(), of_row(row, options))
+        };
+        let volume = Pipeline::new(device, scan, remaining.center(center))?.volume_async().await?;
+        Ok(volume.index_axis_move(Axis(0), 0))
+    }
+}

@@ -1,0 +1,64 @@
+//! Many cases on every backend. What is compiled into a kernel comes from a short list, so only the
+//! first few cases compile any.
+
+use cubelens::separable::Method;
+use cubelens::tomography::{Filter, Geometry, Options};
+use cubelens_tests::cases::blur::check_separable;
+use cubelens_tests::cases::filters::check_bank;
+use cubelens_tests::cases::fourier::{FFT_ERROR, check_real, fft};
+use cubelens_tests::cases::tomography::{GRIDDING_ERROR, phantom_scan, reconstruct};
+use cubelens_tests::cases::{Outcome, expect_close};
+use cubelens_tests::complex_noise;
+use cubelens_tests::environment::devices;
+use cubelens_tests::reference::fourier::transform;
+use cubelens_tests::reference::tomography::back_projection;
+use ndarray::s;
+use pollster::block_on;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::{BORDERS, seeded};
+
+fn on_every_device(check: impl AsyncFn(&cubelens::Device) -> Outcome) -> Result<(), TestCaseError> {
+    devices().iter().try_for_each(|device| {
+        block_on(check(device)).map_err(|why| TestCaseError::fail(format!("{device:?}: {why}")))
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn transforms_of_any_batch(length in select(&[60, 17][..]), batch in 1..300usize, inverse: bool, seed: u64) {
+        let values = complex_noise((batch, length), seed);
+        let expected = transform(&values, 1, inverse);
+        on_every_device(async |device| {
+            expect_close(&fft(device, values.view(), 1, inverse).await?, &expected, FFT_ERROR)?;
+            check_real(device, &[batch, 72], 1, seed).await
+        })?;
+    }
+
+    #[test]
+    fn convolutions_of_any_picture(shape in (6..70usize, 9..200usize), border in select(&BORDERS[..])) {
+        on_every_device(async |device| {
+            check_separable(device, shape, (5, 8), border, Method::Direct).await?;
+            check_bank(device, shape, (3, 4, 5), border, Method::Direct).await
+        })?;
+    }
+
+    #[test]
+    fn gridding_at_any_angles(
+        degrees in prop::collection::vec(-360.0..360.0f64, 40..90),
+        center in 23.0..30.0f64,
+        rows in 1..5usize,
+        filter in select(&[Filter::Ramp, Filter::Shepp, Filter::Hann][..]),
+    ) {
+        let geometry = Geometry::from_degrees(54, degrees).with_center(center);
+        let scan = phantom_scan(&geometry, rows);
+        let expected = back_projection(scan.slice(s![.., rows - 1, ..]), &geometry, filter);
+        on_every_device(async |device| {
+            let volume = reconstruct(device, &geometry, Options::default().filter(filter), scan.view()).await?;
+            expect_close(&volume.slice(s![rows - 1, .., ..]), &expected, GRIDDING_ERROR)
+        })?;
+    }
+}
