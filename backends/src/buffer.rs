@@ -69,12 +69,16 @@ impl<T: Pod> Buffer<T> {
         let reservation = device.0.budget.reserve(bytes)?;
         let storage = match &device.0.driver {
             Driver::Cpu => Storage::Host(zeroed(len)?.into(), 0),
-            Driver::Wgpu(driver) => Storage::Gpu(allocate(device, &driver.client, bytes, |it| {
-                Place::Wgpu(it.buffer.clone(), it.offset)
-            })?),
+            Driver::Wgpu(driver) => {
+                Storage::Gpu(allocate(device, &driver.client, bytes, |resource| {
+                    Place::Wgpu(resource.buffer.clone(), resource.offset)
+                })?)
+            }
             #[cfg(cuda)]
             Driver::Cuda(driver) => {
-                Storage::Gpu(allocate(device, &driver.client, bytes, |it| Place::Cuda(it.ptr))?)
+                Storage::Gpu(allocate(device, &driver.client, bytes, |resource| {
+                    Place::Cuda(resource.ptr)
+                })?)
             }
         };
         Ok(Self { device: device.clone(), len, storage, _reservation: Some(reservation) })

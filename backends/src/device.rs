@@ -152,7 +152,8 @@ impl Device {
             #[cfg(cuda)]
             Backend::Cuda => {
                 let driver = cuda::Driver::open(index, request.fingerprint)?;
-                let (limits, free) = (driver.limits(), driver.free_memory()?);
+                let limits = driver.limits();
+                let free = driver.free_memory()?;
                 // The rest is for compiled kernels and the allocator's rounding.
                 (Driver::Cuda(driver), limits, Some(free / 10 * 9))
             }
@@ -294,7 +295,8 @@ impl Device {
 
     /// The runtime behind this device, for [`on_gpu!`](crate::on_gpu).
     pub fn target(&self) -> Target<'_> {
-        let (limits, ledger) = (self.limits(), &self.0.ledger);
+        let limits = self.limits();
+        let ledger = &self.0.ledger;
         match &self.0.driver {
             Driver::Cpu => Target::Cpu,
             Driver::Wgpu(driver) => Target::Wgpu(crate::Gpu::new(&driver.client, limits, ledger)),

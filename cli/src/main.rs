@@ -78,7 +78,7 @@ mod tests {
         for command in Arguments::command().get_subcommands() {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains(&format!("cubelens {}", command.get_name())), "{command}");
-            for line in help.lines().filter_map(|it| it.get(it.find("cubelens")?..)) {
+            for line in help.lines().filter_map(|line| line.get(line.find("cubelens")?..)) {
                 let words = line.split([')', '>']).take(1).flat_map(str::split_whitespace);
                 assert!(Arguments::try_parse_from(words).is_ok(), "{line}");
             }

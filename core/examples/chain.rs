@@ -17,7 +17,7 @@ fn scan(geometry: &Geometry, right: f64) -> Array3<u16> {
     for (mut row, &angle) in counts.outer_iter_mut().zip(geometry.radians()) {
         let center = geometry.center() + right * angle.cos();
         let line = phantom.sinogram(&Geometry::from_radians(SIDE, [angle]).with_center(center));
-        row.assign(&line.slice(s![0, ..]).mapv(|it| (FLAT * (-0.03 * it).exp()) as u16));
+        row.assign(&line.slice(s![0, ..]).mapv(|value| (FLAT * (-0.03 * value).exp()) as u16));
     }
     counts.insert_axis(Axis(1))
 }

@@ -37,7 +37,8 @@ impl Border {
 
     /// The sample of a line of `len` that each position repeats, or [`OUTSIDE`].
     pub(crate) fn sources(self, positions: impl Iterator<Item = isize>, len: usize) -> Vec<u32> {
-        let (last, period) = (len as isize - 1, self.period(len));
+        let last = len as isize - 1;
+        let period = self.period(len);
         let source = |position: isize| match period {
             Some(period) => {
                 let place = position.rem_euclid(period as isize);

@@ -65,7 +65,8 @@ pub fn unpack_sample(words: &Array<u32>, index: usize, #[comptime] bytes: usize)
     if comptime!(bytes == 4) {
         f32::reinterpret(words[index])
     } else {
-        let (bits, per_word) = (comptime!(8 * bytes), comptime!(4 / bytes));
+        let bits = comptime!(8 * bytes);
+        let per_word = comptime!(4 / bytes);
         let shifted = words[index / per_word] >> (index % per_word * bits) as u32;
         f32::cast_from(shifted & comptime!((1u32 << bits) - 1))
     }

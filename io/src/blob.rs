@@ -36,7 +36,7 @@ impl Handle {
     pub fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {
         let end = start
             .checked_add(bytes.len() as u64)
-            .filter(|&it| it <= self.len)
+            .filter(|&end| end <= self.len)
             .ok_or(io::ErrorKind::UnexpectedEof)?;
         if let Some(kept) = self.kept.get() {
             bytes.copy_from_slice(&kept[start as usize..end as usize]);
@@ -46,8 +46,8 @@ impl Handle {
         let buffer = part.and_then(|part| FileReaderSync::new()?.read_as_array_buffer(&part));
         let read = buffer
             .ok()
-            .map(|it| Uint8Array::new(&it))
-            .filter(|it| it.length() as usize == bytes.len());
+            .map(|bytes| Uint8Array::new(&bytes))
+            .filter(|array| array.length() as usize == bytes.len());
         read.ok_or_else(|| io::Error::other("the browser cannot read it; it may have changed"))?
             .copy_to(bytes);
         Ok(())

@@ -34,7 +34,7 @@ impl FeatureFormat {
     pub fn of(path: impl AsRef<Path>) -> Result<Self> {
         let extension = path.as_ref().extension().unwrap_or_default();
         let mut formats = [Self::Npz, Self::Colmap, Self::Lowe].into_iter();
-        formats.find(|it| extension.eq_ignore_ascii_case(it.extension())).ok_or_else(|| {
+        formats.find(|format| extension.eq_ignore_ascii_case(format.extension())).ok_or_else(|| {
             Error::of_kind(
                 ErrorKind::InvalidInput,
                 path,

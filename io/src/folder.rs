@@ -24,7 +24,7 @@ pub(crate) fn arrange(files: Vec<Input>) -> Vec<Input> {
 #[cfg(not(target_family = "wasm"))]
 pub(crate) fn entries(folder: &Path) -> Result<Vec<Input>> {
     let entries =
-        std::fs::read_dir(folder).at(folder)?.map(|it| Ok(Input::new(it.at(folder)?.path())));
+        std::fs::read_dir(folder).at(folder)?.map(|entry| Ok(Input::new(entry.at(folder)?.path())));
     entries.collect::<Result<_>>().map(arrange)
 }
 

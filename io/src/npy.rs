@@ -63,7 +63,8 @@ impl Element {
     fn value(self, bytes: &[u8]) -> f64 {
         let mut word = [0; 8];
         word[..self.bytes].copy_from_slice(bytes);
-        let (bits, unused) = (u64::from_le_bytes(word), 64 - 8 * self.bytes);
+        let bits = u64::from_le_bytes(word);
+        let unused = 64 - 8 * self.bytes;
         match (self.kind, self.bytes) {
             (b'f', 2) => half::f16::from_bits(bits as u16).into(),
             (b'f', 4) => f32::from_bits(bits as u32).into(),
@@ -101,13 +102,15 @@ impl NpyFile {
             let header = Header::from_reader(&mut file)
                 .map_err(|cause| within("it is not a whole .npy file", cause))?;
             let description = &header.type_descriptor;
-            let element = description.as_string().and_then(|it| Element::parse(it));
+            let element = description.as_string().and_then(|text| Element::parse(text));
             let element = element.ok_or(format!(
                 "its elements are {description}; save them as float32 or float64"
             ))?;
-            let (start, shape) = (file.stream_position()?, header.shape);
-            let needed =
-                shape.iter().fold(element.bytes as u64, |it, &len| it.saturating_mul(len as u64));
+            let start = file.stream_position()?;
+            let shape = header.shape;
+            let needed = shape
+                .iter()
+                .fold(element.bytes as u64, |bytes, &len| bytes.saturating_mul(len as u64));
             let held = input.len()?.saturating_sub(start);
             if held < needed {
                 let lacking = match shape[..] {
@@ -124,8 +127,8 @@ impl NpyFile {
             }
             let is_complex = element.kind == b'c';
             let part = Element { kind: b'f', bytes: element.bytes / 2, ..element };
-            let (element, fortran) =
-                (if is_complex { part } else { element }, header.layout.is_fortran());
+            let element = if is_complex { part } else { element };
+            let fortran = header.layout.is_fortran();
             Ok(Self { input: input.clone(), shape, fortran, element, start, is_complex })
         };
         open().at(&input.path)
@@ -166,7 +169,8 @@ impl NpyFile {
     #[cfg(not(target_family = "wasm"))]
     pub fn numbers(&self) -> Result<Vec<f64>> {
         let read = || -> Result<_, Problem> {
-            let (mut file, mut numbers) = (self.input.open()?, zeroed(&self.shape)?);
+            let mut file = self.input.open()?;
+            let mut numbers = zeroed(&self.shape)?;
             file.seek(SeekFrom::Start(self.start))?;
             self.convert(&mut file, &mut numbers, |value| value)?;
             Ok(numbers)
@@ -187,7 +191,9 @@ impl NpyFile {
             file.seek(SeekFrom::Start(self.start + run.start as u64 * size as u64))?;
             match &mut target {
                 SamplesMut::F32(values) if !self.element.is_sample() => {
-                    self.convert(&mut file, &mut values[done..][..run.len()], |it| it as f32)?;
+                    self.convert(&mut file, &mut values[done..][..run.len()], |value| {
+                        value as f32
+                    })?;
                 }
                 target => {
                     let bytes = &mut target.bytes()[done * size..][..run.len() * size];
@@ -206,7 +212,8 @@ impl NpyFile {
         values: &mut [T],
         cast: fn(f64) -> T,
     ) -> Result<(), Problem> {
-        let (size, mut bytes) = (self.element.bytes, Vec::new());
+        let size = self.element.bytes;
+        let mut bytes = Vec::new();
         for piece in values.chunks_mut(1 << 16) {
             bytes.resize(piece.len() * size, 0);
             read_whole(file, &mut bytes)?;

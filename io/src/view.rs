@@ -7,7 +7,7 @@ const CLIPPED: f64 = 0.001;
 
 /// Maps the values linearly to 0..=255, from their 0.1th percentile to their 99.9th. NaN is black.
 pub fn scale_for_viewing<D: Dimension>(values: ArrayView<'_, f32, D>) -> Array<u8, D> {
-    let mut finite: Vec<f32> = values.iter().copied().filter(|it| it.is_finite()).collect();
+    let mut finite: Vec<f32> = values.iter().copied().filter(|value| value.is_finite()).collect();
     let Some(last) = finite.len().checked_sub(1) else {
         return Array::zeros(values.raw_dim());
     };

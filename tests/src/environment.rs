@@ -56,7 +56,7 @@ pub fn devices() -> Vec<Device> {
 
 /// The same without the CPU.
 pub fn gpus() -> Vec<Device> {
-    devices().into_iter().filter(|it| it.info().backend() != Backend::Cpu).collect()
+    devices().into_iter().filter(|device| device.info().backend() != Backend::Cpu).collect()
 }
 
 /// The CPU.
@@ -78,7 +78,8 @@ pub fn data(name: &str) -> Option<PathBuf> {
 /// A program on the `PATH`, or `None` after saying that there is none. In CI it must be there.
 pub fn program(name: &str) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&folders).map(|it| it.join(name)).find(|it| it.is_file());
+    let found =
+        std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file());
     if found.is_none() {
         assert!(std::env::var_os("CI").is_none(), "CI is set, but there is no {name}");
         say_left_out(&format!("a test with {name}, since it is not installed"));

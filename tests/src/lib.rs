@@ -49,7 +49,7 @@ pub fn distance<D: Dimension>(
     assert_eq!(actual.shape(), expected.shape());
     let pairs = actual.iter().zip(expected);
     let error: f64 = pairs.map(|(a, b)| (a.widen() - b.widen()).norm_sqr()).sum();
-    let size: f64 = expected.iter().map(|it| it.widen().norm_sqr()).sum();
+    let size: f64 = expected.iter().map(|value| value.widen().norm_sqr()).sum();
     if error == 0.0 { 0.0 } else { (error / size).sqrt() }
 }
 

@@ -36,7 +36,8 @@ pub async fn matches(device: &Device, a: Value, b: Value, options: Value) -> Out
     let mut matcher = Matcher::new(device, options.options(matching::Options::default())?)?;
     let found = matcher.correspond_async(&read_features(&a)?, &read_features(&b)?).await?;
     let words = |numbers: &[usize]| {
-        Uint32Array::from(&numbers.iter().map(|&it| it as u32).collect::<Vec<_>>()[..]).into()
+        Uint32Array::from(&numbers.iter().map(|&number| number as u32).collect::<Vec<_>>()[..])
+            .into()
     };
     let matrix = found.homography.as_ref().map(|fit| list(fit.normalized().into_iter().flatten()));
     Ok(object([
@@ -47,7 +48,8 @@ pub async fn matches(device: &Device, a: Value, b: Value, options: Value) -> Out
 }
 
 pub async fn warp(device: &Device, picture: Value, homography: Value, shape: Value) -> Outcome {
-    let (numbers, shape) = (homography.list(Value::number)?, shape.list(Value::count)?);
+    let numbers = homography.list(Value::number)?;
+    let shape = shape.list(Value::count)?;
     let ((&[first, second, third], []), &[height, width]) = (numbers.as_chunks(), &shape[..])
     else {
         return Err("a warp takes nine numbers, and a height and a width".into());

@@ -29,14 +29,15 @@ pub async fn inverse(device: &Device, spectrum: Value, width: Value) -> Outcome 
 }
 
 pub async fn complex(device: &Device, operation: Value, a: Value, b: Value) -> Outcome {
-    let (a, mut b) =
-        (device.upload(a.complex_grid()?.view())?, device.upload(b.complex_grid()?.view())?);
-    let result = match operation.choice(&["add", "mul", "div", "correlate"].map(|it| (it, it)))? {
-        "add" => Operation::Add(&b).run(&a),
-        "mul" => Operation::Mul(&b).run(&a),
-        "div" => Operation::Div(&b).run(&a),
-        _ => Operation::Conj.run_in_place(&mut b).and_then(|()| Operation::Mul(&b).run(&a)),
-    };
+    let a = device.upload(a.complex_grid()?.view())?;
+    let mut b = device.upload(b.complex_grid()?.view())?;
+    let result =
+        match operation.choice(&["add", "mul", "div", "correlate"].map(|name| (name, name)))? {
+            "add" => Operation::Add(&b).run(&a),
+            "mul" => Operation::Mul(&b).run(&a),
+            "div" => Operation::Div(&b).run(&a),
+            _ => Operation::Conj.run_in_place(&mut b).and_then(|()| Operation::Mul(&b).run(&a)),
+        };
     Ok(complex_grid(&result?.download_async().await?))
 }
 

@@ -12,7 +12,7 @@ use crate::values::{Outcome, Value, grid, list, object};
 const MAX_PHANTOM: usize = 4096;
 
 pub fn phantom(size: Value) -> Outcome {
-    let size = Some(size.count()?).filter(|it| (1..=MAX_PHANTOM).contains(it));
+    let size = Some(size.count()?).filter(|side| (1..=MAX_PHANTOM).contains(side));
     let size = size.ok_or(format!("a phantom's size is from 1 to {MAX_PHANTOM}"))?;
     let geometry = Geometry::fully_sampled(size)?;
     Ok(grid(&Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry)))
@@ -24,13 +24,14 @@ pub struct Opened(Preview);
 impl Opened {
     pub fn new(source: Value, options: Value) -> Outcome<Self> {
         let mut scan = match source.is_array() {
-            true => cubelens_io::scan_of_files(&source.list(|it| it.cast("a File"))?)?,
+            true => cubelens_io::scan_of_files(&source.list(|file| file.cast("a File"))?)?,
             false => Scan::from_samples("the scan", source.grid::<ndarray::IxDyn>()?)?,
         };
-        scan.degrees = options.optional("degrees", |it| it.list(Value::number))?.or(scan.degrees);
+        scan.degrees =
+            options.optional("degrees", |degrees| degrees.list(Value::number))?.or(scan.degrees);
         scan.flat = options
             .optional("flat", Value::number)?
-            .map(|it| Field::Constant(it as f32))
+            .map(|counts| Field::Constant(counts as f32))
             .or(scan.flat);
         Ok(Self(Preview::new(scan)))
     }

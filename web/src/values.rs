@@ -93,8 +93,8 @@ impl Value {
     }
 
     pub fn count(&self) -> Outcome<usize> {
-        let whole = self.value.as_f64().filter(|it| *it >= 0.0 && it.fract() == 0.0);
-        self.expected(whole.map(|it| it as usize), "a whole number from 0 up")
+        let whole = self.value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+        self.expected(whole.map(|number| number as usize), "a whole number from 0 up")
     }
 
     /// One of the library's own values, such as a kind of filter.
@@ -135,9 +135,10 @@ impl Value {
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Outcome<T> {
-        let (word, names) = (self.value.as_string(), Vec::from_iter(choices.iter().map(|it| it.0)));
-        let chosen = choices.iter().find(|it| Some(it.0) == word.as_deref());
-        self.expected(chosen.map(|it| it.1), &format!("one of {}", names.join(", ")))
+        let word = self.value.as_string();
+        let names = Vec::from_iter(choices.iter().map(|choice| choice.0));
+        let chosen = choices.iter().find(|choice| Some(choice.0) == word.as_deref());
+        self.expected(chosen.map(|choice| choice.1), &format!("one of {}", names.join(", ")))
     }
 
     pub fn cast<T: JsCast>(&self, what: &str) -> Outcome<T> {
@@ -148,15 +149,13 @@ impl Value {
         let name = format!("an element of {}", self.name);
         self.cast::<js_sys::Array>("an array")?
             .iter()
-            .map(|it| read(&Self::new(&name, it)))
+            .map(|element| read(&Self::new(&name, element)))
             .collect()
     }
 
     pub fn grid<D: Dimension>(&self) -> Outcome<Array<f32, D>> {
-        let (data, shape) = (
-            self.get("data").cast::<Float32Array>("a Float32Array")?,
-            self.get("shape").list(Self::count)?,
-        );
+        let data = self.get("data").cast::<Float32Array>("a Float32Array")?;
+        let shape = self.get("shape").list(Self::count)?;
         let mut values = Vec::new();
         values
             .try_reserve_exact(data.length() as usize)
@@ -164,7 +163,7 @@ impl Value {
         values.resize(data.length() as usize, 0.0);
         data.copy_to(&mut values);
         let array =
-            Array::from_shape_vec(&shape[..], values).and_then(|it| it.into_dimensionality());
+            Array::from_shape_vec(&shape[..], values).and_then(|array| array.into_dimensionality());
         self.expected(
             array.ok(),
             &format!("a grid for this call: {} values of shape {shape:?}", data.length()),
@@ -173,8 +172,8 @@ impl Value {
 
     pub fn complex_grid(&self) -> Outcome<Array2<Complex32>> {
         let parts =
-            self.expected(Some(self.grid::<Ix3>()?).filter(|it| it.dim().2 == 2), "complex")?;
-        Ok(parts.map_axis(ndarray::Axis(2), |it| Complex32::new(it[0], it[1])))
+            self.expected(Some(self.grid::<Ix3>()?).filter(|parts| parts.dim().2 == 2), "complex")?;
+        Ok(parts.map_axis(ndarray::Axis(2), |parts| Complex32::new(parts[0], parts[1])))
     }
 }
 

@@ -22,7 +22,8 @@ pub fn test(tools: &Browser) -> Result<()> {
     let folder = site.path().join("some/prefix");
     web::write(&folder, Profile::Quick)?;
     web::copy(&root().join("web/tests"), &folder.join("tests"))?;
-    let tooth = std::env::var_os("CUBELENS_DATA").map(|it| Path::new(&it).join("scans/tooth.h5"));
+    let tooth =
+        std::env::var_os("CUBELENS_DATA").map(|data| Path::new(&data).join("scans/tooth.h5"));
     match &tooth {
         Some(path) => drop(
             std::fs::copy(path, folder.join("tooth.h5"))
@@ -37,14 +38,15 @@ pub fn test(tools: &Browser) -> Result<()> {
         session.visit(&url)?;
         let settings = format!("{{ hasWebGpu: {has_webgpu}, hasTooth: {} }}", tooth.is_some());
         session.evaluate(&format!("return import('./tests/page.js').then(it => void (window.steps = it.tests({settings})))"))?;
-        let (mut answer, mut passed) = (Value::Null, 0);
+        let mut answer = Value::Null;
+        let mut passed = 0;
         loop {
             let step = session.evaluate(&format!("return window.steps.next({answer})"));
             let complaints = session.complaints()?;
             // Chromium itself remarks on a request for an adapter that it lacks.
             let complaints: Vec<_> = complaints
                 .iter()
-                .filter(|it| has_webgpu || !it.contains("No available adapters"))
+                .filter(|line| has_webgpu || !line.contains("No available adapters"))
                 .collect();
             ensure!(complaints.is_empty(), "Chromium's console has {complaints:#?}");
             answer = match &step?["value"] {

@@ -17,10 +17,9 @@ pub fn cargo(arguments: &str) -> Command {
     // `cargo run` describes this package in variables that some build scripts watch, which would
     // then be rerun after every plain `cargo` call.
     for (name, _) in std::env::vars_os() {
-        if name
-            .to_str()
-            .is_some_and(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
-        {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             command.env_remove(name);
         }
     }
@@ -39,7 +38,7 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 /// What a command prints, if it succeeds.
 pub fn output(command: &mut Command) -> Option<String> {
-    let output = command.output().ok().filter(|it| it.status.success())?;
+    let output = command.output().ok().filter(|output| output.status.success())?;
     Some(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
@@ -49,8 +48,8 @@ pub fn find(names: &[&str]) -> Option<PathBuf> {
     let file = |name| format!("{name}{}", std::env::consts::EXE_SUFFIX);
     names
         .iter()
-        .flat_map(|name| folders.iter().map(move |it| it.join(file(name))))
-        .find(|it| it.is_file())
+        .flat_map(|name| folders.iter().map(move |folder| folder.join(file(name))))
+        .find(|path| path.is_file())
 }
 
 pub fn is_root() -> bool {

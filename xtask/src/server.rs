@@ -26,7 +26,8 @@ pub fn serve(folder: PathBuf) -> Result<String> {
 }
 
 fn requested_url(stream: &TcpStream) -> Result<String> {
-    let (mut reader, mut head) = (BufReader::new(stream.take(MAX_HEAD_BYTES)), Vec::new());
+    let mut reader = BufReader::new(stream.take(MAX_HEAD_BYTES));
+    let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         ensure!(reader.read_until(b'\n', &mut head)? > 0, "the request is cut short");
     }
@@ -44,7 +45,7 @@ fn answer(folder: &Path, mut stream: TcpStream) -> Result<()> {
         name += "index.html";
     }
     let name = Path::new(name.trim_start_matches('/'));
-    let kind = match name.extension().and_then(|it| it.to_str()) {
+    let kind = match name.extension().and_then(|extension| extension.to_str()) {
         Some("html") => "text/html; charset=utf-8",
         Some("js") => "text/javascript",
         Some("css") => "text/css",
@@ -52,7 +53,7 @@ fn answer(folder: &Path, mut stream: TcpStream) -> Result<()> {
         Some("wasm") => "application/wasm",
         _ => "application/octet-stream",
     };
-    let is_inside = name.components().all(|it| matches!(it, Component::Normal(_)));
+    let is_inside = name.components().all(|component| matches!(component, Component::Normal(_)));
     let (status, body) = match is_inside.then(|| std::fs::read(folder.join(name))) {
         Some(Ok(body)) => ("200 OK", body),
         _ => ("404 Not Found", Vec::new()),

@@ -46,7 +46,8 @@ const MANAGERS: [Manager; 3] = [
 
 /// Installs system packages: unasked as root, otherwise with `sudo` after a yes.
 fn install(what: &str, packages: fn(&Manager) -> &[&str]) -> Result<()> {
-    let Some(manager) = MANAGERS.iter().find(|it| find(&it.install[..1]).is_some()) else {
+    let Some(manager) = MANAGERS.iter().find(|manager| find(&manager.install[..1]).is_some())
+    else {
         bail!("the tests need {what}; please install it");
     };
     let sudo: &[&str] = if is_root() { &[] } else { &["sudo"] };
@@ -71,13 +72,13 @@ fn install(what: &str, packages: fn(&Manager) -> &[&str]) -> Result<()> {
 pub fn vulkan() -> Result<()> {
     let has_file = |folder: &Path, prefix: &str| {
         let mut entries = folder.read_dir().into_iter().flatten().flatten();
-        entries.any(|it| it.file_name().to_string_lossy().starts_with(prefix))
+        entries.any(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
     };
     let has_driver = has_file(Path::new("/usr/share/vulkan/icd.d"), "lvp_icd");
     let libraries = output(Command::new("/sbin/ldconfig").arg("-p"));
-    let has_loader = libraries.is_none_or(|it| it.contains("libvulkan.so.1"));
+    let has_loader = libraries.is_none_or(|list| list.contains("libvulkan.so.1"));
     if cfg!(target_os = "linux") && !(has_driver && has_loader) {
-        install("Vulkan in software", |it| it.vulkan)?;
+        install("Vulkan in software", |manager| manager.vulkan)?;
     }
     Ok(())
 }
@@ -85,7 +86,7 @@ pub fn vulkan() -> Result<()> {
 /// One test needs it, and outside CI says that it is left out.
 pub fn mpi() -> Result<()> {
     if std::env::var_os("CI").is_some() && find(&["mpirun"]).is_none() {
-        install("Open MPI", |it| it.mpi)?;
+        install("Open MPI", |manager| manager.mpi)?;
     }
     Ok(())
 }
@@ -102,7 +103,9 @@ pub fn browser() -> Result<Browser> {
         })
     };
     if locate().is_none() {
-        install("Chromium and its driver (or CHROMIUM and CHROMEDRIVER set)", |it| it.browser)?;
+        install("Chromium and its driver (or CHROMIUM and CHROMEDRIVER set)", |manager| {
+            manager.browser
+        })?;
     }
     locate().context("Chromium or its driver is not on the PATH; set CHROMIUM and CHROMEDRIVER")
 }
@@ -110,7 +113,7 @@ pub fn browser() -> Result<Browser> {
 pub fn wasm_target() -> Result<()> {
     let folder =
         output(Command::new("rustc").args(["--print", "target-libdir", "--target", wasm::TARGET]));
-    if !folder.is_some_and(|it| Path::new(&it).is_dir()) {
+    if !folder.is_some_and(|folder| Path::new(&folder).is_dir()) {
         run(Command::new("rustup").args(["target", "add", wasm::TARGET]))?;
     }
     Ok(())

@@ -83,7 +83,7 @@ impl Session {
     pub fn complaints(&self) -> Result<Vec<String>> {
         let entries = self.post("/se/log", json!({ "type": "browser" }))?;
         let messages =
-            entries.as_array().into_iter().flatten().filter_map(|it| it["message"].as_str());
+            entries.as_array().into_iter().flatten().filter_map(|entry| entry["message"].as_str());
         Ok(messages.map(String::from).collect())
     }
 }

@@ -24,7 +24,7 @@ impl Pinned {
                 Bytes(len as u64)
             ))
         };
-        let mut memory = MmapMut::map_anon(len).map_err(|it| refused(it.to_string()))?;
+        let mut memory = MmapMut::map_anon(len).map_err(|error| refused(error.to_string()))?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
         // The driver would fetch the pages under a lock that stalls every other thread's calls.
@@ -39,7 +39,7 @@ impl Pinned {
             )
         }
         .result()
-        .map_err(|it| refused(describe(it)))?;
+        .map_err(|error| refused(describe(error)))?;
         Ok(Self { context, memory })
     }
 }

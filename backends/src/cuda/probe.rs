@@ -66,7 +66,8 @@ fn driver_version() -> Result<Version> {
 
 /// The version of NVRTC.
 pub(super) fn compiler() -> Result<Version> {
-    let (mut major, mut minor) = (0, 0);
+    let mut major = 0;
+    let mut minor = 0;
     // SAFETY: the call is made only if the library loads, with pointers to live integers.
     let found = unsafe {
         nvrtc::is_culib_present() && nvrtc::nvrtcVersion(&mut major, &mut minor).result().is_ok()

@@ -27,7 +27,9 @@ pub(super) fn repair(folder: &Path) -> io::Result<()> {
     // With a plain file's permissions, since users may share the folder.
     let spare = || tempfile::Builder::new().make_in(&files, |path| File::create_new(path));
     let mut next_seal = spare()?;
-    let age = fs::metadata(files.join(LOCK)).and_then(|it| it.modified()).map(|it| it.elapsed());
+    let age = fs::metadata(files.join(LOCK))
+        .and_then(|metadata| metadata.modified())
+        .map(|time| time.elapsed());
     if matches!(age, Ok(Ok(age)) if age > LOCK_AGE) {
         let _ = fs::remove_file(files.join(LOCK));
     }
@@ -59,12 +61,14 @@ fn seal_of(kernels: &[u8]) -> String {
 
 fn is_whole(kernels: &[u8], seal: &str) -> bool {
     let mut rest = match seal.split_once(' ').and_then(|(len, _)| len.parse().ok()) {
-        Some(len) if kernels.get(..len).is_some_and(|it| seal_of(it) == seal) => &kernels[len..],
+        Some(len) if kernels.get(..len).is_some_and(|sealed| seal_of(sealed) == seal) => {
+            &kernels[len..]
+        }
         Some(_) => return false,
         None => kernels,
     };
     while !rest.is_empty() {
-        if !ciborium::from_reader(&mut rest).is_ok_and(|it: ciborium::Value| it.is_map()) {
+        if !ciborium::from_reader(&mut rest).is_ok_and(|record: ciborium::Value| record.is_map()) {
             return false;
         }
     }

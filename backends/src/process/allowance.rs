@@ -120,7 +120,8 @@ fn cgroups(groups: &str, mounts: &str) -> Vec<PathBuf> {
     let folders_in = |mount: &str| {
         let (places, kinds) = mount.split_once(" - ")?;
         let mut places = places.split(' ').skip(3);
-        let (root, mount_point) = (places.next()?, places.next()?);
+        let root = places.next()?;
+        let mount_point = places.next()?;
         let is_v2 = match kinds.split(' ').collect::<Vec<_>>()[..] {
             ["cgroup2", ..] => true,
             ["cgroup", _, options] if has_memory(options) => false,

@@ -57,7 +57,7 @@ impl Driver {
         let key = (index, portable);
         let opened = lock(&OPENED)
             .iter()
-            .find(|(it, driver)| *it == key && lock(&driver.faults).lost.is_none())
+            .find(|(opened, driver)| *opened == key && lock(&driver.faults).lost.is_none())
             .map(|(_, driver)| driver.clone());
         if let Some(driver) = opened {
             return Ok(driver);
@@ -79,11 +79,14 @@ impl Driver {
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
-        let (device, queue) =
-            adapter.request_device(&descriptor).await.map_err(|it| refused(it.to_string()))?;
+        let (device, queue) = adapter
+            .request_device(&descriptor)
+            .await
+            .map_err(|error| refused(error.to_string()))?;
 
         let faults = Arc::<Mutex<Faults>>::default();
-        let (on_error, on_loss) = (faults.clone(), faults.clone());
+        let on_error = faults.clone();
+        let on_loss = faults.clone();
         device.on_uncaptured_error(Arc::new(move |error| {
             lock(&on_error).error.get_or_insert_with(|| error.to_string());
         }));

@@ -31,7 +31,8 @@ impl Driver {
 
     pub async fn read(&self, buffer: &wgpu::Buffer, start: u64, bytes: &mut [u8]) -> Result<()> {
         let mut requests = bytes.chunks_mut(PIECE).enumerate().map(|(index, piece)| {
-            let (size, staging) = (piece.len().next_multiple_of(WORD) as u64, self.staging());
+            let size = piece.len().next_multiple_of(WORD) as u64;
+            let staging = self.staging();
             let mut encoder = self.device.create_command_encoder(&Default::default());
             encoder.copy_buffer_to_buffer(
                 buffer,

@@ -22,10 +22,10 @@ pub fn run(Arguments { shell }: Arguments) -> Result<Report> {
     // Only with this hint does bash go into folders, and quote names.
     let hint = |flag: Arg| {
         let names = flag.get_value_names().unwrap_or_default();
-        let is_path = names.iter().any(|it| it.contains("FILE") || it.contains("DIR"));
+        let is_path = names.iter().any(|name| name.contains("FILE") || name.contains("DIR"));
         if is_path { flag.value_hint(ValueHint::FilePath) } else { flag }
     };
-    let mut command = crate::Arguments::command().mut_subcommands(|it| it.mut_args(hint));
+    let mut command = crate::Arguments::command().mut_subcommands(|command| command.mut_args(hint));
     clap_complete::generate(shell, &mut command, "cubelens", &mut script);
     let script = String::from_utf8(script)?;
     Ok(Report::answer(script.clone(), json!({ "script": script })))

@@ -36,7 +36,8 @@ pub fn run(Arguments { output }: Arguments, job: &Job) -> Result<Report> {
     cubelens_io::create_folder(&output)?;
     let geometry = Geometry::half_turn(SIDE, ANGLES);
     let phantom = Phantom::shepp_logan(SIDE as f64 / 2.0);
-    let (sinogram, truth) = (phantom.sinogram(&geometry), phantom.slice(SIDE));
+    let sinogram = phantom.sinogram(&geometry);
+    let truth = phantom.slice(SIDE);
 
     let mut plan = Plan::new(device, &geometry, Options::default())?;
     let projections = device.upload(sinogram.view().insert_axis(Axis(1)))?;

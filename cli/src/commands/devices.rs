@@ -9,15 +9,18 @@ use serde_json::json;
 use crate::report::Report;
 
 pub fn run(job: &Job) -> Result<Report> {
-    let (mut lines, mut devices, mut unavailable) = (Vec::new(), Vec::new(), json!({}));
+    let mut lines = Vec::new();
+    let mut devices = Vec::new();
+    let mut unavailable = json!({});
     for &backend in Backend::ALL {
         match Device::list(backend) {
             Ok(found) => {
                 for info in found {
                     let imitated = backend != Backend::Cpu && !info.is_hardware_gpu();
                     let memory = info.memory().map(|bytes| format!(", {}", BinaryBytes(bytes)));
-                    let (index, name, memory) =
-                        (info.index(), info.name(), memory.unwrap_or_default());
+                    let index = info.index();
+                    let name = info.name();
+                    let memory = memory.unwrap_or_default();
                     let remark = if imitated { ", in software" } else { "" };
                     lines.push(format!("{backend:4}  {index}  {name}{memory}{remark}"));
                     devices.push(json!({

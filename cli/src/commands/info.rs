@@ -33,10 +33,14 @@ fn describe_field(field: &Option<Field>) -> (usize, String) {
 
 pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> {
     let scan = open_scan(input, &source)?;
-    let (shape @ [count, rows, columns], kind) =
-        (scan.projections.shape(), scan.projections.sample_type());
-    let (flats, darks) = (describe_field(&scan.flat), describe_field(&scan.dark));
-    let ends = scan.degrees.as_ref().and_then(|it| Some((it.len(), *it.first()?, *it.last()?)));
+    let shape @ [count, rows, columns] = scan.projections.shape();
+    let kind = scan.projections.sample_type();
+    let flats = describe_field(&scan.flat);
+    let darks = describe_field(&scan.dark);
+    let ends = scan
+        .degrees
+        .as_ref()
+        .and_then(|angles| Some((angles.len(), *angles.first()?, *angles.last()?)));
     let angles = ends.map_or("none, so 0..180 is assumed".into(), |(count, first, last)| {
         format!("{count}, from {first:.3}° to {last:.3}°")
     });

@@ -43,8 +43,9 @@ pub fn run(Arguments { a, b, output, tests, extraction }: Arguments, job: &Job) 
     let matrix = found.homography.map(|fit| fit.normalized());
     let rows = matrix
         .map(|rows| rows.map(|[a, b, c]| format!("{a:14.6e} {b:14.6e} {c:14.6e}")).join("\n"));
-    let output = output.as_deref().map(|it| it.to_string_lossy());
-    let (count, rows) = (found.pairs.len(), rows.unwrap_or("no homography".into()));
+    let output = output.as_deref().map(|path| path.to_string_lossy());
+    let count = found.pairs.len();
+    let rows = rows.unwrap_or("no homography".into());
     Ok(Report::answer(
         format!("{count} matches, {inliers} inliers\n{rows}"),
         json!({ "matches": count, "inliers": inliers, "homography": matrix, "output": output }),

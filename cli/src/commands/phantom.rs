@@ -35,7 +35,8 @@ pub fn run(Arguments { output, options }: Arguments, job: &Job) -> Result<Report
 /// The peak signal-to-noise ratio in dB inside the slice's circle, for a peak of 1.
 pub fn psnr(slice: ArrayView2<f32>, truth: ArrayView2<f32>) -> f64 {
     let middle = (slice.nrows() as f64 - 1.0) / 2.0;
-    let (mut sum, mut count) = (0.0, 0.0);
+    let mut sum = 0.0;
+    let mut count = 0.0;
     for ((row, column), value) in slice.indexed_iter() {
         if (row as f64 - middle).hypot(column as f64 - middle) <= middle - 0.5 {
             sum += f64::from(value - truth[(row, column)]).powi(2);

@@ -18,7 +18,7 @@ fn scanned() -> Workspace {
 fn names(folder: &Workspace, name: &str) -> Vec<String> {
     let entries = std::fs::read_dir(folder.path(name)).unwrap();
     let mut names: Vec<_> =
-        entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -109,13 +109,15 @@ fn shards_add_up_also_when_some_are_empty() {
 #[test]
 fn mpirun_shares_a_scan_among_its_ranks() {
     let Some(mpirun) = program("mpirun") else { return };
-    let (folder, mut command) = (scanned(), Command::new(mpirun));
+    let folder = scanned();
+    let mut command = Command::new(mpirun);
     command.args(["--allow-run-as-root", "--oversubscribe", "-n", "3"]).arg(crate::binary());
     command.args("recon scan.h5 --shard auto --backend cpu -o slices/".split(' '));
     let output = command.current_dir(folder.path("")).output().unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert!(
-        output.status.success() && ["0..2", "2..4", "4..7"].iter().all(|it| stderr.contains(it)),
+        output.status.success()
+            && ["0..2", "2..4", "4..7"].iter().all(|part| stderr.contains(part)),
         "{stderr}"
     );
     assert_whole(&folder);

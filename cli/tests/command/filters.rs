@@ -11,7 +11,8 @@ use crate::Workspace;
 
 #[test]
 fn generated_filters_go_through_a_file_into_a_convolution() {
-    let (folder, picture) = (Workspace::new(), noise((20, 30), 1));
+    let folder = Workspace::new();
+    let picture = noise((20, 30), 1);
     folder.save("picture.npy", &picture);
     assert_eq!(folder.run("kernel gaussian --sigma 1 -o row.npy")["shape"], json!([9]));
     assert_eq!(

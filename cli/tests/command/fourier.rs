@@ -10,7 +10,8 @@ use crate::Workspace;
 
 #[test]
 fn fft_goes_there_and_back() {
-    let (folder, values) = (Workspace::new(), noise((4, 9), 1).into_dyn());
+    let folder = Workspace::new();
+    let values = noise((4, 9), 1).into_dyn();
     folder.save("x.npy", &values);
     folder.run("fft x.npy --dims 1 -o bins.npy");
     assert!(distance(&folder.load::<Complex32>("bins.npy"), &transform(&values, 1, false)) < 1e-6);
@@ -25,7 +26,9 @@ fn fft_goes_there_and_back() {
 
 #[test]
 fn complex_takes_its_operands_in_order() {
-    let (folder, a, b) = (Workspace::new(), complex_noise(6, 2), complex_noise(6, 3));
+    let folder = Workspace::new();
+    let a = complex_noise(6, 2);
+    let b = complex_noise(6, 3);
     folder.save("a.npy", &a);
     folder.save("b.npy", &b);
     folder.run("complex div a.npy b.npy -o c.npy");
@@ -45,17 +48,19 @@ fn a_grating_has_a_spectrum_of_two_points() {
     folder.run("spectrum grating.npy -o power.npy");
     let power = folder.load::<f32>("power.npy");
     let lit: Vec<_> =
-        power.indexed_iter().filter(|it| *it.1 > 1.0).map(|it| (it.0[0], it.0[1])).collect();
+        power.indexed_iter().filter(|bin| *bin.1 > 1.0).map(|bin| (bin.0[0], bin.0[1])).collect();
     assert_eq!(lit, [(8, 8), (8, 24)]);
 }
 
 #[test]
 fn blur_and_edges_treat_each_page_alone_and_add_up() {
-    let (folder, pages) = (Workspace::new(), noise((2, 10, 12), 4));
+    let folder = Workspace::new();
+    let pages = noise((2, 10, 12), 4);
     folder.save("pages.npy", &pages);
     folder.run("blur pages.npy --sigma 1.5 --border wrap -o soft.npy");
     folder.run("edges pages.npy --sigma 1.5 --border wrap --method fft -o detail.npy");
-    let (soft, detail) = (folder.load::<f32>("soft.npy"), folder.load::<f32>("detail.npy"));
+    let soft = folder.load::<f32>("soft.npy");
+    let detail = folder.load::<f32>("detail.npy");
     assert!(
         distance(
             &soft.slice(s![1, .., ..]),
@@ -68,7 +73,8 @@ fn blur_and_edges_treat_each_page_alone_and_add_up() {
 
 #[test]
 fn register_moves_the_first_picture_onto_the_second_and_doubts_strangers() {
-    let (folder, scene) = (Workspace::new(), noise((150, 150), 5));
+    let folder = Workspace::new();
+    let scene = noise((150, 150), 5);
     folder.save("a.npy", &scene.slice(s![10..138, 10..138]));
     folder.save("b.npy", &scene.slice(s![3..131, 15..143]));
     folder.save("stranger.npy", &noise((128, 128), 6));
@@ -83,7 +89,8 @@ fn register_moves_the_first_picture_onto_the_second_and_doubts_strangers() {
 
 #[test]
 fn values_that_are_not_finite_and_pages_left_out_get_a_warning() {
-    let (folder, mut pages) = (Workspace::new(), noise((3, 8, 8), 7));
+    let folder = Workspace::new();
+    let mut pages = noise((3, 8, 8), 7);
     pages[(0, 1, 1)] = f32::NAN;
     folder.save("pages.npy", &pages);
     let (_, warnings) = folder.run_verbosely("blur pages.npy --sigma 1 -o soft.png");

@@ -10,7 +10,8 @@ fn devices_accounts_for_every_backend() {
     let report = Workspace::new().run("devices");
     for backend in Backend::ALL {
         let name = backend.to_string();
-        let listed = report["devices"].as_array().unwrap().iter().any(|it| it["backend"] == *name);
+        let listed =
+            report["devices"].as_array().unwrap().iter().any(|device| device["backend"] == *name);
         assert_eq!(listed, backends().contains(backend));
         assert_eq!(report["unavailable"][&name].is_string(), !listed);
     }
@@ -36,7 +37,7 @@ fn the_demo_needs_nothing_and_is_right_on_every_backend() {
 fn a_missing_backend_is_one_clear_line() {
     let folder = Workspace::new();
     folder.run("phantom -o scan.npy --size 16");
-    let missing = Backend::ALL.iter().filter(|it| !backends().contains(it));
+    let missing = Backend::ALL.iter().filter(|backend| !backends().contains(backend));
     for backend in missing {
         let message = folder.refusal(&format!("recon scan.npy --backend {backend}"));
         assert!(message.contains(&format!("the {backend} backend is unavailable")), "{message}");

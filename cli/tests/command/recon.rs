@@ -30,7 +30,7 @@ fn angles_and_fields_can_be_given_in_several_ways() {
     let geometry = Geometry::from_degrees(48, degrees.to_vec()).with_center(22.0);
     let integrals = Phantom::shepp_logan(20.0).sinogram(&geometry) * 0.1;
     folder.save("integrals.npy", &integrals);
-    folder.save("counts.npy", &integrals.mapv(|it| 900.0 * (-it).exp() - 5.0));
+    folder.save("counts.npy", &integrals.mapv(|value| 900.0 * (-value).exp() - 5.0));
     folder.save("flats.npy", &Array2::from_shape_fn((2, 48), |(frame, _)| [890u16, 900][frame]));
     folder.save("degrees.npy", &degrees);
     folder.save("radians.npy", &degrees.mapv(f64::to_radians));
@@ -86,7 +86,8 @@ fn the_picture_of_the_tooth_has_bright_enamel_in_dark_air() {
         folder.run(&format!("recon tooth.h5 --center 295 -o tooth.png --backend {backend}"));
         let grey = image::open(folder.path("tooth.png")).unwrap().into_luma8().into_raw();
         let grey = Array2::from_shape_vec((640, 640), grey).unwrap().mapv(f64::from);
-        let (tooth, air) = (grey.slice(s![240..400, 260..400]), grey.slice(s![60..120, 260..400]));
+        let tooth = grey.slice(s![240..400, 260..400]);
+        let air = grey.slice(s![60..120, 260..400]);
         assert!(tooth.mean().unwrap() > air.mean().unwrap() + 60.0, "{backend}");
     }
 }
@@ -109,9 +110,11 @@ fn likely_slips_are_caught() {
 
 #[test]
 fn a_scans_own_angles_can_be_declared_radians() {
-    let (folder, geometry) = (Workspace::new(), Geometry::half_turn(32, 50));
-    let counts =
-        Phantom::shepp_logan(15.0).sinogram(&geometry).mapv(|it| (6e4 * (-0.1 * it).exp()) as u16);
+    let folder = Workspace::new();
+    let geometry = Geometry::half_turn(32, 50);
+    let counts = Phantom::shepp_logan(15.0)
+        .sinogram(&geometry)
+        .mapv(|value| (6e4 * (-0.1 * value).exp()) as u16);
     let (flat, dark) = (Array2::from_elem((1, 32), 60_000), Array2::zeros((1, 32)));
     let frame = |angle: usize| counts.slice(s![angle..=angle, ..]).to_owned();
     cubelens_io::write_dxchange(

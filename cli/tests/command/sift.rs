@@ -24,9 +24,10 @@ fn sift_writes_both_arrays() {
     folder.run("sift picture.npy --max-features 20 -o found.key");
     let numbers = |name: &str| -> Vec<f32> {
         let text = std::fs::read_to_string(folder.path(name)).unwrap();
-        text.split_whitespace().map(|it| it.parse().unwrap()).collect()
+        text.split_whitespace().map(|word| word.parse().unwrap()).collect()
     };
-    let (colmap, lowe) = (numbers("found.txt"), numbers("found.key"));
+    let colmap = numbers("found.txt");
+    let lowe = numbers("found.key");
     assert_eq!(
         (&colmap[..2], &lowe[..2], lowe.len()),
         (&[20.0, 128.0][..], &colmap[..2], 2 + 20 * 132)
@@ -40,16 +41,17 @@ fn sift_writes_both_arrays() {
         assert!(lowe[3].abs() <= std::f32::consts::PI && (lowe[3] + angle).cos() > 0.999_99);
         assert!(
             colmap[4..] == lowe[4..]
-                && lowe[4..].iter().map(|&it| it as u8).eq(descriptors.row(row).to_vec())
+                && lowe[4..].iter().map(|&number| number as u8).eq(descriptors.row(row).to_vec())
         );
     }
     let drawn = image::open(folder.path("circles.png")).unwrap().into_rgb8();
-    assert!(drawn.dimensions() == (80, 80) && drawn.pixels().any(|it| it[0] != it[2]));
+    assert!(drawn.dimensions() == (80, 80) && drawn.pixels().any(|pixel| pixel[0] != pixel[2]));
 }
 
 #[test]
 fn match_finds_a_shift_and_nothing_between_strangers() {
-    let (folder, scene) = (Workspace::new(), texture((120, 120), 2));
+    let folder = Workspace::new();
+    let scene = texture((120, 120), 2);
     folder.save("a.npy", &scene);
     folder.save("b.npy", &scene.slice(s![7.., 12..]));
     folder.save("stranger.npy", &texture((120, 120), 3));
@@ -84,7 +86,8 @@ fn save_photo(folder: &Workspace, name: &str, page: ArrayView2<u8>) {
 
 /// Three views of a scene, each 10 pixels further right, among files that are no photos.
 fn photos() -> Workspace {
-    let (folder, scene) = (Workspace::new(), texture((120, 180), 4));
+    let folder = Workspace::new();
+    let scene = texture((120, 180), 4);
     std::fs::create_dir_all(folder.path("photos/z")).unwrap();
     for (step, name) in ["p2.jpg", "P10.JPG", "z/p1.jpg"].into_iter().enumerate() {
         save_photo(&folder, &format!("photos/{name}"), scene.slice(s![.., 10 * step..]));
@@ -122,20 +125,22 @@ fn colmap_gets_cameras_features_and_matches() {
     assert_eq!(names, b"p2.jpg,P10.JPG,z/p1.jpg");
 
     let camera = blob("SELECT params FROM cameras WHERE width = 160 AND prior_focal_length");
-    let camera: Vec<_> = camera.as_chunks().0.iter().map(|it| f64::from_le_bytes(*it)).collect();
+    let camera: Vec<_> =
+        camera.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)).collect();
     assert!(
         (camera[0] - 52.0 * 200.0 / 36f64.hypot(24.0)).abs() < 1e-3
             && camera[1..] == [80.0, 60.0, 0.0]
     );
 
     let words = |query: &str| {
-        blob(query).as_chunks().0.iter().map(|it| u32::from_le_bytes(*it)).collect::<Vec<_>>()
+        blob(query).as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes)).collect::<Vec<_>>()
     };
     let [first, third] =
         [1, 3].map(|id| words(&format!("SELECT data FROM keypoints WHERE image_id = {id}")));
     let matches = words("SELECT data FROM matches WHERE pair_id = 2147483647 + 3");
     let x = |points: &[u32], row: u32| f32::from_bits(points[4 * row as usize]);
-    let right =
-        matches.chunks(2).filter(|it| (x(&first, it[0]) - x(&third, it[1]) - 20.0).abs() < 1.0);
+    let right = matches
+        .chunks(2)
+        .filter(|pair| (x(&first, pair[0]) - x(&third, pair[1]) - 20.0).abs() < 1.0);
     assert!(matches.len() > 200 && right.count() * 2 > matches.len() * 95 / 100);
 }

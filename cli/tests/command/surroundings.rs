@@ -15,7 +15,7 @@ fn a_write_that_fails_is_named_and_leaves_the_older_output() {
     folder.run("phantom -o scan.npy --size 200");
     let commands = ["recon scan.npy --center 99.5", "blur scan.npy --sigma 1"];
     let outputs = ["old.npy", "old.tif", "old.png"];
-    let lines = commands.into_iter().flat_map(|command| outputs.map(|it| (command, it)));
+    let lines = commands.into_iter().flat_map(|command| outputs.map(|output| (command, output)));
     for (command, output) in
         lines.chain([(commands[0], "old.h5"), ("sift scan.npy --contrast 0.0001", "old.npz")])
     {
@@ -53,7 +53,7 @@ fn closed_pipes_stop_nothing() {
 
 fn files_below(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|it| files_below(&it.unwrap().path())).collect(),
+        Ok(entries) => entries.flat_map(|entry| files_below(&entry.unwrap().path())).collect(),
         Err(_) => vec![path.into()],
     }
 }
@@ -81,24 +81,26 @@ fn a_shared_damaged_or_unusable_kernel_cache_changes_no_result() {
     };
     // A file cannot hold a cache.
     let expected = results("a.npy", 1).remove(0);
-    assert!(results("cache", 3).iter().all(|it| *it == expected));
+    assert!(results("cache", 3).iter().all(|result| *result == expected));
 
     let damages: [fn(&mut Vec<u8>); 3] = [
         |bytes| bytes.truncate(bytes.len() / 3),
-        |bytes| bytes.iter_mut().skip(7).step_by(16).for_each(|it| *it ^= 1),
+        |bytes| bytes.iter_mut().skip(7).step_by(16).for_each(|byte| *byte ^= 1),
         |bytes| bytes.fill(0xff),
     ];
     for damage in damages {
         assert_eq!(results("cache", 1)[0], expected);
         let files = files_below(&folder.path("cache"));
         assert!(
-            files.iter().any(|it| it.ends_with("chunk0.cbor") && it.metadata().unwrap().len() > 0)
+            files
+                .iter()
+                .any(|file| file.ends_with("chunk0.cbor") && file.metadata().unwrap().len() > 0)
         );
         for path in files {
             let mut bytes = fs::read(&path).unwrap();
             damage(&mut bytes);
             fs::write(path, bytes).unwrap();
         }
-        assert!(results("cache", 2).iter().all(|it| *it == expected));
+        assert!(results("cache", 2).iter().all(|result| *result == expected));
     }
 }

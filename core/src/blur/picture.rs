@@ -85,14 +85,17 @@ pub async fn picture_async(
         }
         return Ok(result);
     }
-    let (opacity, mut coverage) = (original(channels - 1), alpha.index_axis_mut(Axis(3), 0));
+    let opacity = original(channels - 1);
+    let mut coverage = alpha.index_axis_mut(Axis(3), 0);
     tiler.filter(coverage.view_mut(), &[], &[]).await?;
-    let tiler = Tiler { floor: LEAST_ALPHA * opacity.fold(0.0, |most, it| it.max(most)), ..tiler };
+    let tiler =
+        Tiler { floor: LEAST_ALPHA * opacity.fold(0.0, |most, alpha| alpha.max(most)), ..tiler };
     for (channel, plane) in colours.axis_iter_mut(Axis(3)).enumerate() {
-        let (weight, subtraction) = ((Pointwise::Over, coverage.view()), subtraction(channel));
+        let weight = (Pointwise::Over, coverage.view());
+        let subtraction = subtraction(channel);
         let after: Vec<_> = [weight]
             .into_iter()
-            .chain(subtraction.map(|(it, view)| (it, view.reborrow())))
+            .chain(subtraction.map(|(operation, view)| (operation, view.reborrow())))
             .collect();
         tiler.filter(plane, &[(Pointwise::Times, opacity)], &after).await?;
     }
@@ -122,7 +125,8 @@ impl Tiler<'_> {
     ) -> Result<()> {
         let bytes = (self.device.limits().buffer_bytes / PADDING)
             .min(self.device.raw.free_memory() / COPIES);
-        let (pixels, (_, height, width)) = ((bytes / 4).min(1 << 28) as usize, planes.dim());
+        let pixels = (bytes / 4).min(1 << 28) as usize;
+        let (_, height, width) = planes.dim();
         if height * width <= pixels {
             let tile = [pixels / (height * width), height, width];
             return self.sweep(planes, tile, [true, true], before, after).await;
@@ -167,7 +171,8 @@ impl Tiler<'_> {
             let mut input = self.device.upload(planes.slice_each_axis(cut))?;
             let size = (input.dim().1, input.dim().2);
             let kept = plan.take().filter(|(planned, _)| *planned == size);
-            let fresh = || self.options.convolution(self.device, size, axes).map(|it| (size, it));
+            let fresh =
+                || self.options.convolution(self.device, size, axes).map(|plan| (size, plan));
             let (_, convolution) = plan.insert(kept.map_or_else(fresh, Ok)?);
             apply(before, &mut input)?;
             let mut output = convolution.run(&input)?;

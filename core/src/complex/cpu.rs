@@ -43,7 +43,7 @@ fn divide(a: Complex32, b: Complex32) -> Complex32 {
     if b == Complex32::ZERO {
         return Complex32::ZERO;
     }
-    let widen = |it: Complex32| Complex64::new(it.re.into(), it.im.into());
+    let widen = |value: Complex32| Complex64::new(value.re.into(), value.im.into());
     let quotient = widen(a) / widen(b);
     Complex32::new(quotient.re as f32, quotient.im as f32)
 }

@@ -70,7 +70,8 @@ impl<D: Dimension> Operation<'_, D> {
             return Ok(());
         }
         Ok(on_gpu!(a.device().raw, |gpu| {
-            let (input, cubes) = (a.buffer.arg(), a.len().div_ceil(2 * THREADS));
+            let input = a.buffer.arg();
+            let cubes = a.len().div_ceil(2 * THREADS);
             // Bounds: the kernel tests the output's length, and the other arrays suit its shape.
             launch!(
                 gpu,

@@ -45,7 +45,8 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// An array that the caller writes in full.
     pub(crate) fn unwritten(device: &Device, dim: D) -> Result<Self> {
         let buffer = device.buffer(count(&dim)?);
-        let buffer = buffer.map_err(|it| it.during(format!("an array of {:?}", dim.slice())))?;
+        let buffer =
+            buffer.map_err(|error| error.during(format!("an array of {:?}", dim.slice())))?;
         Ok(Self { buffer, device: device.clone(), dim })
     }
 
@@ -106,7 +107,8 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// Waits for the device and copies the array to the host.
     pub async fn download_async(&self) -> Result<Array<T, D>> {
         let values = self.buffer.to_vec().await?;
-        Array::from_shape_vec(self.raw_dim(), values).map_err(|it| Error::Limit(it.to_string()))
+        Array::from_shape_vec(self.raw_dim(), values)
+            .map_err(|error| Error::Limit(error.to_string()))
     }
 
     /// Downloads into a host array of the same shape. It is fastest into a

@@ -74,7 +74,8 @@ impl<T: Sample, D: Dimension> DeviceArray<T, D> {
         let cubes = self.len().div_ceil(THREADS).min(MAX_CUBES);
         let mut results: Buffer<[f32; 2]> = self.device.buffer(cubes)?;
         let other = &second.unwrap_or(self).buffer;
-        let (first, len) = (&self.buffer, self.len());
+        let first = &self.buffer;
+        let len = self.len();
         let adds = second.is_some();
         // Bounds: both arrays have `len` elements, and so few cubes fill one axis exactly.
         on_gpu!(self.device.raw, |gpu| launch!(

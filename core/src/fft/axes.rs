@@ -53,7 +53,9 @@ impl Axes {
         let engine = if device.is_cpu() {
             let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
             let mut planner = FftPlanner::new();
-            Engine::Cpu(shapes.iter().map(|it| planner.plan_fft(it.length, direction)).collect())
+            Engine::Cpu(
+                shapes.iter().map(|shape| planner.plan_fft(shape.length, direction)).collect(),
+            )
         } else {
             let route = if inverse { Route::Inverse } else { Route::Forward };
             let plan = |shape: &Shape| {

@@ -28,7 +28,7 @@ pub fn transform(values: &mut [Complex32], plan: &dyn Fft<f32>, inner: usize, fa
     let array = ArrayViewMut3::from_shape(shape, values).expect("the shape divides the values");
     let planes = array.into_outer_iter_mut();
     let blocks: Vec<_> =
-        planes.flat_map(|it| it.into_axis_chunks_iter_mut(Axis(1), BLOCK)).collect();
+        planes.flat_map(|plane| plane.into_axis_chunks_iter_mut(Axis(1), BLOCK)).collect();
     blocks.into_par_iter().for_each_init(
         || (Vec::new(), work()),
         |(lines, work), mut block| {

@@ -119,7 +119,8 @@ impl Plan {
 
     fn towards(device: &Device, shape: &[usize], options: Options, inverse: bool) -> Result<Self> {
         let axes = options.first_axis(device, shape)?..shape.len();
-        let axes = Axes::new(device, shape, axes, inverse).map_err(|it| too_large(it, shape))?;
+        let axes =
+            Axes::new(device, shape, axes, inverse).map_err(|error| too_large(error, shape))?;
         Ok(Self { device: device.clone(), shape: shape.into(), axes })
     }
 

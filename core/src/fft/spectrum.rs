@@ -13,8 +13,11 @@ use crate::{DeviceArray, Result};
 /// missing half is the other, turned about the origin.
 #[cube]
 fn bin_of(pixel: usize, height: usize, width: usize) -> usize {
-    let (page, y, x) = (pixel / width / height, pixel / width % height, pixel % width);
-    let (middle_y, middle_x) = (height / 2, width / 2);
+    let page = pixel / width / height;
+    let y = pixel / width % height;
+    let x = pixel % width;
+    let middle_y = height / 2;
+    let middle_x = width / 2;
     let (mut row, mut column) = (middle_y + height - y, middle_x + width - x);
     if x >= middle_x {
         row = y + height - middle_y;
@@ -37,7 +40,9 @@ fn log_power(
         let bin = half[bin_of(pixel, height, width)];
         // Scaled, so that the square of a large bin does not overflow.
         let unit = bin[0].abs().max(bin[1].abs()).max(1.0);
-        let (one, real, imaginary) = (1.0 / unit, bin[0] / unit, bin[1] / unit);
+        let one = 1.0 / unit;
+        let real = bin[0] / unit;
+        let imaginary = bin[1] / unit;
         output[pixel] = 2.0 * unit.ln() + (one * one + real * real + imaginary * imaginary).ln();
     }
 }
@@ -54,7 +59,9 @@ fn log_power(
 pub fn log_power_spectrum<D: Dimension>(
     pictures: &DeviceArray<f32, D>,
 ) -> Result<DeviceArray<f32, D>> {
-    let (device, shape, len) = (pictures.device(), pictures.shape(), pictures.len());
+    let device = pictures.device();
+    let shape = pictures.shape();
+    let len = pictures.len();
     let half = RealPlan::new(device, shape, Options::default().dims(2))?.run(pictures)?;
     let (height, width) = (shape[shape.len() - 2], shape[shape.len() - 1]);
     let mut output = DeviceArray::unwritten(device, pictures.raw_dim())?;

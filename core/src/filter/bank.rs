@@ -60,7 +60,7 @@ impl Bank {
         }
         let scale = |&scale: &S| {
             let upright = filters(scale);
-            match upright.iter().find_map(|it| it.side().err()) {
+            match upright.iter().find_map(|kernel| kernel.side().err()) {
                 Some(Error::Option { name, problem }) if name != "phase" => {
                     Err(Error::option("scales", problem))
                 }
@@ -70,7 +70,7 @@ impl Bank {
                         (0..orientations).map(|step| 180.0 * step as f64 / orientations as f64);
                     Ok(Scale::Generated(
                         angles
-                            .flat_map(|theta| upright.iter().map(move |it| it.theta(theta)))
+                            .flat_map(|theta| upright.iter().map(move |kernel| kernel.theta(theta)))
                             .collect(),
                     ))
                 }

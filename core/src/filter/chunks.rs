@@ -15,7 +15,7 @@ use crate::{Device, DeviceArray, Error, Result};
 const MAX_VALUES: u64 = 1 << 32;
 
 fn host_stack(shape: [usize; 3]) -> Result<Array3<f32>> {
-    let len = shape.iter().fold(1u64, |len, &it| len.saturating_mul(it as u64));
+    let len = shape.iter().fold(1u64, |len, &side| len.saturating_mul(side as u64));
     if len > MAX_VALUES {
         return Err(Error::Limit(format!(
             "responses of {shape:?} exceed the limit of {MAX_VALUES} values"
@@ -37,10 +37,10 @@ async fn in_chunks(
     while let Some((outputs, rows)) = pending.pop() {
         match work(outputs.clone(), rows.clone()).await {
             Err(Error::Limit(_)) if outputs.len() > 1 => {
-                pending.extend(halves(&outputs).map(|it| (it, rows.clone())))
+                pending.extend(halves(&outputs).map(|outputs_half| (outputs_half, rows.clone())))
             }
             Err(Error::Limit(_)) if rows.len() > 1 => {
-                pending.extend(halves(&rows).map(|it| (outputs.clone(), it)))
+                pending.extend(halves(&rows).map(|rows_half| (outputs.clone(), rows_half)))
             }
             outcome => outcome?,
         }
@@ -94,7 +94,8 @@ impl Bank {
                     Scale::Generated(kernels) => generate(device, &kernels[filters])?,
                     Scale::Given(taps) => device.upload(taps.slice(s![filters, .., ..]))?,
                 };
-                let (size, is_whole) = (bank.dim().1, rows.len() == height);
+                let size = bank.dim().1;
+                let is_whole = rows.len() == height;
                 let margin = if is_whole { 0 } else { size / 2 };
                 let mut plan =
                     Plan::new(device, (rows.len() + 2 * margin, width), bank, options.clone())?;
@@ -171,7 +172,8 @@ impl Bank {
         responses: ArrayView3<'_, f32>,
         side: usize,
     ) -> Result<Array3<f32>> {
-        let ((outputs, height, width), step) = (responses.dim(), side.div_ceil(2).max(1));
+        let (outputs, height, width) = responses.dim();
+        let step = side.div_ceil(2).max(1);
         if outputs != self.outputs() {
             return Err(Error::Input(format!(
                 "there are {outputs} responses, but the bank has {}",

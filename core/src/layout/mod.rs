@@ -78,7 +78,7 @@ pub fn crop<T: Float, D: Dimension>(
     }
     window(
         array,
-        &ranges.iter().map(|it| (it.start as isize, it.len())).collect::<Vec<_>>(),
+        &ranges.iter().map(|range| (range.start as isize, range.len())).collect::<Vec<_>>(),
         Border::Constant,
     )
 }
@@ -99,9 +99,12 @@ pub(crate) fn window<T: Float, D: Dimension>(
     windows: &[(isize, usize)],
     border: Border,
 ) -> Result<DeviceArray<T, D>> {
-    let (device, mut dim) = (array.device(), array.raw_dim());
+    let device = array.device();
+    let mut dim = array.raw_dim();
     // Three axes always: those that are missing have one element.
-    let (mut from, mut to, mut starts) = ([1; 3], [1; 3], [0; 3]);
+    let mut from = [1; 3];
+    let mut to = [1; 3];
+    let mut starts = [0; 3];
     for ((axis, len), &(start, wanted)) in
         (0..3).rev().zip(dim.slice_mut().iter_mut().rev()).zip(windows.iter().rev())
     {
@@ -115,8 +118,9 @@ pub(crate) fn window<T: Float, D: Dimension>(
         [0, 1, 2].map(|axis| border.sources((starts[axis]..).take(to[axis]), from[axis]));
     if device.is_cpu() {
         output.buffer.host_mut().par_chunks_mut(to[2]).enumerate().for_each(|(line, values)| {
-            let (batch, page, row) =
-                (line / to[1] / to[0], pages[line / to[1] % to[0]], rows[line % to[1]]);
+            let batch = line / to[1] / to[0];
+            let page = pages[line / to[1] % to[0]];
+            let row = rows[line % to[1]];
             for (value, &column) in values.iter_mut().zip(&columns) {
                 *value = if [page, row, column].contains(&OUTSIDE) {
                     T::zeroed()
@@ -128,11 +132,13 @@ pub(crate) fn window<T: Float, D: Dimension>(
         });
         return Ok(output);
     }
-    let (sources, len) = (device.table(&[pages, rows, columns].concat())?, output.len());
+    let sources = device.table(&[pages, rows, columns].concat())?;
+    let len = output.len();
     on_gpu!(device.raw, |gpu| {
         let shape =
             |[pages, rows, columns]: [usize; 3]| kernels::ShapeLaunch::new(pages, rows, columns);
-        let (input, words) = (array.buffer.arg(), size_of::<T>() / 4);
+        let input = array.buffer.arg();
+        let words = size_of::<T>() / 4;
         // Bounds: the border gives only indices within `from`, or `OUTSIDE`, which reads element 0.
         launch!(
             gpu,

@@ -7,7 +7,8 @@ use crate::simd::widest;
 
 /// For each query: the least squared distance, whose it is, and the next least.
 pub fn search(queries: &[u8], candidates: &[u8]) -> Vec<[u32; 4]> {
-    let (queries, candidates) = (queries.as_chunks().0, candidates.as_chunks().0);
+    let queries = queries.as_chunks().0;
+    let candidates = candidates.as_chunks().0;
     let search = |query| {
         widest(
             #[inline(always)]
@@ -19,7 +20,9 @@ pub fn search(queries: &[u8], candidates: &[u8]) -> Vec<[u32; 4]> {
 
 #[inline(always)]
 fn nearest(query: &[u8; LENGTH], candidates: &[[u8; LENGTH]]) -> [u32; 4] {
-    let (mut best, mut index, mut second) = (NONE, NONE, NONE);
+    let mut best = NONE;
+    let mut index = NONE;
+    let mut second = NONE;
     for (candidate, number) in candidates.iter().zip(0..) {
         let mut distance = 0;
         for (&a, &b) in query.iter().zip(candidate) {

@@ -90,11 +90,14 @@ impl Homography {
             return Ok(None);
         }
         let fitted = |chosen: &[usize]| {
-            let matrix = least_squares(&chosen.iter().map(|&it| pairs[it]).collect::<Vec<_>>())?;
+            let matrix =
+                least_squares(&chosen.iter().map(|&index| pairs[index]).collect::<Vec<_>>())?;
             let agrees = |&index: &usize| {
-                let ([from, to], squared) = (pairs[index], tolerance * tolerance);
-                project(&matrix, from)
-                    .is_some_and(|it| (it[0] - to[0]).powi(2) + (it[1] - to[1]).powi(2) < squared)
+                let [from, to] = pairs[index];
+                let squared = tolerance * tolerance;
+                project(&matrix, from).is_some_and(|landed| {
+                    (landed[0] - to[0]).powi(2) + (landed[1] - to[1]).powi(2) < squared
+                })
             };
             Some(Self { matrix, inliers: (0..pairs.len()).filter(agrees).collect() })
         };
@@ -108,7 +111,9 @@ impl Homography {
             }
             Some(fit)
         };
-        let (mut best, mut most, mut trials) = (None, 0, MAX_TRIALS);
+        let mut best = None;
+        let mut most = 0;
+        let mut trials = MAX_TRIALS;
         let mut done = 0;
         while done < trials {
             done += 1;
@@ -118,7 +123,7 @@ impl Homography {
                     .wrapping_add(1_442_695_040_888_963_407);
                 (((state >> 32) * pairs.len() as u64) >> 32) as usize
             });
-            let Some(rough) = fitted(&sample).filter(|it| it.inliers.len() > most) else {
+            let Some(rough) = fitted(&sample).filter(|fit| fit.inliers.len() > most) else {
                 continue;
             };
             let Some(refined) = settle(rough) else { continue };
@@ -142,7 +147,7 @@ impl Homography {
     fn places(&self, pairs: &[[Point; 2]], tolerance: f64) -> usize {
         let count = |side: usize| {
             let cell = |&index: &usize| {
-                pairs[index][side].map(|it| (it / (2.0 * tolerance)).floor() as i64)
+                pairs[index][side].map(|coordinate| (coordinate / (2.0 * tolerance)).floor() as i64)
             };
             self.inliers.iter().map(cell).collect::<BTreeSet<_>>().len()
         };
@@ -164,10 +169,10 @@ fn product(a: &Matrix, b: &Matrix) -> Matrix {
 fn least_squares(pairs: &[[Point; 2]]) -> Option<Matrix> {
     let frames = [0, 1].map(|side| {
         let mean = |of: &dyn Fn(Point) -> f64| {
-            pairs.iter().map(|it| of(it[side])).sum::<f64>() / pairs.len() as f64
+            pairs.iter().map(|pair| of(pair[side])).sum::<f64>() / pairs.len() as f64
         };
-        let middle = [mean(&|it| it[0]), mean(&|it| it[1])];
-        (middle, mean(&|it| (it[0] - middle[0]).hypot(it[1] - middle[1])))
+        let middle = [mean(&|point| point[0]), mean(&|point| point[1])];
+        (middle, mean(&|point| (point[0] - middle[0]).hypot(point[1] - middle[1])))
     });
     let mut system = [[0.0; 9]; 8];
     for pair in pairs {
@@ -200,8 +205,8 @@ fn least_squares(pairs: &[[Point; 2]]) -> Option<Matrix> {
 /// Solves normal equations, which need no pivoting, unless they are singular or not finite.
 fn solve(mut system: [[f64; 9]; 8]) -> Option<[f64; 8]> {
     for step in 0..8 {
-        let pivot = Some(system[step][step]).filter(|&it| it > 1e-9)?;
-        let unit = system[step].map(|it| it / pivot);
+        let pivot = Some(system[step][step]).filter(|&pivot| pivot > 1e-9)?;
+        let unit = system[step].map(|entry| entry / pivot);
         for row in &mut system {
             let factor = row[step];
             row.iter_mut().zip(unit).for_each(|(value, term)| *value -= factor * term);

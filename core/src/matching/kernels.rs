@@ -64,7 +64,8 @@ pub fn norms(descriptors: &ReadOnly<Words>, norms: &mut Array<f32>, count: usize
 /// cube takes the queries. Rows past the last repeat it.
 #[cube]
 fn fetch(sets: &Sets, first_query: usize, first_candidate: usize, depth: usize) -> Words {
-    let (first, word) = (unit_index() % TILE / 4 * 4, depth / 4 + unit_index() % 4);
+    let first = unit_index() % TILE / 4 * 4;
+    let word = depth / 4 + unit_index() % 4;
     let mut words = Words::empty();
     if unit_index() < comptime!(THREADS / 2) {
         #[unroll]
@@ -92,7 +93,9 @@ fn scattered(group: usize, word: usize) -> usize {
 /// Spreads what [`fetch`] gave into `shared`, which is `(2, DEPTH, TILE)`.
 #[cube]
 fn unpack(shared: &mut SharedMemory<Quad>, words: Words) {
-    let (set, group, word) = (unit_index() / TILE, unit_index() % TILE / 4, unit_index() % 4);
+    let set = unit_index() / TILE;
+    let group = unit_index() % TILE / 4;
+    let word = unit_index() % 4;
     #[unroll]
     for place in 0..4usize {
         let mut four = Quad::empty();
@@ -132,9 +135,12 @@ impl NearestTwo {
 #[cube(launch_unchecked)]
 pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
     let tiles = sets.count.div_ceil(TILE);
-    let (first_query, split) = (CUBE_POS % tiles * TILE, CUBE_POS / tiles);
-    let (part, band) = (unit_index() % PARTS, unit_index() / PARTS);
-    let (pitch, half) = (comptime!(TILE / 4), comptime!(DEPTH * TILE / 4));
+    let first_query = CUBE_POS % tiles * TILE;
+    let split = CUBE_POS / tiles;
+    let part = unit_index() % PARTS;
+    let band = unit_index() / PARTS;
+    let pitch = comptime!(TILE / 4);
+    let half = comptime!(DEPTH * TILE / 4);
     let mut shared = SharedMemory::<Quad>::new(comptime!(DEPTH * TILE / 2));
     let mut products = Array::<Quad>::new(16usize);
     let mut best = Array::<f32>::new(4usize);

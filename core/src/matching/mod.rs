@@ -188,10 +188,9 @@ impl Matcher {
             Vec::new()
         };
         let passes = |(row, found): &(usize, Neighbours)| {
-            found
-                .runner_up
-                .is_none_or(|it| f64::from(found.nearest) < ratio * ratio * f64::from(it))
-                && (!cross_check || backward[found.index].index == *row)
+            found.runner_up.is_none_or(|distance| {
+                f64::from(found.nearest) < ratio * ratio * f64::from(distance)
+            }) && (!cross_check || backward[found.index].index == *row)
         };
         Ok(forward
             .into_iter()
@@ -202,14 +201,18 @@ impl Matcher {
     }
 
     fn launch(&mut self, queries: &Descriptors, candidates: &Descriptors) -> Result<()> {
-        let (device, count, others) = (&self.device, queries.dim().0, candidates.dim().0);
-        let (tiles, other_tiles) = (count.div_ceil(TILE), others.div_ceil(TILE));
+        let device = &self.device;
+        let count = queries.dim().0;
+        let others = candidates.dim().0;
+        let tiles = count.div_ceil(TILE);
+        let other_tiles = others.div_ceil(TILE);
         let span = other_tiles.div_ceil(CUBES.div_ceil(tiles));
         let splits = other_tiles.div_ceil(span);
         let norms = self.norms.reserve(device, others)?;
         let partial = self.partial.reserve(device, splits * count)?;
         let found = self.found.buffer_mut();
-        let (queries, candidates) = (&queries.buffer, &candidates.buffer);
+        let queries = &queries.buffer;
+        let candidates = &candidates.buffer;
         Ok(on_gpu!(device.raw, |gpu| {
             // Bounds: there is a norm for each candidate.
             launch!(

@@ -25,14 +25,17 @@ fn sample(
         let depth = table[6] * x + table[7] * y + table[8];
         let across = (table[0] * x + table[1] * y + table[2]) / depth;
         let down = (table[3] * x + table[4] * y + table[5]) / depth;
-        let (last_row, last_column) = (f32::cast_from(rows - 1), f32::cast_from(columns - 1));
+        let last_row = f32::cast_from(rows - 1);
+        let last_column = f32::cast_from(columns - 1);
         let mut value = table[9];
         if across >= -0.5 && across <= last_column + 0.5 && down >= -0.5 && down <= last_row + 0.5 {
             let (across, down) = (across.clamp(0.0, last_column), down.clamp(0.0, last_row));
-            let (left, top) =
-                (usize::cast_from(across).min(columns - 1), usize::cast_from(down).min(rows - 1));
-            let (right, bottom) = ((left + 1).min(columns - 1), (top + 1).min(rows - 1));
-            let (share, lower) = (across - f32::cast_from(left), down - f32::cast_from(top));
+            let left = usize::cast_from(across).min(columns - 1);
+            let top = usize::cast_from(down).min(rows - 1);
+            let right = (left + 1).min(columns - 1);
+            let bottom = (top + 1).min(rows - 1);
+            let share = across - f32::cast_from(left);
+            let lower = down - f32::cast_from(top);
             let above = (1.0 - share) * picture[top * columns + left]
                 + share * picture[top * columns + right];
             let below = (1.0 - share) * picture[bottom * columns + left]
@@ -65,20 +68,21 @@ pub fn warp(
     };
     let determinant: f64 = (0..3).map(|column| matrix[0][column] * cofactor(0, column)).sum();
     let inverse: [f32; 9] =
-        std::array::from_fn(|it| (cofactor(it % 3, it / 3) / determinant) as f32);
-    if picture.is_empty() || !inverse.iter().all(|it| it.is_finite()) {
+        std::array::from_fn(|element| (cofactor(element % 3, element / 3) / determinant) as f32);
+    if picture.is_empty() || !inverse.iter().all(|element| element.is_finite()) {
         return Err(Error::Input(
             "a warp needs a picture, and a matrix that has an inverse".into(),
         ));
     }
-    let (device, (rows, columns)) = (picture.device(), picture.dim());
+    let device = picture.device();
+    let (rows, columns) = picture.dim();
     let mut result = DeviceArray::unwritten(device, Ix2(shape.0, shape.1))?;
     if device.is_cpu() {
         let source = picture.buffer.host();
         result.buffer.host_mut().par_iter_mut().enumerate().for_each(|(index, value)| {
             let (x, y) = ((index % shape.1) as f32, (index / shape.1) as f32);
-            let [across, down, depth] =
-                [0, 3, 6].map(|it| inverse[it] * x + inverse[it + 1] * y + inverse[it + 2]);
+            let [across, down, depth] = [0, 3, 6]
+                .map(|first| inverse[first] * x + inverse[first + 1] * y + inverse[first + 2]);
             *value = match (neighbours(down / depth, rows), neighbours(across / depth, columns)) {
                 (Some(down), Some(across)) => {
                     let line = |row: usize| {
@@ -94,7 +98,8 @@ pub fn warp(
         });
         return Ok(result);
     }
-    let (table, len) = (device.table(&[&inverse[..], &[filling]].concat())?, result.len());
+    let table = device.table(&[&inverse[..], &[filling]].concat())?;
+    let len = result.len();
     // Bounds: every position is clamped to the picture, which is not empty.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
@@ -116,7 +121,8 @@ pub fn warp(
 /// The two pixels around a position with their shares, if it is on the picture.
 fn neighbours(position: f32, len: usize) -> Option<[(usize, f32); 2]> {
     let inside = position.clamp(0.0, len as f32 - 1.0);
-    let (first, share) = ((inside as usize).min(len - 1), inside.fract());
+    let first = (inside as usize).min(len - 1);
+    let share = inside.fract();
     ((position - inside).abs() <= 0.5)
         .then_some([(first, 1.0 - share), ((first + 1).min(len - 1), share)])
 }

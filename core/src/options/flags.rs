@@ -47,8 +47,11 @@ pub fn bytes(text: &str) -> Result<u64, &'static str> {
 
 /// `X,Y,W,H`
 pub fn rectangle(text: &str) -> Result<[usize; 4], &'static str> {
-    let numbers: Option<Vec<usize>> = text.split(',').map(|it| it.trim().parse().ok()).collect();
-    numbers.and_then(|it| it.try_into().ok()).ok_or("expected four whole numbers: X,Y,W,H")
+    let numbers: Option<Vec<usize>> =
+        text.split(',').map(|word| word.trim().parse().ok()).collect();
+    numbers
+        .and_then(|numbers| numbers.try_into().ok())
+        .ok_or("expected four whole numbers: X,Y,W,H")
 }
 
 #[cfg(test)]
@@ -85,7 +88,7 @@ mod tests {
     #[test]
     fn a_size_needs_a_unit_unless_it_is_plainly_bytes() {
         let sizes =
-            ["500M", "1.5gb", "4 GiB", "2000000", "8", "-1G", "4Q"].map(|it| bytes(it).ok());
+            ["500M", "1.5gb", "4 GiB", "2000000", "8", "-1G", "4Q"].map(|text| bytes(text).ok());
         assert_eq!(
             sizes,
             [Some(500 << 20), Some(3 << 29), Some(4 << 30), Some(2_000_000), None, None, None]

@@ -33,7 +33,8 @@ pub fn multiply_phases(
 pub fn column_summits(values: &ReadOnly<f32>, peaks: &mut Array<u32>, height: usize, width: usize) {
     let column = thread_index();
     if column < width {
-        let (mut highest, mut peak_row) = (values[column], u32::new(0));
+        let mut highest = values[column];
+        let mut peak_row = u32::new(0);
         for row in 1..height {
             let value = values[row * width + column];
             if value > highest {

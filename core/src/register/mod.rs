@@ -88,7 +88,7 @@ fn weights(len: usize) -> Vec<f32> {
 fn vertex(samples: [f32; 3]) -> (f64, f64) {
     let middle = f64::from(samples[1]);
     let [before, after] =
-        [samples[0], samples[2]].map(|it| (f64::from(it) / middle).clamp(1e-6, 1.0).ln());
+        [samples[0], samples[2]].map(|sample| (f64::from(sample) / middle).clamp(1e-6, 1.0).ln());
     let offset = if before + after < 0.0 { 0.5 * (before - after) / (before + after) } else { 0.0 };
     (offset, (0.25 * (after - before) * offset).exp())
 }
@@ -96,7 +96,8 @@ fn vertex(samples: [f32; 3]) -> (f64, f64) {
 impl Plan {
     /// Plans for pictures of `(height, width)`.
     pub fn new(device: &Device, shape: (usize, usize)) -> Result<Self> {
-        let ((height, width), options) = (shape, fft::Options::default());
+        let (height, width) = shape;
+        let options = fft::Options::default();
         let forward = RealPlan::new(device, &[height, width], options.clone())?;
         // Hann's window, divided by the size so that no bin is larger than the picture's values.
         let fade = |len: usize| -> Vec<f32> {
@@ -168,10 +169,12 @@ impl Plan {
     /// The second spectrum's phases less the first's, weighted.
     fn multiply_phases(&mut self) -> Result<()> {
         let [first, second, product] = &mut self.spectra;
-        let ((height, bins), len) = (first.dim(), first.len());
+        let (height, bins) = first.dim();
+        let len = first.len();
         if self.device.is_cpu() {
-            let (first, second, weights) =
-                (first.buffer.host(), second.buffer.host(), self.weights.host());
+            let first = first.buffer.host();
+            let second = second.buffer.host();
+            let weights = self.weights.host();
             let phase = |bins: &[Complex32], at: usize| {
                 bins[at].unscale((bins[at].norm() + FLOOR * bins[0].norm()).max(f32::MIN_POSITIVE))
             };

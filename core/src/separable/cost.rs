@@ -18,6 +18,6 @@ pub fn prefers_fft(axes: &[Taps; 2], on_cpu: bool) -> bool {
     };
     let direct = trip * trips as f64 + (counts[0] + counts[1]) as f64;
     let padding = |taps: &Taps| super::spectral::length(taps) as f64 / taps.len as f64;
-    transform * axes.iter().filter(|it| !it.is_identity()).map(padding).sum::<f64>().max(1.0)
+    transform * axes.iter().filter(|axis| !axis.is_identity()).map(padding).sum::<f64>().max(1.0)
         < direct
 }

@@ -39,7 +39,8 @@ fn add_terms(sums: &mut [f32], terms: &[(f32, &[f32])], start: usize) {
 pub fn convolve([down, across]: &[Taps; 2], input: &[f32], output: &mut [f32]) {
     let (height, width) = (down.len, across.len);
     let (rows, columns) = (down.sources(down.extent()), across.sources(across.extent()));
-    let (vertical, horizontal) = (down.floats(), across.floats());
+    let vertical = down.floats();
+    let horizontal = across.floats();
     // The positions that are the line itself.
     let inside = across.first.unsigned_abs()..across.first.unsigned_abs() + width;
     output.par_chunks_mut(width).enumerate().for_each_init(

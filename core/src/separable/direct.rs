@@ -56,14 +56,16 @@ impl Sweep {
     pub fn new(device: &Device, down: &Taps, across: &Taps) -> Result<Self> {
         // The last tiles overhang the picture.
         let sources = [down, across].map(|taps| taps.sources(taps.extent() + 2 * THREADS));
-        let (vertical, horizontal, mut launches) = (down.floats(), across.floats(), Vec::new());
+        let vertical = down.floats();
+        let horizontal = across.floats();
+        let mut launches = Vec::new();
         for (row_run, vertical) in vertical.chunks(MAX_TAPS).enumerate() {
             for (column_run, horizontal) in horizontal.chunks(MAX_TAPS).enumerate() {
                 launches.push(Launch {
                     tile: tile(
                         [vertical.len(), horizontal.len()],
                         !launches.is_empty(),
-                        [down, across].iter().any(|it| it.border == Border::Constant),
+                        [down, across].iter().any(|taps| taps.border == Border::Constant),
                         device.limits(),
                     ),
                     weights: [vertical, horizontal].concat(),
@@ -91,7 +93,8 @@ impl Sweep {
         self.launches.iter().try_for_each(|Launch { tile, weights, skipped }| {
             let (down, across) = (height.div_ceil(tile.rows), width.div_ceil(tile.width()));
             let extent = ExtentLaunch::new(pages, height, width, down, across, from, to);
-            let (sources, columns_at) = (self.sources.arg(), self.columns_at + skipped[1]);
+            let sources = self.sources.arg();
+            let columns_at = self.columns_at + skipped[1];
             // Bounds: the sources overhang by a tile, and callers have `pages` pictures at either place.
             launch!(
                 gpu,

@@ -153,7 +153,8 @@ impl Plan {
     ) -> Result<()> {
         let pages = input.pages("the input", &self.device, self.shape)?;
         output.check("the output", &self.device, input.shape())?;
-        let (input, output) = (&input.buffer, &mut output.buffer);
+        let input = &input.buffer;
+        let output = &mut output.buffer;
         match &mut self.engine {
             _ if pages == 0 => {}
             Engine::Cpu(taps) => cpu::convolve(taps, input.host(), output.host_mut()),

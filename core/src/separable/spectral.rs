@@ -123,7 +123,7 @@ impl Sweep {
             .for_each(|(gain, weight)| gain.re = weight / length as f64);
         FftPlanner::new().plan_fft_inverse(length).process(&mut gains);
         let gains: Vec<_> =
-            gains.iter().map(|it| Complex32::new(it.re as f32, it.im as f32)).collect();
+            gains.iter().map(|gain| Complex32::new(gain.re as f32, gain.im as f32)).collect();
         let engine = if device.is_cpu() {
             let mut planner = FftPlanner::new();
             Engine::Cpu([planner.plan_fft_forward(length), planner.plan_fft_inverse(length)])
@@ -186,8 +186,8 @@ fn filter_columns(
     let to = output
         .into_outer_iter_mut()
         .flat_map(|page| page.into_axis_chunks_iter_mut(Axis(1), BLOCK));
-    let (length, work) =
-        (gains.len(), forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len()));
+    let length = gains.len();
+    let work = forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len());
     from.zip(to).collect::<Vec<_>>().into_par_iter().for_each_init(
         || (Vec::new(), vec![Complex32::ZERO; work]),
         |(lines, work), (from, mut to)| {

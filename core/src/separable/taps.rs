@@ -20,7 +20,7 @@ impl Taps {
             return Err(Error::option("taps", "they must be finite, and at least one"));
         }
         let reach = len as isize - 1;
-        let fold = |offset: isize| match border.period(len).map(|it| it as isize) {
+        let fold = |offset: isize| match border.period(len).map(|period| period as isize) {
             Some(period) => Some((offset + period / 2).rem_euclid(period) - period / 2),
             None if border == Border::Constant && offset.abs() > reach => None,
             None => Some(offset.clamp(-reach, reach)),

@@ -72,7 +72,8 @@ impl FeatureBuffer {
 
     /// Of the batch that has been written, keeps the features that `accepts`, as it leaves them.
     pub fn keep(&mut self, mut accepts: impl FnMut(&mut OctaveKeypoint) -> bool) {
-        let (count, first) = (self.words[self.used] as usize, self.used + COUNTS);
+        let count = self.words[self.used] as usize;
+        let first = self.used + COUNTS;
         let end = first + count * KEYPOINT_WORDS;
         let keypoints: &[OctaveKeypoint] = bytemuck::cast_slice(&self.words[first..end]);
         for (mut found, start) in keypoints.iter().copied().zip((end..).step_by(DESCRIPTOR_WORDS)) {

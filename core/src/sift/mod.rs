@@ -122,7 +122,9 @@ impl Features {
 
     /// The keypoints as rows of x, y, sigma, angle and response.
     pub fn table(&self) -> Array2<f32> {
-        let row = |it: &Keypoint| [it.x, it.y, it.sigma, it.angle, it.response];
+        let row = |keypoint: &Keypoint| {
+            [keypoint.x, keypoint.y, keypoint.sigma, keypoint.angle, keypoint.response]
+        };
         self.keypoints.iter().map(row).collect::<Vec<_>>().into()
     }
 }
@@ -144,7 +146,7 @@ impl Plan {
     pub fn new(device: &Device, shape: (usize, usize), options: Options) -> Result<Self> {
         options.validate(shape)?;
         let passes = passes(device, shape, &options)
-            .map_err(|it| it.during(format!("a picture of {} × {}", shape.0, shape.1)))?;
+            .map_err(|error| error.during(format!("a picture of {} × {}", shape.0, shape.1)))?;
         Ok(Self {
             device: device.clone(),
             shape,
@@ -222,21 +224,26 @@ impl Plan {
     /// Puts the features into a total order. A GPU leaves each tile's nearly so, which makes that
     /// a merge of a few runs.
     fn select(&self) -> Features {
-        let mut order: Vec<_> = self.output.features().map(|it| (self.place(it.0), it.1)).collect();
+        let mut order: Vec<_> =
+            self.output.features().map(|feature| (self.place(feature.0), feature.1)).collect();
         // No field is negative, so the bits order as the values do.
-        let rest = |it: &Keypoint| [it.y, it.x, it.sigma, it.angle].map(f32::to_bits);
+        let rest = |keypoint: &Keypoint| {
+            [keypoint.y, keypoint.x, keypoint.sigma, keypoint.angle].map(f32::to_bits)
+        };
         order.sort_by(|(a, _), (b, _)| {
             b.response.total_cmp(&a.response).then_with(|| rest(a).cmp(&rest(b)))
         });
         // Two extrema may have moved to one place.
-        order.dedup_by_key(|it| it.0);
+        order.dedup_by_key(|feature| feature.0);
         if let Some(mask) = &self.options.mask {
-            order.retain(|(it, _)| mask[(it.y.round() as usize, it.x.round() as usize)]);
+            order.retain(|(keypoint, _)| {
+                mask[(keypoint.y.round() as usize, keypoint.x.round() as usize)]
+            });
         }
         order.truncate(self.options.max_features.unwrap_or(usize::MAX));
-        let rows: Vec<_> = order.iter().map(|it| *it.1).collect();
+        let rows: Vec<_> = order.iter().map(|feature| *feature.1).collect();
         Features {
-            keypoints: order.iter().map(|it| it.0).collect(),
+            keypoints: order.iter().map(|feature| feature.0).collect(),
             descriptors: Array2::from_shape_vec((rows.len(), LENGTH), rows.into_flattened())
                 .expect("it is sized so"),
         }
@@ -245,7 +252,8 @@ impl Plan {
     fn place(&self, found: &OctaveKeypoint) -> Keypoint {
         // Doubling keeps the picture's edges in place, so its first pixel is a quarter before ours.
         let (unit, origin) = if self.options.double { (0.5, -0.25) } else { (1.0, 0.0) };
-        let (scale, turns) = (unit * (1u32 << found.octave) as f32, 1.0 - found.turns);
+        let scale = unit * (1u32 << found.octave) as f32;
+        let turns = 1.0 - found.turns;
         Keypoint {
             x: origin + scale * found.x,
             y: origin + scale * found.y,
@@ -263,7 +271,8 @@ fn passes(device: &Device, mut shape: (usize, usize), options: &Options) -> Resu
         )));
     }
     let mut source = if options.double { Source::Doubled } else { Source::Picture };
-    let (mut passes, mut octaves) = (Vec::new(), options.octaves.unwrap_or(usize::MAX));
+    let mut passes = Vec::new();
+    let mut octaves = options.octaves.unwrap_or(usize::MAX);
     while let Some(pass) = TiledPass::new(device, shape, source, octaves, options)? {
         (shape, source) = (pass.rest.dim(), Source::Level);
         octaves = octaves.saturating_sub(tiling::OCTAVES);

@@ -63,7 +63,8 @@ pub struct Pyramid {
 impl Pyramid {
     pub fn new(shape: (usize, usize), source: Source, layers: usize, most_octaves: usize) -> Self {
         let (mut height, mut width) = (shape.0 * source.zoom(), shape.1 * source.zoom());
-        let (mut octaves, mut len) = (Vec::new(), 0usize);
+        let mut octaves = Vec::new();
+        let mut len = 0usize;
         while height.min(width) > 2 * MARGIN && octaves.len() < most_octaves {
             octaves.push(Octave { height, width, start: len });
             len = len.saturating_add(

@@ -50,9 +50,11 @@ impl TiledPass {
             return Ok(None);
         }
         device.raw.check_room(&[4 * pyramid.len as u64; 2])?;
-        let (zoom, tile, piece) = (source.zoom(), pyramid.shape, pyramid.rest);
+        let zoom = source.zoom();
+        let tile = pyramid.shape;
+        let piece = pyramid.rest;
         let rest = piece.map(|_| (shape.0 * zoom / STEP, shape.1 * zoom / STEP));
-        let [piece, rest] = [piece, rest].map(|it| Array2::zeros(it.unwrap_or_default()));
+        let [piece, rest] = [piece, rest].map(|shape| Array2::zeros(shape.unwrap_or_default()));
         let engine = match device.is_cpu() {
             true => Engine::Cpu(cpu::Extractor::new(device, pyramid)?.into()),
             false => Engine::Gpu(gpu::Extractor::new(device, pyramid)?.into()),

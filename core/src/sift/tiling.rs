@@ -45,7 +45,8 @@ impl Tiling {
             return Self { pyramid: whole, cuts };
         }
         let overlap = whole.reach(OCTAVES).next_multiple_of(STEP);
-        let (area, least) = (room / (whole.levels().div_ceil(2) * 5) * 4, 3 * overlap + 2 * STEP);
+        let area = room / (whole.levels().div_ceil(2) * 5) * 4;
+        let least = 3 * overlap + 2 * STEP;
         let (tile_height, down) = cut(height, area.isqrt().max(area / width).max(least), overlap);
         let (tile_width, across) = cut(width, (area / tile_height).max(least), overlap);
         let tile = (tile_height / source.zoom(), tile_width / source.zoom());
@@ -61,10 +62,12 @@ fn cut(len: usize, most: usize, overlap: usize) -> (usize, Vec<Cut>) {
     if len <= most {
         return (len, vec![Cut { start: 0, core: 0..len }]);
     }
-    let (odd, inner) = (len % STEP, len / STEP * STEP - 2 * overlap);
+    let odd = len % STEP;
+    let inner = len / STEP * STEP - 2 * overlap;
     let longest = (most - odd - 2 * overlap) / STEP * STEP;
     let stride = inner.div_ceil(inner.div_ceil(longest)).next_multiple_of(STEP);
-    let (tile, count) = (stride + 2 * overlap + odd, inner.div_ceil(stride));
+    let tile = stride + 2 * overlap + odd;
+    let count = inner.div_ceil(stride);
     let border = |index: usize| match index {
         0 => 0,
         _ if index == count => len,
@@ -85,7 +88,7 @@ mod tests {
     fn cores_cover_the_axis_and_keep_away_from_cut_edges() {
         for (len, most) in (1..700).flat_map(|len| [(len, 128), (len, 203)]) {
             let (tile, cuts) = cut(len, most, 40);
-            assert!(tile <= most && cuts.iter().flat_map(|it| it.core.clone()).eq(0..len));
+            assert!(tile <= most && cuts.iter().flat_map(|cut| cut.core.clone()).eq(0..len));
             for Cut { start, core } in cuts {
                 assert!(start % STEP == 0 && start + tile <= len);
                 assert!(start == 0 || core.start >= start + 40);

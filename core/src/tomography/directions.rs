@@ -44,9 +44,10 @@ impl Directions {
         let mut start = 0;
         while let Some(first) = lines.get(start) {
             let rest = &lines[start + 1..];
-            let end =
-                start + 1 + rest.partition_point(|it| it.direction - first.direction < tolerance);
-            let sum: f64 = lines[start..end].iter().map(|it| it.direction).sum();
+            let end = start
+                + 1
+                + rest.partition_point(|line| line.direction - first.direction < tolerance);
+            let sum: f64 = lines[start..end].iter().map(|line| line.direction).sum();
             groups.push((sum / (end - start) as f64, start..end));
             start = end;
         }

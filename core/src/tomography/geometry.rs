@@ -89,13 +89,16 @@ impl Geometry {
 
     /// With each `factor` columns as one.
     pub(super) fn binned(&self, factor: usize) -> Self {
-        let (columns, center) = (self.columns / factor, (self.center + 0.5) / factor as f64 - 0.5);
+        let columns = self.columns / factor;
+        let center = (self.center + 0.5) / factor as f64 - 0.5;
         let center = if factor == 1 { self.center } else { center.min(columns as f64 - 0.5) };
         Self { columns, center, radians: self.radians.clone() }
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        let (columns, angles, center) = (self.columns, self.radians.len(), self.center);
+        let columns = self.columns;
+        let angles = self.radians.len();
+        let center = self.center;
         Self::check_size(columns, angles)?;
         if let Some(at) = self.radians.iter().position(|angle| !angle.is_finite()) {
             return Err(Error::option("angles", format!("angle {at} is {}", self.radians[at])));

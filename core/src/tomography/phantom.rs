@@ -106,7 +106,8 @@ impl Ellipse {
 
     fn project(&self, angle: f64, axis: f64, sums: &mut [f64]) {
         let middle = axis + self.center.0 * angle.cos() + self.center.1 * angle.sin();
-        let (reach, (a, b)) = (self.half_width(angle), self.half_axes);
+        let reach = self.half_width(angle);
+        let (a, b) = self.half_axes;
         if reach > 0.0 {
             add_differences(sums, (middle - reach, middle + reach), |edge| {
                 let t = ((edge - middle) / reach).clamp(-1.0, 1.0);
@@ -117,7 +118,8 @@ impl Ellipse {
 
     /// Where the line at height `y` enters and leaves it; the same point if it misses.
     fn chord(&self, y: f64) -> (f64, f64) {
-        let ((a, b), dy) = (self.half_axes, y - self.center.1);
+        let (a, b) = self.half_axes;
+        let dy = y - self.center.1;
         let height = self.half_width(std::f64::consts::FRAC_PI_2).powi(2);
         if dy * dy < height {
             let middle =

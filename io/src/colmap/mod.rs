@@ -58,7 +58,7 @@ impl Database {
         let path = path.as_ref();
         let mut log = path.as_os_str().to_owned();
         log.push("-wal");
-        if std::fs::metadata(log).is_ok_and(|it| it.len() > 0) {
+        if std::fs::metadata(log).is_ok_and(|metadata| metadata.len() > 0) {
             // SQLite would replay the old database's log into the new one.
             return Err(Error::of_kind(
                 std::io::ErrorKind::ResourceBusy,
@@ -85,8 +85,9 @@ impl Database {
     ) -> Result<usize> {
         let mut insert = || -> Result<usize, Problem> {
             check_shapes(keypoints, descriptors)?;
-            let (camera, id, count) =
-                (self.camera_id(camera)?, self.counts.len() + 1, keypoints.nrows());
+            let camera = self.camera_id(camera)?;
+            let id = self.counts.len() + 1;
+            let count = keypoints.nrows();
             let points: Vec<u8> =
                 keypoints.outer_iter().flat_map(for_colmap).flat_map(f32::to_le_bytes).collect();
             let bytes: Vec<u8> = descriptors.iter().copied().collect();
@@ -107,10 +108,11 @@ impl Database {
     }
 
     fn camera_id(&mut self, camera: &Camera) -> Result<usize, Problem> {
-        if let Some(index) = self.cameras.iter().position(|it| it.is(camera)) {
+        if let Some(index) = self.cameras.iter().position(|known| known.is(camera)) {
             return Ok(index + 1);
         }
-        let (id, parameters) = (self.cameras.len() + 1, camera.parameters().map(f64::to_le_bytes));
+        let id = self.cameras.len() + 1;
+        let parameters = camera.parameters().map(f64::to_le_bytes);
         let is_known = camera.focal_length().is_some();
         self.connection.execute(
             "INSERT INTO cameras VALUES (?, ?, ?, ?, ?, ?)",
@@ -142,8 +144,11 @@ impl Database {
                 format!("the matches do not suit images {first} and {second}"),
             ));
         }
-        let rows: Vec<u8> =
-            matches.as_flattened().iter().flat_map(|&it| (it as u32).to_le_bytes()).collect();
+        let rows: Vec<u8> = matches
+            .as_flattened()
+            .iter()
+            .flat_map(|&number| (number as u32).to_le_bytes())
+            .collect();
         let pair = (first + 1) * PAIR_BASE + second + 1;
         self.connection
             .execute("INSERT INTO matches VALUES (?, ?, 2, ?)", params![pair, matches.len(), rows])

@@ -45,20 +45,20 @@ impl Container {
     /// The names in a group, and whether each is a group.
     pub fn children(&self, group: &str) -> Vec<(String, bool)> {
         let group = if group.is_empty() { self.file.root_group() } else { self.file.group(group) };
-        let (groups, datasets) = group.and_then(|it| it.member_names()).unwrap_or_default();
+        let (groups, datasets) = group.and_then(|group| group.member_names()).unwrap_or_default();
         groups
             .into_iter()
-            .map(|it| (it, true))
-            .chain(datasets.into_iter().map(|it| (it, false)))
+            .map(|group| (group, true))
+            .chain(datasets.into_iter().map(|dataset| (dataset, false)))
             .collect()
     }
 
     /// Nothing, if there is no such dataset.
     pub fn shape(&self, name: &str) -> Result<Option<Vec<usize>>, Problem> {
         match self.file.dataset(name) {
-            Ok(dataset) => {
-                Ok(Some(dataset.shape().iter().map(|&it| it.try_into()).collect::<Result<_, _>>()?))
-            }
+            Ok(dataset) => Ok(Some(
+                dataset.shape().iter().map(|&len| len.try_into()).collect::<Result<_, _>>()?,
+            )),
             Err(Error::DatasetNotFound(_) | Error::GroupNotFound(_)) => Ok(None),
             Err(cause) => Err(format!("{name}: {cause}").into()),
         }
@@ -103,8 +103,8 @@ fn numbers(dataset: &Dataset, part: &SliceInfo) -> Result<Vec<f64>, Problem> {
             (2, true) => read::<i16>(dataset, part, f64::from),
             (4, false) => read::<u32>(dataset, part, f64::from),
             (4, true) => read::<i32>(dataset, part, f64::from),
-            (_, false) => read::<u64>(dataset, part, |it| it as f64),
-            (_, true) => read::<i64>(dataset, part, |it| it as f64),
+            (_, false) => read::<u64>(dataset, part, |integer| integer as f64),
+            (_, true) => read::<i64>(dataset, part, |integer| integer as f64),
         },
         _ => {
             Err(format!("{} does not hold numbers that a browser can read", dataset.name()).into())
@@ -138,22 +138,22 @@ impl Stack for Frames {
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
         let ranges = [frames, rows, 0..self.shape[2]].into_iter().skip(3 - self.dataset.ndim());
-        let selections = ranges.map(|it| SliceInfoElem::Slice {
-            start: it.start as u64,
-            end: it.end as u64,
+        let selections = ranges.map(|range| SliceInfoElem::Slice {
+            start: range.start as u64,
+            end: range.end as u64,
             step: 1,
         });
         let values = numbers(&self.dataset, &SliceInfo { selections: selections.collect() })
             .at(&self.path)?;
         match target {
             SamplesMut::U8(samples) => {
-                samples.iter_mut().zip(values).for_each(|(to, it)| *to = it as u8)
+                samples.iter_mut().zip(values).for_each(|(to, value)| *to = value as u8)
             }
             SamplesMut::U16(samples) => {
-                samples.iter_mut().zip(values).for_each(|(to, it)| *to = it as u16)
+                samples.iter_mut().zip(values).for_each(|(to, value)| *to = value as u16)
             }
             SamplesMut::F32(samples) => {
-                samples.iter_mut().zip(values).for_each(|(to, it)| *to = it as f32)
+                samples.iter_mut().zip(values).for_each(|(to, value)| *to = value as f32)
             }
         }
         Ok(())

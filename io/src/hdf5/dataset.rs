@@ -52,7 +52,7 @@ fn block_as_f64(dataset: &H5Dataset, starts: &[u64], counts: &[u64]) -> Result<V
         DatatypeMessage::FloatingPoint { .. } => dataset.read_numeric_slice_as(starts, counts)?,
         _ => {
             let integers = dataset.read_numeric_slice_as::<i64>(starts, counts)?;
-            integers.into_iter().map(|it| it as f64).collect()
+            integers.into_iter().map(|integer| integer as f64).collect()
         }
     })
 }
@@ -91,7 +91,8 @@ impl Frames {
         is_field: bool,
     ) -> Result<Self, Problem> {
         let stored = shape(&dataset)?;
-        let (shape, is_single) = (super::frames_shape(name, &stored)?, stored.len() == 2);
+        let shape = super::frames_shape(name, &stored)?;
+        let is_single = stored.len() == 2;
         let grain = match dataset.chunk_dims().as_deref() {
             // Its sources are most often compressed by the frame.
             _ if !dataset.virtual_mappings()?.is_empty() => [1, shape[1]],
@@ -131,9 +132,10 @@ impl Frames {
         target: SamplesMut,
     ) -> Result<(), Problem> {
         let skipped = usize::from(self.is_single);
-        let starts = [frames.start, rows.start, 0].map(|it| it as u64);
-        let counts = [frames.len(), rows.len(), self.shape[2]].map(|it| it as u64);
-        let (starts, counts) = (&starts[skipped..], &counts[skipped..]);
+        let starts = [frames.start, rows.start, 0].map(|start| start as u64);
+        let counts = [frames.len(), rows.len(), self.shape[2]].map(|len| len as u64);
+        let starts = &starts[skipped..];
+        let counts = &counts[skipped..];
         match target {
             SamplesMut::U8(values) => dataset.read_slice_into(values, starts, counts)?,
             SamplesMut::U16(values) => dataset.read_slice_into(values, starts, counts)?,

@@ -23,7 +23,7 @@ pub(crate) fn create_volume(
     let data = file
         .create_group("exchange")?
         .new_dataset::<f32>()
-        .shape(shape.map(|it| it as u64))
+        .shape(shape.map(|len| len as u64))
         .create("data")?;
     if !parameters.is_empty() {
         data.new_attr::<VarLenUnicode>()

@@ -62,7 +62,8 @@ pub(super) fn follow(path: &Path, name: &str) -> Result<Vec<PathBuf>, Problem> {
             name.split('/').filter(|part| !part.is_empty() && *part != ".").collect();
         let mut group = open_file(&current)?.root_group();
         for (index, part) in parts.iter().enumerate() {
-            let (above, below) = (parts[..index].join("/"), parts[index + 1..].join("/"));
+            let above = parts[..index].join("/");
+            let below = parts[index + 1..].join("/");
             name = match group.link_class(part)? {
                 LinkClass::External { file, path: target } => {
                     let found = locate(&current, &file, "HDF5_EXT_PREFIX", None);

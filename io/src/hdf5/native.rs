@@ -39,7 +39,7 @@ impl Container {
             .link_names()
             .unwrap_or_default()
             .into_iter()
-            .map(|it| (it.clone(), group.group(&it).is_ok()))
+            .map(|member| (member.clone(), group.group(&member).is_ok()))
             .collect()
     }
 

@@ -36,7 +36,7 @@ impl Source {
         let values = self.0.numbers(self.existing(name)?)?;
         let unit = ["units", "unit"]
             .iter()
-            .find_map(|it| self.0.text_attribute(name, it))
+            .find_map(|attribute| self.0.text_attribute(name, attribute))
             .unwrap_or_default();
         match unit.trim().to_lowercase().as_str() {
             "" | "°" | "deg" | "degree" | "degrees" => Ok(values),
@@ -46,8 +46,9 @@ impl Source {
     }
 
     fn scan(&self, options: &ScanOptions) -> Result<Scan, Problem> {
-        let absolute =
-            |name: &Option<String>| name.as_ref().map(|it| format!("/{}", it.trim_matches('/')));
+        let absolute = |name: &Option<String>| {
+            name.as_ref().map(|path| format!("/{}", path.trim_matches('/')))
+        };
         let [data, key, angles] =
             [&options.data_path, &options.key_path, &options.angles_path].map(absolute);
         let survey = std::cell::LazyCell::new(|| Survey::new(&self.0));
@@ -56,14 +57,14 @@ impl Source {
             None if self.has(DXCHANGE)? => DXCHANGE.into(),
             None => survey.frames(key.as_deref())?,
         };
-        let (mut scan, mut origin) =
-            (Scan::new(self.frames(&data, false)?), format!("frames {data}"));
+        let mut scan = Scan::new(self.frames(&data, false)?);
+        let mut origin = format!("frames {data}");
         let total = scan.projections.shape()[0];
 
         let field = |leaf| -> Result<_, Problem> {
             let name = sibling(&data, leaf);
             let frames = self.has(&name)?.then(|| self.frames(&name, true)).transpose()?;
-            Ok(frames.filter(|it| it.shape()[0] > 0).map(Field::Frames))
+            Ok(frames.filter(|frame| frame.shape()[0] > 0).map(Field::Frames))
         };
         (scan.flat, scan.dark) = (field("data_white")?, field("data_dark")?);
         let mut projections: Vec<usize> = Vec::new();
@@ -72,7 +73,8 @@ impl Source {
             origin += &format!(", keys {key}");
         }
 
-        let (theta, count) = (sibling(&data, "theta"), scan.projections.shape()[0]);
+        let theta = sibling(&data, "theta");
+        let count = scan.projections.shape()[0];
         let angles = match angles {
             _ if options.skips_angles => None,
             Some(name) => Some(name),
@@ -95,7 +97,8 @@ impl Source {
     /// Parts the frames by their keys, and gives the places of the projections. Frames with a key
     /// other than 0, 1 and 2 are left out.
     fn sort_frames(&self, scan: &mut Scan, key: &str) -> Result<Vec<usize>, Problem> {
-        let (keys, stack) = (self.0.numbers(self.existing(key)?)?, scan.projections.clone());
+        let keys = self.0.numbers(self.existing(key)?)?;
+        let stack = scan.projections.clone();
         if keys.len() != stack.shape()[0] {
             return Err(format!(
                 "{key} has {} keys, but there are {} frames",

@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 6;
 const MAX_NAMES: usize = 100_000;
 
 pub(super) fn sibling(name: &str, leaf: &str) -> String {
-    format!("{}/{leaf}", name.rsplit_once('/').map_or("", |it| it.0))
+    format!("{}/{leaf}", name.rsplit_once('/').map_or("", |parts| parts.0))
 }
 
 /// The group at the top of a path, which NeXus calls an entry.
@@ -32,7 +32,8 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(file: &'a Container) -> Self {
-        let (mut names, mut seen) = (Vec::new(), 0);
+        let mut names = Vec::new();
+        let mut seen = 0;
         let mut groups = VecDeque::from([(String::new(), 0)]);
         while let Some((above, depth)) = groups.pop_front().filter(|_| seen < MAX_NAMES) {
             for (leaf, is_group) in file.children(&above) {
@@ -48,9 +49,9 @@ impl<'a> Survey<'a> {
     }
 
     fn called(&self, leaf: &str) -> impl Iterator<Item = &String> {
-        self.names
-            .iter()
-            .filter(move |it| it.rsplit('/').next().is_some_and(|it| it.eq_ignore_ascii_case(leaf)))
+        self.names.iter().filter(move |name| {
+            name.rsplit('/').next().is_some_and(|last| last.eq_ignore_ascii_case(leaf))
+        })
     }
 
     fn shape(&self, name: &str) -> Result<Vec<usize>, Problem> {
@@ -63,9 +64,10 @@ impl<'a> Survey<'a> {
             Some(key) => vec![key],
             None => self.called("image_key").map(String::as_str).collect(),
         };
-        let entries: BTreeSet<_> = keys.iter().map(|it| entry(it)).collect();
-        let (mut found, mut dangling) = (Vec::new(), None);
-        for name in self.called("data").filter(|it| entries.contains(entry(it))) {
+        let entries: BTreeSet<_> = keys.iter().map(|key| entry(key)).collect();
+        let mut found = Vec::new();
+        let mut dangling = None;
+        for name in self.called("data").filter(|name| entries.contains(entry(name))) {
             let has_key = keys.iter().any(|key| sibling(key, "data") == *name);
             match self.shape(name).map(<[usize; 3]>::try_from) {
                 Ok(Ok([_, rows, columns])) => {
@@ -75,8 +77,10 @@ impl<'a> Survey<'a> {
                 _ => {}
             }
         }
-        let scans: BTreeSet<_> = found.iter().map(|it| entry(it.3)).collect();
-        let best = found.into_iter().min_by_key(|it| Reverse((it.0, it.1, it.2)));
+        let scans: BTreeSet<_> = found.iter().map(|candidate| entry(candidate.3)).collect();
+        let best = found
+            .into_iter()
+            .min_by_key(|candidate| Reverse((candidate.0, candidate.1, candidate.2)));
         match (best, dangling) {
             (Some((.., name)), _) if scans.len() > 1 => {
                 let scans = Vec::from_iter(scans).join(", ");
@@ -92,8 +96,10 @@ impl<'a> Survey<'a> {
             (Some((.., name)), _) => Ok(name.clone()),
             (None, Some((_, error))) => Err(error),
             (None, None) => {
-                let stacks =
-                    self.names.iter().filter(|it| self.shape(it).is_ok_and(|it| it.len() == 3));
+                let stacks = self
+                    .names
+                    .iter()
+                    .filter(|name| self.shape(name).is_ok_and(|shape| shape.len() == 3));
                 let stacks: Vec<_> = stacks.take(5).map(String::as_str).collect();
                 let hint = if stacks.is_empty() {
                     "none has three axes".into()
@@ -107,8 +113,8 @@ impl<'a> Survey<'a> {
 
     /// The `image_key` nearest to the frames, in their entry.
     pub fn key(&self, frames: &str) -> Option<String> {
-        let keys = self.called("image_key").filter(|it| entry(it) == entry(frames));
-        let key = keys.min_by_key(|it| Reverse(nearness(it, frames)))?;
+        let keys = self.called("image_key").filter(|name| entry(name) == entry(frames));
+        let key = keys.min_by_key(|name| Reverse(nearness(name, frames)))?;
         // The ESRF marks frames taken for alignment as projections, except in this twin.
         let control = sibling(key, "image_key_control");
         Some(if self.names.contains(&control) { control } else { key.clone() })
@@ -117,15 +123,17 @@ impl<'a> Survey<'a> {
     /// NXtomo's `rotation_angle`, or else the widest sweep that is named like an angle and has one
     /// of these lengths.
     pub fn angles(&self, frames: &str, lengths: [usize; 2]) -> Option<String> {
-        let standard = self.called("rotation_angle").filter(|it| entry(it) == entry(frames));
+        let standard = self.called("rotation_angle").filter(|name| entry(name) == entry(frames));
         if let Some(name) =
-            standard.min_by_key(|it| (self.shape(it).is_err(), Reverse(nearness(it, frames))))
+            standard.min_by_key(|name| (self.shape(name).is_err(), Reverse(nearness(name, frames))))
         {
             return Some(name.clone());
         }
         let sweep = |name: &'_ String| {
             let is_angle = |part: &str| {
-                ["theta", "angle", "rot", "omega"].iter().any(|it| part.to_lowercase().contains(it))
+                ["theta", "angle", "rot", "omega"]
+                    .iter()
+                    .any(|word| part.to_lowercase().contains(word))
             };
             let is_candidate =
                 entry(name) == entry(frames) && name.rsplit('/').take(2).any(is_angle);
@@ -139,6 +147,10 @@ impl<'a> Survey<'a> {
             // Readings, set points and limits of one motor count as equal, and the first is taken.
             (span > 1.0).then(|| (Reverse((4.0 * span.log2()).round() as u32), name.clone()))
         };
-        self.names.iter().filter_map(sweep).min_by_key(|it| it.0).map(|it| it.1)
+        self.names
+            .iter()
+            .filter_map(sweep)
+            .min_by_key(|candidate| candidate.0)
+            .map(|candidate| candidate.1)
     }
 }

@@ -23,7 +23,8 @@ pub(super) fn read(input: &Input, orients: bool) -> Result<Samples, Problem> {
     // `Samples::zeros` bounds the picture.
     reader.no_limits();
     let mut decoder = reader.into_decoder()?;
-    let ((width, height), colour) = (decoder.dimensions(), decoder.color_type());
+    let (width, height) = decoder.dimensions();
+    let colour = decoder.color_type();
     let kind = if colour.bytes_per_pixel() > colour.channel_count() {
         SampleType::U16
     } else {
@@ -45,10 +46,10 @@ fn restore(page: &mut Samples, white: u32) {
     let stored = |value: f64, top: f64| (value * f64::from(white) / top).round();
     match page {
         Samples::U8(values) if (128..255).contains(&white) => {
-            values.mapv_inplace(|it| stored(it.into(), 255.0) as u8)
+            values.mapv_inplace(|value| stored(value.into(), 255.0) as u8)
         }
         Samples::U16(values) if white < 65_535 => {
-            values.mapv_inplace(|it| stored(it.into(), 65_535.0) as u16)
+            values.mapv_inplace(|value| stored(value.into(), 65_535.0) as u16)
         }
         _ => {}
     }
@@ -60,7 +61,9 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     let mut rest = &bytes[2..];
     loop {
         rest = match *rest {
-            [0xff, START_OF_SCAN, ..] => return rest.windows(2).any(|it| it == [0xff, 0xd9]),
+            [0xff, START_OF_SCAN, ..] => {
+                return rest.windows(2).any(|marker| marker == [0xff, 0xd9]);
+            }
             // Whole segments are skipped, since a thumbnail has markers of its own.
             [0xff, 0xc0..=0xfe, high, low, ..] => {
                 rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()

@@ -17,8 +17,8 @@ struct Canvas(Array4<u8>);
 impl Canvas {
     /// The pages side by side.
     fn new(pages: &[ArrayView2<f32>]) -> Self {
-        let height = pages.iter().map(|it| it.nrows()).max().unwrap_or(0);
-        let mut pixels = Array4::zeros((1, height, pages.iter().map(|it| it.ncols()).sum(), 4));
+        let height = pages.iter().map(|page| page.nrows()).max().unwrap_or(0);
+        let mut pixels = Array4::zeros((1, height, pages.iter().map(|page| page.ncols()).sum(), 4));
         pixels.slice_mut(s![.., .., .., 3]).fill(u8::MAX);
         let mut left = 0;
         for page in pages {
@@ -43,7 +43,8 @@ impl Canvas {
                 ..Stroke::default()
             };
             for (item, [red, green, blue]) in items.zip(COLOURS.into_iter().cycle()) {
-                let (mut path, mut paint) = (PathBuilder::new(), Paint::default());
+                let mut path = PathBuilder::new();
+                let mut paint = Paint::default();
                 trace(&mut path, item);
                 paint.set_color_rgba8(red, green, blue, 200);
                 if let Some(path) = path.finish() {
@@ -74,7 +75,7 @@ pub fn keypoints(page: ArrayView2<'_, f32>, keypoints: &[[f32; 4]]) -> Picture {
 pub fn matches(pages: [ArrayView2<'_, f32>; 2], pairs: &[[[f64; 2]; 2]]) -> Picture {
     let left = pages[0].ncols() as f32;
     Canvas::new(&pages).draw(pairs.iter(), |path, pair| {
-        let [from, to] = pair.map(|point| point.map(|it| it as f32));
+        let [from, to] = pair.map(|point| point.map(|coordinate| coordinate as f32));
         path.move_to(from[0], from[1]);
         path.line_to(left + to[0], to[1]);
     })

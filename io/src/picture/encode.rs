@@ -156,7 +156,8 @@ fn write_pnm(
     }
     let channels = if extension == "ppm" { 3 } else { channels };
     let page = page.broadcast((height, width, channels)).expect("grey broadcasts to RGB");
-    let (magic, white) = (if channels == 1 { 5 } else { 6 }, if deep { 65_535 } else { 255 });
+    let magic = if channels == 1 { 5 } else { 6 };
+    let white = if deep { 65_535 } else { 255 };
     write!(file, "P{magic}\n{width} {height}\n{white}\n")?;
     let samples = if deep {
         words(page).into_iter().flat_map(u16::to_be_bytes).collect()

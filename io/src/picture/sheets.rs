@@ -77,10 +77,10 @@ pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[Stri
     let zoom = (across / 200).max(1);
     for (index, label) in labels.iter().enumerate().take(pages.dim().0) {
         let glyphs: Vec<[u8; 8]> =
-            label.chars().map(|it| BASIC_FONTS.get(it).unwrap_or_default()).collect();
+            label.chars().map(|letter| BASIC_FONTS.get(letter).unwrap_or_default()).collect();
         let (top, left) = (index / columns * down, index % columns * across);
-        let (height, width) =
-            ((8 * zoom).min(down - GAP), (8 * zoom * glyphs.len()).min(across - GAP));
+        let height = (8 * zoom).min(down - GAP);
+        let width = (8 * zoom * glyphs.len()).min(across - GAP);
         let mut corner: ndarray::ArrayViewMut2<u8> =
             sheet.slice_mut(s![0, top..top + height, left..left + width, 0]);
         for ((y, x), grey) in corner.indexed_iter_mut() {

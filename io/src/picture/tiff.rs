@@ -41,14 +41,15 @@ pub(crate) fn open(input: &Input) -> Result<Reader, Problem> {
 
 /// Reads the headers of a file of grey pages.
 pub(crate) fn describe_pages(input: &Input) -> Result<Vec<PageInfo>, Problem> {
-    let (mut reader, len) = (open(input)?, input.len()?);
+    let mut reader = open(input)?;
+    let len = input.len()?;
     let mut pages = vec![describe_page(&mut reader, len)?];
-    if let Some(count) = claimed_count(&mut reader).filter(|&it| it > 1 && !reader.more_images()) {
+    if let Some(count) =
+        claimed_count(&mut reader).filter(|&count| count > 1 && !reader.more_images())
+    {
         let first @ PageInfo { height, width, sample_type, .. } = pages[0];
-        let (start, bytes) = (
-            first.raw_start.ok_or_else(|| unlike_imagej(count))?,
-            (height * width * sample_type.bytes()) as u64,
-        );
+        let start = first.raw_start.ok_or_else(|| unlike_imagej(count))?;
+        let bytes = (height * width * sample_type.bytes()) as u64;
         check_run(len.saturating_sub(start) / bytes.max(1), count)?;
         pages.extend(
             (1..count as u64)
@@ -70,10 +71,13 @@ pub(crate) fn describe_page(reader: &mut Reader, file_len: u64) -> Result<PageIn
     let (width, height) = reader.dimensions()?;
     let (height, width) = (height as usize, width as usize);
     let mut tag = |tag| reader.find_tag_unsigned_vec::<u64>(tag).map(Option::unwrap_or_default);
-    let (starts, lens) = (tag(Tag::StripOffsets)?, tag(Tag::StripByteCounts)?);
+    let starts = tag(Tag::StripOffsets)?;
+    let lens = tag(Tag::StripByteCounts)?;
     let [format, compression, colours, orientation] =
         [Tag::SampleFormat, Tag::Compression, Tag::PhotometricInterpretation, Tag::Orientation]
-            .map(|it| tag(it).ok().and_then(|it| it.first().copied()).unwrap_or(1));
+            .map(|tag_name| {
+                tag(tag_name).ok().and_then(|values| values.first().copied()).unwrap_or(1)
+            });
     let sample_type = match (format, bits) {
         (1, ..=8) => SampleType::U8,
         (1, 16) => SampleType::U16,
@@ -90,7 +94,7 @@ pub(crate) fn describe_page(reader: &mut Reader, file_len: u64) -> Result<PageIn
             compression,
             colours.max(1),
             orientation,
-            tag(Tag::Predictor)?.first().map_or(1, |it| *it),
+            tag(Tag::Predictor)?.first().map_or(1, |predictor| *predictor),
         ] == [1; 4]
         && starts.iter().skip(1).zip(&ends).all(|(start, end)| start == end)
         && ends.last().is_some_and(|end| end - starts[0] >= bytes);
@@ -297,7 +301,7 @@ impl Pages {
 fn claimed_count(decoder: &mut Reader) -> Option<usize> {
     let description = decoder.get_tag_ascii_string(Tag::ImageDescription).ok()?;
     if let Some(lines) = description.strip_prefix("ImageJ=") {
-        return lines.lines().find_map(|it| it.strip_prefix("images=")?.parse().ok());
+        return lines.lines().find_map(|line| line.strip_prefix("images=")?.parse().ok());
     }
     let fields: serde_json::Value = serde_json::from_str(&description).ok()?;
     let shape = fields.get("shape").filter(|_| fields["truncated"] == true)?;

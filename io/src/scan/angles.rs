@@ -37,19 +37,21 @@ pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
 /// The line's numbers, if it has nothing else.
 fn numbers(line: &str, decimal_comma: bool) -> Option<Vec<f64>> {
     let line = line.replace(',', if decimal_comma { "." } else { " " }).replace('−', "-");
-    let words = line.split(|it: char| it.is_whitespace() || ";°\"[]".contains(it));
+    let words = line.split(|letter: char| letter.is_whitespace() || ";°\"[]".contains(letter));
     words
-        .filter(|it| !it.is_empty())
-        .map(|it| it.parse().ok().filter(|it: &f64| it.is_finite()))
+        .filter(|word| !word.is_empty())
+        .map(|word| word.parse().ok().filter(|number: &f64| number.is_finite()))
         .collect()
 }
 
 fn parse(text: &str) -> Result<Vec<f64>, Problem> {
-    let lines =
-        text.lines().flat_map(|it| it.split('\r')).map(|it| it.split('#').next().unwrap_or(it));
+    let lines = text
+        .lines()
+        .flat_map(|line| line.split('\r'))
+        .map(|line| line.split('#').next().unwrap_or(line));
     let lines: Vec<(&str, usize)> = lines
         .zip(1..)
-        .filter(|(line, _)| numbers(line, false).is_none_or(|it| !it.is_empty()))
+        .filter(|(line, _)| numbers(line, false).is_none_or(|row| !row.is_empty()))
         .skip_while(|(line, _)| numbers(line, false).is_none())
         .collect();
     let table = |decimal_comma| -> Result<Vec<Vec<f64>>, Problem> {
@@ -70,12 +72,12 @@ fn parse(text: &str) -> Result<Vec<f64>, Problem> {
         let inner = line
             .as_bytes()
             .windows(3)
-            .filter(|it| it[1] == b',' && is_digit(it[0]) && is_digit(it[2]));
+            .filter(|three| three[1] == b',' && is_digit(three[0]) && is_digit(three[2]));
         !line.contains('.') && inner.count() == line.matches(',').count()
     };
     let decimal =
         lines.iter().all(|(line, _)| is_decimal(line)).then(|| table(true).ok()).flatten();
-    match (decimal.and_then(|it| angles_of(&it)), angles_of(&separated)) {
+    match (decimal.and_then(|rows| angles_of(&rows)), angles_of(&separated)) {
         (Some(decimal), Some(separated)) if decimal != separated && decimal.len() == separated.len() => {
             Err("its commas may be decimal ones or may part two columns; write the angles with points".into())
         }

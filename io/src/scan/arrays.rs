@@ -35,8 +35,10 @@ fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
 
 /// The stack, and whether the file has fewer than three axes.
 pub(super) fn open_npy(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
-    let (file, path) = (NpyFile::open(input)?, &input.path);
-    let (shape, is_flat) = (stack_shape(path, &file.shape, flat)?, file.shape.len() < 3);
+    let file = NpyFile::open(input)?;
+    let path = &input.path;
+    let shape = stack_shape(path, &file.shape, flat)?;
+    let is_flat = file.shape.len() < 3;
     match file.fortran {
         true => Ok((in_memory(path, file.samples()?, flat)?, is_flat)),
         false => Ok((Arc::new(Npy { file, shape }), is_flat)),

@@ -183,8 +183,8 @@ impl Scan {
     /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, or a folder of TIFF files.
     #[cfg(not(target_family = "wasm"))]
     pub fn open_field(&self, path: impl AsRef<Path>) -> Result<Field> {
-        let (path, flat) =
-            (path.as_ref(), if self.is_sinogram { Flat::Sinogram } else { Flat::Frame });
+        let path = path.as_ref();
+        let flat = if self.is_sinogram { Flat::Sinogram } else { Flat::Frame };
         Ok(Field::Frames(match path.is_dir() {
             true => Arc::new(Tiffs::open(path, tiffs::among(path, entries(path)?)?)?),
             false => open_file(&Input::new(path), flat)?.0,
@@ -201,7 +201,8 @@ impl Scan {
         }
         let line = projections.samples(0..1, rows / 2..rows / 2 + 1)?.into_f32();
         let mean = |from: usize, to: usize| line.slice(s![0, 0, from..to]).mean().unwrap_or(0.0);
-        let (whole, side) = (mean(0, columns), columns.div_ceil(16));
+        let whole = mean(0, columns);
+        let side = columns.div_ceil(16);
         Ok(whole > 0.0 && mean(0, side).min(mean(columns - side, columns)) > 1.02 * whole)
     }
 }
@@ -214,13 +215,13 @@ pub fn scan_of_files(files: &[web_sys::File]) -> Result<Scan> {
     let [input] = &inputs[..] else {
         return tiffs::open_folder(Path::new("the set of files"), crate::folder::arrange(inputs));
     };
-    input.open().and_then(|it| it.keep()).at(&input.path)?;
+    input.open().and_then(|file| file.keep()).at(&input.path)?;
     Scan::read(input, &ScanOptions::default())
 }
 
 /// How far the angles go from the first.
 pub fn span_of(angles: &[f64]) -> f64 {
-    angles.iter().fold(0.0, |most, it| most.max((it - angles[0]).abs()))
+    angles.iter().fold(0.0, |most, angle| most.max((angle - angles[0]).abs()))
 }
 
 /// The stack in a file, and whether that has fewer than three axes.

@@ -189,7 +189,7 @@ impl Field {
                 for frame in frames.chunks(pixels) {
                     sums.iter_mut()
                         .zip(&frame[piece << 14..])
-                        .for_each(|(sum, &it)| *sum += it.into());
+                        .for_each(|(sum, &sample)| *sum += sample.into());
                 }
             });
         }
@@ -237,7 +237,8 @@ impl Stack for Selection {
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
-        let (kind, mut rest) = (self.sample_type(), target.bytes());
+        let kind = self.sample_type();
+        let mut rest = target.bytes();
         for run in self.frames[frames].chunk_by(|a, b| a + 1 == *b) {
             let (part, later) =
                 rest.split_at_mut(run.len() * rows.len() * self.shape()[2] * kind.bytes());
@@ -267,7 +268,8 @@ pub(crate) fn check_read(
     rows: &Range<usize>,
     target: &mut SamplesMut,
 ) -> Result<()> {
-    let ([count, height, columns], kind) = (stack.shape(), stack.sample_type());
+    let [count, height, columns] = stack.shape();
+    let kind = stack.sample_type();
     let within = |range: &Range<usize>, len| range.start <= range.end && range.end <= len;
     let suits = within(frames, count)
         && within(rows, height)

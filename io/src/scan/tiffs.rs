@@ -33,7 +33,7 @@ pub(super) struct Tiffs {
 
 /// The TIFF files among a folder's entries.
 pub(super) fn among(folder: &Path, mut files: Vec<Input>) -> Result<Vec<Input>> {
-    files.retain(|it| Format::of(&it.path) == Some(Format::Tiff) && !it.path.is_dir());
+    files.retain(|file| Format::of(&file.path) == Some(Format::Tiff) && !file.path.is_dir());
     if files.is_empty() {
         return Err(Error::of_kind(ErrorKind::NotFound, folder, "it holds no .tif or .tiff file"));
     }
@@ -45,20 +45,24 @@ pub(super) fn among(folder: &Path, mut files: Vec<Input>) -> Result<Vec<Input>> 
 pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
     let words = |file: &Input| -> Vec<String> {
         let stem = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-        stem.split(|it: char| !it.is_alphabetic())
-            .filter(|it| !it.is_empty())
+        stem.split(|letter: char| !letter.is_alphabetic())
+            .filter(|word| !word.is_empty())
             .map(String::from)
             .collect()
     };
     let mut files = among(folder, entries)?;
     let mut take = |names: &[&str]| -> Result<Option<Field>> {
         let is_called = |file: &Input, name: &str| {
-            words(file).iter().any(|it| matches!(it.strip_prefix(name), Some("" | "s" | "field")))
+            words(file)
+                .iter()
+                .any(|word| matches!(word.strip_prefix(name), Some("" | "s" | "field")))
         };
         // A word that most files have is a part of the sample's name.
         let names: Vec<_> = names
             .iter()
-            .filter(|name| 2 * files.iter().filter(|it| is_called(it, name)).count() < files.len())
+            .filter(|name| {
+                2 * files.iter().filter(|file| is_called(file, name)).count() < files.len()
+            })
             .collect();
         let taken: Vec<_> =
             files.extract_if(.., |file| names.iter().any(|name| is_called(file, name))).collect();
@@ -67,9 +71,9 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
     };
     let (dark, flat) = (take(&["dark"])?, take(&["flat", "white"])?);
     let first = files.first().ok_or("it holds no projections").at(folder)?;
-    if let Some(other) = files.iter().find(|it| words(it) != words(first)) {
+    if let Some(other) = files.iter().find(|file| words(file) != words(first)) {
         let [first, other] =
-            [first, other].map(|it| it.path.file_name().unwrap_or_default().display());
+            [first, other].map(|input| input.path.file_name().unwrap_or_default().display());
         return Err(Error::of_kind(
             ErrorKind::InvalidData,
             folder,
@@ -89,12 +93,15 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
 fn gap(files: &[Input]) -> Option<String> {
     let number = |file: &Input| {
         let stem = file.path.file_stem()?.to_str()?;
-        stem.rsplit(|it: char| !it.is_ascii_digit()).find(|it| !it.is_empty())?.parse::<i64>().ok()
+        stem.rsplit(|letter: char| !letter.is_ascii_digit())
+            .find(|digits| !digits.is_empty())?
+            .parse::<i64>()
+            .ok()
     };
     let numbers: Vec<i64> = files.iter().map(number).collect::<Option<_>>()?;
-    let steps: Vec<i64> = numbers.windows(2).map(|it| it[1] - it[0]).collect();
-    let counts_up = 2 * steps.iter().filter(|&&it| it == 1).count() > steps.len();
-    let at = steps.iter().position(|&it| counts_up && it > 1)?;
+    let steps: Vec<i64> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let counts_up = 2 * steps.iter().filter(|&&step| step == 1).count() > steps.len();
+    let at = steps.iter().position(|&step| counts_up && step > 1)?;
     Some(format!(
         "{} is followed by number {}; if projections are missing, give the angles of the others",
         files[at].path.display(),
@@ -115,7 +122,7 @@ impl Tiffs {
         let kind = |page: &Page| {
             format!("{} × {} of {}", page.info.height, page.info.width, page.info.sample_type)
         };
-        if let Some(odd) = pages.iter().find(|it| kind(it) != kind(&pages[0])) {
+        if let Some(odd) = pages.iter().find(|page| kind(page) != kind(&pages[0])) {
             let problem = format!(
                 "its page {} is {}, but the first frame is {}",
                 odd.number,
@@ -128,7 +135,8 @@ impl Tiffs {
     }
 
     fn read_page(&self, page: &Page, rows: Range<usize>, bytes: &mut [u8]) -> Result<(), Problem> {
-        let (size, input) = (page.info.sample_type.bytes(), &self.files[page.file]);
+        let size = page.info.sample_type.bytes();
+        let input = &self.files[page.file];
         if let Some(start) = page.info.raw_start {
             let mut file = input.open()?;
             file.seek(SeekFrom::Start(
@@ -148,8 +156,8 @@ impl Tiffs {
         // The decoder inverts such a page, but counts are counts however they are to be shown.
         match &mut samples {
             _ if !page.info.is_white_zero => {}
-            Samples::U8(values) => values.mapv_inplace(|it| !it),
-            Samples::U16(values) => values.mapv_inplace(|it| !it),
+            Samples::U8(values) => values.mapv_inplace(|value| !value),
+            Samples::U16(values) => values.mapv_inplace(|value| !value),
             Samples::F32(_) => {
                 return Err("it has zero as white; save it with zero as black".into());
             }

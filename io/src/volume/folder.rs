@@ -54,7 +54,7 @@ impl SliceFolder {
                 .strip_suffix(".tif")?
                 .parse()
                 .ok()
-                .filter(|&it| self.file(it) == file.path)?;
+                .filter(|&number| self.file(number) == file.path)?;
             let mut reader = pages::open(file).ok()?;
             pages::describe_page(&mut reader, file.len().ok()?).ok()?;
             Some((row, reader.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default()))
@@ -68,7 +68,7 @@ impl SliceFolder {
         let files: HashSet<_> = rows.iter().map(|&row| self.file(row)).collect();
         for entry in std::fs::read_dir(&self.path).at(&self.path)? {
             let path = entry.at(&self.path)?.path();
-            if unfinished(&path).is_some_and(|it| files.contains(&it)) {
+            if unfinished(&path).is_some_and(|target| files.contains(&target)) {
                 remove(&path)?;
             }
         }

@@ -16,7 +16,7 @@ pub async fn check_separable(
     border: Border,
     method: Method,
 ) -> Outcome {
-    let taps = |count| noise(count, count as u64).mapv(|it| f64::from(it) + 1.0).to_vec();
+    let taps = |count| noise(count, count as u64).mapv(|value| f64::from(value) + 1.0).to_vec();
     let (down, across) = (taps(counts.0), taps(counts.1));
     let pictures = noise((2, shape.0, shape.1), 1) + 0.5;
     let mut plan =
@@ -38,7 +38,8 @@ pub async fn taps_equal_the_explicit_sum(device: &Device) -> Outcome {
 /// The edges of grey with alpha take every step that a picture can.
 pub async fn alpha_weights_the_colours(device: &Device) -> Outcome {
     let picture: Array4<f32> = noise((1, 12, 19, 2), 2) + 1.0;
-    let (grey, alpha) = (picture.slice(s![0, .., .., 0]), picture.slice(s![0, .., .., 1]));
+    let grey = picture.slice(s![0, .., .., 0]);
+    let alpha = picture.slice(s![0, .., .., 1]);
     let coverage = gaussian(&alpha, 0.5, Border::Reflect);
     let blurred = gaussian(&(&grey * &alpha), 0.5, Border::Reflect) / &coverage;
     let expected = picture.mapv(f64::from) - ndarray::stack![Axis(2), blurred, coverage];

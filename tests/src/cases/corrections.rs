@@ -32,8 +32,8 @@ pub async fn sinogram(
 pub fn spoil(scan: &mut Array3<f32>, size: f32) {
     let (angles, rows, columns) = scan.dim();
     let at = |hundredths: usize| columns * hundredths / 100;
-    scan.slice_mut(s![.., .., at(25)]).map_inplace(|it| *it += size);
-    scan.slice_mut(s![.., .., at(33)..at(38)]).map_inplace(|it| *it -= size);
+    scan.slice_mut(s![.., .., at(25)]).map_inplace(|value| *value += size);
+    scan.slice_mut(s![.., .., at(33)..at(38)]).map_inplace(|value| *value -= size);
     scan.slice_mut(s![.., .., at(60)..at(60) + 2]).fill(size);
     scan.slice_mut(s![.., .., at(72)]).scaled_add(10.0 * size, &noise((angles, rows), 7));
 }
@@ -64,7 +64,8 @@ pub async fn bins_average_the_light(device: &Device) -> Outcome {
     let mean = |angle, x: usize| {
         light.slice(s![angle, 3..6, 3 * x..3 * x + 3]).mapv(f64::from).sum() / 9.0
     };
-    let (mut scan, options) = (scan_of(&light), PipelineOptions::default().bin(3));
+    let mut scan = scan_of(&light);
+    let options = PipelineOptions::default().bin(3);
     let plain = sinogram(device, scan.clone(), 4, options.clone()).await?;
     expect_close(&plain, &Array2::from_shape_fn((4, 3), |(angle, x)| mean(angle, x)), 1e-6)?;
     scan.flat = Some(Field::Constant(1.0));

@@ -40,8 +40,8 @@ pub async fn generators_equal_their_formulas(device: &Device) -> Outcome {
     ];
     let bank = generate(device, &pairs.each_ref().map(|pair| pair.0))?.download_async().await?;
     for (actual, (_, taps)) in bank.outer_iter().zip(pairs) {
-        let (mut expected, (top, left)) =
-            (Array2::zeros((21, 21)), (10 - taps.nrows() / 2, 10 - taps.ncols() / 2));
+        let mut expected = Array2::zeros((21, 21));
+        let (top, left) = (10 - taps.nrows() / 2, 10 - taps.ncols() / 2);
         expected.slice_mut(s![top..top + taps.nrows(), left..left + taps.ncols()]).assign(&taps);
         expect_close(&actual, &expected, 1e-5)?;
     }
@@ -56,7 +56,8 @@ pub async fn check_bank(
     border: Border,
     method: Method,
 ) -> Outcome {
-    let (picture, bank) = (noise(shape, 1) + 0.5, noise(bank, 2) + 0.5);
+    let picture = noise(shape, 1) + 0.5;
+    let bank = noise(bank, 2) + 0.5;
     let mut plan = Plan::new(
         device,
         shape,
@@ -99,7 +100,8 @@ pub async fn hmax_equals_its_definition(device: &Device) -> Outcome {
 
 /// A cosine of amplitude 3 on a level of 10, with its wave along `theta` degrees.
 pub fn grating(side: usize, period: f64, theta: f64, phase: f64) -> Array2<f32> {
-    turned(side, theta, |u, _| 10.0 + 3.0 * (TAU * u / period + phase).cos()).mapv(|it| it as f32)
+    turned(side, theta, |u, _| 10.0 + 3.0 * (TAU * u / period + phase).cos())
+        .mapv(|value| value as f32)
 }
 
 /// The energy is the grating's amplitude at every pixel, and the map has its angle.

@@ -34,8 +34,10 @@ pub async fn fft<D: Dimension>(
 /// Checks both directions of a real transform. The inverse is given a half spectrum of noise, whose
 /// real bins are not real.
 pub async fn check_real(device: &Device, shape: &[usize], dims: usize, seed: u64) -> Outcome {
-    let (options, last) = (Options::default().dims(dims), Axis(shape.len() - 1));
-    let (values, len) = (noise(shape, seed), shape[last.index()]);
+    let options = Options::default().dims(dims);
+    let last = Axis(shape.len() - 1);
+    let values = noise(shape, seed);
+    let len = shape[last.index()];
     let half =
         RealPlan::new(device, shape, options.clone())?.run(&device.upload(values.view())?)?;
     let expected = transform(&values, dims, false);
@@ -55,7 +57,7 @@ pub async fn check_real(device: &Device, shape: &[usize], dims: usize, seed: u64
     });
     expect_close(
         &actual.download_async().await?,
-        &transform(&whole, 1, true).map(|it| it.re),
+        &transform(&whole, 1, true).map(|bin| bin.re),
         FFT_ERROR,
     )
 }
@@ -106,9 +108,12 @@ pub async fn a_gain_convolves(device: &Device) -> Outcome {
 
 /// An odd number of elements in rows of an odd width, in place and not.
 pub async fn arithmetic_equals_f64(device: &Device) -> Outcome {
-    let (first, second, half) = (complex_noise((3, 11), 5), complex_noise((3, 11), 6), noise(6, 7));
-    let (a, b, c) =
-        (device.upload(first.view())?, device.upload(second.view())?, device.upload(half.view())?);
+    let first = complex_noise((3, 11), 5);
+    let second = complex_noise((3, 11), 6);
+    let half = noise(6, 7);
+    let a = device.upload(first.view())?;
+    let b = device.upload(second.view())?;
+    let c = device.upload(half.view())?;
     type Rule<'a> = &'a dyn Fn(Complex64, Complex64, usize) -> Complex64;
     let rules: [(_, Rule); 6] = [
         (Operation::Add(&b), &|a, b, _| a + b),
@@ -127,7 +132,11 @@ pub async fn arithmetic_equals_f64(device: &Device) -> Outcome {
         operation.run_in_place(&mut changed)?;
         expect_close(&changed.download_async().await?, &expected, 2e-7)?;
     }
-    expect_close(&abs2(&a)?.download_async().await?, &first.map(|it| it.widen().norm_sqr()), 2e-7)
+    expect_close(
+        &abs2(&a)?.download_async().await?,
+        &first.map(|value| value.widen().norm_sqr()),
+        2e-7,
+    )
 }
 
 /// The squares of these divisors are past a float's range, and one divisor is subnormal.
@@ -141,8 +150,8 @@ pub async fn division_survives_the_extremes(device: &Device) -> Outcome {
         (1.0, 1e30),
         (0.0, 5.0),
     ];
-    let first = arr1(&pairs).map(|it| Complex32::new(it.0, -it.0 / 2.0));
-    let second = arr1(&pairs).map(|it| Complex32::new(it.1 / 3.0, it.1));
+    let first = arr1(&pairs).map(|pair| Complex32::new(pair.0, -pair.0 / 2.0));
+    let second = arr1(&pairs).map(|pair| Complex32::new(pair.1 / 3.0, pair.1));
     let (a, b) = (device.upload(first.view())?, device.upload(second.view())?);
     let quotients = Operation::Div(&b).run(&a)?.download_async().await?;
     for (index, (a, b)) in first.iter().zip(&second).enumerate() {
@@ -205,17 +214,15 @@ pub async fn registration_finds_a_fraction_of_a_pixel(device: &Device) -> Outcom
     let view = |down: f64, right: f64| {
         Array2::from_shape_fn((96, 72), |(y, x)| {
             let glow = |spot: ndarray::ArrayView1<f64>| {
-                let (y, x) = (
-                    y as f64 - down - 48.0 - 60.0 * spot[0],
-                    x as f64 - right - 36.0 - 50.0 * spot[1],
-                );
+                let y = y as f64 - down - 48.0 - 60.0 * spot[0];
+                let x = x as f64 - right - 36.0 - 50.0 * spot[1];
                 spot[2] * (-(y * y + x * x) / 2.5).max(-30.0).exp()
             };
             (5.0 + spots.outer_iter().map(glow).sum::<f64>()) as f32
         })
     };
-    let (first, second) =
-        (device.upload(view(0.0, 0.0).view())?, device.upload(view(-4.3, 2.55).view())?);
+    let first = device.upload(view(0.0, 0.0).view())?;
+    let second = device.upload(view(-4.3, 2.55).view())?;
     let found = register::Plan::new(device, (96, 72))?.run_async(&first, &second).await?;
     let error = (found.dy + 4.3).hypot(found.dx - 2.55);
     if error < 0.05 && found.peak > 0.8 { Ok(()) } else { Err(format!("{found:?}").into()) }
@@ -223,8 +230,8 @@ pub async fn registration_finds_a_fraction_of_a_pixel(device: &Device) -> Outcom
 
 /// Lengths that end within a word.
 pub async fn samples_become_floats(device: &Device) -> Outcome {
-    let words = ndarray::Array1::from_iter((0..301u16).map(|it| 211 * it));
-    let bytes = words.mapv(|it| it as u8);
+    let words = ndarray::Array1::from_iter((0..301u16).map(|index| 211 * index));
+    let bytes = words.mapv(|word| word as u8);
     let floats = device.upload(words.view())?.to_f32()?.download_async().await?;
     expect_close(&floats, &words.mapv(f32::from), 1e-12)?;
     let floats = device.upload(bytes.view())?.to_f32()?.download_async().await?;

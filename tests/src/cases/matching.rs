@@ -10,7 +10,7 @@ use crate::noise;
 /// Descriptors of `levels` values from 0 to 255. Few levels make many distances equal.
 pub fn descriptors(count: usize, levels: u8, seed: u64) -> Array2<u8> {
     let level = |value: f32| (((value + 1.0) / 2.0 * f32::from(levels)) as u8).min(levels - 1);
-    noise((count, 128), seed).mapv(|it| level(it) * (255 / (levels - 1)))
+    noise((count, 128), seed).mapv(|value| level(value) * (255 / (levels - 1)))
 }
 
 /// The squared distance to each candidate with its index, the least first.
@@ -34,9 +34,10 @@ pub async fn check_neighbours(
         Matcher::new(device, Options::default())?.search(&first, &second)?.download_async().await?;
     let expected = queries.outer_iter().filter_map(|query| {
         let ranked = ranked(query, candidates);
-        Some((*ranked.first()?, ranked.get(1).map(|it| it.0)))
+        Some((*ranked.first()?, ranked.get(1).map(|second| second.0)))
     });
-    let is_right = found.iter().map(|it| ((it.nearest, it.index), it.runner_up)).eq(expected);
+    let is_right =
+        found.iter().map(|found| ((found.nearest, found.index), found.runner_up)).eq(expected);
     if is_right {
         Ok(())
     } else {
@@ -62,7 +63,7 @@ pub async fn a_warp_moves_a_plane(device: &Device) -> Outcome {
     let mut inside = 0;
     for ((row, column), &x) in across.indexed_iter() {
         let (x, y) = (f64::from(x), f64::from(mixed[(row, column)] - x) / 100.0);
-        let [to_x, to_y, depth] = matrix.map(|it| it[0] * x + it[1] * y + it[2]);
+        let [to_x, to_y, depth] = matrix.map(|row| row[0] * x + row[1] * y + row[2]);
         if (0.01..38.99).contains(&x) && (0.01..28.99).contains(&y) {
             inside +=
                 usize::from((to_x / depth - column as f64).hypot(to_y / depth - row as f64) < 1e-3);

@@ -10,7 +10,7 @@ use crate::reference::convolution::gaussian;
 
 /// Blurred noise, which is full of features.
 pub fn texture(shape: (usize, usize), seed: u64) -> Array2<u8> {
-    gaussian(&noise(shape, seed), 1.5, Border::Wrap).mapv(|it| (128.0 + 450.0 * it) as u8)
+    gaussian(&noise(shape, seed), 1.5, Border::Wrap).mapv(|value| (128.0 + 450.0 * value) as u8)
 }
 
 /// Plans and runs.
@@ -44,18 +44,16 @@ pub fn shared(
         .zip(expected.descriptors.outer_iter())
         .filter_map(is_found)
         .collect();
-    found.iter().filter(|&&it| it).count() as f64 / found.len() as f64
+    found.iter().filter(|&&is_found| is_found).count() as f64 / found.len() as f64
 }
 
 /// Both ways, at least 98% of the features are the CPU's.
 pub async fn check_against_cpu(device: &Device, picture: &Array2<u8>, options: Options) -> Outcome {
-    let (actual, expected) = (
-        extract(device, picture, options.clone()).await?,
-        extract(&cpu().await?, picture, options).await?,
-    );
-    let same = |it: &Keypoint| Some([it.x, it.y, it.angle]);
+    let actual = extract(device, picture, options.clone()).await?;
+    let expected = extract(&cpu().await?, picture, options).await?;
+    let same = |keypoint: &Keypoint| Some([keypoint.x, keypoint.y, keypoint.angle]);
     let shares = [shared(&actual, &expected, same), shared(&expected, &actual, same)];
-    if shares.iter().all(|&it| it >= 0.98) {
+    if shares.iter().all(|&share| share >= 0.98) {
         Ok(())
     } else {
         Err(format!("only {shares:?} are shared").into())
@@ -65,7 +63,8 @@ pub async fn check_against_cpu(device: &Device, picture: &Array2<u8>, options: O
 /// This texture has more features than the lists first have room for. In a wide margin, its first
 /// octave is large enough for a launch for each level.
 pub async fn features_agree_with_the_cpu(device: &Device) -> Outcome {
-    let (picture, mut wide) = (texture((64, 80), 1), Array2::from_elem((70, 1500), 128));
+    let picture = texture((64, 80), 1);
+    let mut wide = Array2::from_elem((70, 1500), 128);
     wide.slice_mut(ndarray::s![6.., 200..280]).assign(&picture);
     check_against_cpu(device, &picture, Options::default()).await?;
     check_against_cpu(device, &wide, Options::default()).await

@@ -53,7 +53,8 @@ pub async fn gridding_equals_the_explicit_sum(device: &Device) -> Outcome {
 /// The difference is that of the weight table, which is read with linear interpolation.
 pub async fn sinc_equals_its_definition(device: &Device) -> Outcome {
     let geometry = Geometry::half_turn(24, 40).with_center(12.2);
-    let (scan, options) = (phantom_scan(&geometry, 3), Options::default().method(Method::Sinc));
+    let scan = phantom_scan(&geometry, 3);
+    let options = Options::default().method(Method::Sinc);
     let volume = reconstruct(device, &geometry, options, scan.view()).await?;
     for row in 0..3 {
         let expected =
@@ -66,7 +67,8 @@ pub async fn sinc_equals_its_definition(device: &Device) -> Outcome {
 /// At WebGPU's default limits, these rows and columns take several passes each.
 pub async fn long_rows_agree_with_the_cpu(device: &Device) -> Outcome {
     let geometry = Geometry::half_turn(2000, 6).with_center(1010.4);
-    let (scan, options) = (noise((6, 2, 2000), 1), Options::default().roi(900, 1000, 300, 20));
+    let scan = noise((6, 2, 2000), 1);
+    let options = Options::default().roi(900, 1000, 300, 20);
     let expected = reconstruct(&cpu().await?, &geometry, options.clone(), scan.view()).await?;
     let actual = reconstruct(device, &geometry, options, scan.view()).await?;
     expect_close(&actual, &expected, BACKEND_ERROR)
@@ -75,7 +77,7 @@ pub async fn long_rows_agree_with_the_cpu(device: &Device) -> Outcome {
 /// Each sample type, with a dead pixel inside a row and a pixel without beam at the end of one.
 pub async fn counts_become_line_integrals(device: &Device) -> Outcome {
     async fn check<T: Sample + From<u8>>(device: &Device) -> Outcome {
-        let mut counts = noise((5, 3, 7), 2).mapv(|it| (130.0 + 100.0 * it) as u8);
+        let mut counts = noise((5, 3, 7), 2).mapv(|value| (130.0 + 100.0 * value) as u8);
         counts[(4, 1, 3)] = 9;
         let (mut flat, dark) = (noise((3, 7), 3) * 5.0 + 245.0, Array2::from_elem((3, 7), 9.0));
         flat[(2, 6)] = 9.0;
@@ -87,7 +89,8 @@ pub async fn counts_become_line_integrals(device: &Device) -> Outcome {
             expected[(angle, 2, 6)] = expected[(angle, 2, 5)];
         }
 
-        let (mut correction, mut integrals) = (Correction::new(device)?, device.zeros((5, 3, 7))?);
+        let mut correction = Correction::new(device)?;
+        let mut integrals = device.zeros((5, 3, 7))?;
         let raw = device.upload(counts.mapv(T::from).view())?;
         let (flat, dark) = (device.upload(flat.view())?, device.upload(dark.view())?);
         correction.normalize_into(&raw, &flat, &dark, &mut integrals)?;

@@ -25,7 +25,8 @@ pub fn convolve(
     kernel: &ArrayRef2<f64>,
     border: Border,
 ) -> Array2<f64> {
-    let ((height, width), (rows, columns)) = (picture.dim(), kernel.dim());
+    let (height, width) = picture.dim();
+    let (rows, columns) = kernel.dim();
     Array2::from_shape_fn((height, width), |(y, x)| {
         let term = |((row, column), tap): ((usize, usize), &f64)| {
             let y = source((y + rows / 2) as isize - row as isize, height, border)?;
@@ -50,7 +51,8 @@ pub fn separable(
 /// `scipy.ndimage.gaussian_filter`
 pub fn gaussian(picture: &ArrayRef2<f32>, sigma: f64, border: Border) -> Array2<f64> {
     let radius = (4.0 * sigma + 0.5).floor() as i32;
-    let taps: Vec<f64> =
-        (-radius..=radius).map(|it| (-f64::from(it * it) / (2.0 * sigma * sigma)).exp()).collect();
+    let taps: Vec<f64> = (-radius..=radius)
+        .map(|offset| (-f64::from(offset * offset) / (2.0 * sigma * sigma)).exp())
+        .collect();
     separable(picture, &taps, &taps, border) / taps.iter().sum::<f64>().powi(2)
 }

@@ -9,7 +9,8 @@ use super::convolution::convolve;
 
 /// Evaluates `value(u, v)` on a square of `side`, turned by `theta` degrees.
 pub fn turned(side: usize, theta: f64, value: impl Fn(f64, f64) -> f64) -> Array2<f64> {
-    let ((sine, cosine), origin) = (theta.to_radians().sin_cos(), ((side - 1) / 2) as f64);
+    let (sine, cosine) = theta.to_radians().sin_cos();
+    let origin = ((side - 1) / 2) as f64;
     Array2::from_shape_fn((side, side), |(y, x)| {
         let (x, y) = (x as f64 - origin, y as f64 - origin);
         value(x * cosine + y * sine, y * cosine - x * sine)
@@ -43,15 +44,16 @@ pub fn s1(
 ) -> Array2<f64> {
     let energies = convolve(&picture.mapv(f64::from).pow2(), &Array2::ones((size, size)), border);
     let ratios = convolve(picture, &unit(hmax(size, theta, div)), border).abs() / energies.sqrt();
-    ratios.mapv(|it| if it.is_nan() { 0.0 } else { it })
+    ratios.mapv(|value| if value.is_nan() { 0.0 } else { value })
 }
 
 /// One map of the C1 layer, for an even `pool`.
 pub fn c1(scales: &[Array2<f64>], pool: usize) -> Array2<f64> {
-    let ((height, width), step) = (scales[0].dim(), pool / 2);
+    let (height, width) = scales[0].dim();
+    let step = pool / 2;
     Array2::from_shape_fn((height.div_ceil(step), width.div_ceil(step)), |(y, x)| {
         let window =
             s![y * step..height.min(y * step + pool), x * step..width.min(x * step + pool)];
-        scales.iter().flat_map(|map| map.slice(window)).fold(0.0, |most, it| it.max(most))
+        scales.iter().flat_map(|map| map.slice(window)).fold(0.0, |most, value| value.max(most))
     })
 }

@@ -12,9 +12,10 @@ pub fn transform<D: Dimension>(
     dims: usize,
     inverse: bool,
 ) -> Array<Complex64, D> {
-    let mut values = values.map(|it| it.widen());
+    let mut values = values.map(|value| value.widen());
     for axis in (values.ndim() - dims..values.ndim()).map(Axis) {
-        let (len, mut planner) = (values.len_of(axis), FftPlanner::new());
+        let len = values.len_of(axis);
+        let mut planner = FftPlanner::new();
         let plan =
             if inverse { planner.plan_fft_inverse(len) } else { planner.plan_fft_forward(len) };
         for mut lane in values.lanes_mut(axis) {

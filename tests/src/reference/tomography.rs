@@ -59,8 +59,10 @@ pub fn back_projection_in(
     filter: Filter,
     part: Region,
 ) -> Array2<f64> {
-    let (columns, angles) = (geometry.columns(), geometry.radians());
-    let (padded, kept) = (half_length(2.0 * columns as f64), half_length(1.25 * columns as f64));
+    let columns = geometry.columns();
+    let angles = geometry.radians();
+    let padded = half_length(2.0 * columns as f64);
+    let kept = half_length(1.25 * columns as f64);
     let ramp = |n: i64| match n {
         0 => 0.25,
         _ => -((n % 2) as f64 / (PI * n as f64)).powi(2),
@@ -92,7 +94,8 @@ pub fn back_projection_in(
     };
     let spectra: Vec<_> = sinogram.outer_iter().map(spectrum).collect();
     let share = |angle: f64| {
-        let gaps = |sign: f64| angles.iter().map(move |it| (sign * (it - angle)).rem_euclid(PI));
+        let gaps =
+            |sign: f64| angles.iter().map(move |given| (sign * (given - angle)).rem_euclid(PI));
         [1.0, -1.0]
             .map(|sign| gaps(sign).filter(|&gap| gap > 0.0).fold(PI, f64::min))
             .iter()
@@ -114,7 +117,8 @@ pub fn back_projection_in(
 
 /// The sinc method, for even angles from 0° up to 180°.
 pub fn sinc_inversion(sinogram: ArrayView2<f32>, center: f64) -> Array2<f64> {
-    let (angles, columns) = (sinogram.nrows() as i64, sinogram.ncols());
+    let angles = sinogram.nrows() as i64;
+    let columns = sinogram.ncols();
     let half = half_length(2.0 * columns as f64);
     let side = 2.0 * half as f64;
     let polar = |line: i64, radius: i64| -> Complex64 {

@@ -18,7 +18,8 @@ proptest! {
     fn any_part_is_read_and_written(rows in 0..70usize, columns in prop_oneof![0..9usize, Just(64), Just(130)], ends: [prop::sample::Index; 2]) {
         let [a, b] = ends.map(|end| end.index(rows + 1));
         for device in devices() {
-            let (shape, part) = ((rows, columns), a.min(b)..a.max(b));
+            let shape = (rows, columns);
+            let part = a.min(b)..a.max(b);
             let outcome = block_on(check_part::<u8>(&device, shape, part.clone()))
                 .and(block_on(check_part::<u16>(&device, shape, part.clone())))
                 .and(block_on(check_part::<f32>(&device, shape, part)));

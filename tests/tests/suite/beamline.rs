@@ -31,7 +31,7 @@ fn field_marks(field: &Option<Field>) -> Vec<f32> {
 
 /// Seven frames of 2 × 3, each filled with its number.
 fn write_frames(file: &H5File, name: &str) {
-    let values: Vec<u16> = (0..42).map(|it| it / 6).collect();
+    let values: Vec<u16> = (0..42).map(|index| index / 6).collect();
     file.new_dataset::<u16>().shape([7, 2, 3]).create(name).unwrap().write_raw(&values).unwrap();
 }
 
@@ -201,7 +201,7 @@ fn angles_are_read_as_people_save_them() {
         "frame,theta\n1,-1.5\n2,0\n3,\"90\"\n",
         "0;-1,5\n1;0\n2;90\n",
     ];
-    for bytes in texts.iter().map(|it| it.as_bytes()).chain([&wide[..]]) {
+    for bytes in texts.iter().map(|text| text.as_bytes()).chain([&wide[..]]) {
         assert_eq!(
             angles_in(bytes).unwrap(),
             [-1.5, 0.0, 90.0],
@@ -224,7 +224,7 @@ proptest! {
 
     #[test]
     fn any_text_gives_finite_angles_or_an_error(text in "[-0-9.,; \t\r\n#e°a\\[\\]]{0,40}") {
-        prop_assert!(angles_in(text.as_bytes()).ok().is_none_or(|it| !it.is_empty() && it.iter().all(|it| it.is_finite())));
+        prop_assert!(angles_in(text.as_bytes()).ok().is_none_or(|angles| !angles.is_empty() && angles.iter().all(|angle| angle.is_finite())));
     }
 
     #[test]

@@ -27,7 +27,7 @@ proptest! {
         border in prop::sample::select(&BORDERS[..]),
         devices in some_devices(6),
     ) {
-        for (device, method) in devices.iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
+        for (device, method) in devices.iter().flat_map(|device| [(device, Method::Direct), (device, Method::Fft)]) {
             let outcome = pollster::block_on(check_separable(device, shape, counts, border, method));
             prop_assert!(outcome.is_ok(), "{method:?} on {device:?}: {outcome:?}");
         }
@@ -37,7 +37,9 @@ proptest! {
 #[test]
 fn a_gaussian_far_wider_than_the_picture_is_right_with_every_border() {
     let picture = noise((1, 6), 1) + 1.0;
-    for (device, border) in devices().iter().flat_map(|it| BORDERS.map(|border| (it, border))) {
+    for (device, border) in
+        devices().iter().flat_map(|device| BORDERS.map(|border| (device, border)))
+    {
         for method in [Method::Direct, Method::Fft] {
             let actual =
                 filtered(device, &picture, Options::gaussian(9.0).border(border).method(method));

@@ -141,7 +141,7 @@ fn a_binned_slice_keeps_its_place_and_its_unit() {
 #[test]
 fn phase_retrieval_leaves_no_seams() {
     let mut light = noise((12, 150, 24), 1) * 0.05 + 0.8;
-    light.slice_mut(s![.., 41..90, 6..18]).map_inplace(|it| *it *= 0.3);
+    light.slice_mut(s![.., 41..90, 6..18]).map_inplace(|value| *value *= 0.3);
     light[(3, 70, 9)] = f32::NAN;
     let mut scan = scan_of(&light);
     scan.flat = Some(Field::Constant(1.0));
@@ -166,9 +166,8 @@ fn bad_corrections_are_refused() {
     let refused = |options: PipelineOptions| {
         refusal(Pipeline::new(&cpu(), scan_of(&noise((20, 5, 16), 1)), options))
     };
-    let (plain, sized) = (PipelineOptions::default, || {
-        PipelineOptions::default().plan(Options::default().pixel_size(1.0))
-    });
+    let plain = PipelineOptions::default;
+    let sized = || PipelineOptions::default().plan(Options::default().pixel_size(1.0));
     for (options, words) in [
         (plain().bin(0), "bin"),
         (plain().bin(2).rows(4..5), "last whole bin"),

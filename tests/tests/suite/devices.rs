@@ -55,7 +55,8 @@ fn arrays_of_any_length_and_layout_come_back_unchanged() {
 fn a_large_host_array_goes_into_an_existing_array_from_another_thread() {
     const LEN: usize = 17_000_001;
     for device in devices() {
-        let (mut host, mut array) = (device.host_array(LEN).unwrap(), device.zeros(LEN).unwrap());
+        let mut host = device.host_array(LEN).unwrap();
+        let mut array = device.zeros(LEN).unwrap();
         host.view_mut().assign(&noise(LEN, 1));
         std::thread::scope(|scope| scope.spawn(|| array.write(host.view())).join().unwrap())
             .unwrap();

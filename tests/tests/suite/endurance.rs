@@ -10,7 +10,8 @@ const SIDE: usize = 24;
 
 /// Each call runs one of each kind of plan, on data of this seed, and gives a value from each.
 fn round_of_plans(device: &Device, seed: u64) -> impl FnMut() -> [f32; 6] {
-    let (shape, geometry) = ((SIDE, SIDE), Geometry::half_turn(SIDE, 30));
+    let shape = (SIDE, SIDE);
+    let geometry = Geometry::half_turn(SIDE, 30);
     let photo: Array2<u8> = texture(shape, seed);
     let picture = device.upload(photo.view()).unwrap().to_f32().unwrap();
     let sinogram = Phantom::shepp_logan(8.0 + seed as f64).sinogram(&geometry);
@@ -42,7 +43,7 @@ fn round_of_plans(device: &Device, seed: u64) -> impl FnMut() -> [f32; 6] {
 /// Only Linux tells it so simply.
 fn resident_kibibytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|it| it.strip_prefix("VmRSS:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     line.split_whitespace().next()?.parse().ok()
 }
 
@@ -60,7 +61,8 @@ fn a_thousand_runs_give_the_same_bits_in_the_same_memory() {
             (0..runs).for_each(|run| assert_eq!(round(), first, "{device:?}, run {run}"));
             (device.memory_used(), resident_kibibytes().unwrap_or(0))
         };
-        let (early, late) = (memory_after(100), memory_after(900));
+        let early = memory_after(100);
+        let late = memory_after(900);
         assert_eq!(early.0, late.0, "{device:?}");
         assert!(late.1 < early.1 + 4096, "{device:?}: {} KiB became {}", early.1, late.1);
     }

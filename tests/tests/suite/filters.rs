@@ -21,7 +21,7 @@ proptest! {
         border in prop::sample::select(&BORDERS[..]),
         devices in some_devices(4),
     ) {
-        for (device, method) in devices.iter().flat_map(|it| [(it, Method::Direct), (it, Method::Fft)]) {
+        for (device, method) in devices.iter().flat_map(|device| [(device, Method::Direct), (device, Method::Fft)]) {
             let outcome = pollster::block_on(check_bank(device, shape, bank, border, method));
             prop_assert!(outcome.is_ok(), "{method:?} on {device:?}: {outcome:?}");
         }
@@ -50,14 +50,15 @@ proptest! {
         seed in any::<u64>(),
         devices in some_devices(4),
     ) {
-        let (picture, (bank, side)) = (noise(shape, seed), Bank::hmax_band(1, 4).unwrap());
+        let picture = noise(shape, seed);
+        let (bank, side) = Bank::hmax_band(1, 4).unwrap();
         let expected = [(7, 4.0), (9, 3.95)].map(|(size, div)| s1(&picture, size, 45.0, div, border));
         for device in devices {
             let simple = bank.apply(&device, picture.view(), Options::default().border(border)).unwrap();
             let complex = bank.pool(&device, simple.view(), side).unwrap();
             // Both layers run from 0 to 1, and a tiny picture's may be all but zero.
             for (actual, expected) in [(simple.index_axis(Axis(0), 5), &expected[1]), (complex.index_axis(Axis(0), 1), &c1(&expected, 8))] {
-                prop_assert!((actual.mapv(f64::from) - expected).iter().all(|it| it.abs() < 2e-6), "{device:?}");
+                prop_assert!((actual.mapv(f64::from) - expected).iter().all(|value| value.abs() < 2e-6), "{device:?}");
             }
         }
     }
@@ -68,14 +69,14 @@ fn s1_is_right_in_the_dark_and_takes_no_nan_for_a_match() {
     let mut spot = ndarray::Array2::from_shape_fn((60, 60), |(y, x)| {
         6e4 * (-((y * y + x * x) as f32) / 200.0).exp()
     });
-    let (bank, expected) =
-        (Bank::hmax(&[15], 4).unwrap(), s1(&spot, 15, 0.0, 3.8, Border::Reflect));
+    let bank = Bank::hmax(&[15], 4).unwrap();
+    let expected = s1(&spot, 15, 0.0, 3.8, Border::Reflect);
     let actual = bank.apply(&cpu(), spot.view(), Options::default()).unwrap();
     assert!(distance(&actual.index_axis(Axis(0), 0), &expected) < 1e-5);
 
     spot[(30, 30)] = f32::NAN;
     let actual = bank.apply(&cpu(), spot.view(), Options::default()).unwrap();
-    assert!(actual[(0, 30, 30)].is_nan() && !actual.iter().any(|&it| it == 1.0));
+    assert!(actual[(0, 30, 30)].is_nan() && !actual.iter().any(|&value| value == 1.0));
 }
 
 #[test]
@@ -91,7 +92,8 @@ fn the_dog_bank_takes_second_derivatives() {
 
 #[test]
 fn a_bank_too_large_for_the_device_runs_in_chunks() {
-    let (picture, (bank, side)) = (noise((90, 70), 4), Bank::hmax_band(1, 4).unwrap());
+    let picture = noise((90, 70), 4);
+    let (bank, side) = Bank::hmax_band(1, 4).unwrap();
     let options = Options::default().border(Border::Wrap).method(Method::Direct);
     let layers = |device: &Device| -> [Array3<f32>; 3] {
         let simple = bank.apply(device, picture.view(), options.clone()).unwrap();

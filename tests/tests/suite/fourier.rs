@@ -29,15 +29,17 @@ fn any_length() -> impl Strategy<Value = usize> {
     prop_oneof![
         1..3000usize,
         prop::sample::select(&[2, 3, 17, 127, 1021, 4099][..]),
-        factors.prop_map(|it| it.into_iter().product()).prop_filter("too long", |&it| it < 100_000),
+        factors
+            .prop_map(|factors| factors.into_iter().product())
+            .prop_filter("too long", |&length| length < 100_000),
     ]
 }
 
 /// A batch, and the axes to transform.
 fn any_shape() -> impl Strategy<Value = Vec<usize>> {
     prop_oneof![
-        3 => (1..5usize, any_length()).prop_map(|it| vec![it.0, it.1]),
-        1 => (any_length(), 1..6usize).prop_map(|it| vec![2, it.0, it.1]),
+        3 => (1..5usize, any_length()).prop_map(|sizes| vec![sizes.0, sizes.1]),
+        1 => (any_length(), 1..6usize).prop_map(|sizes| vec![2, sizes.0, sizes.1]),
         1 => prop::collection::vec(1..14usize, 4),
     ]
 }
@@ -47,8 +49,10 @@ proptest! {
 
     #[test]
     fn complex_transforms_are_right_linear_and_undone(shape in any_shape(), seed in any::<u64>(), devices in some_devices(6)) {
-        let (a, b, dims) = (complex_noise(&shape[..], seed), complex_noise(&shape[..], !seed), shape.len() - 1);
-        let energy = |values: &ArrayD<Complex32>| values.iter().map(|it| it.widen().norm_sqr()).sum::<f64>();
+        let a = complex_noise(&shape[..], seed);
+        let b = complex_noise(&shape[..], !seed);
+        let dims = shape.len() - 1;
+        let energy = |values: &ArrayD<Complex32>| values.iter().map(|value| value.widen().norm_sqr()).sum::<f64>();
         for device in devices {
             let bins = fft(&device, &a, dims, false);
             prop_assert!(distance(&bins, &transform(&a, dims, false)) < FFT_ERROR, "{device:?}");
@@ -75,7 +79,8 @@ proptest! {
 
     #[test]
     fn a_product_of_spectra_is_a_periodic_convolution(height in 1..30usize, width in 1..40usize, seed in any::<u64>(), devices in some_devices(3)) {
-        let (picture, kernel) = (noise((height, width), seed), noise((height, width), !seed));
+        let picture = noise((height, width), seed);
+        let kernel = noise((height, width), !seed);
         let expected = convolve(&picture, &kernel.mapv(f64::from), Border::Wrap);
         for device in devices {
             let centred = layout::ifftshift(&device.upload(kernel.view()).unwrap(), 2).unwrap();

@@ -23,17 +23,19 @@ proptest! {
         cross_check in any::<bool>(),
         seed in any::<u64>(),
     ) {
-        let (first, second) = (descriptors(counts.0, levels, seed), descriptors(counts.1, levels, !seed));
+        let first = descriptors(counts.0, levels, seed);
+        let second = descriptors(counts.1, levels, !seed);
         let expected: Vec<_> = first.outer_iter().enumerate().filter_map(|(row, query)| {
             let ranks = ranked(query, &second);
             let (nearest, index) = *ranks.first()?;
-            let is_distinct = ranks.get(1).is_none_or(|it| f64::from(nearest).sqrt() < 0.99 * f64::from(it.0).sqrt());
+            let is_distinct = ranks.get(1).is_none_or(|second| f64::from(nearest).sqrt() < 0.99 * f64::from(second.0).sqrt());
             (is_distinct && (!cross_check || ranked(second.row(index), &first)[0].1 == row)).then_some([row, index])
         }).collect();
         for device in devices() {
             prop_assert!(block_on(check_neighbours(&device, &first, &second)).is_ok(), "{device:?}");
             let mut matcher = Matcher::new(&device, Options::default().ratio(0.99).cross_check(cross_check)).unwrap();
-            let (a, b) = (device.upload(first.view()).unwrap(), device.upload(second.view()).unwrap());
+            let a = device.upload(first.view()).unwrap();
+            let b = device.upload(second.view()).unwrap();
             prop_assert_eq!(&matcher.matches(&a, &b).unwrap(), &expected, "{:?}", device);
         }
     }
@@ -42,24 +44,26 @@ proptest! {
 /// With this many tiles of candidates, one cube takes several.
 #[test]
 fn a_few_queries_find_their_neighbours_among_very_many() {
-    let (queries, candidates) = (descriptors(3, 2, 1), descriptors(70_000, 2, 2));
+    let queries = descriptors(3, 2, 1);
+    let candidates = descriptors(70_000, 2, 2);
     for device in devices() {
         block_on(check_neighbours(&device, &queries, &candidates)).unwrap();
     }
 }
 
 fn random_pairs(count: usize, seed: u64) -> Vec<[[f64; 2]; 2]> {
-    let values = noise((count, 4), seed).mapv(|it| 400.0 + 400.0 * f64::from(it));
-    values.outer_iter().map(|it| [[it[0], it[1]], [it[2], it[3]]]).collect()
+    let values = noise((count, 4), seed).mapv(|value| 400.0 + 400.0 * f64::from(value));
+    values.outer_iter().map(|row| [[row[0], row[1]], [row[2], row[3]]]).collect()
 }
 
 #[test]
 fn a_homography_is_found_among_twice_as_many_outliers() {
     let truth = |[x, y]: [f64; 2]| {
         [0.9 * x + 0.3 * y - 40.0, 1.1 * y - 0.2 * x + 150.0]
-            .map(|it| it / (1.0 + 2e-4 * x - 1e-4 * y))
+            .map(|coordinate| coordinate / (1.0 + 2e-4 * x - 1e-4 * y))
     };
-    let (mut pairs, jitter) = (random_pairs(600, 3), noise((200, 2), 4).mapv(f64::from));
+    let mut pairs = random_pairs(600, 3);
+    let jitter = noise((200, 2), 4).mapv(f64::from);
     for (pair, jitter) in pairs.iter_mut().zip(jitter.outer_iter()) {
         pair[1] = [0, 1].map(|axis| truth(pair[0])[axis] + jitter[axis]);
     }
@@ -78,9 +82,11 @@ fn a_homography_is_found_among_twice_as_many_outliers() {
 #[test]
 fn unrelated_or_degenerate_pairs_have_no_homography() {
     let unrelated = random_pairs(300, 5);
-    let collapsed: Vec<_> =
-        unrelated.iter().map(|it| [it[0], it[1].map(|it| 50.0 + it / 800.0)]).collect();
-    let collinear: Vec<_> = unrelated.iter().map(|it| [[it[0][0]; 2]; 2]).collect();
+    let collapsed: Vec<_> = unrelated
+        .iter()
+        .map(|pair| [pair[0], pair[1].map(|coordinate| 50.0 + coordinate / 800.0)])
+        .collect();
+    let collinear: Vec<_> = unrelated.iter().map(|pair| [[pair[0][0]; 2]; 2]).collect();
     for pairs in
         [&unrelated[..], &collapsed, &collinear, &unrelated[..3], &[], &[[[f64::NAN; 2]; 2]; 20]]
     {

@@ -51,7 +51,8 @@ fn tiff_of(data: &[u8], [height, width, bits]: [u16; 3], description: &str) -> V
 
 /// A small file of the kind that its name tells.
 fn whole_file(path: &Path) -> Vec<u8> {
-    let (field, frame) = (Array2::zeros((3, 5)), |it| Array2::from_elem((3, 5), it as u16));
+    let field = Array2::zeros((3, 5));
+    let frame = |index| Array2::from_elem((3, 5), index as u16);
     match path.file_name().unwrap().to_str().unwrap() {
         "scan.h5" => write_dxchange(path, &[0.0, 90.0], field.view(), field.view(), frame).unwrap(),
         "imagej.tif" => return tiff_of(&[7; 48], [2, 3, 16], "ImageJ=1.54f\nimages=4\n"),
@@ -73,7 +74,7 @@ proptest! {
         let (_folder, path) = file_of(name, b"");
         let mut bytes = whole_file(&path);
         changes.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
-        bytes.truncate(cut.map_or(usize::MAX, |it| it.index(bytes.len())));
+        bytes.truncate(cut.map_or(usize::MAX, |place| place.index(bytes.len())));
         fs::write(&path, bytes).unwrap();
         let first_row = |scan: Scan| scan.projections.samples(0..1, 0..1);
         for error in [Picture::open(&path).err(), Scan::open(&path).and_then(first_row).err()].into_iter().flatten() {
@@ -90,8 +91,9 @@ proptest! {
         let size: usize = element[1..].parse().unwrap();
         let first = if element.starts_with('u') { first.abs() } else { first };
         let values: Vec<i64> = (first..).take(shape.iter().product()).collect();
-        let lens: String = shape.iter().map(|it| format!("{it},")).collect();
-        let (order, fortran) = (if is_big { '>' } else { '<' }, if is_fortran { "True" } else { "False" });
+        let lens: String = shape.iter().map(|len| format!("{len},")).collect();
+        let order = if is_big { '>' } else { '<' };
+        let fortran = if is_fortran { "True" } else { "False" };
         let header = format!("{{'descr': '{order}{element}', 'fortran_order': {fortran}, 'shape': ({lens})}}\n");
         let mut bytes = [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat();
         for &value in &values {
@@ -106,14 +108,14 @@ proptest! {
             bytes.extend(stored);
         }
         let expected = ArrayD::from_shape_vec(IxDyn(&shape).set_f(is_fortran), values).unwrap();
-        prop_assert_eq!(Numbers::open(file_of("a.npy", &bytes).1).unwrap(), Numbers::Real(expected.mapv(|it| it as f32)));
+        prop_assert_eq!(Numbers::open(file_of("a.npy", &bytes).1).unwrap(), Numbers::Real(expected.mapv(|value| value as f32)));
     }
 
     #[test]
     fn a_pgm_of_eight_bits_or_more_keeps_its_stored_values(white in prop_oneof![128..=256usize, 256..65_536usize], picks in vec(any::<Index>(), 1..20)) {
-        let stored: Vec<u16> = picks.iter().map(|it| it.index(white + 1) as u16).chain([white as u16]).collect();
+        let stored: Vec<u16> = picks.iter().map(|pick| pick.index(white + 1) as u16).chain([white as u16]).collect();
         let mut bytes = format!("P5\n# a comment\n{} 1\n{white}\n", stored.len()).into_bytes();
-        bytes.extend(stored.iter().flat_map(|it| it.to_be_bytes().into_iter().skip(usize::from(white < 256))));
+        bytes.extend(stored.iter().flat_map(|sample| sample.to_be_bytes().into_iter().skip(usize::from(white < 256))));
         prop_assert_eq!(values_in("a.pgm", &bytes).unwrap(), Vec::from_iter(stored.into_iter().map(f32::from)));
     }
 
@@ -129,7 +131,7 @@ proptest! {
         let row_bytes = usize::from(width * bits).div_ceil(8);
         let row = |bytes: &[u8]| {
             let digits: Vec<u8> = bytes.iter().flat_map(|byte| (0..8).rev().map(move |bit| byte >> bit & 1)).collect();
-            let value = |digits: &[u8]| f32::from(digits.iter().fold(0, |sum, it| 2 * sum + it) * (255 / ((1 << bits) - 1)));
+            let value = |digits: &[u8]| f32::from(digits.iter().fold(0, |sum, digit| 2 * sum + digit) * (255 / ((1 << bits) - 1)));
             digits.chunks(bits.into()).take(width.into()).map(value).collect::<Vec<_>>()
         };
         let expected: Vec<f32> = data.chunks(row_bytes).take(2).flat_map(row).collect();
@@ -143,7 +145,7 @@ proptest! {
             true => format!("ImageJ=1.54f\nimages={pages}\nslices={pages}\n"),
             false => format!(r#"{{"shape": [{pages}, {height}, {width}], "truncated": true}}"#),
         };
-        let data: Vec<u8> = values.iter().flat_map(|it| it.to_ne_bytes()).collect();
+        let data: Vec<u8> = values.iter().flat_map(|value| value.to_ne_bytes()).collect();
         let (_folder, path) = file_of("a.tif", &tiff_of(&data, [height, width, 16], &description));
         let expected = Vec::from_iter(values.into_iter().map(f32::from));
         let frames = Scan::open(&path).unwrap().projections.samples(0..pages, 0..height.into()).unwrap();
@@ -176,7 +178,8 @@ proptest! {
     #[test]
     fn a_folder_tells_its_own_slices_from_strays(rows in prop::collection::btree_set(0..200_000usize, 0..4), stray in "\\.?slice_[-+]?[0-9]{0,4}\\.tif(\\.x\\.partial)?", parameters in "[ -~]{0,20}") {
         let (folder, path) = file_of(&stray, &tiff_of(&[1], [1, 1, 8], ""));
-        let (mut slices, rows) = (SliceFolder::create(folder.path(), &parameters).unwrap(), Vec::from_iter(rows));
+        let mut slices = SliceFolder::create(folder.path(), &parameters).unwrap();
+        let rows = Vec::from_iter(rows);
         slices.write(&rows, Array3::zeros((rows.len(), 2, 2)).view()).unwrap();
         slices.tidy(&rows).unwrap();
         prop_assert!(slices.slices().unwrap().into_iter().eq(rows.iter().map(|&row| (row, parameters.clone()))));

@@ -16,11 +16,12 @@ use crate::refusal;
 fn depth_and_channels_survive_every_lossless_format() {
     let folder = tempdir().unwrap();
     let source = folder.path().join("source.npy");
-    for (channels, white) in (1..=4).flat_map(|it| [(it, 255.0), (it, 65_535.0)]) {
-        let values = noise((5, 7, channels), 1).mapv(|it| (it.abs() * white).round());
+    for (channels, white) in (1..=4).flat_map(|channels| [(channels, 255.0), (channels, 65_535.0)])
+    {
+        let values = noise((5, 7, channels), 1).mapv(|value| (value.abs() * white).round());
         match white {
-            255.0 => write_npy(&source, &values.mapv(|it| it as u8)).unwrap(),
-            _ => write_npy(&source, &values.mapv(|it| it as u16)).unwrap(),
+            255.0 => write_npy(&source, &values.mapv(|value| value as u8)).unwrap(),
+            _ => write_npy(&source, &values.mapv(|value| value as u16)).unwrap(),
         }
         let picture = Picture::open(&source).unwrap();
         for name in ["a.png", "a.TIF", "a.pnm"].into_iter().take(2 + channels % 2) {
@@ -79,8 +80,8 @@ fn all_exif_orientations_give_the_same_upright_photo() {
 #[test]
 fn a_column_major_complex_array_reads_as_it_was() {
     let folder = tempdir().unwrap();
-    let (path, values) =
-        (folder.path().join("bins.npy"), complex_noise((3, 4, 5), 1).reversed_axes());
+    let path = folder.path().join("bins.npy");
+    let values = complex_noise((3, 4, 5), 1).reversed_axes();
     write_npy(&path, &values.mapv(cubelens_tests::Widen::widen)).unwrap();
     assert_eq!(Numbers::open(&path).unwrap(), Numbers::Complex(values.into_dyn()));
     assert!(refusal(Picture::open(&path)).contains("complex"));

@@ -39,7 +39,7 @@ fn run(device: &Device, scan: Scan, options: PipelineOptions) -> cubelens::Resul
 }
 
 fn raw_scan(integrals: &Array3<f32>) -> Scan {
-    let counts = integrals.mapv(|it| (100.0 + 60_000.0 * (-it).exp()).round() as u16);
+    let counts = integrals.mapv(|value| (100.0 + 60_000.0 * (-value).exp()).round() as u16);
     let mut scan = Scan::from_samples("raw", Samples::U16(counts.into_dyn())).unwrap();
     (scan.flat, scan.dark) = (Some(Field::Constant(60_100.0)), Some(Field::Constant(100.0)));
     scan
@@ -95,7 +95,8 @@ impl Stack for Endless {
 #[test]
 fn memory_is_bounded_and_otherwise_spent_on_reading_once() {
     let measure = |rows, options: PipelineOptions| {
-        let (device, stack) = (cpu(), Arc::new(Endless { rows, reads: 0.into() }));
+        let device = cpu();
+        let stack = Arc::new(Endless { rows, reads: 0.into() });
         let mut pipeline =
             Pipeline::new(&device, Scan::new(stack.clone()), options.center(15.5)).unwrap();
         assert_eq!(pipeline.volume().unwrap().dim(), (rows, 32, 32));
@@ -143,8 +144,8 @@ fn the_tooth_equals_its_filtered_back_projection() {
         Array3::from_shape_vec((frames, 2, 640), values).unwrap().index_axis_move(Axis(1), 1)
     };
     let [flat, dark] =
-        ["data_white", "data_dark"].map(|it| read(it, 10).mean_axis(Axis(0)).unwrap());
-    let sinogram = ((read("data", 181) - &dark) / (flat - &dark)).mapv(|it| -it.ln());
+        ["data_white", "data_dark"].map(|name| read(name, 10).mean_axis(Axis(0)).unwrap());
+    let sinogram = ((read("data", 181) - &dark) / (flat - &dark)).mapv(|value| -value.ln());
     let geometry = Geometry::half_turn(640, 181).with_center(295.0);
     let region = s![280..360, 200..440];
     let expected = reference::tomography::back_projection_in(

@@ -22,7 +22,8 @@ fn counts() -> Array3<u16> {
 fn part(path: &Path) -> Vec<f32> {
     let stack = Scan::open(path).unwrap().projections;
     assert_eq!(stack.shape(), [4, 3, 5], "{path:?}");
-    let (mut floats, mut words) = (vec![0.0; 20], vec![0; 20]);
+    let mut floats = vec![0.0; 20];
+    let mut words = vec![0; 20];
     if stack.sample_type() == SampleType::U16 {
         stack.read(1..3, 1..3, SamplesMut::U16(&mut words)).unwrap();
         return words.into_iter().map(f32::from).collect();
@@ -33,14 +34,15 @@ fn part(path: &Path) -> Vec<f32> {
 
 #[test]
 fn every_way_to_store_a_scan_reads_the_same() {
-    let (folder, counts) = (tempdir().unwrap(), counts());
+    let folder = tempdir().unwrap();
+    let counts = counts();
     let at = |name: &str| folder.path().join(name);
     write_npy(at("u16.npy"), &counts).unwrap();
     write_npy(at("i32.NPY"), &counts.mapv(i32::from)).unwrap();
     write_npy(at("f64.npy"), &counts.mapv(f64::from)).unwrap();
     write_npy(
         at("fortran.npy"),
-        &Array3::from_shape_fn(counts.dim().f(), |it| f32::from(counts[it])),
+        &Array3::from_shape_fn(counts.dim().f(), |at| f32::from(counts[at])),
     )
     .unwrap();
     write_npy(at("big.npy"), &counts.mapv(u16::swap_bytes)).unwrap();
@@ -52,7 +54,8 @@ fn every_way_to_store_a_scan_reads_the_same() {
     for page in counts.outer_iter() {
         tiff.write_image::<colortype::Gray16>(5, 3, page.as_slice().unwrap()).unwrap();
     }
-    let (field, frame) = (Array2::zeros((3, 5)), |it| counts.slice(s![it, .., ..]).to_owned());
+    let field = Array2::zeros((3, 5));
+    let frame = |index| counts.slice(s![index, .., ..]).to_owned();
     write_dxchange(at("raw.h5"), &[0.0, 1.0, 2.0, 3.0], field.view(), field.view(), frame).unwrap();
     let file = rust_hdf5::H5File::create(at("i64.hdf5")).unwrap();
     let data =
@@ -60,7 +63,8 @@ fn every_way_to_store_a_scan_reads_the_same() {
     data.unwrap().write_raw(counts.mapv(i64::from).as_slice().unwrap()).unwrap();
     file.close().unwrap();
 
-    let expected: Vec<f32> = counts.slice(s![1..3, 1..3, ..]).iter().map(|&it| it.into()).collect();
+    let expected: Vec<f32> =
+        counts.slice(s![1..3, 1..3, ..]).iter().map(|&sample| sample.into()).collect();
     for entry in fs::read_dir(folder.path()).unwrap() {
         let path = entry.unwrap().path();
         assert_eq!(part(&path), expected, "{path:?}");
@@ -98,7 +102,8 @@ fn broken_files_are_named() {
 
 #[test]
 fn a_volume_replaces_an_older_file_only_when_it_is_whole() {
-    let (folder, volume) = (tempdir().unwrap(), counts().mapv(f32::from));
+    let folder = tempdir().unwrap();
+    let volume = counts().mapv(f32::from);
     let path = folder.path().join("volume.npy");
     fs::write(&path, "older").unwrap();
     let begin = |path: &Path| {

@@ -30,13 +30,14 @@ proptest! {
     /// Halving keeps the even pixels, so only the first octave turns and shifts exactly.
     #[test]
     fn features_follow_a_quarter_turn_and_a_shift(seed in any::<u64>(), down in 0..9usize, right in 0..9usize, devices in some_devices(3)) {
-        let (picture, options) = (texture((120, 140), seed), Options::default().octaves(1));
+        let picture = texture((120, 140), seed);
+        let options = Options::default().octaves(1);
         for device in devices {
             let original = extract(&device, &picture, options.clone());
             let turned = extract(&device, &picture.t().slice(s![.., ..;-1]).to_owned(), options.clone());
-            prop_assert!(shared(&turned, &original, |it| Some([119.0 - it.y, it.x, it.angle + FRAC_PI_2])) > 0.98);
+            prop_assert!(shared(&turned, &original, |keypoint| Some([119.0 - keypoint.y, keypoint.x, keypoint.angle + FRAC_PI_2])) > 0.98);
             let shifted = extract(&device, &picture.slice(s![down.., right..]).to_owned(), options.clone());
-            let moved = |it: &Keypoint| (it.x.min(it.y) > 35.0).then_some([it.x - right as f32, it.y - down as f32, it.angle]);
+            let moved = |keypoint: &Keypoint| (keypoint.x.min(keypoint.y) > 35.0).then_some([keypoint.x - right as f32, keypoint.y - down as f32, keypoint.angle]);
             prop_assert!(shared(&shifted, &original, moved) > 0.98);
         }
     }
@@ -69,20 +70,23 @@ fn runs_repeat_to_the_bit_and_limits_keep_the_strongest() {
         let masked = extract(
             &device,
             &picture,
-            Options::default().mask(Array2::from_shape_fn((64, 80), |it| it.1 < 30)),
+            Options::default().mask(Array2::from_shape_fn((64, 80), |at| at.1 < 30)),
         );
-        assert!(masked.keypoints.iter().eq(all.keypoints.iter().filter(|it| it.x < 29.5)));
+        assert!(
+            masked.keypoints.iter().eq(all.keypoints.iter().filter(|keypoint| keypoint.x < 29.5))
+        );
     }
 }
 
 /// The budget cuts the first two octaves into tiles both ways, and leaves the rest to another round.
 #[test]
 fn tiles_give_the_features_of_the_whole() {
-    let (fine, coarse) = (texture((210, 296), 4), texture((60, 85), 5));
+    let fine = texture((210, 296), 4);
+    let coarse = texture((60, 85), 5);
     let picture = Array2::from_shape_fn((419, 591), |(y, x)| {
         fine[(y / 2, x / 2)] / 3 + coarse[(y / 7, x / 7)] / 3 * 2
     });
-    let same = |it: &Keypoint| Some([it.x, it.y, it.angle]);
+    let same = |keypoint: &Keypoint| Some([keypoint.x, keypoint.y, keypoint.angle]);
     for options in device_options() {
         let whole = extract(&Device::open(options.clone()).unwrap(), &picture, Options::default());
         let tiled = extract(
@@ -90,7 +94,7 @@ fn tiles_give_the_features_of_the_whole() {
             &picture,
             Options::default(),
         );
-        assert!(whole.keypoints.iter().filter(|it| it.sigma > 4.0).count() > 100);
+        assert!(whole.keypoints.iter().filter(|keypoint| keypoint.sigma > 4.0).count() > 100);
         assert!(tiled.keypoints.len().abs_diff(whole.keypoints.len()) <= 2);
         assert!(shared(&tiled, &whole, same) > 0.998 && shared(&whole, &tiled, same) > 0.998);
     }
@@ -100,7 +104,7 @@ fn tiles_give_the_features_of_the_whole() {
 fn blank_and_tiny_pictures_have_no_features() {
     for (device, shape) in devices()
         .iter()
-        .flat_map(|it| [(0, 0), (1, 1), (3, 500), (64, 80)].map(|shape| (it, shape)))
+        .flat_map(|device| [(0, 0), (1, 1), (3, 500), (64, 80)].map(|shape| (device, shape)))
     {
         let features = extract(device, &Array2::from_elem(shape, f32::NAN), Options::default());
         assert!(features.keypoints.is_empty() && features.descriptors.dim() == (0, 128));

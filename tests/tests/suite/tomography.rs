@@ -37,13 +37,15 @@ fn slice(
 
 #[test]
 fn the_phantom_comes_back_with_its_own_values() {
-    let (geometry, phantom) = (Geometry::half_turn(256, 402), Phantom::shepp_logan(128.0));
-    let (sinogram, truth) = (phantom.sinogram(&geometry), phantom.slice(256));
+    let geometry = Geometry::half_turn(256, 402);
+    let phantom = Phantom::shepp_logan(128.0);
+    let sinogram = phantom.sinogram(&geometry);
+    let truth = phantom.slice(256);
     let inside = picture(256, |x, y| f64::from(x.hypot(y) < 127.0));
     for device in devices() {
         for (method, bias) in [(Method::Gridding, 1e-3), (Method::Sinc, 3e-3)] {
             let actual = slice(&device, &geometry, Options::default().method(method), &sinogram);
-            let squares = (&actual - &truth).mapv(|it| f64::from(it * it)) * &inside;
+            let squares = (&actual - &truth).mapv(|value| f64::from(value * value)) * &inside;
             let psnr = -10.0 * (squares.sum() / inside.sum()).log10();
             assert!(psnr > 33.8, "{method:?} on {device:?}: {psnr} dB");
             let flat = actual.slice(s![172..186, 159..173]).mean().unwrap();
@@ -54,8 +56,9 @@ fn the_phantom_comes_back_with_its_own_values() {
 
 #[test]
 fn an_off_centre_gaussian_lands_in_its_place_for_every_kind_of_angle_list() {
-    let even =
-        |count: u32, start: f64, step: f64| (0..count).map(move |it| start + step * f64::from(it));
+    let even = |count: u32, start: f64, step: f64| {
+        (0..count).map(move |index| start + step * f64::from(index))
+    };
     let lists: [Vec<f64>; 6] = [
         even(150, 0.0, 1.2).collect(),
         even(150, 91.3, -1.2).collect(),
@@ -64,12 +67,15 @@ fn an_off_centre_gaussian_lands_in_its_place_for_every_kind_of_angle_list() {
         even(100, 0.0, 0.6).chain(even(80, 60.0, 1.5)).collect(),
         even(233, 5.0, 111.246_117_975).collect(),
     ];
-    let (x, y, sigma) = (14.3, -9.6, 3.0f64);
+    let x = 14.3;
+    let y = -9.6;
+    let sigma = 3.0f64;
     let blob = |distance: f64| (-0.5 * (distance / sigma).powi(2)).exp();
-    for (device, side) in devices().iter().flat_map(|it| [(it, 75), (it, 80)]) {
+    for (device, side) in devices().iter().flat_map(|device| [(device, 75), (device, 80)]) {
         let inside = picture(side, |x, y| f64::from(x.hypot(y) < 30.0));
         let expected = picture(side, |px, py| blob((px - x).hypot(py - y))) * &inside;
-        for (degrees, method) in lists.iter().flat_map(|it| METHODS.map(|method| (it, method))) {
+        for (degrees, method) in lists.iter().flat_map(|list| METHODS.map(|method| (list, method)))
+        {
             let geometry = Geometry::from_degrees(side, degrees.clone()).with_center(41.3);
             let sinogram = Array2::from_shape_fn((degrees.len(), side), |(angle, column)| {
                 let (sine, cosine) = geometry.radians()[angle].sin_cos();
@@ -103,9 +109,11 @@ fn neither_a_bright_slice_nor_a_nan_reaches_its_partner() {
     let mut scan = noise((90, 4, 64), 5);
     scan.slice_mut(s![.., 1..3, ..]).fill(0.0);
     (scan[(3, 0, 20)], scan[(7, 3, 0)]) = (f32::NAN, f32::INFINITY);
-    for (device, method) in devices().iter().flat_map(|it| METHODS.map(|method| (it, method))) {
+    for (device, method) in
+        devices().iter().flat_map(|device| METHODS.map(|method| (device, method)))
+    {
         let actual = volume(device, &geometry, Options::default().method(method), &scan);
-        let energy = |row| actual.index_axis(Axis(0), row).mapv(|it| it * it).sum().sqrt();
+        let energy = |row| actual.index_axis(Axis(0), row).mapv(|value| value * value).sum().sqrt();
         assert!(
             energy(1) < 2e-5 * energy(0) && energy(2) < 2e-5 * energy(3),
             "{method:?} on {device:?}"
@@ -117,7 +125,9 @@ fn neither_a_bright_slice_nor_a_nan_reaches_its_partner() {
 fn a_region_is_a_crop_and_a_pixel_size_is_a_factor() {
     let geometry = Geometry::half_turn(64, 90);
     let scan = phantom_scan(&geometry, 3);
-    for (device, method) in devices().iter().flat_map(|it| METHODS.map(|method| (it, method))) {
+    for (device, method) in
+        devices().iter().flat_map(|device| METHODS.map(|method| (device, method)))
+    {
         let options = Options::default().method(method);
         let whole = volume(device, &geometry, options.clone(), &scan);
         let part = volume(device, &geometry, options.roi(5, 30, 41, 34).pixel_size(2.5), &scan);
@@ -210,7 +220,7 @@ proptest! {
     ) {
         let options = Options::default().method(method).filter(filter);
         let expected = volume(&cpu(), &geometry, options.clone(), &scan);
-        prop_assert!(expected.iter().all(|it| it.is_finite()));
+        prop_assert!(expected.iter().all(|value| value.is_finite()));
         for device in devices.into_iter().filter(|device| device.info().backend() != cubelens::Backend::Cpu) {
             let error = distance(&volume(&device, &geometry, options.clone(), &scan), &expected);
             prop_assert!(error < BACKEND_ERROR, "{device:?}: {error}");

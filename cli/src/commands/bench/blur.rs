@@ -57,8 +57,9 @@ pub fn gaussian(device: &Device, sigma: f64, method: Method) -> Result<f64> {
     let input = device.upload(values.view())?;
     let mut output = plan.run(&input)?;
     let radius = (4.0 * sigma + 0.5) as i32;
-    let raw: Vec<f64> =
-        (-radius..=radius).map(|it| (-0.5 * (f64::from(it) / sigma).powi(2)).exp()).collect();
+    let raw: Vec<f64> = (-radius..=radius)
+        .map(|offset| (-0.5 * (f64::from(offset) / sigma).powi(2)).exp())
+        .collect();
     let taps: Vec<f64> = raw.iter().map(|tap| tap / raw.iter().sum::<f64>()).collect();
     check(&output, &values, &taps, |position| reflect(position, SIDE))?;
     median(device, || plan.run_into(&input, &mut output))

@@ -20,8 +20,8 @@ fn input(
     seed: usize,
 ) -> Result<(DeviceArray<Complex32, Ix3>, Array3<Complex32>)> {
     let mut array = device.zeros(shape)?;
-    let values =
-        (seed..seed + array.len()).map(|it| Complex32::new(noise(2 * it), noise(2 * it + 1)));
+    let values = (seed..seed + array.len())
+        .map(|index| Complex32::new(noise(2 * index), noise(2 * index + 1)));
     let values = Array3::from_shape_vec(shape, values.collect())?;
     array.write(values.view())?;
     Ok((array, values))
@@ -48,7 +48,7 @@ pub fn transform(device: &Device, shape: [usize; 3], dims: usize) -> Result<f64>
         let (down, across) = (wave(y, shape[1]), wave(x, shape[2]));
         let terms = values.slice(s![batch, .., ..]);
         let sum: Complex64 =
-            terms.indexed_iter().map(|(at, it)| widen(it) * down[at.0] * across[at.1]).sum();
+            terms.indexed_iter().map(|(at, point)| widen(point) * down[at.0] * across[at.1]).sum();
         let error = (widen(&bins[probe]) - sum).norm() / (terms.len() as f64).sqrt();
         ensure!(error < 2e-6, "bin {probe:?} is wrong by {error:e}");
     }
@@ -56,12 +56,12 @@ pub fn transform(device: &Device, shape: [usize; 3], dims: usize) -> Result<f64>
 }
 
 pub fn multiply(device: &Device) -> Result<f64> {
-    let ((a, first), (b, second)) =
-        (input(device, [1, 1, POINTS], 0)?, input(device, [1, 1, POINTS], POINTS)?);
+    let (a, first) = input(device, [1, 1, POINTS], 0)?;
+    let (b, second) = input(device, [1, 1, POINTS], POINTS)?;
     let mut output = Operation::Mul(&b).run(&a)?;
     let products = output.download()?;
     let mut errors =
         products.iter().zip(&first).zip(&second).map(|((product, a), b)| product - a * b);
-    ensure!(errors.all(|it| it.l1_norm() < 1e-6), "a product is wrong");
+    ensure!(errors.all(|error| error.l1_norm() < 1e-6), "a product is wrong");
     median(device, || Operation::Mul(&b).run_into(&a, &mut output))
 }

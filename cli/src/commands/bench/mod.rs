@@ -28,40 +28,42 @@ type Case = (&'static str, &'static str, fn(&Device, Photo) -> Result<f64>);
 type Photo<'a> = Option<&'a ndarray::Array2<u8>>;
 
 const CASES: &[Case] = &[
-    ("recon-2048", "a 2048² slice from 2048 angles", |it, _| {
-        recon::time(it, 2048, Method::Gridding)
+    ("recon-2048", "a 2048² slice from 2048 angles", |device, _| {
+        recon::time(device, 2048, Method::Gridding)
     }),
-    ("recon-1024", "a 1024² slice from 1024 angles", |it, _| {
-        recon::time(it, 1024, Method::Gridding)
+    ("recon-1024", "a 1024² slice from 1024 angles", |device, _| {
+        recon::time(device, 1024, Method::Gridding)
     }),
-    ("recon-sinc-2048", "a 2048² slice by the sinc method", |it, _| {
-        recon::time(it, 2048, Method::Sinc)
+    ("recon-sinc-2048", "a 2048² slice by the sinc method", |device, _| {
+        recon::time(device, 2048, Method::Sinc)
     }),
-    ("fft-256", "2²⁶ points in rows of 256", |it, _| fourier::rows(it, 256)),
-    ("fft-1000", "2²⁶ points in rows of 1000", |it, _| fourier::rows(it, 1000)),
-    ("fft-4096", "2²⁶ points in rows of 4096", |it, _| fourier::rows(it, 4096)),
-    ("fft-8192", "2²⁶ points in rows of 8192", |it, _| fourier::rows(it, 8192)),
-    ("fft-1021", "2²⁶ points in rows of 1021", |it, _| fourier::rows(it, 1021)),
-    ("fft-long", "64 rows of 2²⁰", |it, _| fourier::rows(it, 1 << 20)),
-    ("fft-2048x2048", "16 pictures", |it, _| fourier::transform(it, [16, 2048, 2048], 2)),
-    ("fft-1080x1920", "16 pictures", |it, _| fourier::transform(it, [16, 1080, 1920], 2)),
-    ("complex-mul", "2²⁶ products", |it, _| fourier::multiply(it)),
-    ("periodic-blur", "3 × 4096² with a general gain", |it, _| blur::periodic(it)),
-    ("gaussian-2", "4096² at σ = 2", |it, _| blur::gaussian(it, 2.0, Auto)),
-    ("gaussian-8", "4096² at σ = 8", |it, _| blur::gaussian(it, 8.0, Auto)),
-    ("gaussian-16-direct", "4096² at σ = 16, summed", |it, _| blur::gaussian(it, 16.0, Direct)),
-    ("gaussian-16-fft", "4096² at σ = 16, by FFT", |it, _| blur::gaussian(it, 16.0, Fft)),
-    ("bank-11", "32 filters of 11 × 11 on 2048²", |it, _| bank::time(it, 11, Auto)),
-    ("bank-31", "32 filters of 31 × 31 on 2048²", |it, _| bank::time(it, 31, Auto)),
-    ("bank-9-direct", "32 filters of 9 × 9, summed", |it, _| bank::time(it, 9, Direct)),
-    ("bank-9-fft", "32 filters of 9 × 9, by FFT", |it, _| bank::time(it, 9, Fft)),
-    ("bank-19", "32 filters of 19 × 19 on 2048²", |it, _| bank::time(it, 19, Auto)),
+    ("fft-256", "2²⁶ points in rows of 256", |device, _| fourier::rows(device, 256)),
+    ("fft-1000", "2²⁶ points in rows of 1000", |device, _| fourier::rows(device, 1000)),
+    ("fft-4096", "2²⁶ points in rows of 4096", |device, _| fourier::rows(device, 4096)),
+    ("fft-8192", "2²⁶ points in rows of 8192", |device, _| fourier::rows(device, 8192)),
+    ("fft-1021", "2²⁶ points in rows of 1021", |device, _| fourier::rows(device, 1021)),
+    ("fft-long", "64 rows of 2²⁰", |device, _| fourier::rows(device, 1 << 20)),
+    ("fft-2048x2048", "16 pictures", |device, _| fourier::transform(device, [16, 2048, 2048], 2)),
+    ("fft-1080x1920", "16 pictures", |device, _| fourier::transform(device, [16, 1080, 1920], 2)),
+    ("complex-mul", "2²⁶ products", |device, _| fourier::multiply(device)),
+    ("periodic-blur", "3 × 4096² with a general gain", |device, _| blur::periodic(device)),
+    ("gaussian-2", "4096² at σ = 2", |device, _| blur::gaussian(device, 2.0, Auto)),
+    ("gaussian-8", "4096² at σ = 8", |device, _| blur::gaussian(device, 8.0, Auto)),
+    ("gaussian-16-direct", "4096² at σ = 16, summed", |device, _| {
+        blur::gaussian(device, 16.0, Direct)
+    }),
+    ("gaussian-16-fft", "4096² at σ = 16, by FFT", |device, _| blur::gaussian(device, 16.0, Fft)),
+    ("bank-11", "32 filters of 11 × 11 on 2048²", |device, _| bank::time(device, 11, Auto)),
+    ("bank-31", "32 filters of 31 × 31 on 2048²", |device, _| bank::time(device, 31, Auto)),
+    ("bank-9-direct", "32 filters of 9 × 9, summed", |device, _| bank::time(device, 9, Direct)),
+    ("bank-9-fft", "32 filters of 9 × 9, by FFT", |device, _| bank::time(device, 9, Fft)),
+    ("bank-19", "32 filters of 19 × 19 on 2048²", |device, _| bank::time(device, 19, Auto)),
     ("sift", "a picture's features, from host to host", sift::time),
-    ("neighbours", "the two nearest of 8192 descriptors for each of 8192", |it, _| {
-        matching::time(it)
+    ("neighbours", "the two nearest of 8192 descriptors for each of 8192", |device, _| {
+        matching::time(device)
     }),
-    ("upload", "100 MB from the host", |it, _| transfer::upload(it)),
-    ("download", "100 MB to the host", |it, _| transfer::download(it)),
+    ("upload", "100 MB from the host", |device, _| transfer::upload(device)),
+    ("download", "100 MB to the host", |device, _| transfer::download(device)),
 ];
 
 #[derive(Args)]
@@ -89,7 +91,8 @@ pub fn run(Arguments { names, picture }: Arguments, job: &Job) -> Result<Report>
         .transpose()?
         .map(|photo| photo.into_grey().mapv(|value| value.round() as u8));
     let device = job.device()?;
-    let (mut lines, mut cases) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut cases = Vec::new();
     for (done, (name, what, measure)) in chosen.iter().enumerate() {
         job.progress("cases", done, chosen.len())?;
         match measure(device, picture.as_ref()) {
@@ -138,11 +141,13 @@ fn median(device: &Device, mut run: impl FnMut() -> cubelens::Result<()>) -> Res
         Ok(start.elapsed() / runs)
     };
     // A GPU that has been idle takes a while to raise its clocks.
-    let (warming, mut once) = (Instant::now(), 0.0);
+    let warming = Instant::now();
+    let mut once = 0.0;
     while warming.elapsed() < Duration::from_millis(200) {
         once = batch(1)?.as_secs_f64();
     }
-    let (runs, batches) = ((0.02 / once).clamp(1.0, 200.0) as u32, if once < 0.2 { 15 } else { 3 });
+    let runs = (0.02 / once).clamp(1.0, 200.0) as u32;
+    let batches = if once < 0.2 { 15 } else { 3 };
     let mut times = (0..batches).map(|_| batch(runs)).collect::<Result<Vec<_>>>()?;
     times.sort();
     Ok(1e3 * times[batches / 2].as_secs_f64())

@@ -16,7 +16,8 @@ pub fn time(device: &Device, side: usize, method: Method) -> Result<f64> {
     let rows = if device.info().is_hardware_gpu() { 32 } else { 1 };
     let geometry = Geometry::half_turn(side, side);
     let phantom = Phantom::shepp_logan(side as f64 / 2.0);
-    let (sinogram, truth) = (phantom.sinogram(&geometry), phantom.slice(side));
+    let sinogram = phantom.sinogram(&geometry);
+    let truth = phantom.slice(side);
     let gain = |row: usize| 1.0 + row as f32 / 8.0;
     let scan = Array3::from_shape_fn((side, rows, side), |(angle, row, column)| {
         gain(row) * sinogram[(angle, column)]

@@ -9,7 +9,8 @@ use super::median;
 const FLOATS: usize = 25_000_000;
 
 fn checked_pair(device: &Device) -> Result<(HostArray<f32, Ix1>, DeviceArray<f32, Ix1>)> {
-    let (mut host, mut array) = (device.host_array(FLOATS)?, device.zeros(FLOATS)?);
+    let mut host = device.host_array(FLOATS)?;
+    let mut array = device.zeros(FLOATS)?;
     host.view_mut().iter_mut().zip(0..).for_each(|(value, index)| *value = index as f32);
     array.write(host.view())?;
     ensure!(array.download()? == host.view(), "the values changed on their way");

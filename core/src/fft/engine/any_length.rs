@@ -85,7 +85,7 @@ impl Dft {
             device.table(
                 &values
                     .iter()
-                    .map(|it| Complex32::new(it.re as f32, it.im as f32))
+                    .map(|value| Complex32::new(value.re as f32, value.im as f32))
                     .collect::<Vec<_>>(),
             )
         };

@@ -27,7 +27,7 @@ struct Split {
 impl Split {
     /// `outer` is 1 for a prime.
     fn of(radix: usize) -> Self {
-        let prime = (2..=radix).find(|it| radix.is_multiple_of(*it)).unwrap_or(1);
+        let prime = (2..=radix).find(|factor| radix.is_multiple_of(*factor)).unwrap_or(1);
         let mut power = prime;
         while prime > 1 && radix.is_multiple_of(power * prime) {
             power *= prime;

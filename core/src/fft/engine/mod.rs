@@ -42,7 +42,8 @@ fn passes(length: usize, order: Order, route: Route, limits: &Limits) -> Result<
         .ok_or_else(|| Error::Limit(format!("this device cannot transform {length} points")))?;
     let chain = |tiles: &[recipe::Tile]| -> Vec<Pass> {
         let pass = |span: &mut usize, &tile: &recipe::Tile| {
-            let (parts, before) = (length / tile.length, *span);
+            let parts = length / tile.length;
+            let before = *span;
             *span *= tile.length;
             Some(Pass {
                 tile,
@@ -127,7 +128,8 @@ impl Transform {
         gain: Argument<G, R>,
         target: Argument<S, R>,
     ) -> backends::Result<()> {
-        let (fused, last) = (self.passes.len() / 2, self.passes.len() - 1);
+        let fused = self.passes.len() / 2;
+        let last = self.passes.len() - 1;
         if last == 0 {
             return self.round_trip_pass::<L, G, S, R>(gpu, lines, source, gain, target);
         }

@@ -39,12 +39,15 @@ pub fn is_smooth(length: usize) -> bool {
 
 /// The least even product of 2, 3 and 5 that is at least `minimum`.
 pub fn fast_length(minimum: usize) -> usize {
-    let powers = |base: usize| std::iter::successors(Some(1usize), move |it| it.checked_mul(base));
+    let powers =
+        |base: usize| std::iter::successors(Some(1usize), move |power| power.checked_mul(base));
     let limit = minimum.max(2);
     powers(3)
         .take_while(|&threes| threes <= limit)
         .flat_map(|threes| {
-            powers(5).take_while(move |&it| it <= limit / threes).map(move |it| it * threes)
+            powers(5)
+                .take_while(move |&fives| fives <= limit / threes)
+                .map(move |fives| fives * threes)
         })
         .map(|odd| odd * limit.div_ceil(odd).next_power_of_two().max(2))
         .min()
@@ -93,7 +96,7 @@ impl Stage {
 
     /// Where the table holds a stored power, for the first butterfly of a span.
     pub fn twiddle_row(&self, power: usize) -> usize {
-        self.table + self.span * self.stored_powers().take_while(|&it| it < power).count()
+        self.table + self.span * self.stored_powers().take_while(|&stored| stored < power).count()
     }
 
     /// Whether some thread has no butterfly in this round.
@@ -175,7 +178,11 @@ impl Tile {
 
     /// Registers for points in each thread.
     pub fn points(&self) -> usize {
-        (0..self.stages).map(|it| self.stage(it)).map(|it| it.rounds * it.radix).max().unwrap_or(1)
+        (0..self.stages)
+            .map(|index| self.stage(index))
+            .map(|stage| stage.rounds * stage.radix)
+            .max()
+            .unwrap_or(1)
     }
 
     /// Entries in the twiddle table of all stages.
@@ -243,10 +250,13 @@ mod tests {
     #[test]
     fn fast_lengths_are_the_least_even_products_of_two_three_and_five() {
         let is_fast = |length: usize| {
-            length.is_multiple_of(2) && factors(length).is_some_and(|it| it[0] <= 5)
+            length.is_multiple_of(2) && factors(length).is_some_and(|exponents| exponents[0] <= 5)
         };
         for minimum in 0..3000 {
-            assert_eq!(Some(fast_length(minimum)), (minimum.max(2)..).find(|&it| is_fast(it)));
+            assert_eq!(
+                Some(fast_length(minimum)),
+                (minimum.max(2)..).find(|&length| is_fast(length))
+            );
         }
     }
 
@@ -254,11 +264,11 @@ mod tests {
     fn every_smooth_length_has_tiles_within_the_limits() {
         let large = Limits { shared_bytes: 227 << 10, threads: 1024, ..Limits::PORTABLE };
         let lengths = (1..20_000).chain([1 << 20, 30_030, 13usize.pow(6), 1 << 27]);
-        for length in lengths.filter(|&it| factors(it).is_some()) {
+        for length in lengths.filter(|&length| factors(length).is_some()) {
             for limits in [Limits::PORTABLE, large] {
                 for order in [Order::Along, Order::Across] {
                     let tiles = tiles(length, order, &limits).expect("a recipe");
-                    assert_eq!(tiles.iter().map(|it| it.length).product::<usize>(), length);
+                    assert_eq!(tiles.iter().map(|tile| tile.length).product::<usize>(), length);
                     for tile in tiles {
                         assert!(tile.shared_bytes() <= limits.shared_bytes, "{tile:?}");
                         assert!(tile.threads * tile.lanes <= limits.threads, "{tile:?}");

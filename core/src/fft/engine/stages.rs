@@ -168,7 +168,7 @@ fn twiddle(
     #[comptime] stage: Stage,
     #[comptime] power: usize,
 ) -> Complex {
-    if comptime!(stage.stored_powers().any(|it| it == power)) {
+    if comptime!(stage.stored_powers().any(|stored| stored == power)) {
         twiddles[column + comptime!(stage.twiddle_row(power))]
     } else {
         multiply(

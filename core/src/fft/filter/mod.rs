@@ -91,14 +91,15 @@ impl Filter {
     }
 
     fn build(device: &Device, shape: (usize, usize), gain: ArrayView2<Complex32>) -> Result<Self> {
-        let ((height, width), pitch) = (shape, gain.ncols().next_multiple_of(ALIGNMENT));
-        let is_real = !device.is_cpu() && gain.iter().all(|it| it.im == 0.0);
-        let (block, floats) =
-            (if device.is_cpu() { pitch } else { BLOCK }, if is_real { 1 } else { 2 });
+        let (height, width) = shape;
+        let pitch = gain.ncols().next_multiple_of(ALIGNMENT);
+        let is_real = !device.is_cpu() && gain.iter().all(|bin| bin.im == 0.0);
+        let block = if device.is_cpu() { pitch } else { BLOCK };
+        let floats = if is_real { 1 } else { 2 };
         let mut gains = vec![0.0; height * pitch * floats];
         for ((row, column), value) in gain.indexed_iter() {
             let position = (column / block * height + row) * block + column % block;
-            let scaled = [value.re, value.im].map(|it| it / height as f32);
+            let scaled = [value.re, value.im].map(|part| part / height as f32);
             gains[position * floats..][..floats].copy_from_slice(&scaled[..floats]);
         }
         let dft = |route| Dft::new(device, height, Order::Across, route);
@@ -142,7 +143,8 @@ impl Filter {
         if pages == 0 {
             return Ok(());
         }
-        let (device, lines) = (&self.device.clone(), pages * self.shape.0);
+        let device = &self.device.clone();
+        let lines = pages * self.shape.0;
         self.rows.iter_mut().try_for_each(|rows| rows.reserve(device, lines))?;
         let len = lines * self.pitch;
         let spectra = self.spectra[0].reserve(device, len)?;
@@ -154,7 +156,10 @@ impl Filter {
     /// Takes the first of the spectra, and says which holds the result.
     fn filter_columns(&mut self, pages: usize, len: usize) -> Result<usize> {
         let Self { device, shape: (height, _), pitch, gains, is_real, columns, spectra, .. } = self;
-        let (height, pitch, lines, [first, second]) = (*height, *pitch, pages * *pitch, spectra);
+        let [first, second] = spectra;
+        let lines = pages * *pitch;
+        let pitch = *pitch;
+        let height = *height;
         macro_rules! axis {
             ($spectra:expr) => {
                 ColumnsLaunch::new(BinsLaunch::new($spectra.arg(), pitch), pitch, height)

@@ -100,7 +100,8 @@ impl RealPlan {
         input: &DeviceArray<f32, D>,
         output: &mut DeviceArray<Complex32, D>,
     ) -> Result<()> {
-        let (lines, Steps { device, real, half, rows, others }) = (self.0.lines(), &mut self.0);
+        let lines = self.0.lines();
+        let Steps { device, real, half, rows, others } = &mut self.0;
         input.check("the input", device, real)?;
         output.check("the output", device, half)?;
         let Some((axes, between)) = others else {
@@ -135,7 +136,8 @@ impl RealInversePlan {
         input: &DeviceArray<Complex32, D>,
         output: &mut DeviceArray<f32, D>,
     ) -> Result<()> {
-        let (lines, Steps { device, real, half, rows, others }) = (self.0.lines(), &mut self.0);
+        let lines = self.0.lines();
+        let Steps { device, real, half, rows, others } = &mut self.0;
         input.check("the input", device, half)?;
         output.check("the output", device, real)?;
         let Some((axes, between)) = others else {

@@ -115,7 +115,9 @@ impl Rows {
         input: &Buffer<Complex32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let (length, pitch, factor) = (self.length, self.pitch, (1.0 / self.length as f64) as f32);
+        let length = self.length;
+        let pitch = self.pitch;
+        let factor = (1.0 / self.length as f64) as f32;
         match &mut self.engine {
             Engine::Cpu(_, plan) => {
                 let rows =

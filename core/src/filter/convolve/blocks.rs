@@ -63,7 +63,8 @@ fn transform_filters(
     rows: usize,
     columns: usize,
 ) {
-    let (unit, first) = (unit_index(), 2 * CUBE_POS);
+    let unit = unit_index();
+    let first = 2 * CUBE_POS;
     let mut shared = SharedMemory::<Complex>::new(comptime!(SIDE * PITCH));
     let mut points = Sequence::<Complex>::new();
     #[unroll]
@@ -108,7 +109,9 @@ fn convolve_blocks(
     across: usize,
     #[comptime] down: usize,
 ) {
-    let (unit, height, width) = (unit_index(), *picture.height, *picture.width);
+    let unit = unit_index();
+    let height = *picture.height;
+    let width = *picture.width;
     let blocks = width.div_ceil(across);
     let (top, left) = ((CUBE_POS / blocks * down).min(height), CUBE_POS % blocks * across);
     let mut shared = SharedMemory::<Complex>::new(comptime!(SIDE * PITCH));
@@ -188,8 +191,8 @@ impl Blocks {
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let (Workload { height, width, filters, .. }, [down, across]) =
-            (self.workload, self.advance);
+        let Workload { height, width, filters, .. } = self.workload;
+        let [down, across] = self.advance;
         Ok(on_gpu!(device.raw, |gpu| {
             let picture =
                 PictureLaunch::new(input.arg(), self.rows.arg(), self.columns.arg(), height, width);

@@ -58,7 +58,8 @@ impl Direct {
         let stride = width + columns - 1;
         let sources = (workload.source_rows(height + rows - 1), workload.source_columns(stride));
         continue_rows(self.continued.host_mut(), input, width, &sources.0, &sources.1);
-        let (continued, bank) = (self.continued.host(), self.bank.buffer.host());
+        let continued = self.continued.host();
+        let bank = self.bank.buffer.host();
         output.par_chunks_mut(width).enumerate().for_each(|(line, sums)| {
             let weights = &bank[line / height * rows * columns..][..rows * columns];
             sum_lines(sums, weights, |tap| {
@@ -90,15 +91,18 @@ fn transform_strips(
 
 impl Spectral {
     pub fn new(device: &Device, workload: Workload, bank: &[f32]) -> Result<Self> {
-        let (strips, mut planner) = (Strips::new(&workload), FftPlanner::new());
-        let (lengths, plane) = ([strips.width, strips.height], strips.height * strips.width);
+        let strips = Strips::new(&workload);
+        let mut planner = FftPlanner::new();
+        let lengths = [strips.width, strips.height];
+        let plane = strips.height * strips.width;
         let forward = lengths.map(|length| planner.plan_fft_forward(length));
         let mut gains =
             device.buffer::<Complex32>(workload.filters.div_ceil(2).saturating_mul(plane))?;
         device.fill(&mut gains, 0)?;
         let parts: &mut [f32] = bytemuck::cast_slice_mut(gains.host_mut());
         for (line, taps) in bank.chunks(workload.columns).enumerate() {
-            let (filter, row) = (line / workload.rows, line % workload.rows);
+            let filter = line / workload.rows;
+            let row = line % workload.rows;
             let start = 2 * (filter / 2 * plane + row * strips.width) + filter % 2;
             parts[start..].iter_mut().step_by(2).zip(taps).for_each(|(part, tap)| *part = *tap);
         }
@@ -116,11 +120,13 @@ impl Spectral {
     }
 
     pub fn run(&mut self, input: &[f32], output: &mut [f32]) {
-        let (workload, strips) = (self.workload, self.strips);
+        let workload = self.workload;
+        let strips = self.strips;
         let rows = workload.source_rows(strips.count * strips.advance + workload.rows - 1);
-        let (columns, pixels) =
-            (workload.source_columns(strips.width), workload.height * workload.width);
-        let (spectrum, product) = (self.spectrum.host_mut(), self.product.host_mut());
+        let columns = workload.source_columns(strips.width);
+        let pixels = workload.height * workload.width;
+        let spectrum = self.spectrum.host_mut();
+        let product = self.product.host_mut();
         for top in (0..workload.height).step_by(strips.advance) {
             continue_rows(spectrum, input, workload.width, &rows[top..], &columns);
             transform_strips(spectrum, &self.forward, 1.0);

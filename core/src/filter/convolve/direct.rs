@@ -66,8 +66,8 @@ fn load_tile(
 ) {
     let stride = comptime!(SIDE + part.columns - 1);
     for slot in range_stepped(unit_index(), comptime!((SIDE + part.rows - 1) * stride), THREADS) {
-        let (row, column) =
-            (picture.rows[top + slot / stride], picture.columns[left + slot % stride]);
+        let row = picture.rows[top + slot / stride];
+        let column = picture.columns[left + slot % stride];
         tile[slot] = sample(&picture.values, picture.width, row, column);
     }
 }
@@ -101,7 +101,8 @@ fn convolve_bank(
     output: &mut Array<f32>,
     #[comptime] part: Part,
 ) {
-    let (stride, quads) = (comptime!(SIDE + part.columns - 1), comptime!(part.group / 4));
+    let stride = comptime!(SIDE + part.columns - 1);
+    let quads = comptime!(part.group / 4);
     let across = picture.width.div_ceil(SIDE);
     let (top, left) = (CUBE_POS / across * SIDE, CUBE_POS % across * SIDE);
     let mut tile =

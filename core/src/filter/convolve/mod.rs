@@ -40,13 +40,14 @@ impl Workload {
     fn algorithm(&self, method: Method, on_cpu: bool) -> Algorithm {
         let (per_point, group) =
             if on_cpu { (165.0, 1) } else { (215.0, direct::group(self.filters)) };
-        let (pixels, transforms) =
-            ((self.height * self.width) as f64, (self.filters.div_ceil(2) + 1) as f64);
+        let pixels = (self.height * self.width) as f64;
+        let transforms = (self.filters.div_ceil(2) + 1) as f64;
         let taps = self.filters.next_multiple_of(group) as f64 * (self.rows * self.columns) as f64;
         let strips = spectral::Strips::new(self);
         let strip_points = strips.count as f64 * strips.height as f64 * strips.width as f64;
         let by_blocks = |points| 24.0 * points * transforms + 45.0 * pixels * self.filters as f64;
-        let (may_sum, may_transform) = (method != Method::Fft, method != Method::Direct);
+        let may_sum = method != Method::Fft;
+        let may_transform = method != Method::Direct;
         let costs = [
             (Algorithm::Direct, may_sum.then_some(taps * pixels)),
             (
@@ -56,7 +57,7 @@ impl Workload {
             (Algorithm::Strips, may_transform.then_some(per_point * strip_points * transforms)),
         ];
         let allowed = costs.into_iter().filter_map(|(way, cost)| Some((way, cost?)));
-        allowed.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Algorithm::Direct, |it| it.0)
+        allowed.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Algorithm::Direct, |cheapest| cheapest.0)
     }
 }
 
@@ -110,7 +111,8 @@ impl Plan {
         options: Options,
     ) -> Result<Self> {
         bank.check("the bank", device, bank.shape())?;
-        let ((height, width), (filters, rows, columns)) = (shape, bank.dim());
+        let (height, width) = shape;
+        let (filters, rows, columns) = bank.dim();
         if bank.is_empty() || height == 0 || width == 0 {
             return Err(Error::Input(format!(
                 "the picture {shape:?} or the bank {:?} is empty",
@@ -177,7 +179,8 @@ impl Plan {
         let Workload { filters, height, width, .. } = self.workload;
         picture.check("the picture", &self.device, &[height, width])?;
         responses.check("the output", &self.device, &[filters, height, width])?;
-        let (input, output) = (&picture.buffer, &mut responses.buffer);
+        let input = &picture.buffer;
+        let output = &mut responses.buffer;
         match &mut self.engine {
             Engine::CpuDirect(engine) => engine.run(input.host(), output.host_mut()),
             Engine::CpuSpectral(engine) => engine.run(input.host(), output.host_mut()),

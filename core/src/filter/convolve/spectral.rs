@@ -60,11 +60,10 @@ pub struct Spectral {
 
 impl Spectral {
     pub fn new(device: &Device, workload: Workload, bank: &Buffer<f32>) -> Result<Self> {
-        let (strips, pairs) = (Strips::new(&workload), workload.filters.div_ceil(2));
-        let (pitch, reach) = (
-            strips.width.next_multiple_of(BLOCK),
-            strips.count * strips.advance + workload.rows - 1,
-        );
+        let strips = Strips::new(&workload);
+        let pairs = workload.filters.div_ceil(2);
+        let pitch = strips.width.next_multiple_of(BLOCK);
+        let reach = strips.count * strips.advance + workload.rows - 1;
         let lens = [
             pairs * strips.height,
             strips.count * strips.height,

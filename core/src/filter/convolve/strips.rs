@@ -105,8 +105,8 @@ pub struct Products {
 #[cube]
 impl Load for Products {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
-        let (plane, within) =
-            (this.height * this.walk.pitch, index * this.walk.pitch + this.walk.column(line));
+        let plane = this.height * this.walk.pitch;
+        let within = index * this.walk.pitch + this.walk.column(line);
         multiply(
             this.spectra[this.walk.strip(line) * plane + within],
             this.gains[this.walk.pair(line) * plane + within],
@@ -149,7 +149,8 @@ pub struct Responses {
 #[cube]
 impl Store for Responses {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
-        let (filter, column) = (line / this.height * 2, index - this.wrapped);
+        let filter = line / this.height * 2;
+        let column = index - this.wrapped;
         let position = (filter * this.height + line % this.height) * this.width + column;
         if index >= this.wrapped && column < this.width {
             this.values[position] = value[0];

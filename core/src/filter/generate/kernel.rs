@@ -275,8 +275,8 @@ impl Kernel {
             }
         };
         let height = if matches!(shape, Shape::Bell) { 1 } else { width };
-        let (is_round, Self { normalize, gain, .. }) =
-            (matches!(self.kind, Kind::Hmax { .. }), *self);
+        let is_round = matches!(self.kind, Kind::Hmax { .. });
+        let Self { normalize, gain, .. } = *self;
         Ok(Formula { shape, sigmas, theta, height, width, is_round, normalize, gain })
     }
 }

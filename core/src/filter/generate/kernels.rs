@@ -32,10 +32,11 @@ pub fn record(formula: &Formula, start: usize) -> ([f32; 7], [u32; 6]) {
         Normalize::ZeroMean => ZERO_MEAN,
         Normalize::Unit => UNIT,
     };
-    let ((sine, cosine), [along, across]) = (formula.theta.sin_cos(), formula.sigmas);
+    let (sine, cosine) = formula.theta.sin_cos();
+    let [along, across] = formula.sigmas;
     (
         [cosine, sine, 1.0 / along, 1.0 / across, 1.0 / period, phase / TAU, formula.gain]
-            .map(|it| it as f32),
+            .map(|number| number as f32),
         [
             shape,
             normalize,
@@ -78,7 +79,8 @@ impl Filter {
         let x = f32::cast_from(tap % self.width) - f32::cast_from((self.width - 1) / 2);
         let y = f32::cast_from(tap / self.width) - f32::cast_from((self.height - 1) / 2);
         let (u, v) = (x * self.cosine + y * self.sine, y * self.cosine - x * self.sine);
-        let (mut value, mut wider) = (bell(u * self.along, v * self.across), f32::new(0.0));
+        let mut value = bell(u * self.along, v * self.across);
+        let mut wider = f32::new(0.0);
         if self.shape == WAVE {
             value *= cosine_of_turns(u * self.frequency + self.phase);
         } else if self.shape == RIDGE {
@@ -120,7 +122,8 @@ pub fn generate(
     pitch: usize,
 ) {
     let index = CUBE_POS.min(filters - 1);
-    let (number, count) = (7 * index, 6 * index);
+    let number = 7 * index;
+    let count = 6 * index;
     let filter = Filter {
         cosine: numbers[number],
         sine: numbers[number + 1],
@@ -136,7 +139,8 @@ pub fn generate(
         width: counts[count + 4] as usize,
         start: counts[count + 5] as usize,
     };
-    let (first, taps) = (unit_index(), filter.height * filter.width);
+    let first = unit_index();
+    let taps = filter.height * filter.width;
     let mut shared = SharedMemory::<Complex>::new(THREADS);
 
     let mut own = Complex::new(0.0);

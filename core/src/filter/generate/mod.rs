@@ -21,12 +21,15 @@ use crate::{Device, DeviceArray, Error, Result};
 pub fn generate(device: &Device, filters: &[Kernel]) -> Result<DeviceArray<f32, Ix3>> {
     let formulas = filters.iter().map(Kernel::formula).collect::<Result<Vec<_>>>()?;
     let side = |of: fn(&Formula) -> usize| formulas.iter().map(of).max();
-    let Some((height, width)) = side(|it| it.height).zip(side(|it| it.width)) else {
+    let Some((height, width)) = side(|formula| formula.height).zip(side(|formula| formula.width))
+    else {
         return Err(Error::Input("a bank needs at least one filter".into()));
     };
     let mut bank = DeviceArray::unwritten(device, Ix3(filters.len(), height, width))?;
     device.fill(&mut bank.buffer, 0)?;
-    let corner = |it: &Formula| (height / 2 - it.height / 2) * width + width / 2 - it.width / 2;
+    let corner = |formula: &Formula| {
+        (height / 2 - formula.height / 2) * width + width / 2 - formula.width / 2
+    };
     if device.is_cpu() {
         bank.buffer.host_mut().par_chunks_mut(height * width).zip(&formulas).for_each(
             |(taps, formula)| {
@@ -41,9 +44,10 @@ pub fn generate(device: &Device, filters: &[Kernel]) -> Result<DeviceArray<f32, 
     let records = formulas
         .iter()
         .zip(0..)
-        .map(|(it, index)| kernels::record(it, index * height * width + corner(it)));
+        .map(|(formula, index)| kernels::record(formula, index * height * width + corner(formula)));
     let (numbers, counts): (Vec<_>, Vec<_>) = records.unzip();
-    let (numbers, counts) = (device.table(&numbers)?, device.table(&counts)?);
+    let numbers = device.table(&numbers)?;
+    let counts = device.table(&counts)?;
     // Bounds: each record places its filter within that filter's page of the bank.
     on_gpu!(device.raw, |gpu| launch!(
         gpu,
@@ -60,10 +64,8 @@ fn evaluate(formula: &Formula) -> Vec<f64> {
     let taps = |value: &dyn Fn(f64, f64) -> f64| -> Vec<f64> {
         let offset = |at: usize, len: usize| at as f64 - ((len - 1) / 2) as f64;
         let tap = |index| {
-            let (x, y) = (
-                offset(index % formula.width, formula.width),
-                offset(index / formula.width, formula.height),
-            );
+            let x = offset(index % formula.width, formula.width);
+            let y = offset(index / formula.width, formula.height);
             let is_cut = formula.is_round && 4.0 * (x * x + y * y) > (formula.width as f64).powi(2);
             if is_cut { 0.0 } else { value(x * cosine + y * sine, y * cosine - x * sine) }
         };
@@ -97,11 +99,12 @@ fn normalized(values: Vec<f64>, normalize: Normalize) -> Vec<f64> {
     let divisor = match normalize {
         Normalize::Sum
             if sum.abs()
-                > f64::from(kernel::LEAST_SUM) * values.iter().map(|it| it.abs()).sum::<f64>() =>
+                > f64::from(kernel::LEAST_SUM)
+                    * values.iter().map(|value| value.abs()).sum::<f64>() =>
         {
             sum
         }
-        Normalize::Unit => values.iter().map(|it| (it - mean).powi(2)).sum::<f64>().sqrt(),
+        Normalize::Unit => values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt(),
         _ => 1.0,
     };
     values.iter().map(|value| (value - mean) / if divisor == 0.0 { 1.0 } else { divisor }).collect()

@@ -39,10 +39,12 @@ pub fn c1(
     width: usize,
     pool: usize,
 ) {
-    let (index, step) = (thread_index(), pool.div_ceil(2));
+    let index = thread_index();
+    let step = pool.div_ceil(2);
     let (rows, columns) = (height.div_ceil(step), width.div_ceil(step));
-    let (orientation, top, left) =
-        (index / columns / rows, index / columns % rows * step, index % columns * step);
+    let orientation = index / columns / rows;
+    let top = index / columns % rows * step;
+    let left = index % columns * step;
     if orientation < orientations {
         let mut most = responses[(orientation * height + top) * width + left];
         for filter in range_stepped(orientation, filters, orientations) {
@@ -67,7 +69,8 @@ pub fn dominant(
 ) {
     let pixel = thread_index();
     if pixel < pixels {
-        let (mut most, mut best) = (responses[pixel].abs(), usize::new(0));
+        let mut most = responses[pixel].abs();
+        let mut best = usize::new(0);
         for filter in 1..filters {
             let size = responses[filter * pixels + pixel].abs();
             if size > most {

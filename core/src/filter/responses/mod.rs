@@ -35,9 +35,10 @@ fn fill(output: &mut Stack, value: impl Fn(usize) -> f32 + Sync) {
 /// The magnitude `√(a² + b²)` of each successive pair of responses, as of two Gabor filters a
 /// quarter period apart. It does not depend on a grating's phase.
 pub fn energy(responses: &Stack) -> Result<Stack> {
-    let (device, (filters, height, width)) = (responses.device(), checked_dim(responses, 2)?);
-    let (mut output, pixels) =
-        (DeviceArray::unwritten(device, Ix3(filters / 2, height, width))?, height * width);
+    let device = responses.device();
+    let (filters, height, width) = checked_dim(responses, 2)?;
+    let mut output = DeviceArray::unwritten(device, Ix3(filters / 2, height, width))?;
+    let pixels = height * width;
     if device.is_cpu() {
         let values = responses.buffer.host();
         fill(&mut output, |index| {
@@ -69,7 +70,8 @@ pub fn s1(
     size: usize,
     border: Border,
 ) -> Result<()> {
-    let (device, (_, height, width)) = (&responses.device().clone(), checked_dim(responses, 1)?);
+    let device = &responses.device().clone();
+    let (_, height, width) = checked_dim(responses, 1)?;
     picture.check("the picture", device, &[height, width])?;
     if !(1..=2 * super::MAX_RADIUS + 1).contains(&size) {
         return Err(Error::option("size", format!("{size} is not the size of a filter")));
@@ -77,11 +79,12 @@ pub fn s1(
     let mut squares = picture.to_f32()?;
     Pointwise::Times.run(&mut squares, picture, 0.0)?;
     // Summed directly, a dark patch's energy is not lost in a bright one's rounding.
-    let (ones, options) =
-        (vec![1.0; size], separable::Options::default().border(border).method(Method::Direct));
+    let ones = vec![1.0; size];
+    let options = separable::Options::default().border(border).method(Method::Direct);
     let patches =
         separable::Plan::new(device, (height, width), &ones, &ones, options)?.run(&squares)?;
-    let (len, pixels) = (responses.len(), height * width);
+    let len = responses.len();
+    let pixels = height * width;
     if device.is_cpu() {
         let values = responses.buffer.host_mut().par_iter_mut().enumerate();
         values.for_each(|(index, value)| {
@@ -103,13 +106,15 @@ pub fn s1(
 /// The S1 responses are `scales` runs of the same orientations. Windows start every `⌈pool/2⌉`
 /// pixels from the top left, and the last ones are cut by the edge.
 pub fn c1(responses: &Stack, scales: usize, pool: usize) -> Result<Stack> {
-    let (device, (filters, height, width)) = (responses.device(), checked_dim(responses, scales)?);
+    let device = responses.device();
+    let (filters, height, width) = checked_dim(responses, scales)?;
     if !(1..=128).contains(&pool) {
         return Err(Error::option("pool", format!("{pool} is not from 1 to 128")));
     }
     let step = pool.div_ceil(2);
-    let (orientations, rows, columns) =
-        (filters / scales, height.div_ceil(step), width.div_ceil(step));
+    let orientations = filters / scales;
+    let rows = height.div_ceil(step);
+    let columns = width.div_ceil(step);
     let mut output = DeviceArray::unwritten(device, Ix3(orientations, rows, columns))?;
     if device.is_cpu() {
         fill(&mut output, |index| {
@@ -123,7 +128,7 @@ pub fn c1(responses: &Stack, scales: usize, pool: usize) -> Result<Stack> {
             let lines = planes.flat_map(|plane| plane.chunks(width).skip(top).take(pool));
             lines
                 .flat_map(|line| line[left..].iter().take(pool))
-                .fold(f32::MIN, |most, &it| most.max(it))
+                .fold(f32::MIN, |most, &value| most.max(value))
         });
         return Ok(output);
     }
@@ -148,10 +153,10 @@ pub fn c1(responses: &Stack, scales: usize, pool: usize) -> Result<Stack> {
 /// The orientation of the strongest response at each pixel, as `(2, height, width)`: its angle in
 /// degrees, then its magnitude. Filter `k` has the angle `180·(k mod orientations)/orientations`.
 pub fn dominant(responses: &Stack, orientations: usize) -> Result<Stack> {
-    let (device, (filters, height, width)) =
-        (responses.device(), checked_dim(responses, orientations)?);
-    let (mut output, pixels) =
-        (DeviceArray::unwritten(device, Ix3(2, height, width))?, height * width);
+    let device = responses.device();
+    let (filters, height, width) = checked_dim(responses, orientations)?;
+    let mut output = DeviceArray::unwritten(device, Ix3(2, height, width))?;
+    let pixels = height * width;
     let step = 180.0 / orientations as f32;
     if device.is_cpu() {
         fill(&mut output, |index| {

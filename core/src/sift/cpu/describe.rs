@@ -16,7 +16,9 @@ fn gradients(
     radius: f32,
     mut visit: impl FnMut([f32; 2], [f32; 2]),
 ) {
-    let (plane, width, radius) = (levels.planes[layer], levels.width, radius.round() as usize);
+    let plane = levels.planes[layer];
+    let width = levels.width;
+    let radius = radius.round() as usize;
     let near = |at: f32, len: usize| {
         let middle = at.round() as usize;
         middle.saturating_sub(radius).max(1)..(middle + radius + 1).min(len - 1)
@@ -34,7 +36,8 @@ fn gradients(
 
 /// The peaks of the histogram of directions, in turns.
 pub fn directions(levels: &Levels, layer: usize, found: &OctaveKeypoint) -> Vec<f32> {
-    let (mut bins, sigma) = ([0.0; DIRECTIONS], WINDOW_SIGMAS * found.sigma);
+    let mut bins = [0.0; DIRECTIONS];
+    let sigma = WINDOW_SIGMAS * found.sigma;
     gradients(levels, layer, found, 3.0 * sigma, |[x, y], [right, up]| {
         let bin = ((up.atan2(right) / TAU + 1.0) * DIRECTIONS as f32 + 0.5) as usize % DIRECTIONS;
         bins[bin] +=
@@ -64,7 +67,8 @@ pub fn descriptor(
     found: &OctaveKeypoint,
     root: bool,
 ) -> [u8; LENGTH] {
-    let (cell, (sine, cosine)) = (CELL_SIGMAS * found.sigma, (TAU * found.turns).sin_cos());
+    let cell = CELL_SIGMAS * found.sigma;
+    let (sine, cosine) = (TAU * found.turns).sin_cos();
     // A border of cells takes what falls outside the 4 × 4.
     let mut cells = [[[0.0f32; 8]; 6]; 6];
     gradients(levels, layer, found, 2.5 * SQRT_2 * cell, |[x, y], [right, up]| {
@@ -85,8 +89,8 @@ pub fn descriptor(
     });
     let bins: [f32; LENGTH] =
         std::array::from_fn(|bin| cells[1 + bin / 32][1 + bin / 8 % 4][bin % 8]);
-    let ceiling = CLIP * bins.iter().map(|it| it * it).sum::<f32>().sqrt();
-    let powers = bins.map(|it| it.min(ceiling).powi(if root { 1 } else { 2 }));
+    let ceiling = CLIP * bins.iter().map(|bin| bin * bin).sum::<f32>().sqrt();
+    let powers = bins.map(|bin| bin.min(ceiling).powi(if root { 1 } else { 2 }));
     let total: f32 = powers.iter().sum();
-    powers.map(|it| (512.0 * (it / total).sqrt()).round() as u8)
+    powers.map(|power| (512.0 * (power / total).sqrt()).round() as u8)
 }

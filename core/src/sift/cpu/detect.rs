@@ -24,11 +24,14 @@ pub fn in_row(
         let [lower, upper] = [layer, layer + 1]
             .map(|level| &levels.planes[level][row * levels.width..][..levels.width]);
         for column in MARGIN..levels.width - MARGIN {
-            let (value, place) = (upper[column] - lower[column], [column, row, layer]);
+            let value = upper[column] - lower[column];
+            let place = [column, row, layer];
             let beats = |step| value.signum() * (value - difference(levels, place, step)) >= 0.0;
             if value.abs() > 0.5 * options.least_response()
                 && [[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0]].into_iter().all(beats)
-                && (0..27).all(|it| beats([it % 3 - 1, it / 3 % 3 - 1, it / 9 - 1]))
+                && (0..27).all(|neighbour| {
+                    beats([neighbour % 3 - 1, neighbour / 3 % 3 - 1, neighbour / 9 - 1])
+                })
             {
                 found.extend(refine(levels, octave, place, options));
             }
@@ -73,14 +76,12 @@ fn refine(
             -determinant(replaced) / determinant(hessian)
         });
         let exact = [0, 1, 2].map(|axis| place[axis] as f64 + offset[axis]);
-        if offset.iter().all(|it| it.abs() < 0.5) {
+        if offset.iter().all(|step| step.abs() < 0.5) {
             let response = (at(&[])
                 + (0..3).map(|axis| slope[axis] * offset[axis]).sum::<f64>() / 2.0)
                 .abs() as f32;
-            let (trace, area) = (
-                hessian[0][0] + hessian[1][1],
-                hessian[0][0] * hessian[1][1] - hessian[0][1].powi(2),
-            );
+            let trace = hessian[0][0] + hessian[1][1];
+            let area = hessian[0][0] * hessian[1][1] - hessian[0][1].powi(2);
             let sigma = (SIGMA * (exact[2] / options.layers as f64).exp2()) as f32;
             let found = OctaveKeypoint {
                 octave: octave as u32,
@@ -95,7 +96,7 @@ fn refine(
             return is_kept.then_some((found, place[2]));
         }
         // What is negative or NaN becomes zero, which no axis allows.
-        place = exact.map(|it| it.round() as usize);
+        place = exact.map(|coordinate| coordinate.round() as usize);
         if !(0..3).all(|axis| allowed[axis].contains(&place[axis])) {
             return None;
         }

@@ -85,8 +85,10 @@ impl Extractor {
     }
 
     fn build<T: Sample>(&mut self, samples: &[T], gain: f32) {
-        let (pyramid, [even, odd]) = (&self.pyramid, self.buffers.each_mut().map(Buffer::host_mut));
-        let (first, (height, width)) = (pyramid.octaves[0], pyramid.shape);
+        let pyramid = &self.pyramid;
+        let [even, odd] = self.buffers.each_mut().map(Buffer::host_mut);
+        let first = pyramid.octaves[0];
+        let (height, width) = pyramid.shape;
         // The two pixels that a position lies between, the nearer first.
         let between = |at: usize, len: usize| match (pyramid.source == Source::Doubled, at % 2) {
             (false, _) => [at; 2],

@@ -39,13 +39,11 @@ impl Patch {
     /// Around the entry at `start` of a list, for a radius in its sigmas.
     fn new(levels: &Levels, list: &Array<u32>, start: usize, sigmas: f32) -> Patch {
         let (x, y) = (f32::reinterpret(list[start]), f32::reinterpret(list[start + 1]));
-        let (sigma, octave) =
-            (f32::reinterpret(list[start + 2]), levels.octave(list[start + 5] as usize));
-        let (radius, column, row) = (
-            usize::cast_from(sigmas * sigma + 0.5),
-            usize::cast_from(x + 0.5),
-            usize::cast_from(y + 0.5),
-        );
+        let sigma = f32::reinterpret(list[start + 2]);
+        let octave = levels.octave(list[start + 5] as usize);
+        let radius = usize::cast_from(sigmas * sigma + 0.5);
+        let column = usize::cast_from(x + 0.5);
+        let row = usize::cast_from(y + 0.5);
         let (left, top) = (column.max(radius + 1) - radius, row.max(radius + 1) - radius);
         let width = (column + radius + 1).min(octave.width - 1) - left;
         let pixels = width * ((row + radius + 1).min(octave.height - 1) - top);
@@ -79,7 +77,8 @@ impl Patch {
     /// A pixel's gradient: its size in fixed point, and its direction in turns toward the top.
     fn gradient(&self, levels: &Levels, index: usize) -> Complex {
         let (column, row) = self.pixel(index);
-        let (down, pixel) = (self.octave.width, row * self.octave.width + column);
+        let down = self.octave.width;
+        let pixel = row * self.octave.width + column;
         let right = levels.at(&self.octave, self.level, pixel + 1)
             - levels.at(&self.octave, self.level, pixel - 1);
         let up = levels.at(&self.octave, self.level, pixel - down)
@@ -108,14 +107,16 @@ pub fn orient(
     }
     for entry in range_stepped(CUBE_POS, (places[0] as usize).min(room), CUBE_COUNT) {
         let start = (entry + 1) * RECORD;
-        let (mut is_peak, mut turns) = (unit == 0, f32::new(0.0));
+        let mut is_peak = unit == 0;
+        let mut turns = f32::new(0.0);
         if comptime!(!upright) {
             let patch = Patch::new(levels, places, start, 3.0 * WINDOW_SIGMAS);
             let falloff = -0.5 / (WINDOW_SIGMAS * WINDOW_SIGMAS * patch.sigma * patch.sigma);
             bins[unit].store(0);
             sync_cube();
             for index in range_stepped(unit, patch.pixels, TEAM) {
-                let (offset, gradient) = (patch.offset(index), patch.gradient(levels, index));
+                let offset = patch.offset(index);
+                let gradient = patch.gradient(levels, index);
                 let weight = (falloff * (offset[0] * offset[0] + offset[1] * offset[1])).exp();
                 let bin =
                     usize::cast_from(gradient[1] * f32::new(comptime!(DIRECTIONS as f32)) + 0.5)
@@ -135,8 +136,8 @@ pub fn orient(
             for bin in 0..DIRECTIONS {
                 highest = highest.max(smooth[bin]);
             }
-            let (before, after) =
-                (smooth[(unit + DIRECTIONS - 1) % DIRECTIONS], smooth[(unit + 1) % DIRECTIONS]);
+            let before = smooth[(unit + DIRECTIONS - 1) % DIRECTIONS];
+            let after = smooth[(unit + 1) % DIRECTIONS];
             is_peak =
                 unit < DIRECTIONS && own > before && own >= after && own >= PEAK_SHARE * highest;
             let shift = 0.5 * (before - after) / ((before - own) + (after - own));
@@ -183,17 +184,20 @@ fn total(own: f32, shared: &mut SharedMemory<f32>) -> f32 {
 #[cube]
 fn spread(bins: &SharedMemory<Atomic<u32>>, down: f32, across: f32, direction: f32, size: f32) {
     // Rows and columns count from one before the grid, so that none is negative.
-    let (row, column, first) =
-        (usize::cast_from(down), usize::cast_from(across), usize::cast_from(direction));
+    let row = usize::cast_from(down);
+    let column = usize::cast_from(across);
+    let first = usize::cast_from(direction);
     #[unroll]
     for corner in 0..4usize {
-        let (lower, righter) = (comptime!(corner / 2), comptime!(corner % 2));
+        let lower = comptime!(corner / 2);
+        let righter = comptime!(corner % 2);
         let (y, x) = (row + lower, column + righter);
         let share = size
             * (1.0 - (down - f32::cast_from(y)).abs())
             * (1.0 - (across - f32::cast_from(x)).abs());
         if y - 1 < 4 && x - 1 < 4 {
-            let (cell, later) = (8 * (4 * y + x - 5), share * (direction - f32::cast_from(first)));
+            let cell = 8 * (4 * y + x - 5);
+            let later = share * (direction - f32::cast_from(first));
             let own = unit_index() % COPIES;
             bins[(cell + first % 8) * COPIES + own].fetch_add(u32::cast_from(share - later + 0.5));
             bins[(cell + (first + 1) % 8) * COPIES + own].fetch_add(u32::cast_from(later + 0.5));
@@ -234,8 +238,8 @@ pub fn describe(
         sync_cube();
         for index in range_stepped(unit, patch.pixels, LENGTH) {
             let offset = patch.offset(index);
-            let (across, down) =
-                (offset[0] * cosine - offset[1] * sine, offset[0] * sine + offset[1] * cosine);
+            let across = offset[0] * cosine - offset[1] * sine;
+            let down = offset[0] * sine + offset[1] * cosine;
             if across.abs().max(down.abs()) < 2.499 {
                 let gradient = patch.gradient(levels, index);
                 let size = gradient[0] * (-0.125 * (across * across + down * down)).exp();

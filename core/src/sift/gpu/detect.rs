@@ -30,7 +30,8 @@ pub struct Thresholds {
 /// Whether no sample of the 3 × 3 around a pixel, in a layer, is past `value` on its side of zero.
 #[cube]
 fn beats(levels: &Levels, octave: &Octave, layer: usize, pixel: usize, value: f32) -> bool {
-    let (mut lowest, mut highest) = (value, value);
+    let mut lowest = value;
+    let mut highest = value;
     #[unroll]
     for near in 0..9usize {
         let other = levels.difference(
@@ -57,8 +58,10 @@ fn refine(
     first_layer: usize,
 ) {
     let octave = levels.octave(number);
-    let (down, margin) = (octave.width, f32::new(comptime!(MARGIN as f32)));
-    let (mut pixel, mut layer) = (start, first_layer);
+    let down = octave.width;
+    let margin = f32::new(comptime!(MARGIN as f32));
+    let mut pixel = start;
+    let mut layer = first_layer;
     for _ in 0..MOVES {
         let value = levels.difference(&octave, layer, pixel);
         let mut slope = Sequence::<f32>::new();
@@ -86,7 +89,8 @@ fn refine(
         let mut beside = Sequence::<f32>::new();
         #[unroll]
         for axis in 0..3usize {
-            let (next, last) = (comptime!((axis + 1) % 3), comptime!((axis + 2) % 3));
+            let next = comptime!((axis + 1) % 3);
+            let last = comptime!((axis + 2) % 3);
             diagonal.push(bend[next] * bend[last] - twist[next] * twist[next]);
             beside.push(twist[next] * twist[last] - twist[axis] * bend[last]);
         }
@@ -97,7 +101,8 @@ fn refine(
         let mut offset = Sequence::<f32>::new();
         #[unroll]
         for axis in 0..3usize {
-            let (next, last) = (comptime!((axis + 1) % 3), comptime!((axis + 2) % 3));
+            let next = comptime!((axis + 1) % 3);
+            let last = comptime!((axis + 2) % 3);
             offset.push(
                 -(diagonal[axis] * slope[axis]
                     + beside[axis] * slope[next]
@@ -106,10 +111,10 @@ fn refine(
             );
         }
 
-        let (x, y) =
-            (f32::cast_from(pixel % down) + offset[0], f32::cast_from(pixel / down) + offset[1]);
-        let (level, layers) =
-            (f32::cast_from(layer) + offset[2], f32::new(comptime!(thresholds.layers as f32)));
+        let x = f32::cast_from(pixel % down) + offset[0];
+        let y = f32::cast_from(pixel / down) + offset[1];
+        let level = f32::cast_from(layer) + offset[2];
+        let layers = f32::new(comptime!(thresholds.layers as f32));
         if offset[0].abs().max(offset[1].abs()).max(offset[2].abs()) < 0.5 {
             let response = (value
                 + 0.5 * (slope[0] * offset[0] + slope[1] * offset[1] + slope[2] * offset[2]))
@@ -132,7 +137,9 @@ fn refine(
             }
             break;
         }
-        let (column, row, nearest) = ((x + 0.5).floor(), (y + 0.5).floor(), (level + 0.5).floor());
+        let column = (x + 0.5).floor();
+        let row = (y + 0.5).floor();
+        let nearest = (level + 0.5).floor();
         let is_across = column >= margin && column < f32::cast_from(octave.width) - margin;
         let is_down = row >= margin && row < f32::cast_from(octave.height) - margin;
         if !(is_across && is_down && nearest >= 1.0 && nearest <= layers) {
@@ -170,7 +177,8 @@ fn screen(
         }
         #[unroll]
         for row in 0..RUN {
-            let (above, own) = (column[row], column[comptime!(row + 1)]);
+            let above = column[row];
+            let own = column[comptime!(row + 1)];
             values.push(own);
             highest.push(above.max(own).max(column[comptime!(row + 2)]));
             lowest.push(above.min(own).min(column[comptime!(row + 2)]));
@@ -179,7 +187,8 @@ fn screen(
     let mut hopeful = u32::new(0);
     #[unroll]
     for bit in 0..comptime!(thresholds.layers * RUN) {
-        let (own, next) = (comptime!(bit + RUN), comptime!(bit + 2 * RUN));
+        let own = comptime!(bit + RUN);
+        let next = comptime!(bit + 2 * RUN);
         let value = values[own];
         let stands_out = select(
             value > 0.0,
@@ -200,7 +209,8 @@ pub fn detect(
     octaves: usize,
     room: usize,
 ) {
-    let (mut number, mut tile) = (usize::new(0), CUBE_POS);
+    let mut number = usize::new(0);
+    let mut tile = CUBE_POS;
     while number + 1 < octaves && CUBE_POS >= levels.octaves[4 * number + 3] as usize {
         tile = CUBE_POS - levels.octaves[4 * number + 3] as usize;
         number += 1;
@@ -215,7 +225,8 @@ pub fn detect(
         while hopeful != 0 {
             let bit = hopeful.trailing_zeros() as usize;
             hopeful &= hopeful - 1;
-            let (layer, pixel) = (1 + bit / RUN, pixel + bit % RUN * octave.width);
+            let layer = 1 + bit / RUN;
+            let pixel = pixel + bit % RUN * octave.width;
             let value = levels.difference(&octave, layer, pixel);
             let mut is_extremum = beats(levels, &octave, layer, pixel, value);
             if is_extremum {

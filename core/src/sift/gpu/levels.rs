@@ -38,7 +38,8 @@ impl Levels {
 
     /// The level above a layer less its own. One is in each buffer, so this needs no branch.
     pub fn difference(&self, octave: &Octave, layer: usize, pixel: usize) -> f32 {
-        let (start, pixels) = (octave.start + pixel, octave.height * octave.width);
+        let start = octave.start + pixel;
+        let pixels = octave.height * octave.width;
         let rise =
             self.odd[start + layer / 2 * pixels] - self.even[start + layer.div_ceil(2) * pixels];
         select(layer % 2 == 1, -rise, rise)
@@ -91,7 +92,8 @@ fn mix(near: f32, far: f32) -> f32 {
 /// A thread owns a pixel of the first octave, before its blur.
 #[cube(launch_unchecked)]
 pub fn enlarge(picture: &Picture, output: &mut Array<f32>, #[comptime] doubles: bool) {
-    let (index, zoom) = (thread_index(), comptime!(if doubles { 2usize } else { 1usize }));
+    let index = thread_index();
+    let zoom = comptime!(if doubles { 2usize } else { 1usize });
     let (y, x) = (index / (picture.width * zoom), index % (picture.width * zoom));
     if y < picture.height * zoom {
         if doubles {

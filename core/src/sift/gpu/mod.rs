@@ -35,7 +35,8 @@ struct Lists {
 
 impl Lists {
     fn new(device: &Device, room: usize) -> Result<Self> {
-        let (places, keypoints) = (device.buffer(room + 1)?, device.buffer(room + 1)?);
+        let places = device.buffer(room + 1)?;
+        let keypoints = device.buffer(room + 1)?;
         Ok(Self { room, places, keypoints, batch: device.buffer(batch_len(room))? })
     }
 }
@@ -60,7 +61,9 @@ pub struct Extractor {
 
 impl Extractor {
     pub fn new(device: &Device, pyramid: Pyramid) -> Result<Self> {
-        let (mut blurs, mut octaves, mut tiles) = (Vec::new(), Vec::new(), 0);
+        let mut blurs = Vec::new();
+        let mut octaves = Vec::new();
+        let mut tiles = 0;
         for octave in &pyramid.octaves {
             let levels = if octave.pixels() > small::MAX_PIXELS { pyramid.levels() } else { 1 };
             for level in usize::from(!blurs.is_empty())..levels {
@@ -68,7 +71,9 @@ impl Extractor {
                 blurs.push(Sweep::new(device, &down, &across)?);
             }
             tiles += detect::tiles(octave.height, octave.width);
-            octaves.push([octave.start, octave.height, octave.width, tiles].map(|it| it as u32));
+            octaves.push(
+                [octave.start, octave.height, octave.width, tiles].map(|number| number as u32),
+            );
         }
         let mut taps = Vec::new();
         for level in 1..pyramid.levels() {
@@ -141,7 +146,7 @@ impl Extractor {
         self.last_count = loop {
             let batch = output.next_batch(expected.min(self.lists.room))?;
             self.lists.batch.read(batch).await?;
-            let [keypoints, places] = [batch[0], batch[1]].map(|it| it as usize);
+            let [keypoints, places] = [batch[0], batch[1]].map(|count| count as usize);
             if keypoints.max(places) > self.lists.room {
                 self.lists = Lists::new(device, keypoints.max(places) / 2 * 3 + 2)?;
                 on_gpu!(device.raw, |gpu| self.extract(gpu, options))?;
@@ -164,7 +169,8 @@ impl Extractor {
     ) -> backends::Result<()> {
         let pyramid = &self.pyramid;
         let [even, odd] = &mut self.buffers;
-        let (first, (height, width)) = (pyramid.octaves[0], pyramid.shape);
+        let first = pyramid.octaves[0];
+        let (height, width) = pyramid.shape;
         let picture =
             levels::PictureLaunch::new(self.samples.arg(), height, width, gain, sample_bytes);
         // Bounds: the buffer holds the first octave, and neighbours are clamped to the picture.
@@ -190,13 +196,14 @@ impl Extractor {
                     )?;
                 }
             } else {
-                let (Octave { start, height, width }, layers) = (*octave, pyramid.layers);
+                let Octave { start, height, width } = *octave;
+                let layers = pyramid.layers;
                 let extent = small::ExtentLaunch::new(
                     start,
                     height,
                     width,
                     layers,
-                    next.map_or(0, |it| it.start),
+                    next.map_or(0, |octave| octave.start),
                 );
                 let cubes = (layers + 2) * small::tiles(height, width);
                 // Bounds: positions are mirrored into the octave, and the next one has its half.
@@ -250,7 +257,8 @@ impl Extractor {
             options.layers,
         );
         let faintest = options.least_response().to_bits();
-        let (octaves, cubes) = (self.pyramid.octaves.len(), CUBES.min(*room));
+        let octaves = self.pyramid.octaves.len();
+        let cubes = CUBES.min(*room);
         // Bounds: each list has its record 0, and there are `rank::WORDS` buckets.
         launch!(
             gpu,

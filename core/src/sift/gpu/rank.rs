@@ -88,7 +88,8 @@ pub fn rank(keypoints: &mut Array<u32>, buckets: &ReadOnly<u32>, room: usize, fa
     let count = (keypoints[0] as usize).min(room);
     for index in range_stepped(CUBE_POS * THREADS + unit, count, CUBE_COUNT * THREADS) {
         let start = (index + 1) * RECORD;
-        let (response, mut within) = (keypoints[start + 4], keypoints[start + 7]);
+        let response = keypoints[start + 4];
+        let mut within = keypoints[start + 7];
         let bucket = bucket_of(response, faintest);
         let (row, angle) = tie(keypoints, start);
         if buckets[bucket] as usize <= MEMBERS {

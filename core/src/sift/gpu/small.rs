@@ -44,13 +44,17 @@ pub fn build_octave(
     taps: &ReadOnly<f32>,
     octave: &Extent,
 ) {
-    let (unit, height, width) = (unit_index(), octave.height, octave.width);
+    let unit = unit_index();
+    let height = octave.height;
+    let width = octave.width;
     let (across, down) = (width.div_ceil(WIDTH), height.div_ceil(HEIGHT));
     let (left, top) = (CUBE_POS % across * WIDTH, CUBE_POS / across % down * HEIGHT);
-    let (wanted, last) = (CUBE_POS / across / down + 1, octave.layers + 2);
+    let wanted = CUBE_POS / across / down + 1;
+    let last = octave.layers + 2;
     let table = (wanted.min(last) - 1) * PITCH;
     let reach = usize::cast_from(taps[table]);
-    let (count, span) = (2 * reach + 1, WIDTH + 2 * reach);
+    let count = 2 * reach + 1;
+    let span = WIDTH + 2 * reach;
 
     let mut rows = SharedMemory::<u32>::new(THREADS);
     let mut weights = SharedMemory::<f32>::new(THREADS);

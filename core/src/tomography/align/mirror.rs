@@ -53,11 +53,13 @@ fn overlap(doubled: usize, columns: usize) -> Range<usize> {
 /// For each doubled centre, the sums of squares of the difference and of both profiles, each less
 /// its mean in the overlap.
 fn compare(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Vec<[f64; 2]> {
-    let (columns, taps) = (pairs[0][0].len(), gaussian_taps(blur));
-    let (length, mut planner) = (fast_length(2 * columns), FftPlanner::new());
+    let columns = pairs[0][0].len();
+    let taps = gaussian_taps(blur);
+    let length = fast_length(2 * columns);
+    let mut planner = FftPlanner::new();
     let (forward, inverse) = (planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
     let compare_pair = |pair: &[Vec<f64>; 2]| -> Vec<[f64; 2]> {
-        let [a, b] = pair.each_ref().map(|it| smooth(it, &taps));
+        let [a, b] = pair.each_ref().map(|profile| smooth(profile, &taps));
         // The square of a + ib has twice their convolution as its imaginary part.
         let mut bins: Vec<_> = a.iter().zip(&b).map(|(&a, &b)| Complex64::new(a, b)).collect();
         bins.resize(length, Complex64::ZERO);
@@ -70,10 +72,9 @@ fn compare(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Vec<[f64; 2]> {
         }
         let sums = |doubled| {
             let span = overlap(doubled, columns);
-            let ([a, b, squares], count) = (
-                [0, 1, 2].map(|it| running[span.end][it] - running[span.start][it]),
-                span.len() as f64,
-            );
+            let [a, b, squares] =
+                [0, 1, 2].map(|sum| running[span.end][sum] - running[span.start][sum]);
+            let count = span.len() as f64;
             [
                 squares - bins[doubled].im - (a - b).powi(2) / count,
                 squares - (a * a + b * b) / count,
@@ -88,7 +89,7 @@ fn compare(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Vec<[f64; 2]> {
             total
                 .iter_mut()
                 .zip(sums)
-                .for_each(|(total, sums)| *total = [0, 1].map(|it| total[it] + sums[it]));
+                .for_each(|(total, sums)| *total = [0, 1].map(|sum| total[sum] + sums[sum]));
         }
     }
     total
@@ -96,9 +97,11 @@ fn compare(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Vec<[f64; 2]> {
 
 /// Nothing, if the profiles are blank or too short.
 pub fn fit(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Option<Fit> {
-    let (columns, count) = (pairs[0][0].len(), pairs.len() as f64);
+    let columns = pairs[0][0].len();
+    let count = pairs.len() as f64;
     let sums = compare(pairs, blur);
-    let variance = Some(sums[columns - 1][1] / columns as f64).filter(|&it| it > 1e-20)?;
+    let variance =
+        Some(sums[columns - 1][1] / columns as f64).filter(|&variance| variance > 1e-20)?;
     let width = |doubled| overlap(doubled, columns).len() as f64;
     let mismatch = |doubled: usize| {
         let floor = BLANK * variance * width(doubled);
@@ -108,7 +111,9 @@ pub fn fit(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Option<Fit> {
     let cost = |doubled: usize| mismatch(doubled) + 2.0 * blur / width(doubled);
     let least = (columns / LEAST_OVERLAP).max(8);
     let candidates = least..(2 * columns - 1).saturating_sub(least);
-    let is_dip = |&it: &usize| mismatch(it) < mismatch(it - 1) && mismatch(it) <= mismatch(it + 1);
+    let is_dip = |&doubled: &usize| {
+        mismatch(doubled) < mismatch(doubled - 1) && mismatch(doubled) <= mismatch(doubled + 1)
+    };
     let mut dips: Vec<usize> = candidates.filter(is_dip).collect();
     dips.sort_by(|a, b| cost(*a).total_cmp(&cost(*b)));
 
@@ -117,7 +122,7 @@ pub fn fit(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Option<Fit> {
     let bend = before - 2.0 * own + after;
     let samples = count * width(best) / (3.5 * blur);
     let error = (2.0 * (own - BLANK).max(0.0) / bend / samples).sqrt() / 2.0;
-    let has_rival = dips.get(1).is_some_and(|&it| cost(it) < 1.25 * cost(best));
+    let has_rival = dips.get(1).is_some_and(|&rival| cost(rival) < 1.25 * cost(best));
     Some(Fit {
         column: (best as f64 + 0.5 * (before - after) / bend) / 2.0,
         is_sure: own < WORST_MISMATCH && error < WORST_ERROR && !has_rival,

@@ -33,11 +33,11 @@ impl Circle {
     /// The `count` nearest projections, with their angles from `angle`.
     fn near(&self, angle: f64, count: usize) -> Vec<(f64, usize)> {
         let angle = angle.rem_euclid(TAU);
-        let (after, count) =
-            (self.0.partition_point(|it| it.0 < angle) as isize, count.min(self.0.len()));
+        let after = self.0.partition_point(|entry| entry.0 < angle) as isize;
+        let count = count.min(self.0.len());
         let places = after - count as isize..after + count as isize;
         let mut near: Vec<_> =
-            places.map(|it| self.at(it)).map(|it| (it.0 - angle, it.1)).collect();
+            places.map(|place| self.at(place)).map(|entry| (entry.0 - angle, entry.1)).collect();
         near.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
         near.truncate(count);
         near
@@ -47,8 +47,8 @@ impl Circle {
     fn view(&self, angle: f64, count: usize) -> View {
         let near = self.near(angle, count);
         let count = near.len() as f64;
-        let mean = near.iter().map(|it| it.0).sum::<f64>() / count;
-        let spread: f64 = near.iter().map(|it| (it.0 - mean).powi(2)).sum();
+        let mean = near.iter().map(|entry| entry.0).sum::<f64>() / count;
+        let spread: f64 = near.iter().map(|entry| (entry.0 - mean).powi(2)).sum();
         let reach = 4.0 * (spread / count).sqrt();
         let weight = |offset: f64| {
             1.0 / count - mean.clamp(-reach, reach) * (offset - mean) / spread.max(1e-18)
@@ -59,16 +59,19 @@ impl Circle {
 
 impl Opposites {
     pub fn choose(radians: &[f64], columns: usize, wanted: usize) -> Self {
-        let mut circle = Circle(radians.iter().map(|it| it.rem_euclid(TAU)).zip(0..).collect());
+        let mut circle =
+            Circle(radians.iter().map(|angle| angle.rem_euclid(TAU)).zip(0..).collect());
         circle.0.sort_by(|a, b| a.0.total_cmp(&b.0));
         let gap = |place: &isize| circle.at(place + 1).0 - circle.at(*place).0;
         let last =
             (0..radians.len() as isize).max_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(0);
-        let (end, span) = (circle.at(last).0, TAU - gap(&last));
-        let (step, radius) = (span / radians.len().max(2) as f64, columns as f64 / 2.0);
+        let end = circle.at(last).0;
+        let span = TAU - gap(&last);
+        let step = span / radians.len().max(2) as f64;
+        let radius = columns as f64 / 2.0;
 
         let has_opposite = |angle: &f64| circle.near(angle + PI, 1)[0].0.abs() < 0.75 * step;
-        let angles: Vec<f64> = circle.0.iter().map(|it| it.0).filter(has_opposite).collect();
+        let angles: Vec<f64> = circle.0.iter().map(|entry| entry.0).filter(has_opposite).collect();
         if angles.len() >= 2 * FEWEST_PAIRS {
             // Each pair is there twice, and an odd stride takes it once.
             let chosen = angles.iter().step_by((angles.len() / wanted) | 1);
@@ -76,7 +79,8 @@ impl Opposites {
                 chosen.map(|angle| [circle.view(*angle, 1), circle.view(angle + PI, 2)]).collect();
             return Self { pairs, motion: 0.0, are_close: true };
         }
-        let (missing, motion) = (PI - span, step * radius);
+        let missing = PI - span;
+        let motion = step * radius;
         let fitted = (FITTED_MOTION / motion).round().clamp(2.0, MOST_FITTED) as usize;
         let seam = end + missing / 2.0;
         Self {

@@ -21,20 +21,20 @@ pub fn read(
     rows: Range<usize>,
     pairs: &[[View; 2]],
 ) -> Result<Vec<[Vec<f64>; 2]>> {
-    let frames: BTreeSet<usize> = pairs.iter().flatten().flatten().map(|it| it.0).collect();
+    let frames: BTreeSet<usize> = pairs.iter().flatten().flatten().map(|term| term.0).collect();
     let frames = Vec::from_iter(frames);
     let bands = read_bands(scan, rows, &frames)?;
     let profile = |view: &View, band: usize| {
         let mut sum = vec![0.0; bands[0].ncols()];
         for &(frame, weight) in view {
-            let values = bands[frames.partition_point(|&it| it < frame)].row(band);
+            let values = bands[frames.partition_point(|&other| other < frame)].row(band);
             sum.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * f64::from(value));
         }
         sum
     };
     let each_band = |pair: &'_ [View; 2]| {
         (0..bands[0].nrows())
-            .map(|band| pair.each_ref().map(|it| profile(it, band)))
+            .map(|band| pair.each_ref().map(|view| profile(view, band)))
             .collect::<Vec<_>>()
     };
     Ok(pairs.iter().flat_map(each_band).collect())
@@ -74,7 +74,7 @@ fn read_bands(scan: &dyn Frames, rows: Range<usize>, frames: &[usize]) -> Result
         let mut means =
             sums.mapv(|(sum, count)| if is_light { -(sum / count).ln() } else { sum / count });
         for mut band in means.outer_iter_mut() {
-            let mut good = band.iter().copied().find(|it| it.is_finite()).unwrap_or(0.0);
+            let mut good = band.iter().copied().find(|value| value.is_finite()).unwrap_or(0.0);
             band.map_inplace(|value| if value.is_finite() { good = *value } else { *value = good });
         }
         means

@@ -83,10 +83,11 @@ impl HalfAcquisition {
     /// Refuses angles that leave out more than a quarter of the turn.
     pub fn new(device: &Device, geometry: &Geometry) -> Result<Self> {
         geometry.validate()?;
-        let (columns, center, radians) =
-            (geometry.columns(), geometry.center(), geometry.radians());
+        let columns = geometry.columns();
+        let center = geometry.center();
+        let radians = geometry.radians();
         // Here opposite projections are different ones. Halving the angles tells them apart.
-        let turn = Directions::new(&radians.iter().map(|it| it / 2.0).collect::<Vec<_>>());
+        let turn = Directions::new(&radians.iter().map(|angle| angle / 2.0).collect::<Vec<_>>());
         if turn.widest_gap() > PI / 4.0 {
             let problem = format!(
                 "it needs a full turn, but the angles leave out {:.0}°",
@@ -94,8 +95,9 @@ impl HalfAcquisition {
             );
             return Err(Error::option("half-acquisition", problem));
         }
-        let (side, before, after) =
-            (side(columns, center), center + 0.5, columns as f64 - 0.5 - center);
+        let side = side(columns, center);
+        let before = center + 0.5;
+        let after = columns as f64 - 0.5 - center;
         let offset = if before < after { side - columns } else { 0 };
         let across = (0..side).map(|x| {
             let outward =
@@ -106,7 +108,7 @@ impl HalfAcquisition {
             .into_iter()
             .zip(shares(&Directions::new(radians)))
             .map(|(own, given)| own / given);
-        let weights: Vec<f32> = across.chain(along).map(|it| it as f32).collect();
+        let weights: Vec<f32> = across.chain(along).map(|weight| weight as f32).collect();
         let geometry =
             Geometry::from_radians(side, radians.to_vec()).with_center(center + offset as f64);
         Ok(Self {
@@ -151,7 +153,8 @@ impl HalfAcquisition {
         wide: &mut Buffer<f32>,
     ) -> Result<()> {
         let device = &self.device;
-        let (angles, side) = (self.geometry.radians().len(), self.geometry.columns());
+        let angles = self.geometry.radians().len();
+        let side = self.geometry.columns();
         if device.is_cpu() {
             let (across, along) = self.weights.host().split_at(side);
             let lines = wide.host_mut()[..angles * rows * side].par_chunks_mut(side);

@@ -63,7 +63,8 @@ fn resample(
     let (line, x) = (index / across.size, index % across.size);
     if line < angles * down.size {
         let top = (first_read + line / down.size) * down.source + down.start(line % down.size);
-        let (first, mut sum) = (top * across.source + across.start(x), f32::new(0.0));
+        let first = top * across.source + across.start(x);
+        let mut sum = f32::new(0.0);
         for row in 0..down.bin {
             for column in 0..across.bin {
                 let value = source[first + row * across.source + column];
@@ -175,12 +176,14 @@ impl<'a> Resampling<'a> {
     fn write_on_cpu(&self, size: [usize; 2], target: &mut [f32]) {
         let source = &self.buffer.host()[self.angles.start * self.source[0] * self.source[1]..];
         let [rows, columns] = [0, 1].map(|axis| {
-            let (bin, last) = (self.bin[axis], (self.source[axis] / self.bin[axis]) as i32 - 1);
+            let bin = self.bin[axis];
+            let last = (self.source[axis] / self.bin[axis]) as i32 - 1;
             let starts = (self.corner[axis]..).take(size[axis]);
-            starts.map(|it| it.clamp(0, last) as usize * bin).collect::<Vec<_>>()
+            starts.map(|pixel| pixel.clamp(0, last) as usize * bin).collect::<Vec<_>>()
         });
-        let value =
-            |&it: &f32| if self.exponentiates { (-it.clamp(-DENSEST, DENSEST)).exp() } else { it };
+        let value = |&integral: &f32| {
+            if self.exponentiates { (-integral.clamp(-DENSEST, DENSEST)).exp() } else { integral }
+        };
         target.par_chunks_mut(columns.len()).enumerate().for_each(|(line, pixels)| {
             let top = line / rows.len() * self.source[0] + rows[line % rows.len()];
             pixels.fill(0.0);

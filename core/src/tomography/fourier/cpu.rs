@@ -65,7 +65,8 @@ pub struct Reconstruction {
 impl Reconstruction {
     pub fn new(design: Design) -> Self {
         let Sizes { padded, kept, grid, .. } = design.sizes;
-        let (mut planner, reach) = (FftPlanner::new(), grid / 2 + gridding::REACH);
+        let mut planner = FftPlanner::new();
+        let reach = grid / 2 + gridding::REACH;
         let stages = Stages {
             interpolation: match design.method {
                 Method::Gridding => Interpolation::Gridding { shares: design.directions.shares() },
@@ -161,7 +162,7 @@ impl Stages {
                 let projection = &input[line.projection * rows * columns..][..rows * columns];
                 let read = |row: usize, column: usize| {
                     let value = projection.get(row * columns + column).copied();
-                    value.filter(|it| it.is_finite()).unwrap_or(0.0)
+                    value.filter(|value| value.is_finite()).unwrap_or(0.0)
                 };
                 for (index, sample) in samples.iter_mut().enumerate() {
                     let wanted = *axis as isize + signed(index, padded);
@@ -187,14 +188,16 @@ impl Stages {
 
     /// Where a cell of `0..=2·reach` lies in the wrapped plane.
     fn wrapped(&self, cell: usize) -> usize {
-        let (grid, index) = (self.design.sizes.grid, cell.wrapping_sub(self.reach));
+        let grid = self.design.sizes.grid;
+        let index = cell.wrapping_sub(self.reach);
         if index < grid { index } else { index.wrapping_add(grid) }
     }
 
     /// Has `fill` add to each band, and leaves the region's columns of its transformed rows.
     fn transform_bands(&self, lines: &mut [Complex32], fill: impl Fn(&mut Band) + Sync) {
         let Sizes { grid, region, .. } = self.design.sizes;
-        let (reach, plan) = (self.reach, &self.grid_inverse);
+        let reach = self.reach;
+        let plan = &self.grid_inverse;
         lines.par_chunks_mut(BLOCK * region.width).enumerate().for_each_init(
             || {
                 let band = Band { rows: 0..0, reach, cells: zeros(BLOCK * (2 * reach + 1)) };

@@ -78,7 +78,8 @@ impl Design {
         let Sizes { columns, padded, kept, grid, region, .. } = sizes;
         let gridding = options.method == Method::Gridding;
         let axis = (geometry.center().round().max(0.0) as usize).min(columns - 1);
-        let (rest, unit) = (geometry.center() - axis as f64, options.unit()?);
+        let rest = geometry.center() - axis as f64;
+        let unit = options.unit()?;
         let radial = |bin| {
             let frequency = signed(bin, kept) as f64 / kept as f64;
             let scale = match options.method {
@@ -110,7 +111,8 @@ impl Design {
     /// The phases of the cells `-reach..=reach` that bring the region's first pixel to index zero
     /// of the inverse transform. They also carry the half pixel of an even slice.
     pub fn shifts(&self, side: &Side, reach: usize) -> Vec<Complex32> {
-        let (reach, grid) = (reach as isize, self.sizes.grid as f64);
+        let reach = reach as isize;
+        let grid = self.sizes.grid as f64;
         (-reach..=reach).map(|cell| phasor(cell as f64 * side.start / grid)).collect()
     }
 }

@@ -64,8 +64,8 @@ pub struct Chunk<'a> {
 impl Tables {
     fn new(device: &Device, design: &Design) -> Result<Self> {
         let gridding = design.method == Method::Gridding;
-        let (mut slots, mut shares) =
-            (vec![0; design.sizes.angles], vec![1.0; design.sizes.angles]);
+        let mut slots = vec![0; design.sizes.angles];
+        let mut shares = vec![1.0; design.sizes.angles];
         let lines = design.directions.lines.iter().zip(design.directions.shares());
         for (number, (line, share)) in (0..).zip(lines) {
             slots[line.projection] = 2 * number + u32::from(line.flipped);
@@ -139,16 +139,20 @@ impl Reconstruction {
     /// The bytes of each scratch buffer for one pair.
     pub fn pair_bytes(&mut self) -> Vec<u64> {
         let own = self.lengths();
-        let passes =
-            self.transforms().into_iter().flat_map(|(it, lines)| it.scratch_lengths(lines));
+        let passes = self
+            .transforms()
+            .into_iter()
+            .flat_map(|(transform, lines)| transform.scratch_lengths(lines));
         passes.chain(own).map(Buffer::<Complex32>::bytes).collect()
     }
 
     /// Makes room for as many of `wanted` pairs as the device can hold and has use for.
     fn reserve(&mut self, device: &Device, wanted: usize) -> Result<()> {
         let bytes = self.pair_bytes();
-        let (total, largest) = (bytes.iter().sum::<u64>(), bytes.iter().fold(1, |a, &b| b.max(a)));
-        let held: u64 = self.transforms().iter().map(|(it, _)| it.scratch_bytes()).sum();
+        let total = bytes.iter().sum::<u64>();
+        let largest = bytes.iter().fold(1, |a, &b| b.max(a));
+        let held: u64 =
+            self.transforms().iter().map(|(transform, _)| transform.scratch_bytes()).sum();
         let room = held
             + self.workspace.first.bytes()
             + self.workspace.second.bytes()
@@ -251,12 +255,14 @@ impl Chunk<'_> {
     }
 
     fn slices<R: Runtime>(&self, values: ArrayArg<R>) -> SlicesLaunch<R> {
-        let (region, tapers) = (self.sizes.region, self.tables.tapers.arg());
+        let region = self.sizes.region;
+        let tapers = self.tables.tapers.arg();
         SlicesLaunch::new(values, tapers, region.width, region.height, self.rows, self.first_row)
     }
 
     pub fn plane<R: Runtime>(&self, values: ArrayArg<R>) -> PlaneLaunch<R> {
-        let (side, (across, down)) = (self.sizes.grid, tiles(self.sizes.grid));
+        let side = self.sizes.grid;
+        let (across, down) = tiles(self.sizes.grid);
         PlaneLaunch::new(values, self.tables.shifts.arg(), side, self.pairs, across, down)
     }
 }

@@ -161,7 +161,8 @@ impl Plane {
 
     /// Writes a cell and its opposite. In the first and last rows the opposite has its own thread.
     pub fn put(&mut self, pair: usize, u: i32, v: i32, both: Quad) {
-        let (side, half) = (self.side as i32, (self.side / 2) as i32);
+        let side = self.side as i32;
+        let half = (self.side / 2) as i32;
         let shift =
             multiply(self.shifts[(half + u) as usize], self.shifts[(side + 1 + half + v) as usize]);
         let start = pair * self.side * self.side;
@@ -193,7 +194,8 @@ pub struct Slices {
 #[cube]
 impl Store for Slices {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
-        let (row, y) = (this.first_row + line / this.height * 2, line % this.height);
+        let row = this.first_row + line / this.height * 2;
+        let y = line % this.height;
         let taper = this.tapers[index.min(this.width - 1)] * this.tapers[this.width + y];
         let position = (row * this.height + y) * this.width + index;
         if index < this.width {

@@ -151,8 +151,8 @@ impl Options {
             let first = (edge(start).floor() as usize).min(binned_side - 1);
             (first, (edge(start + len).ceil() as usize).clamp(first + 1, binned_side) - first)
         };
-        let ((x, width), (y, height)) =
-            (span(region.x, region.width), span(region.y, region.height));
+        let (x, width) = span(region.x, region.width);
+        let (y, height) = span(region.y, region.height);
         let roi = self.roi.map(|_| [x, y, width, height]);
         Ok(Self { roi, pixel_size: self.binned_pixel_size(factor)?, ..self.clone() })
     }

@@ -10,7 +10,8 @@ const MAX_ROWS: usize = 1 << 24;
 
 /// The geometry of a scan whose parts suit each other.
 pub fn geometry(scan: &Scan, center: Option<f64>, is_half_acquisition: bool) -> Result<Geometry> {
-    let ([angles, rows, columns], name) = (scan.projections.shape(), scan.projections.path());
+    let [angles, rows, columns] = scan.projections.shape();
+    let name = scan.projections.path();
     if [angles, rows, columns].contains(&0) {
         let shape = [angles, rows, columns];
         return Err(Error::Input(format!("{} is empty: its shape is {shape:?}", name.display())));
@@ -24,15 +25,17 @@ pub fn geometry(scan: &Scan, center: Option<f64>, is_half_acquisition: bool) -> 
     }
     check_fields(scan)?;
     let geometry = match &scan.degrees {
-        None if is_half_acquisition => {
-            Geometry::from_degrees(columns, (0..angles).map(|it| 360.0 * it as f64 / angles as f64))
-        }
+        None if is_half_acquisition => Geometry::from_degrees(
+            columns,
+            (0..angles).map(|step| 360.0 * step as f64 / angles as f64),
+        ),
         None => Geometry::half_turn(columns, angles),
         Some(degrees) if degrees.len() == angles => {
             Geometry::from_degrees(columns, degrees.clone())
         }
         Some(degrees) => {
-            let (count, name) = (degrees.len(), name.display());
+            let count = degrees.len();
+            let name = name.display();
             return Err(Error::Input(format!(
                 "there are {count} angles, but {name} has {angles} projections"
             )));

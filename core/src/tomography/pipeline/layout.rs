@@ -99,7 +99,7 @@ impl Workload {
     }
 
     fn margin_rows(&self) -> usize {
-        self.margin.map_or(0, |it| it[0])
+        self.margin.map_or(0, |margin| margin[0])
     }
 
     /// The most rows of a chunk.
@@ -135,9 +135,9 @@ impl Workload {
             layout.block_angles,
             layout.ring,
         ]
-        .map(|it| it as u64);
-        let (raw, slices) =
-            (block * frame * self.sample_bytes as u64, 4 * rows * self.slice_pixels as u64);
+        .map(|count| count as u64);
+        let raw = block * frame * self.sample_bytes as u64;
+        let slices = 4 * rows * self.slice_pixels as u64;
         let pairs = if self.is_gpu { rows.div_ceil(2) } else { 1 };
         // The bytes of each kind of buffer, and how many there are.
         let mut buffers = vec![
@@ -214,7 +214,9 @@ impl Workload {
         layout: Layout,
         runs: Vec<Range<usize>>,
     ) -> impl Iterator<Item = Block> + Send + use<> {
-        let (angles, height, margin) = (self.raw[0], self.height(), self.margin_rows());
+        let angles = self.raw[0];
+        let height = self.height();
+        let margin = self.margin_rows();
         let runs: Vec<_> = runs.into_iter().map(|run| (self.paired(&run), run)).collect();
         let slabs = runs.into_iter().flat_map(move |(rows, run)| {
             let slab = move |first: usize| first..rows.end.min(first + layout.slab_rows());

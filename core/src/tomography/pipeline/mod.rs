@@ -113,7 +113,7 @@ impl Pipeline {
         let search = CenterOptions::default().half_acquisition(is_half);
         let found = options.center.is_none().then(|| find_center(&scan, search)).transpose()?;
         let geometry =
-            checks::geometry(&scan, options.center.or(found.map(|it| it.column)), is_half)?;
+            checks::geometry(&scan, options.center.or(found.map(|center| center.column)), is_half)?;
         let binned = binning.geometry(&geometry);
         let half_acquisition =
             is_half.then(|| HalfAcquisition::new(device, &binned)).transpose()?;
@@ -136,7 +136,7 @@ impl Pipeline {
         };
         let name = plan.description();
         let layout = lay_out(device, &workload, workload.paired(&run).len(), options.memory)
-            .map_err(|it| it.during(&name))?;
+            .map_err(|error| error.during(&name))?;
         let paganin = |known| {
             let size = [layout.slab_rows().min(workload.height()), workload.columns()];
             Paganin::for_slab(device, size, workload.height(), known)
@@ -148,7 +148,7 @@ impl Pipeline {
             Stages::new(device, &workload, layout, steps, scan.flat.is_some())
         };
         let stages = stages().map_err(|error| error.during(&name))?;
-        let runs = Vec::from_iter(Some(run).filter(|it| !it.is_empty()));
+        let runs = Vec::from_iter(Some(run).filter(|rows| !rows.is_empty()));
         Ok(Self {
             reader: Reader { device: device.clone(), scan, workload, layout },
             stages,
@@ -230,7 +230,8 @@ impl Pipeline {
     /// All slices in one array, `(slices, height, width)`.
     pub async fn volume_async(&mut self) -> Result<Array3<f32>> {
         let mut volume = Volume::new(self.volume_shape())?;
-        let (mut spare_block, mut spare_chunk) = (None, None);
+        let mut spare_block = None;
+        let mut spare_chunk = None;
         for block in self.reader.workload.blocks(self.reader.layout, self.runs.clone()) {
             let loaded = self.reader.read(block, spare_block)?.upload()?;
             for rows in self.stages.take(&loaded)? {
@@ -252,7 +253,8 @@ impl Pipeline {
 
     /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections.
     pub async fn sinogram_async(&mut self) -> Result<Array2<f32>> {
-        let (first, mut spare) = (self.runs.first().map(|it| it.start..it.start + 1), None);
+        let first = self.runs.first().map(|run| run.start..run.start + 1);
+        let mut spare = None;
         for block in self.reader.workload.blocks(self.reader.layout, Vec::from_iter(first)) {
             let loaded = self.reader.read(block, spare)?.upload()?;
             if let Some(rows) = self.stages.take(&loaded)?.pop() {
@@ -294,16 +296,18 @@ fn lay_out(
     rows: usize,
     memory: Option<u64>,
 ) -> Result<Layout> {
-    let (least, free) = (workload.needs(&Layout::LEAST), device.raw.free_memory());
+    let least = workload.needs(&Layout::LEAST);
+    let free = device.raw.free_memory();
     let total = |needs: &Needs| needs.device.saturating_add(needs.host);
     device.raw.check_room(&[least.largest])?;
     if least.device > free {
-        let (needed, free) = (Bytes(least.device), Bytes(free));
+        let needed = Bytes(least.device);
+        let free = Bytes(free);
         return Err(Error::Limit(format!(
             "{needed} of memory are needed, but the device has {free} free"
         )));
     }
-    if let Some(given) = memory.filter(|&it| it < total(&least)) {
+    if let Some(given) = memory.filter(|&bytes| bytes < total(&least)) {
         let problem = format!(
             "{} is less than the {} that two slices need",
             Bytes(given),

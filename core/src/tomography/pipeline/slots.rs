@@ -56,9 +56,10 @@ impl Reader {
         let room =
             (layout.block_angles * workload.frame(layout) * workload.sample_bytes).div_ceil(4);
         let mut samples = spare.map_or_else(|| Staged::new(device, room), Ok)?;
-        let (rows, columns) =
-            (block.read.start * workload.bin[0]..block.read.end * workload.bin[0], workload.raw[2]);
-        let (count, words) = (block.angles.len() * rows.len() * columns, samples.on_host());
+        let rows = block.read.start * workload.bin[0]..block.read.end * workload.bin[0];
+        let columns = workload.raw[2];
+        let count = block.angles.len() * rows.len() * columns;
+        let words = samples.on_host();
         let bytes = &mut bytemuck::cast_slice_mut(words)[..count * workload.sample_bytes];
         let target = samples_in(scan.projections.sample_type(), bytes);
         let mean = |flat: &Field| -> Result<_> {
@@ -111,7 +112,8 @@ impl Finished {
 
     /// Gives back the memory.
     pub fn write(mut self, sink: &mut dyn SliceSink) -> Result<Staged<f32>> {
-        let ((height, width), wanted) = (self.shape, self.wanted);
+        let (height, width) = self.shape;
+        let wanted = self.wanted;
         let values =
             &self.slices.on_host()[wanted.start * height * width..wanted.end * height * width];
         sink.write(

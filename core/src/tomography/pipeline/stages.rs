@@ -67,7 +67,8 @@ impl Stages {
 
     /// The rows of each chunk of a block's slab.
     fn chunk_rows(&self, block: &Block) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (end, rows) = (block.slab.end, self.layout.chunk_rows);
+        let end = block.slab.end;
+        let rows = self.layout.chunk_rows;
         block.slab.clone().step_by(rows).map(move |first| first..end.min(first + rows))
     }
 
@@ -76,7 +77,8 @@ impl Stages {
         &mut self,
         Loaded { block, samples, fields, .. }: &Loaded,
     ) -> Result<Vec<Range<usize>>> {
-        let (workload, chunk_rows) = (&self.workload, self.chunk_rows(block).collect::<Vec<_>>());
+        let workload = &self.workload;
+        let chunk_rows = self.chunk_rows(block).collect::<Vec<_>>();
         for (buffer, field) in self.fields.iter_mut().flatten().zip(fields.iter().flatten()) {
             buffer.write(field.as_slice().expect("a mean is contiguous"))?;
         }

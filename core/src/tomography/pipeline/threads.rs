@@ -44,11 +44,14 @@ pub fn run(
     sink: &mut dyn SliceSink,
     progress: &mut dyn FnMut(usize) -> ControlFlow<()>,
 ) -> Result<()> {
-    let ((free_block, free_blocks), (free_chunk, free_chunks)) =
-        (ring(reader.layout.ring), ring(reader.layout.ring));
-    let ((to_upload, uploads), (to_compute, uploaded)) = (channel(), channel());
-    let ((to_download, downloads), (to_write, downloaded)) = (channel(), channel());
-    let (written, has_failed) = (&AtomicUsize::new(0), &AtomicBool::new(false));
+    let (free_block, free_blocks) = ring(reader.layout.ring);
+    let (free_chunk, free_chunks) = ring(reader.layout.ring);
+    let (to_upload, uploads) = channel();
+    let (to_compute, uploaded) = channel();
+    let (to_download, downloads) = channel();
+    let (to_write, downloaded) = channel();
+    let written = &AtomicUsize::new(0);
+    let has_failed = &AtomicBool::new(false);
     let mut report = || match progress(written.load(Relaxed)) {
         ControlFlow::Continue(()) if !has_failed.load(Relaxed) => Ok(()),
         _ => Err(Error::Stopped),
@@ -98,7 +101,9 @@ pub fn run(
                 })
             }),
             scope.spawn(|| relay(uploads, to_compute, Loaded::upload)),
-            scope.spawn(|| relay(downloads, to_write, |it: Finished| block_on(it.download()))),
+            scope.spawn(|| {
+                relay(downloads, to_write, |finished: Finished| block_on(finished.download()))
+            }),
         ];
         for fork in &mut forks {
             let free_chunk = free_chunk.clone();
@@ -108,7 +113,7 @@ pub fn run(
         let computed = compute();
         let outcomes = threads
             .into_iter()
-            .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         outcomes.collect::<Result<()>>().and(computed)
     })
 }

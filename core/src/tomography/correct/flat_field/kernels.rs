@@ -53,7 +53,8 @@ impl Scan {
     /// The mean of the nearest good pixel on each side.
     fn repair(&self, index: usize, columns: usize) -> f32 {
         let column = index % columns;
-        let (mut sum, mut found) = (f32::new(0.0), f32::new(0.0));
+        let mut sum = f32::new(0.0);
+        let mut found = f32::new(0.0);
         for side in 0..2u32 {
             for step in 1..select(side == 0, column, columns - 1 - column).min(SEARCH) + 1 {
                 let neighbour = self.pixel(select(side == 0, index - step, index + step));

@@ -200,16 +200,15 @@ impl Correction {
         conversion: Conversion,
         integrals: &mut Buffer<f32>,
     ) -> Result<()> {
-        let ([angles, rows, columns], counted) = (frames.shape, &frames.counted);
+        let [angles, rows, columns] = frames.shape;
+        let counted = &frames.counted;
         let len = angles * rows * columns;
         if len == 0 {
             return Ok(());
         }
         if self.device.is_cpu() {
-            let (fields, integrals) = (
-                fields.map(|(flat, dark)| (flat.host(), dark.host())),
-                &mut integrals.host_mut()[..len],
-            );
+            let fields = fields.map(|(flat, dark)| (flat.host(), dark.host()));
+            let integrals = &mut integrals.host_mut()[..len];
             let correct = match frames.sample_bytes {
                 1 => cpu::correct::<u8>,
                 2 => cpu::correct::<u16>,

@@ -11,9 +11,11 @@ fn medians(values: &[f32], reach: usize) -> Vec<f32> {
     let mut window: Vec<f32> = (0..=2 * reach).map(at).collect();
     window.sort_by(f32::total_cmp);
     let slide = |place: usize| {
-        let (median, leaving, entering) = (window[reach], at(place), at(place + 2 * reach + 1));
-        window.remove(window.partition_point(|it| it.total_cmp(&leaving).is_lt()));
-        window.insert(window.partition_point(|it| it.total_cmp(&entering).is_lt()), entering);
+        let median = window[reach];
+        let leaving = at(place);
+        let entering = at(place + 2 * reach + 1);
+        window.remove(window.partition_point(|value| value.total_cmp(&leaving).is_lt()));
+        window.insert(window.partition_point(|value| value.total_cmp(&entering).is_lt()), entering);
         median
     };
     (0..values.len()).map(slide).collect()
@@ -25,9 +27,10 @@ fn differences(values: &[f32]) -> Vec<f32> {
 
 fn bridge_dead(columns: &mut [Vec<f32>], order: &[u32], reach: usize) {
     let variation = |column: &Vec<f32>| {
-        let first = differences(&order.iter().map(|&it| column[it as usize]).collect::<Vec<_>>());
-        let [second, first] =
-            [differences(&first), first].map(|it| it.iter().map(|it| it.abs()).sum::<f32>());
+        let first =
+            differences(&order.iter().map(|&angle| column[angle as usize]).collect::<Vec<_>>());
+        let [second, first] = [differences(&first), first]
+            .map(|changes| changes.iter().map(|change| change.abs()).sum::<f32>());
         (first, second)
     };
     let (firsts, seconds): (Vec<f32>, Vec<f32>) = columns.par_iter().map(variation).unzip();
@@ -37,9 +40,9 @@ fn bridge_dead(columns: &mut [Vec<f32>], order: &[u32], reach: usize) {
             || (FLUCTUATING_RATIO * usual[at] < firsts[at]
                 && seconds[at] > NOISE_RATIO * firsts[at])
     };
-    for dead in (0..columns.len()).filter(|&it| is_dead(it)) {
-        let left = (0..dead).rev().take(reach).find(|&it| !is_dead(it));
-        let right = (dead + 1..columns.len()).take(reach).find(|&it| !is_dead(it));
+    for dead in (0..columns.len()).filter(|&column| is_dead(column)) {
+        let left = (0..dead).rev().take(reach).find(|&column| !is_dead(column));
+        let right = (dead + 1..columns.len()).take(reach).find(|&column| !is_dead(column));
         if let (Some(left), Some(right)) = (left.or(right), right.or(left)) {
             let share = dead.abs_diff(left) as f32 / (right - left).max(1) as f32;
             columns[dead] = columns[left]
@@ -53,7 +56,7 @@ fn bridge_dead(columns: &mut [Vec<f32>], order: &[u32], reach: usize) {
 
 fn subtract_wide(columns: &mut [Vec<f32>], reach: Reach) {
     let mean = |column: &Vec<f32>| {
-        (column.iter().map(|&it| f64::from(it)).sum::<f64>() / column.len() as f64) as f32
+        (column.iter().map(|&value| f64::from(value)).sum::<f64>() / column.len() as f64) as f32
     };
     let slopes = differences(&columns.par_iter().map(mean).collect::<Vec<_>>());
     let steps: Vec<f32> = slopes
@@ -61,7 +64,7 @@ fn subtract_wide(columns: &mut [Vec<f32>], reach: Reach) {
         .zip(medians(&slopes, reach.slope))
         .map(|(slope, usual)| slope - usual)
         .collect();
-    let usual = medians(&steps.iter().map(|it| it.abs()).collect::<Vec<_>>(), reach.wide);
+    let usual = medians(&steps.iter().map(|step| step.abs()).collect::<Vec<_>>(), reach.wide);
     let add = |sum: &mut f32, step: f32| {
         *sum += step;
         Some(*sum)
@@ -70,7 +73,7 @@ fn subtract_wide(columns: &mut [Vec<f32>], reach: Reach) {
     let offsets = sums.iter().zip(medians(&sums, reach.wide)).map(|(sum, kept)| sum - kept);
     for ((column, offset), usual) in columns.iter_mut().zip(offsets).zip(usual) {
         if WIDE_STRIPE_RATIO * usual < offset.abs() {
-            column.iter_mut().for_each(|it| *it -= offset);
+            column.iter_mut().for_each(|value| *value -= offset);
         }
     }
 }
@@ -87,7 +90,7 @@ pub fn filter(
     );
     for mut sinogram in all.expect("it is cut to size").axis_iter_mut(Axis(1)) {
         let mut lines: Vec<Vec<f32>> =
-            (0..columns).into_par_iter().map(|it| sinogram.column(it).to_vec()).collect();
+            (0..columns).into_par_iter().map(|column| sinogram.column(column).to_vec()).collect();
         bridge_dead(&mut lines, order, reach.wide);
         subtract_wide(&mut lines, reach);
         let sort = |line: Vec<f32>| {
@@ -97,7 +100,10 @@ pub fn filter(
         };
         let sorted: Vec<_> = lines.into_par_iter().map(sort).collect();
         let across = |rank: usize| {
-            medians(&sorted.iter().map(|it| it[rank].0).collect::<Vec<_>>(), reach.narrow)
+            medians(
+                &sorted.iter().map(|sorted_column| sorted_column[rank].0).collect::<Vec<_>>(),
+                reach.narrow,
+            )
         };
         let smooth: Vec<_> = (0..angles).into_par_iter().map(across).collect();
         for (column, entries) in sorted.iter().enumerate() {

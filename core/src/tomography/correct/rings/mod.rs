@@ -207,9 +207,8 @@ impl Tables {
     ) -> backends::Result<()> {
         let Tables { surveys, dead, bridges, steps, offsets, .. } = self;
         let count = shape.rows * shape.columns;
-        let (cubes, window) = (count.div_ceil(THREADS), |reach| {
-            stripes::WindowLaunch::new(count, shape.columns, reach)
-        });
+        let cubes = count.div_ceil(THREADS);
+        let window = |reach| stripes::WindowLaunch::new(count, shape.columns, reach);
         // Bounds: each table has `count` entries, every window is clamped to its own row, and the
         // order lists each projection once.
         launch!(
@@ -266,7 +265,8 @@ impl Tables {
                 padded,
             )
         };
-        let (levels, tiles) = (padded.ilog2(), (lines * padded).div_ceil(sort::TILE));
+        let levels = padded.ilog2();
+        let tiles = (lines * padded).div_ceil(sort::TILE);
         // Bounds: `entries` holds `lines * padded`, against which each place is tested or clamped.
         // Bridges stay within their row, and an entry's projection is clamped.
         launch!(

@@ -92,7 +92,8 @@ fn exchange(
 #[cube]
 fn merge_tile(tile: &mut SharedMemory<Entry>, padded: usize, level: u32) {
     let bits = level.min(TILE_BITS);
-    let (mut held, trips) = (Array::<Entry>::new(8usize), bits.div_ceil(3));
+    let mut held = Array::<Entry>::new(8usize);
+    let trips = bits.div_ceil(3);
     for trip in 0..trips {
         let from = 3 * (trips - 1 - trip);
         let low = from.min(comptime!(TILE_BITS - 3));
@@ -136,11 +137,10 @@ pub fn sort_tiles(
     for step in 0..8usize {
         let place = unit_index() + comptime!(step * THREADS);
         let position = CUBE_POS * TILE + place;
-        let (angle, pixel) = (
-            position & (batch.padded - 1),
-            batch.first + (position >> levels as usize).min(batch.lines - 1),
-        );
-        let (bridge, own) = (bridges[pixel], angle.min(batch.angles - 1) * batch.frame + pixel);
+        let angle = position & (batch.padded - 1);
+        let pixel = batch.first + (position >> levels as usize).min(batch.lines - 1);
+        let bridge = bridges[pixel];
+        let own = angle.min(batch.angles - 1) * batch.frame + pixel;
         let mut value = sinograms[own - usize::cast_from(bridge[0])];
         if bridge[1] > 0.0 {
             value += bridge[2] * (sinograms[own + usize::cast_from(bridge[1])] - value);
@@ -159,7 +159,8 @@ pub fn sort_tiles(
 #[cube(launch_unchecked)]
 pub fn merge_across(entries: &mut Array<Entry>, batch: &Batch, level: u32, top: u32) {
     let low = top - 3;
-    let (first, mut held) = (first_place(thread_index(), low), Array::<Entry>::new(8usize));
+    let first = first_place(thread_index(), low);
+    let mut held = Array::<Entry>::new(8usize);
     if first < batch.lines * batch.padded {
         #[unroll]
         for entry in 0..8usize {
@@ -187,16 +188,20 @@ pub fn merge_tiles(entries: &mut Array<Entry>, batch: &Batch, level: u32) {
 
 /// The comparisons of Batcher's merge exchange that the middle of `count` values depends on.
 fn median_network(count: usize) -> Vec<(usize, usize)> {
-    let (mut pairs, top) = (Vec::new(), count.next_power_of_two() / 2);
-    for bit in (0..=top.ilog2()).rev().map(|it| 1usize << it) {
-        let later = (bit.ilog2() + 1..=top.ilog2()).rev().map(|it| ((1 << it) - bit, bit));
+    let mut pairs = Vec::new();
+    let top = count.next_power_of_two() / 2;
+    for bit in (0..=top.ilog2()).rev().map(|exponent| 1usize << exponent) {
+        let later =
+            (bit.ilog2() + 1..=top.ilog2()).rev().map(|exponent| ((1 << exponent) - bit, bit));
         for (distance, wanted) in [(bit, 0)].into_iter().chain(later) {
             pairs.extend(
-                (0..count - distance).filter(|it| it & bit == wanted).map(|it| (it, it + distance)),
+                (0..count - distance)
+                    .filter(|place| place & bit == wanted)
+                    .map(|place| (place, place + distance)),
             );
         }
     }
-    let mut matters: Vec<bool> = (0..count).map(|it| it == count / 2).collect();
+    let mut matters: Vec<bool> = (0..count).map(|place| place == count / 2).collect();
     pairs.reverse();
     pairs.retain(|&(a, b)| {
         (matters[a], matters[b]) = (matters[a] || matters[b], matters[a] || matters[b]);
@@ -246,10 +251,12 @@ mod tests {
 
     #[test]
     fn the_network_finds_the_median_of_every_size() {
-        for (count, seed) in (3..=101).step_by(2).flat_map(|it| (1..40).map(move |seed| (it, seed)))
+        for (count, seed) in
+            (3..=101).step_by(2).flat_map(|count| (1..40).map(move |seed| (count, seed)))
         {
-            let mut values: Vec<_> =
-                (1..=count).map(|it| (it * it * 7919 + it * seed * 104_729) % 1009).collect();
+            let mut values: Vec<_> = (1..=count)
+                .map(|place| (place * place * 7919 + place * seed * 104_729) % 1009)
+                .collect();
             let mut sorted = values.clone();
             sorted.sort();
             for (a, b) in median_network(count) {

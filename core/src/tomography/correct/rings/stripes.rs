@@ -35,9 +35,12 @@ pub fn survey(
     angles: usize,
     count: usize,
 ) {
-    let (unit, parts) = (unit_index(), comptime!(THREADS / LANES));
-    let (wanted, share) = (CUBE_POS * LANES + unit % LANES, angles.div_ceil(parts));
-    let (column, first) = (wanted.min(count - 1), (unit / LANES * share).min(angles));
+    let unit = unit_index();
+    let parts = comptime!(THREADS / LANES);
+    let wanted = CUBE_POS * LANES + unit % LANES;
+    let share = angles.div_ceil(parts);
+    let column = wanted.min(count - 1);
+    let first = (unit / LANES * share).min(angles);
     let mut last = sinograms[order[first.max(1) - 1] as usize * count + column];
     let mut change = last - sinograms[order[first.max(2) - 2] as usize * count + column];
     let mut sums = Quad::new(0.0);
@@ -65,8 +68,9 @@ pub fn survey(
 pub fn find_dead(surveys: &ReadOnly<Quad>, dead: &mut Array<u32>, window: &Window) {
     let own = thread_index();
     if own < window.count {
-        let (ours, mut more_variable, mut less_variable) =
-            (surveys[own], usize::new(0), usize::new(0));
+        let ours = surveys[own];
+        let mut more_variable = usize::new(0);
+        let mut less_variable = usize::new(0);
         for place in 0..2 * window.reach + 1 {
             let theirs = surveys[window.at(own, place)];
             more_variable += usize::cast_from(theirs[1] > UNRESPONSIVE_RATIO * ours[1]);
@@ -107,8 +111,8 @@ pub fn bridge(
 /// The rise of the mean from the column before.
 #[cube]
 fn slope(bridges: &Array<Quad>, column: usize, columns: usize) -> f32 {
-    let (own, before) =
-        (bridges[column], bridges[column - usize::cast_from(column > column / columns * columns)]);
+    let own = bridges[column];
+    let before = bridges[column - usize::cast_from(column > column / columns * columns)];
     own[3] - before[3]
 }
 
@@ -120,8 +124,8 @@ pub fn find_steps(bridges: &ReadOnly<Quad>, steps: &mut Array<f32>, window: &Win
         // The median is the largest value that at most half of the others are below.
         let mut median = f32::new(comptime!(f32::MIN));
         for place in 0..2 * window.reach + 1 {
-            let (candidate, mut below) =
-                (slope(bridges, window.at(own, place), window.columns), usize::new(0));
+            let candidate = slope(bridges, window.at(own, place), window.columns);
+            let mut below = usize::new(0);
             for other in 0..2 * window.reach + 1 {
                 below += usize::cast_from(
                     slope(bridges, window.at(own, other), window.columns) < candidate,
@@ -147,11 +151,13 @@ fn step_at(steps: &Array<f32>, window: &Window, own: usize, place: usize) -> f32
 pub fn pair_steps(steps: &ReadOnly<f32>, offsets: &mut Array<f32>, window: &Window) {
     let own = thread_index();
     if own < window.count {
-        let (mut median, mut candidate, mut ours) =
-            (f32::new(comptime!(f32::MIN)), f32::new(0.0), f32::new(0.0));
+        let mut median = f32::new(comptime!(f32::MIN));
+        let mut candidate = f32::new(0.0);
+        let mut ours = f32::new(0.0);
         for place in 0..2 * window.reach + 1 {
             candidate += step_at(steps, window, own, place);
-            let (mut sum, mut below) = (f32::new(0.0), usize::new(0));
+            let mut sum = f32::new(0.0);
+            let mut below = usize::new(0);
             for other in 0..2 * window.reach + 1 {
                 sum += step_at(steps, window, own, other);
                 below += usize::cast_from(sum < candidate);
@@ -159,7 +165,8 @@ pub fn pair_steps(steps: &ReadOnly<f32>, offsets: &mut Array<f32>, window: &Wind
             median = select(below <= window.reach, median.max(candidate), median);
             ours = select(place == window.reach, candidate, ours);
         }
-        let (offset, mut smaller) = (ours - median, usize::new(0));
+        let offset = ours - median;
+        let mut smaller = usize::new(0);
         for place in 0..2 * window.reach + 1 {
             smaller += usize::cast_from(
                 WIDE_STRIPE_RATIO * steps[window.at(own, place)].abs() < offset.abs(),

@@ -11,11 +11,13 @@ pub fn spread(design: &Design, shares: &[f64], spectra: &[Complex32], band: &mut
     let sizes = &design.sizes;
     let spacing = sizes.grid as f64 / sizes.kept as f64;
     let outermost = sizes.radii() as f64 - 1.0;
-    let (top, bottom) = (band.rows.start - REACH as isize, band.rows.end + REACH as isize);
+    let top = band.rows.start - REACH as isize;
+    let bottom = band.rows.end + REACH as isize;
     let lines = design.directions.lines.iter().zip(shares).zip(spectra.chunks_exact(sizes.kept));
     for ((line, &share), spectrum) in lines {
         let (sine, cosine) = line.direction.sin_cos();
-        let (step_x, step_y) = (cosine * spacing, (sine * spacing).max(1e-30));
+        let step_x = cosine * spacing;
+        let step_y = (sine * spacing).max(1e-30);
         let first = (top as f64 / step_y).max(-outermost).ceil() as isize;
         let last = (bottom as f64 / step_y).min(outermost).floor() as isize;
         for radius in first..=last {

@@ -32,7 +32,7 @@ impl Gridding {
             let (x, y) = (cosine * spacing, sine * spacing);
             // Finite, since a shader may assume that no value is infinite.
             let reciprocal = |step: f64| step.recip().clamp(-1e20, 1e20);
-            steps.push([x, y, reciprocal(x), reciprocal(y)].map(|it| it as f32));
+            steps.push([x, y, reciprocal(x), reciprocal(y)].map(|factor| factor as f32));
             let bin = ((0.5 - 0.5 * x / (x.abs() + y)) * bins as f64) as usize;
             first_lines.resize(first_lines.len().max(bin + 1), number);
         }
@@ -52,7 +52,8 @@ impl Gridding {
         chunk: &Chunk,
         workspace: &mut Workspace,
     ) -> backends::Result<()> {
-        let (sizes, lines) = (chunk.sizes, chunk.lines());
+        let sizes = chunk.sizes;
+        let lines = chunk.lines();
         let Workspace { spectra, first, second: polar } = workspace;
         self.filter.filter::<Projections, RealGain, Kept, R>(
             gpu,
@@ -65,12 +66,14 @@ impl Gridding {
         spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar.arg_out()))?;
 
         let samples = || {
-            let (steps, first_lines) = (self.steps.arg(), self.first_lines.arg());
+            let steps = self.steps.arg();
+            let first_lines = self.first_lines.arg();
             let bins = (BINS_PER_LINE * sizes.angles) as f32;
             SamplesLaunch::new(polar.arg(), steps, first_lines, bins, sizes.angles, sizes.radii())
         };
         let wrap = if sizes.columns.is_multiple_of(2) { -1.0 } else { 1.0 };
-        let (core, group) = (CORE.min(sizes.grid / 2), chunk.group());
+        let core = CORE.min(sizes.grid / 2);
+        let group = chunk.group();
         let mut plane = || chunk.plane(first.arg_out());
         let core_cubes = 2 * core * core * chunk.groups();
         // Bounds: radii are clamped to a line's, lines come from a table of their numbers, and only

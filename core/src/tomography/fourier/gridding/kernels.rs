@@ -60,7 +60,8 @@ fn collect(
 ) {
     let reach = f32::new(comptime!(REACH as f32));
     let (left, right) = (x - reach, x + reach);
-    let (near, far) = ((y - reach).max(0.0), y + reach);
+    let near = (y - reach).max(0.0);
+    let far = y + reach;
     // The corners of the kernel's square bound the directions that cross it.
     let low = pseudo_angle(right, select(right > 0.0, near, far));
     let high = pseudo_angle(left, select(left < 0.0, near, far));
@@ -111,11 +112,14 @@ fn sum_cell(
         sums[pair] = Quad::new(0.0);
         starts[pair] = (first_pair + pair).min(plane.pairs - 1) * samples.lines * samples.radii;
     }
-    let (side, reach) = (f32::cast_from(plane.side), f32::new(comptime!(REACH as f32)));
+    let side = f32::cast_from(plane.side);
+    let reach = f32::new(comptime!(REACH as f32));
     let (mut x, mut y) = (f32::cast_from(u), f32::cast_from(v));
     let is_plain = y >= reach && x.abs().max(y) <= 0.5 * side - reach;
     for image in 0..select(is_plain, 1u32, 4u32) {
-        let (mut image_x, mut image_y, mut sign) = (x, y, f32::new(1.0));
+        let mut image_x = x;
+        let mut image_y = y;
+        let mut sign = f32::new(1.0);
         if image % 2 == 1 {
             sign = wrap;
             if x.abs() > y.abs() {
@@ -124,7 +128,8 @@ fn sum_cell(
                 image_y -= select(y > 0.0, side, -side);
             }
         }
-        let (gap_x, gap_y) = ((image_x.abs() - reach).max(0.0), (image_y - reach).max(0.0));
+        let gap_x = (image_x.abs() - reach).max(0.0);
+        let gap_y = (image_y - reach).max(0.0);
         if image_y > -reach && gap_x * gap_x + gap_y * gap_y < 0.25 * side * side {
             collect(&mut sums, samples, &starts, image_x, image_y, sign, team, group);
         }

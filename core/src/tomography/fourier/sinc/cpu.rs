@@ -20,7 +20,8 @@ impl Sinc {
     /// Fills `rays` with `(rows, 2, row_length)`: each even line outward along its direction, then
     /// outward against it.
     pub fn resample(&self, design: &Design, spectra: &[Complex32], rays: &mut [Complex32]) {
-        let (kept, radii) = (design.sizes.kept, design.sizes.radii());
+        let kept = design.sizes.kept;
+        let radii = design.sizes.radii();
         rays.par_chunks_mut(row_length(radii)).enumerate().for_each(|(index, ray)| {
             ray.fill(Complex32::ZERO);
             for term in &self.even.terms[index / 2] {
@@ -37,7 +38,8 @@ impl Sinc {
 
     pub fn interpolate(&self, design: &Design, rays: &[Complex32], band: &mut Band) {
         let radii = design.sizes.radii();
-        let (length, (scale, offset)) = (row_length(radii), self.even.row_map());
+        let length = row_length(radii);
+        let (scale, offset) = self.even.row_map();
         let left = -(band.reach as isize);
         for v in band.rows.clone() {
             let cells = band.cells_from(left, v).expect("a row of the band");
@@ -52,7 +54,7 @@ impl Sinc {
                 for (row, weight) in (row..).zip(around) {
                     let ray = &rays[(2 * row + usize::from(v < 0)) * length + column..][..TAPS];
                     let sum: Complex32 =
-                        ray.iter().zip(along).map(|(it, weight)| it * weight).sum();
+                        ray.iter().zip(along).map(|(sample, weight)| sample * weight).sum();
                     *cell += sum * weight;
                 }
             }

@@ -23,10 +23,13 @@ pub struct Sinc {
 impl Sinc {
     pub fn new(device: &Device, design: &Design) -> Result<Self> {
         let even = EvenLines::new(&design.directions);
-        let (mut starts, mut sources, mut shares) = (vec![0], Vec::new(), Vec::new());
+        let mut starts = vec![0];
+        let mut sources = Vec::new();
+        let mut shares = Vec::new();
         for terms in &even.terms {
-            sources.extend(terms.iter().map(|it| 2 * it.line as u32 + u32::from(it.opposite)));
-            shares.extend(terms.iter().map(|it| it.weight));
+            sources
+                .extend(terms.iter().map(|term| 2 * term.line as u32 + u32::from(term.opposite)));
+            shares.extend(terms.iter().map(|term| term.weight));
             starts.push(sources.len() as u32);
         }
         Ok(Self {
@@ -50,7 +53,8 @@ impl Sinc {
         let (source, target) = (chunk.projections(false), chunk.polar(first.arg_out()));
         spectra.run::<Projections, Polar, R>(gpu, chunk.lines(), source, target)?;
 
-        let (radii, lines) = (chunk.sizes.radii(), chunk.sizes.angles);
+        let radii = chunk.sizes.radii();
+        let lines = chunk.sizes.angles;
         let rays = || RaysLaunch::new(self.rows, row_length(radii), radii);
         let terms = TermsLaunch::new(self.starts.arg(), self.sources.arg(), self.shares.arg());
         let cubes = (chunk.pairs * self.rows * row_length(radii)).div_ceil(THREADS);
@@ -62,7 +66,8 @@ impl Sinc {
             resample(first.arg(), terms, even.arg_out(), rays(), lines, chunk.pairs)
         )?;
 
-        let ((scale, offset), plane) = (self.row_map, chunk.plane(first.arg_out()));
+        let (scale, offset) = self.row_map;
+        let plane = chunk.plane(first.arg_out());
         // Bounds: the even lines have margins for all taps of a cell within their radius.
         launch!(
             gpu,

@@ -35,8 +35,10 @@ pub fn resample(
     pairs: usize,
 ) {
     let index = thread_index();
-    let (column, ray) = (index % rays.length, index / rays.length);
-    let (row, pair) = (ray % rays.rows, ray / rays.rows);
+    let column = index % rays.length;
+    let ray = index / rays.length;
+    let row = ray % rays.rows;
+    let pair = ray / rays.rows;
     if pair < pairs {
         let behind = column < REACH;
         let radius = select(behind, REACH - column, column - REACH);
@@ -60,7 +62,8 @@ pub fn resample(
 fn taps(weights: &mut Array<f32>, table: &Array<Quad>, position: f32) -> usize {
     let nearest = (position + ROUNDING).floor();
     let phase = (position + ROUNDING - nearest) * f32::new(comptime!(PHASES as f32));
-    let (row, blend) = (usize::cast_from(phase), Quad::new(phase - phase.floor()));
+    let row = usize::cast_from(phase);
+    let blend = Quad::new(phase - phase.floor());
     #[unroll]
     for half in 0..2usize {
         let low = table[2 * row + half];
