@@ -33,8 +33,9 @@ pub(crate) struct PageInfo {
 
 pub(crate) fn open(input: &Input) -> Result<Reader, Problem> {
     let mut limits = Limits::default();
-    // `checked_count` bounds a page before it is decoded.
-    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (usize::MAX, usize::MAX);
+    // `checked_count` bounds a page, whose memory is ours. The other limits stay: they are all that
+    // keeps the decoder from allocating for as many values as a tag claims.
+    limits.intermediate_buffer_size = usize::MAX;
     let decoder = Decoder::new(BufReader::new(input.open()?));
     Ok(decoder.map_err(|cause| within("it is not a whole TIFF file", cause))?.with_limits(limits))
 }

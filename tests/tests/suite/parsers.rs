@@ -186,3 +186,21 @@ proptest! {
         prop_assert!(path.exists());
     }
 }
+
+/// From the fuzzer. The decoder would ask for 32 bytes for each value, and abort.
+#[test]
+fn a_tiff_tag_that_claims_billions_of_values_is_refused() {
+    let whole = tiff_of(&[7; 6], [2, 3, 8], "");
+    let entry =
+        [&Tag::PhotometricInterpretation.to_u16().to_le_bytes()[..], &[3, 0, 1, 0, 0, 0]].concat();
+    let place = whole.windows(8).position(|bytes| bytes == entry).unwrap();
+    for tag in [Tag::Orientation, Tag::Predictor] {
+        // It takes the place of the next entry, the description, which a page can do without.
+        let mut bytes = whole.clone();
+        let last = place + 12;
+        bytes[last..last + 2].copy_from_slice(&tag.to_u16().to_le_bytes());
+        bytes[last + 2..last + 8].copy_from_slice(&[3, 0, 0xff, 0xff, 0xff, 0xff]);
+        let (_folder, path) = file_of("a.tif", &bytes);
+        assert_eq!(Picture::open(&path).unwrap_err().path(), path);
+    }
+}

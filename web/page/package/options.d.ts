@@ -1,0 +1,113 @@
+// Made from the library's options by `UPDATE_TYPES=1 cargo test typescript`.
+
+export type BankKind = "gabor" | "hmax" | "dog";
+export type FeatureFormat = "npz" | "colmap" | "lowe";
+
+export interface Slice {
+  /** Average blocks of K × K pixels; the other options still speak of the detector's. */
+  bin?: number;
+  /** The column of the rotation axis, from 0; by default it is found. */
+  center?: number;
+  /** Millimetres from the sample to the detector. */
+  distance?: number;
+  /** The beam's energy in keV. */
+  energy?: number;
+  /** The window on the ramp filter. */
+  filter?: "ramp" | "shepp" | "cosine" | "hamming" | "hann" | "parzen";
+  /** The scan is a full turn about an axis near the detector's edge. */
+  halfAcquisition?: boolean;
+  /** How the spectra are interpolated. */
+  method?: "gridding" | "sinc";
+  /** Retrieve the phase by Paganin's method, for this δ/β. */
+  paganin?: number;
+  /** The size of a pixel in micrometres, for values in cm⁻¹. */
+  pixelSize?: number;
+  /** Remove dead, wide and narrow stripes from each sinogram. */
+  removeRings?: boolean;
+  /** The columns of the median that removes rings; by default 21, or less on a narrow detector. */
+  ringSize?: number;
+  /** Keep only this rectangle of each slice: its left column, top row, width and height. */
+  roi?: [number, number, number, number];
+}
+
+export interface Convolution {
+  /** What lies past the picture's edges. */
+  border?: "reflect" | "mirror" | "nearest" | "wrap" | "constant";
+  /** How the convolution is computed. */
+  method?: "auto" | "direct" | "fft";
+}
+
+export interface Blur {
+  /** What lies past the picture's edges. */
+  border?: "reflect" | "mirror" | "nearest" | "wrap" | "constant";
+  /** By default false. */
+  edges?: boolean;
+  /** How the convolution is computed. */
+  method?: "auto" | "direct" | "fft";
+  /** A fixed filter instead of a Gaussian. */
+  profile?: "qfft";
+  /** The Gaussian's standard deviation in pixels; 0 does not blur. */
+  sigma?: number;
+}
+
+export interface Kernel {
+  /** Half periods across the filter; by default 4. */
+  div?: number;
+  /** The envelope's aspect ratio; by default 0.3. */
+  gamma?: number;
+  /** How to scale the taps. */
+  normalize?: "none" | "sum" | "zero-mean" | "unit";
+  /** The wave's period in pixels. */
+  period?: number;
+  /** The wave's phase in degrees; by default 0. */
+  phase?: number;
+  /** Taps to either side of the middle; by default enough for the sigma. */
+  radius?: number;
+  /** The Gaussian's standard deviation in pixels; for gabor by default 0.56 periods. */
+  sigma?: number;
+  /** The same along the stripes; by default the sigma. */
+  sigmaMinor?: number;
+  /** The same of the wider Gaussian; by default 1.6 times the sigma. */
+  sigmaOuter?: number;
+  /** The side in pixels. */
+  size?: number;
+  /** Degrees from +x toward +y, by default 0; several give a bank. */
+  theta?: number[];
+}
+
+export interface Bank {
+  /** How many, evenly over the half turn. */
+  orientations?: number;
+  /** Gabor's signed responses at this phase in degrees, instead of the energy. */
+  phase?: number;
+  /** In pixels. */
+  scales?: number[];
+}
+
+export interface Sift {
+  /** The least response, times the layers. */
+  contrast?: number;
+  /** By default true. */
+  double?: boolean;
+  /** Drop features whose curvatures differ by this factor. */
+  edgeRatio?: number;
+  /** The scales in each octave. */
+  layers?: number;
+  /** Keep only so many, the strongest. */
+  maxFeatures?: number;
+  /** Search at most so many octaves; by default all. */
+  octaves?: number;
+  /** The value of white; by default 255 for 8 bits, else the maximum rounded up to a power of two. */
+  range?: number;
+  /** By default true. */
+  rootSift?: boolean;
+  /** Give every feature an angle of zero. */
+  upright?: boolean;
+}
+
+export interface Match {
+  /** By default true. */
+  crossCheck?: boolean;
+  /** A match must be nearer than this share of the runner-up's distance. */
+  ratio?: number;
+}
