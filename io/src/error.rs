@@ -51,6 +51,7 @@ impl Error {
         self.kind
     }
 
+    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn into_problem(self) -> Problem {
         self.problem.0
     }

@@ -1,9 +1,9 @@
-//! A raw half acquisition, and its way through every step. None of this needs the feature `io`.
+//! A raw half acquisition, and its way through the steps. None of this needs the feature `io`.
 
 use cubelens::ndarray::{Array2, Array3};
 use cubelens::tomography::align::Projections;
 use cubelens::tomography::correct::{
-    Binning, Correction, HalfAcquisition, Paganin, Propagation, RingOptions, RingRemoval,
+    Binning, Correction, HalfAcquisition, RingOptions, RingRemoval,
 };
 use cubelens::tomography::{CenterOptions, Geometry, Options, Phantom, Plan};
 use cubelens::{Device, Result};
@@ -11,12 +11,6 @@ use cubelens::{Device, Result};
 pub const BIN: usize = 2;
 /// Of the detector, in micrometres.
 pub const PIXEL_SIZE: f64 = 2.0;
-pub const PROPAGATION: Propagation = Propagation {
-    delta_beta: 100.0,
-    energy: 20.0,
-    distance: 20.0,
-    pixel_size: PIXEL_SIZE * BIN as f64,
-};
 
 /// What a beamline records.
 pub struct RawScan {
@@ -48,25 +42,26 @@ pub fn reconstruct(device: &Device, scan: &RawScan) -> Result<(f64, Array3<f32>)
     let center = on_host.find_center(&geometry, CenterOptions::default())?.column;
     let geometry = geometry.with_center(center);
 
-    let mut correction = Correction::new(device)?;
     let flat = device.upload(scan.flat.view())?;
     let dark = device.upload(scan.dark.view())?;
-    let light = correction.transmission(&device.upload(scan.counts.view())?, &flat, &dark)?;
+    let mut integrals = device.zeros(scan.counts.dim())?;
+    Correction::new(device)?.normalize_into(
+        &device.upload(scan.counts.view())?,
+        &flat,
+        &dark,
+        &mut integrals,
+    )?;
 
-    let binning = Binning::new(device, BIN)?;
-    let light = binning.run(&light)?;
+    let binning = Binning::new(device, BIN)?.average_light(true);
+    let mut integrals = binning.run(&integrals)?;
     let geometry = binning.geometry(&geometry);
-
-    let (_, rows, columns) = light.dim();
-    let light = Paganin::new(device, (rows, columns), PROPAGATION)?.run(&light)?;
-    let mut integrals = correction.minus_log(&light)?;
 
     RingRemoval::new(device, &geometry, RingOptions::default())?.run_in_place(&mut integrals)?;
 
     let half_acquisition = HalfAcquisition::new(device, &geometry)?;
     let integrals = half_acquisition.run(&integrals)?;
 
-    let options = Options::default().pixel_size(PROPAGATION.pixel_size);
+    let options = Options::default().pixel_size(PIXEL_SIZE * BIN as f64);
     let slices = Plan::new(device, half_acquisition.geometry(), options)?.run(&integrals)?;
     Ok((center, slices.download()?))
 }

@@ -115,9 +115,9 @@ fn every_kind_of_stripe_is_removed() {
     }
 }
 
-/// In pixels of twice the size, the head has half the radius, the axis is at (51.3 − ½)/2, and a
-/// binned column is the mean of two samples a quarter to either side of it. Values per small pixel
-/// are values in cm⁻¹, so the slice is the explicit sum over that sinogram.
+/// In pixels of twice the size, the head has half the radius and the axis is at (51.3 − ½)/2. A
+/// phantom's columns are means over their width, as bins are. Values per small pixel are values in
+/// cm⁻¹, so the slice is the explicit sum over the sinogram of that smaller head.
 #[test]
 fn a_binned_slice_keeps_its_place_and_its_unit() {
     let geometry = Geometry::half_turn(109, 170).with_center(51.3);
@@ -126,10 +126,9 @@ fn a_binned_slice_keeps_its_place_and_its_unit() {
     let options =
         |plan: Options| PipelineOptions::default().center(51.3).bin(2).plan(plan.pixel_size(1e4));
     let whole = volume(&cpu(), scan.clone(), options(Options::default()));
-    let about = |center| Geometry::half_turn(54, 170).with_center(center);
-    let [left, right] =
-        [25.15, 25.65].map(|center| Phantom::shepp_logan(24.0).sinogram(&about(center)));
-    let truth = back_projection(((left + right) / 2.0).view(), &about(25.4), Filter::Ramp);
+    let coarse = Geometry::half_turn(54, 170).with_center(25.4);
+    let truth =
+        back_projection(Phantom::shepp_logan(24.0).sinogram(&coarse).view(), &coarse, Filter::Ramp);
     assert!(
         whole.dim() == (2, 54, 54)
             && distance(&whole.index_axis(Axis(0), 1), &truth) < GRIDDING_ERROR

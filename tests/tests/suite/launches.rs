@@ -19,7 +19,7 @@ fn reverse(input: &ReadOnly<u32>, output: &mut Array<u32>, #[comptime] slots: us
 }
 
 #[cube(launch_unchecked)]
-fn double(values: &mut Array<u32>) {
+fn twice(values: &mut Array<u32>) {
     values[UNIT_POS as usize] *= 2;
 }
 
@@ -34,9 +34,9 @@ fn queue_reverse(
     on_gpu!(device, |gpu| launch!(gpu, 1, threads, reverse(input.arg(), output.arg_out(), slots)))
 }
 
-fn queue_double(device: &Device, values: &mut Buffer<u32>) -> Result<()> {
+fn queue_twice(device: &Device, values: &mut Buffer<u32>) -> Result<()> {
     // Bounds: the array has four values.
-    on_gpu!(device, |gpu| launch!(gpu, 1, 4, double(values.arg_mut())))
+    on_gpu!(device, |gpu| launch!(gpu, 1, 4, twice(values.arg_mut())))
 }
 
 fn gpus() -> impl Iterator<Item = Device> {
@@ -92,12 +92,12 @@ fn an_array_stays_failed_until_it_is_written_again() {
         assert!(
             queue_reverse(&device, &stale, &mut derived, 4, 4).is_err() && read(&derived).is_err()
         );
-        assert!(queue_double(&device, &mut stale).is_err() && read(&stale).is_err());
+        assert!(queue_twice(&device, &mut stale).is_err() && read(&stale).is_err());
         stale.write(&[5]).unwrap();
         assert!(read(&stale).is_err());
 
         stale.write(&[5, 6, 7, 8]).unwrap();
-        queue_double(&device, &mut stale).unwrap();
+        queue_twice(&device, &mut stale).unwrap();
         queue_reverse(&device, &stale, &mut derived, 4, 4).unwrap();
         assert_eq!(read(&derived).unwrap(), [16, 14, 12, 10]);
     }

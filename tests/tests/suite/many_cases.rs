@@ -48,11 +48,14 @@ proptest! {
 
     #[test]
     fn gridding_at_any_angles(
-        degrees in prop::collection::vec(-360.0..360.0f64, 40..90),
+        steps in prop::collection::vec((0.0..0.9f64, -2..2i32), 40..90),
         center in 23.0..30.0f64,
         rows in 1..5usize,
         filter in select(&[Filter::Ramp, Filter::Shepp, Filter::Hann][..]),
     ) {
+        // The explicit sum is for distinct directions, here uneven and from either side.
+        let step = 180.0 / steps.len() as f64;
+        let degrees = steps.iter().zip(0..).map(|(&(late, half_turns), count)| step * (f64::from(count) + late) + 180.0 * f64::from(half_turns));
         let geometry = Geometry::from_degrees(54, degrees).with_center(center);
         let scan = phantom_scan(&geometry, rows);
         let expected = back_projection(scan.slice(s![.., rows - 1, ..]), &geometry, filter);

@@ -5,9 +5,11 @@ mod by_hand;
 
 use std::ops::ControlFlow;
 
-use by_hand::{BIN, PIXEL_SIZE, PROPAGATION};
+use by_hand::{BIN, PIXEL_SIZE};
 use cubelens::io::{Field, Scan, sink_fn};
-use cubelens::tomography::correct::{Binning, Paganin, RingOptions, RingRemoval};
+use cubelens::tomography::correct::{
+    Binning, Correction, Paganin, Propagation, RingOptions, RingRemoval,
+};
 use cubelens::tomography::{Geometry, Options, Pipeline, PipelineOptions, Preview};
 use cubelens_tests::cases::corrections::scan_of;
 use cubelens_tests::environment::{cpu, devices};
@@ -16,7 +18,9 @@ use ndarray::{Array3, Axis};
 
 use crate::refusal;
 
-/// The steps round their transmissions once more, by 1e-7, which the ramp amplifies.
+const PROPAGATION: Propagation =
+    Propagation { delta_beta: 100.0, energy: 20.0, distance: 20.0, pixel_size: 2.0 };
+
 #[test]
 fn the_example_equals_the_pipeline() {
     let raw = by_hand::record();
@@ -26,7 +30,6 @@ fn the_example_equals_the_pipeline() {
     scan.degrees = Some(raw.degrees.clone());
     let options = PipelineOptions::default()
         .bin(BIN)
-        .paganin(PROPAGATION.delta_beta, PROPAGATION.energy, PROPAGATION.distance)
         .remove_rings(true)
         .half_acquisition(true)
         .plan(Options::default().pixel_size(PIXEL_SIZE));
@@ -40,11 +43,29 @@ fn the_example_equals_the_pipeline() {
         });
         pipeline.run(sink, |_| ControlFlow::Continue(())).unwrap();
         assert!(center == pipeline.geometry().center() && (center - 30.25).abs() < 0.2);
-        assert!(
-            distance(&volume, &expected) < 1e-4,
-            "{device:?}: {}",
-            distance(&volume, &expected)
-        );
+        assert!(volume == expected, "{device:?}: {}", distance(&volume, &expected));
+    }
+}
+
+/// The pipeline takes the logarithm and undoes it first, and cuts its margins at exp(−10).
+#[test]
+fn phase_retrieval_alone_equals_the_pipelines() {
+    let light = noise((4, 30, 40), 1) * 0.3 + 0.5;
+    let mut scan = scan_of(&light);
+    scan.flat = Some(Field::Constant(1.0));
+    let options = PipelineOptions::default()
+        .center(20.0)
+        .rows(7..8)
+        .paganin(100.0, 20.0, 20.0)
+        .plan(Options::default().pixel_size(2.0));
+    for device in devices() {
+        let mut paganin = Paganin::new(&device, (30, 40), PROPAGATION).unwrap();
+        let filtered = paganin.run(&device.upload(light.view()).unwrap()).unwrap();
+        let integrals =
+            Correction::new(&device).unwrap().minus_log(&filtered).unwrap().download().unwrap();
+        let expected =
+            Pipeline::new(&device, scan.clone(), options.clone()).unwrap().sinogram().unwrap();
+        assert!(distance(&integrals.index_axis(Axis(1), 7), &expected) < 1e-4, "{device:?}");
     }
 }
 
