@@ -34,6 +34,9 @@ plans!(
     tomography::Plan,
     tomography::correct::Binning,
     tomography::correct::HalfAcquisition,
+    tomography::correct::DoseNormalization,
+    tomography::correct::TiltCorrection,
+    tomography::correct::ZingerRemoval,
     tomography::correct::Paganin,
     tomography::correct::RingRemoval,
 );

@@ -16,9 +16,23 @@ pub enum WarningKind {
     CenterUnsure,
     /// The projections look like counts, but there is no flat.
     NoFlat,
+    /// There are frames of a flat, but no dark.
+    NoDark,
+    /// The scan has no angles, and its frames contradict the default.
+    AnglesAssumed,
+    /// Flats or darks unlike their fellows were left out.
+    OddReferences,
+    /// Projections without beam were left out.
+    BlankFrames,
+    /// The beam in the air beside the sample differs from the flat's by over 5%, or drifts by that.
+    Dose,
+    /// The axis moves by over a pixel from the first row to the last.
+    Tilt,
+    /// The median that removes rings is so wide that it may add streaks.
+    RingSize,
     /// The flat is darker than the dark.
     SwappedReferences,
-    /// Over 1% of the samples were replaced.
+    /// Over 1% of the samples were replaced, or saturated ones were met.
     BadPixels,
     /// The numbers in the names of a folder's frames skip some.
     MissingFrames,

@@ -51,7 +51,6 @@ impl Error {
         self.kind
     }
 
-    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn into_problem(self) -> Problem {
         self.problem.0
     }

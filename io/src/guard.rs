@@ -82,7 +82,9 @@ impl Guard {
             }
             self = self.reads(files);
         }
-        self.reads(&scan.files)
+        let folders = scan.files.iter().filter(|path| path.is_dir());
+        self.frame_folders.extend(folders.filter_map(|folder| Identity::of(folder)));
+        self.reads(scan.files.iter().filter(|path| !path.is_dir()))
     }
 
     /// Lets outputs that are checked from now on replace this input.

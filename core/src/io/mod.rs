@@ -22,7 +22,7 @@ pub mod pages;
 mod photo;
 
 pub use cubelens_io::{
-    Error, FeatureFormat, Field, Picture, Result, SampleType, Samples, SamplesMut, Scan,
+    Error, FeatureFormat, Field, Picture, Result, Role, SampleType, Samples, SamplesMut, Scan,
     ScanOptions, SliceSink, Stack, sink_fn,
 };
 #[cfg(not(target_family = "wasm"))]

@@ -9,6 +9,12 @@ use std::ops::Range;
 /// Projections closer than this share of the mean step count as one direction.
 const SAME_DIRECTION: f64 = 0.02;
 
+/// A gap is missing data if it is this wide in radians, and this many times the widest of so many gaps
+/// to either side.
+const WEDGE: f64 = PI / 18.0;
+const WEDGE_STEPS: f64 = 10.0;
+const NEIGHBOURS: isize = 3;
+
 /// One projection's line in the Fourier plane.
 #[derive(Clone, Copy, Debug)]
 pub struct Line {
@@ -60,24 +66,58 @@ impl Directions {
         self.groups[group.rem_euclid(count) as usize].0 + PI * group.div_euclid(count) as f64
     }
 
-    /// Each line's share of the half turn: half-way to its neighbours, divided within its group.
+    /// From a group to the next.
+    fn gap(&self, group: isize) -> f64 {
+        self.unwrapped(group + 1) - self.unwrapped(group)
+    }
+
+    /// Whether the gap after a group is a missing wedge, and not just a long step.
+    pub fn is_wedge(&self, group: isize) -> bool {
+        let around =
+            (1..=NEIGHBOURS).flat_map(|away| [self.gap(group - away), self.gap(group + away)]);
+        self.gap(group) > WEDGE.max(WEDGE_STEPS * around.fold(0.0, f64::max))
+    }
+
+    #[cfg(any(test, feature = "io"))]
+    pub fn has_wedge(&self) -> bool {
+        (0..self.groups.len() as isize).any(|group| self.is_wedge(group))
+    }
+
+    /// The steps before and after a group. Into a wedge, it takes the one on its other side.
+    pub fn steps(&self, group: isize) -> [f64; 2] {
+        let (before, after) = (self.gap(group - 1), self.gap(group));
+        [
+            if self.is_wedge(group - 1) { after } else { before },
+            if self.is_wedge(group) { before } else { after },
+        ]
+    }
+
+    /// Each line's share of the half turn: half of its steps, divided within its group.
     pub fn shares(&self) -> Vec<f64> {
         let shares = self.groups.iter().zip(0..).flat_map(|((_, lines), group)| {
-            let share = (self.unwrapped(group + 1) - self.unwrapped(group - 1)) / 2.0;
+            let share = self.steps(group).iter().sum::<f64>() / 2.0;
             std::iter::repeat_n(share / lines.len() as f64, lines.len())
         });
         shares.collect()
     }
 
     pub fn widest_gap(&self) -> f64 {
-        let gap = |group| self.unwrapped(group + 1) - self.unwrapped(group);
-        (0..self.groups.len() as isize).map(gap).reduce(f64::max).unwrap_or(PI)
+        (0..self.groups.len() as isize).map(|group| self.gap(group)).reduce(f64::max).unwrap_or(PI)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_views_beside_a_missing_wedge_keep_their_own_step() {
+        let directions = Directions::new(&Vec::from_iter(
+            (0..600).map(|step| (0.2 * f64::from(step)).to_radians()),
+        ));
+        assert!(directions.has_wedge());
+        assert!(directions.shares().iter().all(|share| (share.to_degrees() - 0.2).abs() < 1e-3));
+    }
 
     #[test]
     fn repeated_directions_divide_their_share() {

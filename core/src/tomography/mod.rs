@@ -16,6 +16,7 @@ mod geometry;
 mod phantom;
 #[cfg(feature = "io")]
 mod pipeline;
+mod statistics;
 
 #[cfg(feature = "io")]
 pub use align::find_center;
@@ -30,4 +31,6 @@ pub use pipeline::{
     TrialOptions, examine_center, open_scan, reconstruct, write_phantom, write_trials,
 };
 #[cfg(feature = "io")]
-pub use pipeline::{Pipeline, PipelineOptions, Preview, Progress, Shard, diagnose};
+pub use pipeline::{
+    FlatMethod, Pipeline, PipelineOptions, Preview, Progress, Shard, Tilt, diagnose,
+};

@@ -70,6 +70,29 @@ impl Container {
         numbers(&dataset, &SliceInfo::all(dataset.ndim()))
     }
 
+    /// The first string of a dataset.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.file.dataset(name).ok()?.read_strings().ok()?.into_iter().next()
+    }
+
+    /// Whether a scalar is there, and neither zero nor false.
+    pub fn is_set(&self, name: &str) -> bool {
+        let scalar = self
+            .file
+            .dataset(name)
+            .ok()
+            .filter(|dataset| dataset.shape().iter().all(|&len| len == 1));
+        scalar
+            .and_then(|dataset| dataset.read_raw_bytes().ok())
+            .is_some_and(|bytes| bytes.iter().any(|&byte| byte != 0))
+    }
+
+    /// An attribute of a group, which may be written as text.
+    pub fn group_number(&self, group: &str, attribute: &str) -> Option<f64> {
+        let attribute = self.file.group(group).ok()?.attribute(attribute).ok()?;
+        attribute.read_as_f64().ok().or_else(|| attribute.read_string().ok()?.trim().parse().ok())
+    }
+
     pub fn text_attribute(&self, name: &str, attribute: &str) -> Option<String> {
         let attribute = self.file.dataset(name).ok()?.attribute(attribute).ok()?;
         attribute.read_string().ok().or_else(|| attribute.read_strings().ok()?.pop())

@@ -35,6 +35,12 @@ pub(super) fn find(file: &H5File, name: &str) -> Result<Option<H5Dataset>, Probl
     match file.dataset(name) {
         Ok(dataset) => Ok(Some(dataset)),
         Err(Hdf5Error::NotFound(_)) => Ok(None),
+        // The link is a group above it, which may well lack this member.
+        Err(Hdf5Error::DanglingLink { link, .. })
+            if link.trim_matches('/') != name.trim_matches('/') =>
+        {
+            Ok(None)
+        }
         Err(Hdf5Error::ExternalFileNotFound { file, .. }) => {
             Err(problem(ErrorKind::NotFound, format!("{name} is in {file}, which is missing")))
         }
@@ -61,6 +67,17 @@ fn block_as_f64(dataset: &H5Dataset, starts: &[u64], counts: &[u64]) -> Result<V
 pub(super) fn numbers(dataset: &H5Dataset) -> Result<Vec<f64>, Problem> {
     checked_count(&shape(dataset)?)?;
     let counts = dataset.shape()?;
+    if counts.is_empty() {
+        // A scalar has no block to select.
+        let whole = || {
+            Ok(dataset
+                .read_numeric_as::<i64>()?
+                .into_iter()
+                .map(|integer| integer as f64)
+                .collect())
+        };
+        return dataset.read_numeric_as().or_else(|_| whole());
+    }
     block_as_f64(dataset, &vec![0; counts.len()], &counts)
 }
 

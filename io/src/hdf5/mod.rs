@@ -8,6 +8,7 @@ mod dataset;
 mod dxchange;
 #[cfg(not(target_family = "wasm"))]
 mod links;
+mod metadata;
 #[cfg(not(target_family = "wasm"))]
 mod native;
 #[cfg(not(target_family = "wasm"))]
@@ -29,6 +30,8 @@ use native::Container;
 pub(crate) use ownership::is_foreign;
 #[cfg(not(target_family = "wasm"))]
 pub use ownership::{PHANTOM_DARK, PHANTOM_FLAT};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use scan::open_reference;
 pub(crate) use scan::open_scan;
 
 /// A dataset of two axes is one frame.

@@ -65,6 +65,26 @@ impl Container {
         dataset::numbers(&self.located(name)?.0)
     }
 
+    /// The first string of a dataset.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.file.dataset(name).ok()?.read_strings_lossy().ok()?.into_iter().next()
+    }
+
+    /// Whether a scalar is there, and neither zero nor false. h5py stores a Boolean as an enum.
+    pub fn is_set(&self, name: &str) -> bool {
+        let is_scalar = |shape: Vec<usize>| shape.iter().all(|&len| len == 1);
+        let bytes = || self.file.dataset(name).ok()?.read_raw_bytes().ok();
+        self.shape(name).ok().flatten().is_some_and(is_scalar)
+            && bytes().is_some_and(|bytes| bytes.iter().any(|&byte| byte != 0))
+    }
+
+    /// An attribute of a group, which may be written as text.
+    pub fn group_number(&self, group: &str, attribute: &str) -> Option<f64> {
+        let attribute = self.file.root_group().group(group).ok()?.attr(attribute).ok()?;
+        let written = || attribute.read_strings_lossy().ok()?.pop()?.trim().parse().ok();
+        attribute.read_numeric_as::<f64>().ok().and_then(|mut values| values.pop()).or_else(written)
+    }
+
     pub fn text_attribute(&self, name: &str, attribute: &str) -> Option<String> {
         self.file.dataset(name).ok()?.attr(attribute).ok()?.read_strings_lossy().ok()?.pop()
     }

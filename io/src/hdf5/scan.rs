@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Container;
 use super::survey::{Survey, sibling};
+use super::{Container, metadata};
 use crate::error::{At, Problem, problem};
 use crate::input::Input;
-use crate::scan::Selection;
-use crate::{Field, Result, Scan, ScanOptions, Stack};
+use crate::scan::from_sinograms;
+use crate::{Field, Result, Scan, ScanOptions, Stack, concatenate, select_frames};
 
 const DXCHANGE: &str = "/exchange/data";
 
@@ -15,6 +15,27 @@ struct Source(Container);
 
 pub(crate) fn open_scan(input: &Input, options: &ScanOptions) -> Result<Scan> {
     Container::open(input).and_then(|file| Source(file).scan(options)).at(&input.path)
+}
+
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn open_reference(
+    input: &Input,
+    dataset: Option<&str>,
+    role: crate::Role,
+    is_sinogram: bool,
+) -> Result<Arc<dyn Stack>> {
+    Container::open(input)
+        .and_then(|file| Source(file).reference(dataset, role, is_sinogram))
+        .at(&input.path)
+}
+
+/// A dataset's frames by what they show, with the places of the projections among them.
+#[derive(Default)]
+struct Sorted {
+    projections: Option<(Arc<dyn Stack>, Vec<usize>)>,
+    flats: Option<Arc<dyn Stack>>,
+    flats_around: Option<[usize; 2]>,
+    darks: Option<Arc<dyn Stack>>,
 }
 
 impl Source {
@@ -27,8 +48,30 @@ impl Source {
         self.has(name)?.then_some(name).ok_or_else(missing)
     }
 
-    fn frames(&self, name: &str, is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
-        self.0.frames(self.existing(name)?, is_field)
+    /// A dataset as `(frames, rows, columns)`. For a sinogram, two axes are frames of one row.
+    fn frames(
+        &self,
+        name: &str,
+        is_field: bool,
+        is_sinogram: bool,
+    ) -> Result<Arc<dyn Stack>, Problem> {
+        let stack = self.0.frames(self.existing(name)?, is_field)?;
+        if self.has_two_axes(name)? {
+            return Ok(if is_sinogram { from_sinograms(&stack) } else { stack });
+        }
+        let axes = self.0.text_attribute(name, "axes").unwrap_or_default().to_lowercase();
+        match Vec::from_iter(axes.split([':', ',']).map(str::trim))[..] {
+            ["y", _, "x"] => Ok(from_sinograms(&stack)),
+            ["x", _, _] | ["y", "x", _] => {
+                Err(format!("the axes of {name} are {axes}; only theta:y:x and y:theta:x are read")
+                    .into())
+            }
+            _ => Ok(stack),
+        }
+    }
+
+    fn has_two_axes(&self, name: &str) -> Result<bool, Problem> {
+        Ok(self.0.shape(name)?.is_some_and(|shape| shape.len() == 2))
     }
 
     /// Angles without a unit are degrees, as DXchange specifies.
@@ -57,20 +100,26 @@ impl Source {
             None if self.has(DXCHANGE)? => DXCHANGE.into(),
             None => survey.frames(key.as_deref())?,
         };
-        let mut scan = Scan::new(self.frames(&data, false)?);
-        let mut origin = format!("frames {data}");
-        let total = scan.projections.shape()[0];
-
-        let field = |leaf| -> Result<_, Problem> {
-            let name = sibling(&data, leaf);
-            let frames = self.has(&name)?.then(|| self.frames(&name, true)).transpose()?;
-            Ok(frames.filter(|frame| frame.shape()[0] > 0).map(Field::Frames))
+        let key = key.or_else(|| (data != DXCHANGE).then(|| survey.key(&data))?);
+        let is_sinogram = self.has_two_axes(&data)?;
+        let all = self.frames(&data, false, is_sinogram)?;
+        let total = all.shape()[0];
+        let sorted = self.sort(&data, all, key.as_deref(), is_sinogram)?;
+        let (stack, projections) = sorted.projections.ok_or(format!(
+            "{} marks no frame as a projection",
+            key.as_deref().unwrap_or_default()
+        ))?;
+        let mut scan = Scan {
+            flat: sorted.flats.map(Field::Frames),
+            flats_around: sorted.flats_around,
+            dark: sorted.darks.map(Field::Frames),
+            is_sinogram,
+            origin: format!("frames {data}"),
+            ..Scan::new(stack)
         };
-        (scan.flat, scan.dark) = (field("data_white")?, field("data_dark")?);
-        let mut projections: Vec<usize> = Vec::new();
-        if let Some(key) = key.or_else(|| (data != DXCHANGE).then(|| survey.key(&data))?) {
-            projections = self.sort_frames(&mut scan, &key)?;
-            origin += &format!(", keys {key}");
+        if let Some(key) = &key {
+            scan.origin += &format!(", keys {key}");
+            metadata::add_nxtomo(&self.0, &mut scan, key);
         }
 
         let theta = sibling(&data, "theta");
@@ -89,34 +138,109 @@ impl Source {
                 len if len == total => projections.iter().map(|&frame| all[frame]).collect(),
                 len => return Err(format!("{name} has {len} angles, but {data} has {total} frames, of which {count} are projections").into()),
             });
-            origin += &format!(", angles {name}");
+            scan.origin += &format!(", angles {name}");
         }
-        Ok(Scan { origin, files: self.0.files(), ..scan })
+        metadata::add_tomoscan(&self.0, &mut scan, !options.skips_angles)?;
+        Ok(Scan { files: self.0.files(), ..scan })
     }
 
-    /// Parts the frames by their keys, and gives the places of the projections. Frames with a key
-    /// other than 0, 1 and 2 are left out.
-    fn sort_frames(&self, scan: &mut Scan, key: &str) -> Result<Vec<usize>, Problem> {
+    /// Finds the flats and the darks beside the dataset `data`, or by their keys among all its frames.
+    /// Frames with a key other than 0, 1 and 2 are left out.
+    fn sort(
+        &self,
+        data: &str,
+        all: Arc<dyn Stack>,
+        key: Option<&str>,
+        is_sinogram: bool,
+    ) -> Result<Sorted, Problem> {
+        // Some beamlines keep those before and after the projections apart.
+        let beside = |leaf: &str| -> Result<_, Problem> {
+            let mut counts = [0; 3];
+            let mut stacks = Vec::new();
+            for (count, ending) in counts.iter_mut().zip(["_pre", "", "_post"]) {
+                let name = sibling(data, &format!("{leaf}{ending}"));
+                let stack =
+                    self.has(&name)?.then(|| self.frames(&name, true, is_sinogram)).transpose()?;
+                *count = stack.as_ref().map_or(0, |stack| stack.shape()[0]);
+                stacks.extend(stack.filter(|_| *count > 0));
+            }
+            let joined = (!stacks.is_empty()).then(|| concatenate(stacks)).transpose();
+            Ok((joined.map_err(crate::Error::into_problem)?, counts))
+        };
+        let (flats, [pre, plain, post]) = beside("data_white")?;
+        let around =
+            |before: usize, after: usize| (before > 0 && after > 0).then_some([before, after]);
+        let mut sorted = Sorted {
+            flats,
+            flats_around: around(
+                if pre > 0 { pre } else { plain },
+                if post > 0 || pre == 0 { post } else { plain },
+            ),
+            darks: beside("data_dark")?.0,
+            ..Sorted::default()
+        };
+        let Some(key) = key else {
+            return Ok(Sorted { projections: Some((all, Vec::new())), ..sorted });
+        };
+
         let keys = self.0.numbers(self.existing(key)?)?;
-        let stack = scan.projections.clone();
-        if keys.len() != stack.shape()[0] {
+        if keys.len() != all.shape()[0] {
             return Err(format!(
                 "{key} has {} keys, but there are {} frames",
                 keys.len(),
-                stack.shape()[0]
+                all.shape()[0]
             )
             .into());
         }
-        let places = |wanted: f64| {
-            (0..keys.len()).filter(|&frame| keys[frame] == wanted).collect::<Vec<_>>()
+        let [projections, flats, darks] = [0.0, 1.0, 2.0]
+            .map(|wanted| Vec::from_iter((0..keys.len()).filter(|&frame| keys[frame] == wanted)));
+        let select =
+            |places: &Vec<usize>| (!places.is_empty()).then(|| select_frames(&all, places.clone()));
+        if let (Some(first), Some(last), false) =
+            (projections.first(), projections.last(), flats.is_empty())
+        {
+            let after = flats.len() - flats.partition_point(|place| place < last);
+            sorted.flats_around = around(flats.partition_point(|place| place < first), after);
+        }
+        sorted.flats = select(&flats).or(sorted.flats);
+        sorted.darks = select(&darks).or(sorted.darks);
+        Ok(Sorted { projections: select(&projections).map(|stack| (stack, projections)), ..sorted })
+    }
+
+    /// The frames of `dataset`, or the file's frames of a role, or all of a file that has no others.
+    #[cfg(not(target_family = "wasm"))]
+    fn reference(
+        &self,
+        dataset: Option<&str>,
+        role: crate::Role,
+        is_sinogram: bool,
+    ) -> Result<Arc<dyn Stack>, Problem> {
+        if let Some(name) = dataset {
+            return self.frames(&format!("/{}", name.trim_matches('/')), true, is_sinogram);
+        }
+        let survey = Survey::new(&self.0);
+        let beside =
+            sibling(DXCHANGE, if role == crate::Role::Flat { "data_white" } else { "data_dark" });
+        let data = match () {
+            _ if self.has(DXCHANGE)? => DXCHANGE.into(),
+            _ if self.has(&beside)? => return self.frames(&beside, true, is_sinogram),
+            _ if survey.has_key() => survey.frames(None)?,
+            _ => survey.only_frames()?,
         };
-        let select = |wanted| -> Option<Arc<dyn Stack>> {
-            keys.contains(&wanted)
-                .then(|| Arc::new(Selection { stack: stack.clone(), frames: places(wanted) }) as _)
-        };
-        scan.projections = select(0.0).ok_or(format!("{key} marks no frame as a projection"))?;
-        scan.flat = select(1.0).map(Field::Frames).or(scan.flat.take());
-        scan.dark = select(2.0).map(Field::Frames).or(scan.dark.take());
-        Ok(places(0.0))
+        let all = self.frames(&data, true, is_sinogram)?;
+        let key = (data != DXCHANGE).then(|| survey.key(&data)).flatten();
+        let Sorted { flats, darks, .. } =
+            self.sort(&data, all.clone(), key.as_deref(), is_sinogram)?;
+        let is_scan = flats.is_some() || darks.is_some() || self.sweeps(&sibling(&data, "theta"));
+        let own = if role == crate::Role::Flat { flats } else { darks };
+        let missing = format!("it holds a scan without a {role}; name a dataset as FILE:/dataset");
+        own.or((!is_scan).then_some(all))
+            .ok_or_else(|| problem(std::io::ErrorKind::NotFound, missing))
+    }
+
+    /// Whether there are angles of this name, and the sample turns.
+    #[cfg(not(target_family = "wasm"))]
+    fn sweeps(&self, name: &str) -> bool {
+        self.degrees(name).is_ok_and(|degrees| crate::span_of(&degrees) > 1.0)
     }
 }

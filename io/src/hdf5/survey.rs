@@ -77,7 +77,18 @@ impl<'a> Survey<'a> {
                 _ => {}
             }
         }
-        let scans: BTreeSet<_> = found.iter().map(|candidate| entry(candidate.3)).collect();
+        // Entries may also lie side by side in a group. One within another is the same scan again.
+        let keyed = found.iter().filter(|&&(_, has_key, ..)| has_key).map(|&(.., name)| name);
+        let nested =
+            BTreeSet::from_iter(keyed.filter_map(|name| Some(name.rsplit_once("/instrument/")?.0)));
+        let is_outermost =
+            |inner: &&str| !nested.iter().any(|outer| inner.starts_with(&format!("{outer}/")));
+        let mut scans = BTreeSet::from_iter(
+            nested.iter().copied().filter(is_outermost).map(|name| name.trim_start_matches('/')),
+        );
+        if scans.len() < 2 {
+            scans = found.iter().map(|&(.., name)| entry(name)).collect();
+        }
         let best = found
             .into_iter()
             .min_by_key(|candidate| Reverse((candidate.0, candidate.1, candidate.2)));
@@ -107,6 +118,40 @@ impl<'a> Survey<'a> {
                     format!("it has {}", stacks.join(", "))
                 };
                 Err(format!("it has neither /exchange/data nor frames with an image_key; name their dataset with `data-path` ({hint})").into())
+            }
+        }
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub fn has_key(&self) -> bool {
+        self.called("image_key").next().is_some()
+    }
+
+    /// The one dataset of pictures, under the first of its names, in a file that has no other.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn only_frames(&self) -> Result<String, Problem> {
+        let pictures = self.names.iter().filter_map(|name| match self.shape(name).ok()?[..] {
+            [rows, columns] | [_, rows, columns] if rows > 0 && columns > 1 => {
+                Some((name, self.shape(name).ok()?))
+            }
+            _ => None,
+        });
+        let mut pictures = Vec::from_iter(pictures);
+        let most = pictures.iter().map(|(_, shape)| shape.len()).max();
+        pictures.retain(|(_, shape)| Some(shape.len()) == most);
+        // NeXus links a detector's `data` into a second group.
+        let is_link = |(name, shape): &(&String, Vec<usize>)| {
+            name.ends_with("/data") && *shape == pictures[0].1
+        };
+        match &pictures[..] {
+            [] => Err("it holds no frames".into()),
+            [(name, _), others @ ..] if others.is_empty() || pictures.iter().all(is_link) => {
+                Ok((*name).clone())
+            }
+            several => {
+                let names = Vec::from_iter(several.iter().take(5).map(|(name, _)| name.as_str()))
+                    .join(", ");
+                Err(format!("it holds several stacks ({names}); name one as FILE:/dataset").into())
             }
         }
     }

@@ -3,6 +3,10 @@
 #[cfg(not(target_family = "wasm"))]
 mod angles;
 mod arrays;
+mod derived;
+mod names;
+#[cfg(not(target_family = "wasm"))]
+mod references;
 mod stack;
 mod tiffs;
 
@@ -14,8 +18,10 @@ use ndarray::{ArrayView2, ArrayView3, s};
 #[cfg(not(target_family = "wasm"))]
 pub use angles::read_angles;
 use arrays::Flat;
+pub(crate) use derived::from_sinograms;
+pub use derived::{concatenate, keep_rows, select_frames, upside_down};
+pub(crate) use stack::check_read;
 pub use stack::{Field, Stack, fix_shapes};
-pub(crate) use stack::{Selection, check_read};
 use tiffs::Tiffs;
 
 use crate::error::{At, unsuitable};
@@ -56,6 +62,21 @@ pub fn sink_fn(
         }
     }
     Function(take)
+}
+
+/// What frames without the sample are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// They show the beam.
+    Flat,
+    /// They show the detector without it.
+    Dark,
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Flat { "flat" } else { "dark" })
+    }
 }
 
 /// Where a scan is in an HDF5 file, for when its structure does not tell.
@@ -102,12 +123,21 @@ pub struct Scan {
     pub projections: Arc<dyn Stack>,
     /// The detector's counts without the sample.
     pub flat: Option<Field>,
+    /// How many of the flat's first frames were taken before the projections, and how many of its
+    /// last ones after them, if there are both.
+    pub flats_around: Option<[usize; 2]>,
     /// Its counts without the beam.
     pub dark: Option<Field>,
     /// The angle of each projection. Without them, they are even steps from 0° up to 180°.
     pub degrees: Option<Vec<f64>>,
     /// The file held one row, as `(angles, columns)`.
     pub is_sinogram: bool,
+    /// The file says that the axis is near the detector's edge.
+    pub is_half_acquisition: bool,
+    /// The file says that its frames are stored upside down.
+    pub is_flipped_up_down: bool,
+    /// The file says that its frames are stored as mirror images.
+    pub is_flipped_left_right: bool,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// What is odd about its files, as warnings for a person.
@@ -122,9 +152,13 @@ impl Scan {
         Self {
             projections,
             flat: None,
+            flats_around: None,
             dark: None,
             degrees: None,
             is_sinogram: false,
+            is_half_acquisition: false,
+            is_flipped_up_down: false,
+            is_flipped_left_right: false,
             origin: String::new(),
             warnings: Vec::new(),
             files: Vec::new(),
@@ -181,6 +215,7 @@ impl Scan {
     }
 
     /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, or a folder of TIFF files.
+    /// It takes them all; [`open_reference`](Self::open_reference) tells them from other frames.
     #[cfg(not(target_family = "wasm"))]
     pub fn open_field(&self, path: impl AsRef<Path>) -> Result<Field> {
         let path = path.as_ref();
@@ -236,6 +271,6 @@ fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
             let page = crate::samples::each_type!(page, |array| => array.index_axis_move(ndarray::Axis(0), 0));
             Ok((arrays::in_memory(path, page, flat)?, true))
         }
-        _ => Err(unsuitable("frames are read from .npy, .tif or a folder of .tif")).at(path),
+        _ => Err(unsuitable("frames are read from .npy, .tif, HDF5 or a folder of .tif")).at(path),
     }
 }

@@ -215,52 +215,6 @@ impl Field {
     }
 }
 
-/// Some frames of another stack.
-pub(crate) struct Selection {
-    pub stack: Arc<dyn Stack>,
-    pub frames: Vec<usize>,
-}
-
-impl Stack for Selection {
-    fn path(&self) -> &Path {
-        self.stack.path()
-    }
-
-    fn shape(&self) -> [usize; 3] {
-        let [_, rows, columns] = self.stack.shape();
-        [self.frames.len(), rows, columns]
-    }
-
-    fn sample_type(&self) -> SampleType {
-        self.stack.sample_type()
-    }
-
-    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
-        check_read(self, &frames, &rows, &mut target)?;
-        let kind = self.sample_type();
-        let mut rest = target.bytes();
-        for run in self.frames[frames].chunk_by(|a, b| a + 1 == *b) {
-            let (part, later) =
-                rest.split_at_mut(run.len() * rows.len() * self.shape()[2] * kind.bytes());
-            self.stack.read(
-                run[0]..run[0] + run.len(),
-                rows.clone(),
-                crate::samples_in(kind, part),
-            )?;
-            rest = later;
-        }
-        Ok(())
-    }
-
-    fn grain(&self) -> [usize; 2] {
-        self.stack.grain()
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        self.stack.files()
-    }
-}
-
 /// Checks what [`Stack::read`] requires of its caller.
 pub(crate) fn check_read(
     stack: &dyn Stack,

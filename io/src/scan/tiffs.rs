@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ndarray::s;
 use rayon::prelude::*;
 
+use super::Role;
+use super::names::{Series, words};
 use super::stack::check_read;
 use crate::error::{At, Problem, within};
 use crate::format::Format;
@@ -43,33 +45,15 @@ pub(super) fn among(folder: &Path, mut files: Vec<Input>) -> Result<Vec<Input>> 
 /// Files whose names differ in more than their numbers are different series. Beside the
 /// projections there may be flats and darks, which are told by their names.
 pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
-    let words = |file: &Input| -> Vec<String> {
-        let stem = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-        stem.split(|letter: char| !letter.is_alphabetic())
-            .filter(|word| !word.is_empty())
-            .map(String::from)
-            .collect()
-    };
     let mut files = among(folder, entries)?;
-    let mut take = |names: &[&str]| -> Result<Option<Field>> {
-        let is_called = |file: &Input, name: &str| {
-            words(file)
-                .iter()
-                .any(|word| matches!(word.strip_prefix(name), Some("" | "s" | "field")))
-        };
-        // A word that most files have is a part of the sample's name.
-        let names: Vec<_> = names
-            .iter()
-            .filter(|name| {
-                2 * files.iter().filter(|file| is_called(file, name)).count() < files.len()
-            })
-            .collect();
-        let taken: Vec<_> =
-            files.extract_if(.., |file| names.iter().any(|name| is_called(file, name))).collect();
+    let mut take = |role: Role| -> Result<Option<Field>> {
+        let taken = role.take(&mut files);
         let open = || Ok(Field::Frames(Arc::new(Tiffs::open(folder, taken.clone())?)));
         (!taken.is_empty()).then(open).transpose()
     };
-    let (dark, flat) = (take(&["dark"])?, take(&["flat", "white"])?);
+    let dark = take(Role::Dark)?;
+    let flat = take(Role::Flat)?;
+    let Series { files, degrees, gap } = Series::new(files);
     let first = files.first().ok_or("it holds no projections").at(folder)?;
     if let Some(other) = files.iter().find(|file| words(file) != words(first)) {
         let [first, other] =
@@ -81,32 +65,21 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
         ));
     }
     let origin = format!(
-        "{} TIFF files, from {}",
+        "{} TIFF files, from {}{}",
         files.len(),
-        first.path.file_name().unwrap_or_default().display()
+        first.path.file_name().unwrap_or_default().display(),
+        if degrees.is_some() { ", with the angles in their names" } else { "" }
     );
-    let warnings = Vec::from_iter(gap(&files));
-    Ok(Scan { flat, dark, origin, warnings, ..Scan::new(Arc::new(Tiffs::open(folder, files)?)) })
-}
-
-/// Where the last numbers in the names, which mostly count up by one, skip some.
-fn gap(files: &[Input]) -> Option<String> {
-    let number = |file: &Input| {
-        let stem = file.path.file_stem()?.to_str()?;
-        stem.rsplit(|letter: char| !letter.is_ascii_digit())
-            .find(|digits| !digits.is_empty())?
-            .parse::<i64>()
-            .ok()
-    };
-    let numbers: Vec<i64> = files.iter().map(number).collect::<Option<_>>()?;
-    let steps: Vec<i64> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    let counts_up = 2 * steps.iter().filter(|&&step| step == 1).count() > steps.len();
-    let at = steps.iter().position(|&step| counts_up && step > 1)?;
-    Some(format!(
-        "{} is followed by number {}; if projections are missing, give the angles of the others",
-        files[at].path.display(),
-        numbers[at + 1]
-    ))
+    let projections = Arc::new(Tiffs::open(folder, files)?);
+    let degrees = degrees.filter(|degrees| degrees.len() == projections.pages.len());
+    Ok(Scan {
+        flat,
+        dark,
+        degrees,
+        origin,
+        warnings: Vec::from_iter(gap),
+        ..Scan::new(projections)
+    })
 }
 
 impl Tiffs {

@@ -4,6 +4,7 @@
 pub mod arrays;
 pub mod blur;
 pub mod corrections;
+pub mod faults;
 pub mod filters;
 pub mod fourier;
 pub mod matching;
@@ -59,6 +60,13 @@ pub const ALL: &[(&str, Case)] = cases![
     corrections::bins_average_the_light,
     corrections::phase_retrieval_damps_a_wave,
     corrections::half_acquisition_equals_a_wide_detector,
+    faults::zingers_take_their_neighbours_median,
+    faults::references_have_their_mean_and_median,
+    faults::a_drifting_flat_is_followed,
+    faults::the_air_transmits_one,
+    faults::a_tilted_picture_is_turned_upright,
+    faults::the_wavelet_filter_damps_slow_stripes,
+    faults::a_margin_wider_than_the_detector_is_folded,
 ];
 
 /// Fails unless the relative L2 error is below `tolerance`.

@@ -7,6 +7,8 @@ mod blur;
 mod corrections;
 mod devices;
 mod endurance;
+mod facilities;
+mod faults;
 mod filters;
 mod fourier;
 mod launches;

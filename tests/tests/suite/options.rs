@@ -49,6 +49,7 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
             Value::Bool(_) => "boolean".into(),
             Value::Array(_) => "number[]".into(),
             _ if numbers.into_iter().any(is) => "number".into(),
+            _ if is(TypeId::of::<tomography::Tilt>()) => "number | \"auto\"".into(),
             _ if is(TypeId::of::<[usize; 4]>()) => "[number, number, number, number]".into(),
             _ => union(flag.unwrap().get_possible_values().iter().map(|value| value.get_name())),
         };

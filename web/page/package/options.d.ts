@@ -14,20 +14,30 @@ export interface Slice {
   energy?: number;
   /** The window on the ramp filter. */
   filter?: "ramp" | "shepp" | "cosine" | "hamming" | "hann" | "parzen";
+  /** How several flats are combined. */
+  flatMethod?: "mean" | "median" | "interpolate";
   /** The scan is a full turn about an axis near the detector's edge. */
   halfAcquisition?: boolean;
   /** How the spectra are interpolated. */
   method?: "gridding" | "sinc";
+  /** Scale each projection so that the air at the detector's sides transmits 1. */
+  normalizeDose?: boolean;
   /** Retrieve the phase by Paganin's method, for this δ/β. */
   paganin?: number;
   /** The size of a pixel in micrometres, for values in cm⁻¹. */
   pixelSize?: number;
   /** Remove dead, wide and narrow stripes from each sinogram. */
   removeRings?: boolean;
-  /** The columns of the median that removes rings; by default 21, or less on a narrow detector. */
+  /** Replace bright specks in the projections, flats and darks by their neighbours' median. */
+  removeZingers?: boolean;
+  /** How rings are removed; by default by sorting. */
+  ringMethod?: "sort" | "wavelet";
+  /** The columns across which rings are smoothed; by default 21, or less on a narrow detector. */
   ringSize?: number;
   /** Keep only this rectangle of each slice: its left column, top row, width and height. */
   roi?: [number, number, number, number];
+  /** Turn the projections for an axis of this tilt, positive where its column grows with the row. */
+  tilt?: number | "auto";
 }
 
 export interface Convolution {

@@ -42,7 +42,7 @@ export interface Scan {
   readonly looksRaw: boolean;
   /** What is odd about its files, as warnings for a person. */
   readonly warnings: string[];
-  /** All that is odd about it, with the kinds of the command's warnings. */
+  /** What its files and a few rows show to be odd, with the kinds of the command's warnings. */
   readonly diagnosis: { kind: string; message: string }[];
   findCenter(): Promise<{ center: number; sure: boolean }>;
   /** The corrected line integrals of a row, `[angles, columns]`. */

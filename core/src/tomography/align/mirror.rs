@@ -12,6 +12,7 @@ use rustfft::num_complex::Complex64;
 
 use crate::blur::gaussian_taps;
 use crate::fft::engine::fast_length;
+use crate::tomography::statistics::vertex;
 
 /// A lesser share of the detector overlaps by chance too easily.
 const LEAST_OVERLAP: usize = 25;
@@ -21,8 +22,13 @@ const BLANK: f64 = 1e-3;
 const WORST_MISMATCH: f64 = 0.3;
 const WORST_ERROR: f64 = 0.5;
 
+#[derive(Clone, Copy, Debug)]
 pub struct Fit {
     pub column: f64,
+    /// Its standard error.
+    pub error: f64,
+    /// From 0 for exact mirror images to 1 for unrelated profiles.
+    pub mismatch: f64,
     pub is_sure: bool,
 }
 
@@ -124,7 +130,25 @@ pub fn fit(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Option<Fit> {
     let error = (2.0 * (own - BLANK).max(0.0) / bend / samples).sqrt() / 2.0;
     let has_rival = dips.get(1).is_some_and(|&rival| cost(rival) < 1.25 * cost(best));
     Some(Fit {
-        column: (best as f64 + 0.5 * (before - after) / bend) / 2.0,
+        column: (best as f64 + vertex([before, own, after])) / 2.0,
+        error,
+        mismatch: own,
         is_sure: own < WORST_MISMATCH && error < WORST_ERROR && !has_rival,
     })
+}
+
+/// As [`fit`], by the profiles' slopes. That heeds edges, and is blind to a beam whose profile has
+/// tipped since the flats, which moves the top of a smooth shadow.
+pub fn fit_slopes(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Option<Fit> {
+    let taps = gaussian_taps(blur);
+    // The blur has repeated the ends, which bends them.
+    let margin = (2.0 * blur) as usize;
+    let slopes = |profile: &[f64], sign: f64| {
+        let blurred = smooth(profile, &taps);
+        let inner = blurred.get(margin..blurred.len().saturating_sub(margin)).unwrap_or_default();
+        Vec::from_iter(inner.windows(2).map(|pair| sign * (pair[1] - pair[0])))
+    };
+    let pairs: Vec<_> = pairs.par_iter().map(|[a, b]| [slopes(a, 1.0), slopes(b, -1.0)]).collect();
+    let found = (pairs[0][0].len() > 1).then(|| fit(pairs, blur))??;
+    Some(Fit { column: found.column + margin as f64 + 0.5, ..found })
 }

@@ -1,11 +1,17 @@
 //! Finds the rotation axis: opposite projections are mirror images about it.
 //!
-//! This reads a few projections and runs on the host, so every device finds the same centre.
+//! A centre is sure only where a second measure confirms it: the sharpness of trial slices, or in a
+//! full turn the parts of the projections that move. All of it runs on the host, from a fixed sample
+//! of the scan, so every device finds the same.
 
+mod band;
 mod mirror;
 mod opposites;
 mod profiles;
 mod projections;
+mod search;
+mod tilt;
+mod trials;
 
 use std::ops::Range;
 
@@ -13,24 +19,22 @@ use serde::{Deserialize, Serialize};
 
 use super::Geometry;
 use crate::{Error, Result, Warning, WarningKind};
-use opposites::Opposites;
+pub(crate) use band::Band;
 pub use projections::Projections;
-
-/// Profiles are blurred by at least this, in pixels.
-const LEAST_BLUR: f64 = 1.5;
-/// The samples of the projections that are compared, unless that leaves fewer than [`PAIRS`].
-const SAMPLES: usize = 1 << 25;
-/// The fewest and the most pairs of a full turn.
-const PAIRS: (usize, usize) = (4, 32);
+pub(super) use search::search;
+#[cfg(feature = "io")]
+pub(super) use search::{Alignment, is_full_turn};
 
 /// The rotation axis that a search found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Center {
-    /// To a hundredth of a pixel. With nothing to go by, it is the middle of the detector.
+    /// In the middle row, to a hundredth of a pixel. With nothing to go by, it is the middle of the detector.
     pub column: f64,
     /// It is false where the scan is too noisy, too bare or too short to tell.
     pub is_sure: bool,
+    /// In degrees, positive where the column grows with the row. Few or bare rows do not tell it.
+    pub tilt: Option<f64>,
 }
 
 impl Center {
@@ -85,9 +89,10 @@ impl CenterOptions {
 /// ```
 #[cfg(feature = "io")]
 pub fn find_center(scan: &cubelens_io::Scan, options: CenterOptions) -> Result<Center> {
-    let scan = &cubelens_io::fix_shapes(scan.clone());
-    let geometry = super::pipeline::checks::geometry(scan, None, options.half_acquisition)?;
-    Projections::of_scan(scan).find_center(&geometry, options)
+    Ok(super::pipeline::Examination::new(scan.clone(), options.rows)?
+        .align(options.half_acquisition, true)?
+        .0
+        .center)
 }
 
 /// Refuses rows that are not some of a detector's.
@@ -122,16 +127,7 @@ impl Projections<'_> {
         }
         let rows = options.rows.unwrap_or(0..height);
         check_rows(&rows, height)?;
-        let wanted = (SAMPLES / 4 / columns / rows.len()).clamp(PAIRS.0, PAIRS.1);
-        let opposites = Opposites::choose(geometry.radians(), columns, wanted);
-        let blur = LEAST_BLUR.max(opposites.motion / 2.0).min(columns as f64 / 16.0);
-        let pairs = profiles::read(&*self.0, rows, &opposites.pairs)?;
-        Ok(match mirror::fit(pairs, blur) {
-            Some(fit) => Center {
-                column: (100.0 * fit.column).round() / 100.0,
-                is_sure: fit.is_sure && opposites.are_close,
-            },
-            None => Center { column: (columns as f64 - 1.0) / 2.0, is_sure: false },
-        })
+        let band = Band::read(&*self.0, rows.clone())?;
+        Ok(search(&*self.0, geometry.radians(), rows, &band, true)?.center)
     }
 }

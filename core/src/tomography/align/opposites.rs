@@ -17,6 +17,8 @@ pub struct Opposites {
     pub motion: f64,
     /// No view lies far beyond its projections.
     pub are_close: bool,
+    /// The pairs go most of the way round.
+    pub is_full_turn: bool,
 }
 
 /// The projections around the circle.
@@ -77,7 +79,7 @@ impl Opposites {
             let chosen = angles.iter().step_by((angles.len() / wanted) | 1);
             let pairs =
                 chosen.map(|angle| [circle.view(*angle, 1), circle.view(angle + PI, 2)]).collect();
-            return Self { pairs, motion: 0.0, are_close: true };
+            return Self { pairs, motion: 0.0, are_close: true, is_full_turn: span > 1.5 * PI };
         }
         let missing = PI - span;
         let motion = step * radius;
@@ -87,6 +89,7 @@ impl Opposites {
             pairs: vec![[circle.view(seam, fitted), circle.view(seam + PI, fitted)]],
             motion: motion.max(missing * radius),
             are_close: missing < (3.0 * step).clamp(0.02, 0.2),
+            is_full_turn: false,
         }
     }
 }

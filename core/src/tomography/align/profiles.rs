@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 use rayon::prelude::*;
 
+use super::band::to_integrals;
 use super::opposites::View;
 use super::projections::Frames;
 use crate::Result;
@@ -15,29 +16,84 @@ const BANDS: usize = 32;
 /// The rows that are in memory at once, unless more are compressed together.
 const PIECE_ROWS: usize = 64;
 
-/// For each pair and band, the profile of either view.
-pub fn read(
-    scan: &dyn Frames,
-    rows: Range<usize>,
-    pairs: &[[View; 2]],
-) -> Result<Vec<[Vec<f64>; 2]>> {
-    let frames: BTreeSet<usize> = pairs.iter().flatten().flatten().map(|term| term.0).collect();
-    let frames = Vec::from_iter(frames);
-    let bands = read_bands(scan, rows, &frames)?;
-    let profile = |view: &View, band: usize| {
-        let mut sum = vec![0.0; bands[0].ncols()];
-        for &(frame, weight) in view {
-            let values = bands[frames.partition_point(|&other| other < frame)].row(band);
-            sum.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * f64::from(value));
+/// Pairs of opposite views, each as `(bands, columns)`.
+pub struct Views {
+    pub pairs: Vec<[Array2<f64>; 2]>,
+    /// For each band, how far its middle lies below that of all the rows.
+    pub offsets: Vec<f64>,
+}
+
+impl Views {
+    pub fn read(
+        scan: &dyn Frames,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        pairs: &[[View; 2]],
+    ) -> Result<Self> {
+        let frames: BTreeSet<usize> =
+            pairs.iter().flatten().flatten().map(|&(frame, _)| frame).collect();
+        let frames = Vec::from_iter(frames);
+        let bands = read_bands(scan, rows.clone(), &frames)?;
+        let view = |view: &View| {
+            let mut sum = Array2::zeros((bands[0].nrows(), columns.len()));
+            for &(frame, weight) in view {
+                let values = bands[frames.partition_point(|&other| other < frame)]
+                    .slice(s![.., columns.clone()]);
+                sum.zip_mut_with(&values, |sum, &value| *sum += weight * f64::from(value));
+            }
+            sum
+        };
+        let (all, height) = (rows.len(), rows.len().div_ceil(BANDS));
+        let offsets = (0..all)
+            .step_by(height)
+            .map(|first| (first + all.min(first + height)) as f64 / 2.0 - all as f64 / 2.0);
+        Ok(Self {
+            pairs: pairs.iter().map(|pair| pair.each_ref().map(view)).collect(),
+            offsets: offsets.collect(),
+        })
+    }
+
+    /// For each pair and each of these bands, the profile of either view.
+    pub fn profiles(&self, bands: Range<usize>) -> Vec<[Vec<f64>; 2]> {
+        let of_pair = |pair: &'_ [Array2<f64>; 2]| {
+            Vec::from_iter(
+                bands.clone().map(|band| pair.each_ref().map(|view| view.row(band).to_vec())),
+            )
+        };
+        self.pairs.iter().flat_map(of_pair).collect()
+    }
+
+    /// Turned about the column `center` of the middle row, so that an axis of this tilt is upright.
+    pub fn upright(&self, center: f64, radians: f64) -> Self {
+        let (sine, cosine) = radians.sin_cos();
+        let between = |at: f64, len: usize| {
+            let at = at.clamp(0.0, len as f64 - 1.0);
+            [(at as usize, 1.0 - at.fract()), ((at as usize + 1).min(len - 1), at.fract())]
+        };
+        let turn = |view: &Array2<f64>| {
+            Array2::from_shape_fn(view.dim(), |(band, column)| {
+                let along = self.offsets[band];
+                let across = column as f64 - center;
+                let down =
+                    (along * cosine - across * sine - along) / (self.offsets[1] - self.offsets[0]);
+                let columns = between(center + along * sine + across * cosine, view.ncols());
+                let in_band = |band: usize| {
+                    columns
+                        .iter()
+                        .map(|&(column, weight)| weight * view[(band, column)])
+                        .sum::<f64>()
+                };
+                between(band as f64 + down, view.nrows())
+                    .iter()
+                    .map(|&(band, weight)| weight * in_band(band))
+                    .sum()
+            })
+        };
+        Self {
+            pairs: self.pairs.par_iter().map(|pair| pair.each_ref().map(turn)).collect(),
+            offsets: self.offsets.clone(),
         }
-        sum
-    };
-    let each_band = |pair: &'_ [View; 2]| {
-        (0..bands[0].nrows())
-            .map(|band| pair.each_ref().map(|view| profile(view, band)))
-            .collect::<Vec<_>>()
-    };
-    Ok(pairs.iter().flat_map(each_band).collect())
+    }
 }
 
 /// `(bands, columns)` for each frame. Bad pixels are left out of the means.
@@ -71,12 +127,8 @@ fn read_bands(scan: &dyn Frames, rows: Range<usize>, frames: &[usize]) -> Result
         })?;
     }
     let integrals = |sums: Array2<(f32, f32)>| {
-        let mut means =
-            sums.mapv(|(sum, count)| if is_light { -(sum / count).ln() } else { sum / count });
-        for mut band in means.outer_iter_mut() {
-            let mut good = band.iter().copied().find(|value| value.is_finite()).unwrap_or(0.0);
-            band.map_inplace(|value| if value.is_finite() { good = *value } else { *value = good });
-        }
+        let mut means = sums.mapv(|(sum, count)| sum / count);
+        means.outer_iter_mut().for_each(|band| to_integrals(band, is_light));
         means
     };
     Ok(sums.into_par_iter().map(integrals).collect())

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayView3, s};
+use ndarray::{Array2, Array3, ArrayView2, ArrayView3, s};
 
 use crate::{Error, Result, Sample};
 
 /// Frames on the host, of which any rows can be read from several threads.
-pub(super) trait Frames: Sync {
+pub(crate) trait Frames: Sync {
     /// Angles, rows and columns.
     fn shape(&self) -> [usize; 3];
 
@@ -20,11 +20,21 @@ pub(super) trait Frames: Sync {
     /// The flat and the dark of these rows, if the frames are counts.
     fn fields(&self, rows: Range<usize>) -> Result<Option<[Array2<f32>; 2]>>;
 
-    fn frame(&self, index: usize, rows: Range<usize>) -> Result<Array2<f32>>;
+    /// The frames that cost no more to read than one does.
+    fn frames_together(&self) -> usize {
+        1
+    }
+
+    fn frames(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Array3<f32>>;
+
+    fn frame(&self, index: usize, rows: Range<usize>) -> Result<Array2<f32>> {
+        Ok(self.frames(index..index + 1, rows)?.slice_move(s![0, .., ..]))
+    }
 }
 
-/// A scan on the host, to search for its axis. Only a few of its projections are read.
-pub struct Projections<'a>(pub(super) Box<dyn Frames + 'a>);
+/// A scan on the host, to search for its axis. A few of its projections are read, and a few rows
+/// of all.
+pub struct Projections<'a>(pub(crate) Box<dyn Frames + 'a>);
 
 struct Arrays<'a, T> {
     frames: ArrayView3<'a, T>,
@@ -51,12 +61,6 @@ impl<'a> Projections<'a> {
         }
         Ok(Self(Box::new(Arrays { frames: counts, fields: Some([flat, dark]) })))
     }
-
-    /// The scan's shapes are fixed.
-    #[cfg(feature = "io")]
-    pub(super) fn of_scan(scan: &'a cubelens_io::Scan) -> Self {
-        Self(Box::new(scan))
-    }
 }
 
 impl fmt::Debug for Projections<'_> {
@@ -75,13 +79,14 @@ impl<T: Sample> Frames for Arrays<'_, T> {
         Ok(self.fields.map(|fields| fields.map(part)))
     }
 
-    fn frame(&self, index: usize, rows: Range<usize>) -> Result<Array2<f32>> {
-        Ok(self.frames.slice(s![index, rows, ..]).mapv(Into::into))
+    fn frames(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Array3<f32>> {
+        Ok(self.frames.slice(s![frames, rows, ..]).mapv(Into::into))
     }
 }
 
+/// The scan's shapes are fixed.
 #[cfg(feature = "io")]
-impl Frames for &cubelens_io::Scan {
+impl Frames for cubelens_io::Scan {
     fn shape(&self) -> [usize; 3] {
         self.projections.shape()
     }
@@ -97,8 +102,11 @@ impl Frames for &cubelens_io::Scan {
         Ok(Some([flat.mean(rows.clone(), columns)?, dark.mean(rows, columns)?]))
     }
 
-    fn frame(&self, index: usize, rows: Range<usize>) -> Result<Array2<f32>> {
-        let samples = self.projections.samples(index..index + 1, rows)?;
-        Ok(samples.into_f32().slice_move(s![0, .., ..]))
+    fn frames_together(&self) -> usize {
+        self.projections.grain()[0]
+    }
+
+    fn frames(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Array3<f32>> {
+        Ok(self.projections.samples(frames, rows)?.into_f32().slice_move(s![.., .., ..]))
     }
 }

@@ -3,11 +3,13 @@
 
 use std::f64::consts::TAU;
 
-use ndarray::Ix3;
+use ndarray::{Array1, Array2, Ix3, s};
+use num_complex::{Complex32, Complex64};
+use rustfft::FftPlanner;
 
 use super::resample::Resampling;
-use crate::fft::Filter;
 use crate::fft::engine::fast_length;
+use crate::fft::{Filter, signed};
 use crate::{Device, DeviceArray, Error, Result};
 
 /// A photon's wavelength in metres, times its energy in keV.
@@ -76,6 +78,46 @@ pub fn padded(len: usize, margin: usize) -> usize {
     fast_length(len + 2 * margin)
 }
 
+/// The gain `1 / (1 + strength·|f|²)` on `shape`, with all of its kernel beyond the margins moved
+/// onto them.
+///
+/// That gain is `∫ exp(−t)·exp(−t·strength·|f|²) dt`, a mixture of Gaussians, and each of those is
+/// folded along one axis at a time. The trapezoid rule in `ln t` is good to 1e-8 at this step.
+fn folded_gain(
+    strength: f64,
+    reach: usize,
+    margin: [usize; 2],
+    shape: (usize, usize),
+) -> Array2<Complex32> {
+    const STEP: f64 = 0.5;
+    const TIMES: i32 = 42;
+    let times = Vec::from_iter((0..TIMES).map(|count| (3.0 - STEP * f64::from(count)).exp()));
+    let mut planner = FftPlanner::new();
+    let mut factors = |margin: usize, len: usize| {
+        let whole = fast_length(4 * reach);
+        let mut factors = Array2::zeros((times.len(), len));
+        for (time, mut factor) in times.iter().zip(factors.outer_iter_mut()) {
+            let gaussian =
+                |bin| (-time * strength * (signed(bin, whole) as f64 / whole as f64).powi(2)).exp();
+            let mut taps =
+                Vec::from_iter((0..whole).map(|bin| Complex64::from(gaussian(bin) / whole as f64)));
+            planner.plan_fft_inverse(whole).process(&mut taps);
+            let mut folded = vec![Complex64::ZERO; len];
+            for (place, tap) in taps.iter().enumerate() {
+                let offset = signed(place, whole).clamp(-(margin as isize), margin as isize);
+                folded[offset.rem_euclid(len as isize) as usize] += tap;
+            }
+            planner.plan_fft_forward(len).process(&mut folded);
+            factor.iter_mut().zip(folded).for_each(|(gain, bin)| *gain = bin.re);
+        }
+        factors
+    };
+    let weights = Array1::from_iter(times.iter().map(|time| STEP * time * (-time).exp()));
+    let down = factors(margin[0], shape.0).reversed_axes() * weights;
+    down.dot(&factors(margin[1], shape.1).slice(s![.., ..=shape.1 / 2]))
+        .mapv(|gain| (gain as f32).into())
+}
+
 /// Divides the spectrum of each picture of transmissions by `1 + πλz(δ/β)|f|²`. Past the detector,
 /// its edge is repeated.
 ///
@@ -116,17 +158,23 @@ impl Paganin {
     ) -> Result<Self> {
         crate::separable::check_picture(device, size.into())?;
         let length = propagation.decay_length()?;
-        let margin = Self::margins(height, propagation)?;
+        let margin = Self::margins([height, size[1]], propagation)?;
         let shape = (padded(size[0], margin[0]), padded(size[1], margin[1]));
-        let gain = |fy: f64, fx: f64| 1.0 / (1.0 + (TAU * length).powi(2) * (fy * fy + fx * fx));
-        let filter = Filter::from_fn(device, shape, gain)?;
+        let reach = propagation.margin()?;
+        let strength = (TAU * length).powi(2);
+        let filter = if margin == [reach; 2] {
+            Filter::from_fn(device, shape, |fy, fx| 1.0 / (1.0 + strength * (fy * fy + fx * fx)))
+        } else {
+            device.check_floats(&[shape.0, shape.1])?;
+            Filter::new(device, shape, folded_gain(strength, reach, margin, shape).view())
+        }?;
         Ok(Self { device: device.clone(), size, margin, filter, batch: None })
     }
 
-    /// Down, and across. A lone row, repeated, is its own margin.
-    pub(crate) fn margins(height: usize, propagation: Propagation) -> Result<[usize; 2]> {
-        let margin = propagation.margin()?;
-        Ok([if height > 1 { margin } else { 0 }, margin])
+    /// Down, and across. Whatever lies a whole detector away is its edge, so no margin is wider.
+    pub(crate) fn margins(detector: [usize; 2], propagation: Propagation) -> Result<[usize; 2]> {
+        let reach = propagation.margin()?;
+        Ok(detector.map(|len| reach.min(len.saturating_sub(1))))
     }
 
     /// Filters each projection of `transmissions`.

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 const MAX_ROWS: usize = 1 << 24;
 
 /// The geometry of a scan whose parts suit each other.
-pub fn geometry(scan: &Scan, center: Option<f64>, is_half_acquisition: bool) -> Result<Geometry> {
+pub fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
     let [angles, rows, columns] = scan.projections.shape();
     let name = scan.projections.path();
     if [angles, rows, columns].contains(&0) {
@@ -25,10 +25,6 @@ pub fn geometry(scan: &Scan, center: Option<f64>, is_half_acquisition: bool) -> 
     }
     check_fields(scan)?;
     let geometry = match &scan.degrees {
-        None if is_half_acquisition => Geometry::from_degrees(
-            columns,
-            (0..angles).map(|step| 360.0 * step as f64 / angles as f64),
-        ),
         None => Geometry::half_turn(columns, angles),
         Some(degrees) if degrees.len() == angles => {
             Geometry::from_degrees(columns, degrees.clone())

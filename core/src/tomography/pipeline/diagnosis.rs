@@ -3,13 +3,21 @@
 use cubelens_io::{Field, Scan, span_of};
 
 use super::Pipeline;
+#[cfg(not(target_family = "wasm"))]
+use super::{Examination, PipelineOptions, Tilt, beam};
+#[cfg(not(target_family = "wasm"))]
+use crate::tomography::Center;
 use crate::tomography::Geometry;
+use crate::tomography::directions::Directions;
 use crate::{Result, Warning, WarningKind};
 
 /// A larger share of replaced samples is a warning.
 const BAD_SHARE: f64 = 0.01;
 
-/// What is odd about a scan, whatever is done with it.
+/// With zingers removed, up to this share of saturated samples are taken for those.
+const ZINGER_SHARE: f64 = 0.002;
+
+/// What is odd about a scan, as far as its files and a few rows tell.
 pub fn diagnose(scan: &Scan) -> Result<Vec<Warning>> {
     let scan = &cubelens_io::fix_shapes(scan.clone());
     let [count, rows, columns] = scan.projections.shape();
@@ -23,6 +31,10 @@ pub fn diagnose(scan: &Scan) -> Result<Vec<Warning>> {
     if scan.flat.is_none() && scan.looks_raw()? {
         let message = "this looks like raw counts, but is taken as line integrals; give `flat`";
         warnings.push(Warning::new(WarningKind::NoFlat, message));
+    }
+    if matches!(scan.flat, Some(Field::Frames(_))) && scan.dark.is_none() {
+        let message = "there are flats but no dark, which makes all values too low; give `dark`, as 0 if the detector has no offset";
+        warnings.push(Warning::new(WarningKind::NoDark, message));
     }
     if rows == 0 || Geometry::check_size(columns, count).is_err() {
         return Ok(warnings);
@@ -47,7 +59,8 @@ fn of_gap(geometry: &Geometry) -> Option<Warning> {
     let step = 180.0 / geometry.radians().len() as f64;
     let hint = if gap > 170.0 { "; if they are radians, give `radians`" } else { "" };
     let message = format!("the angles leave a gap of {gap:.0}°, which will streak{hint}");
-    (gap > (10.0 * step).max(10.0)).then(|| Warning::new(WarningKind::AngleGap, message))
+    (gap > (10.0 * step).max(10.0) || Directions::new(geometry.radians()).has_wedge())
+        .then(|| Warning::new(WarningKind::AngleGap, message))
 }
 
 fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
@@ -58,29 +71,83 @@ fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
         .then(|| Warning::new(WarningKind::HalfAcquisition, message))
 }
 
+#[cfg(not(target_family = "wasm"))]
+impl Examination {
+    /// Finds the axis, and gives all that is odd about the scan for a run with these options. The
+    /// centre's own warning and those of [`Pipeline::warnings`] are not among them.
+    pub(super) fn judge(&self, options: &PipelineOptions) -> Result<(Center, Vec<Warning>)> {
+        let (aligned, of_dose) = rayon::join(
+            || self.align(options.half_acquisition, options.center.is_none()),
+            || {
+                let is_open = self.scan.flat.is_some() && !options.normalize_dose;
+                is_open.then(|| {
+                    self.sinogram(options.flat_method)
+                        .map(|sinogram| beam::dose_warning(sinogram.view()))
+                })
+            },
+        );
+        let (found, of_angles) = aligned?;
+        let corrected = match options.tilt {
+            Some(Tilt::Degrees(degrees)) => degrees,
+            Some(Tilt::Auto) => found.center.tilt.unwrap_or(0.0),
+            None => 0.0,
+        };
+        let slope = corrected.to_radians().tan();
+        let of_tilt = found.axis.filter(|axis| axis.strays_from(slope, self.rows.len())).map(|axis| {
+            let message = format!(
+                "the axis is tilted by {:.2}°, not {corrected}°, which is {:.1} pixels from the first row to the last; give `tilt` auto",
+                axis.slope.atan().to_degrees(),
+                (axis.slope - slope).abs() * (self.rows.len() - 1) as f64
+            );
+            Warning::new(WarningKind::Tilt, message)
+        });
+        let message = "the file speaks of a half acquisition, but its angles make no full turn; `no-half-acquisition` overrules it";
+        let is_ignored =
+            self.scan.is_half_acquisition && !self.is_half_acquisition(options.half_acquisition);
+        let of_view = is_ignored.then(|| Warning::new(WarningKind::HalfAcquisition, message));
+        let others =
+            [of_angles, of_dose.transpose()?.flatten(), of_tilt, of_view].into_iter().flatten();
+        Ok((found.center, self.warnings.iter().cloned().chain(others).collect()))
+    }
+}
+
 impl Pipeline {
-    /// What is odd about its angles and its centre. [`diagnose`] has the rest.
+    /// What it has left out, and what is odd about its angles and its centre. [`diagnose`] has the rest.
     pub fn warnings(&self) -> Vec<Warning> {
         let is_half = self.reader.workload.widened > 0;
         let of_axis = of_offset_axis(&self.geometry).filter(|_| !is_half);
         let of_center = self.found.and_then(|center| center.warning());
-        [of_gap(&self.geometry), of_axis, of_center].into_iter().flatten().collect()
+        let own = [of_gap(&self.geometry), of_axis, of_center].into_iter().flatten();
+        self.findings.iter().cloned().chain(own).collect()
     }
 
-    /// The warning for so many [`repaired`](Self::repaired) pixels in one run of its rows.
-    pub fn bad_pixel_warning(&self, repaired: u64) -> Option<Warning> {
+    /// Waits for the device, and warns if one run of its rows has met saturated pixels or
+    /// [`repaired`](Self::repaired) many.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn bad_pixel_warning(&self) -> Result<Option<Warning>> {
+        pollster::block_on(self.bad_pixel_warning_async())
+    }
+
+    /// Waits for the device, and warns if one run of its rows has met saturated pixels or repaired many.
+    pub async fn bad_pixel_warning_async(&self) -> Result<Option<Warning>> {
+        let [repaired, saturated] = self.stages.steps.correction.counts().await?;
         let [angles, _, columns] = self.reader.workload.raw;
-        let rows = self.volume_shape()[0] * self.reader.workload.bin[0];
-        let share = repaired as f64 / (rows as f64 * (angles * columns) as f64);
-        let advice = if share > 10.0 * BAD_SHARE {
-            "; so many cannot be repaired, so check the flat and the dark"
+        let samples = (self.volume_shape()[0] * self.reader.workload.bin[0]) as f64
+            * (angles * columns) as f64;
+        let share = repaired as f64 / samples;
+        let advice = if saturated > 0 {
+            format!("; {saturated} of them were saturated, or marked so by the detector")
+        } else if share > 10.0 * BAD_SHARE {
+            "; so many cannot be repaired, so check the flat and the dark".into()
         } else {
-            ""
+            String::new()
         };
         let percent = 100.0 * share;
         let message = format!(
             "{repaired} bad pixels, {percent:.1}% of all, were replaced from their neighbours{advice}"
         );
-        (share > BAD_SHARE).then(|| Warning::new(WarningKind::BadPixels, message))
+        let allowed = if self.removes_zingers { ZINGER_SHARE * samples } else { 0.0 };
+        Ok((share > BAD_SHARE || saturated as f64 > allowed)
+            .then(|| Warning::new(WarningKind::BadPixels, message)))
     }
 }

@@ -32,6 +32,12 @@ pub struct Workload {
     pub bin: [usize; 2],
     /// Paganin's, down and across.
     pub margin: Option<[usize; 2]>,
+    /// The rows to either side that zingers and a tilt need.
+    pub halo: usize,
+    /// The flat, the dark and perhaps a second flat.
+    pub fields: usize,
+    /// What combining their frames takes on the device, three times.
+    pub piece_bytes: u64,
     pub removes_rings: bool,
     /// The columns of a half acquisition's sinogram, or zero.
     pub widened: usize,
@@ -99,7 +105,7 @@ impl Workload {
     }
 
     fn margin_rows(&self) -> usize {
-        self.margin.map_or(0, |margin| margin[0])
+        self.margin.map_or(0, |margin| margin[0]) + self.halo
     }
 
     /// The most rows of a chunk.
@@ -142,8 +148,10 @@ impl Workload {
         // The bytes of each kind of buffer, and how many there are.
         let mut buffers = vec![
             (raw, ring),
-            (4 * frame, 2),
-            (4 * block * frame, 1),
+            (4 * frame, self.fields.max(2) as u64),
+            (self.piece_bytes, 3),
+            (4 * angles, 2),
+            (4 * block * frame, 1 + u64::from(self.halo > 0)),
             (block * self.filtered_bytes(layout), PAGANIN_COPIES),
             (self.filtered_bytes(layout), 2),
             (4 * angles * rows * self.columns() as u64, layout.chunks as u64),
@@ -160,7 +168,7 @@ impl Workload {
             device: buffers.iter().fold(0, |sum, (bytes, count)| {
                 sum.saturating_add((bytes + 256).saturating_mul(*count))
             }),
-            host: (FIELD_BYTES + 8 * ring) * frame
+            host: (FIELD_BYTES + 4 * self.fields.max(2) as u64 * ring) * frame
                 + if self.is_gpu { ring * (raw + slices) } else { 0 },
             largest: buffers.iter().fold(0, |most, (bytes, _)| most.max(*bytes)),
         }
@@ -175,7 +183,8 @@ impl Workload {
             largest(RING, |ring| fits(Layout { ring, ..layout }, if ring > 3 { 0.1 } else { 0.5 }));
 
         let row_bytes = self.raw[2] * self.sample_bytes * self.bin[0];
-        let tall = (4 * self.margin_rows()).max(self.grain[1].div_ceil(self.bin[0]));
+        let tall =
+            (4 * self.margin_rows() + 4 * self.halo).max(self.grain[1].div_ceil(self.bin[0]));
         // Where a short slab costs so much, it comes before a tall chunk.
         let share = if tall > CHUNK_ROWS { 0.25 } else { 0.6 };
         let useful = ((CHUNK_BYTES / 4) as usize / self.slice_pixels).min(CHUNK_ROWS).min(rows + 1);

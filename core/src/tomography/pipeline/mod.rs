@@ -1,7 +1,9 @@
 //! A whole scan, from its source to a sink, within a bounded memory.
 
-pub(super) mod checks;
+mod beam;
+mod checks;
 mod diagnosis;
+mod examination;
 #[cfg(not(target_family = "wasm"))]
 mod folder;
 mod layout;
@@ -13,6 +15,7 @@ mod preview;
 mod recon;
 #[cfg(not(target_family = "wasm"))]
 mod record;
+mod references;
 mod shard;
 mod slots;
 #[cfg(not(target_family = "wasm"))]
@@ -22,6 +25,7 @@ mod stages;
 mod threads;
 #[cfg(not(target_family = "wasm"))]
 mod trials;
+mod upright;
 
 use std::ops::Range;
 
@@ -30,7 +34,8 @@ use cubelens_io::Scan;
 use ndarray::{Array2, Array3};
 
 pub use diagnosis::diagnose;
-pub use options::PipelineOptions;
+pub(super) use examination::Examination;
+pub use options::{FlatMethod, PipelineOptions, Tilt};
 #[cfg(not(target_family = "wasm"))]
 pub use phantom::{PhantomOptions, PhantomReport, write_phantom};
 pub use preview::Preview;
@@ -42,11 +47,14 @@ pub use source::{Angles, Reference, SourceOptions, open_scan};
 #[cfg(not(target_family = "wasm"))]
 pub use trials::{TrialOptions, examine_center, write_trials};
 
-use super::align::check_rows;
-use super::correct::{Binning, Correction, HalfAcquisition, Paganin, RingRemoval, parts};
-use super::{Center, CenterOptions, Geometry, Plan, find_center};
-use crate::{Device, Error, Result};
+use super::correct::{
+    Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
+    ZingerRemoval, parts,
+};
+use super::{Center, Geometry, Plan};
+use crate::{Device, Error, Result, Warning};
 use layout::{Layout, Needs, Workload};
+use references::References;
 use slots::{Reader, Volume};
 use stages::{Stages, Steps};
 
@@ -89,31 +97,78 @@ pub struct Pipeline {
     stages: Stages,
     geometry: Geometry,
     found: Option<Center>,
+    /// In degrees, on the frames as they are stored.
+    tilt: Option<f64>,
+    /// Of the scan's frames and its beam.
+    findings: Vec<Warning>,
+    removes_zingers: bool,
     /// The binned rows to make.
     runs: Vec<Range<usize>>,
 }
 
 impl Pipeline {
     /// Checks the scan and the options, finds the centre unless it is given, and allocates.
+    ///
+    /// Of raw counts it first reads a few rows of every frame, and leaves out blank projections and odd
+    /// flats and darks; see [`warnings`](Self::warnings).
     pub fn new(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
         let scan = cubelens_io::fix_shapes(scan);
+        options.check(&scan)?;
+        Self::of_examined(device, &Examination::new(scan, None)?, options, None)
+    }
+
+    /// `found` is the axis, if it has been searched for already.
+    fn of_examined(
+        device: &Device,
+        examination: &Examination,
+        options: PipelineOptions,
+        found: Option<Center>,
+    ) -> Result<Self> {
+        options.check(&examination.scan)?;
+        let scan = upright::scan(examination.scan.clone());
         let [angles, height, columns] = scan.projections.shape();
-        let is_half = options.half_acquisition;
-        let unaligned = checks::geometry(&scan, options.center, is_half)?;
+        let is_half = examination.is_half_acquisition(options.half_acquisition);
+        let mut findings = examination.warnings.clone();
+        let found = match found {
+            None if options.center.is_none() || options.tilt == Some(Tilt::Auto) => {
+                let (alignment, of_angles) =
+                    examination.align(is_half, options.center.is_none())?;
+                findings.extend(of_angles);
+                Some(alignment.center)
+            }
+            known => known,
+        };
+        let center =
+            options.center.or(found.map(|found| found.column)).expect("it is given or found");
+        let geometry =
+            Geometry::from_degrees(columns, upright::degrees(&scan, examination.degrees(is_half)))
+                .with_center(center);
+        let tilt_degrees = options.tilt.map(|tilt| match tilt {
+            Tilt::Auto => found.and_then(|found| found.tilt).unwrap_or(0.0),
+            Tilt::Degrees(degrees) => degrees,
+        });
+
+        let references = References::new(&scan, options.flat_method, options.remove_zingers)?;
+        let correction = Correction::new(device)?.saturation(examination.ceiling);
+        let zingers = options.remove_zingers.then(|| ZingerRemoval::of_integrals(device));
+        let dose =
+            || DoseNormalization::new(device, examination.sinogram(options.flat_method)?.view());
+        let dose = options.normalize_dose.then(dose).transpose()?;
+        let tilt = |degrees| {
+            TiltCorrection::new(device, (height, columns), center, upright::tilt(&scan, degrees))
+        };
+        let tilt = tilt_degrees.filter(|&degrees| degrees != 0.0).map(tilt).transpose()?;
         let binning = Binning::new(device, options.bin)?.average_light(scan.flat.is_some());
         let bin = binning.block(height, columns)?;
         let run = binned_rows(&scan, &options, bin[0])?;
         let propagation = options.propagation()?;
-        let margin =
-            propagation.map(|known| Paganin::margins(height / bin[0], known)).transpose()?;
+        let margin = propagation
+            .map(|known| Paganin::margins([height / bin[0], columns / bin[1]], known))
+            .transpose()?;
         let rings =
-            || RingRemoval::new(device, &binning.geometry(&unaligned), options.rings.clone());
+            || RingRemoval::new(device, &binning.geometry(&geometry), options.rings.clone());
         let rings = options.remove_rings.then(rings).transpose()?;
-
-        let search = CenterOptions::default().half_acquisition(is_half);
-        let found = options.center.is_none().then(|| find_center(&scan, search)).transpose()?;
-        let geometry =
-            checks::geometry(&scan, options.center.or(found.map(|center| center.column)), is_half)?;
+        findings.extend(options.rings.warning(columns / bin[1]).filter(|_| options.remove_rings));
         let binned = binning.geometry(&geometry);
         let half_acquisition =
             is_half.then(|| HalfAcquisition::new(device, &binned)).transpose()?;
@@ -128,6 +183,11 @@ impl Pipeline {
             grain: scan.projections.grain(),
             bin,
             margin,
+            halo: (usize::from(zingers.is_some())
+                + tilt.as_ref().map_or(0, TiltCorrection::margin))
+            .div_ceil(bin[0]),
+            fields: references.count(),
+            piece_bytes: references.piece_bytes(),
             removes_rings: rings.is_some(),
             widened: if is_half { planned.columns() } else { 0 },
             slice_pixels: plan.slice_shape().0 * plan.slice_shape().1,
@@ -142,18 +202,30 @@ impl Pipeline {
             Paganin::for_slab(device, size, workload.height(), known)
         };
         let stages = || {
-            let correction = Correction::new(device)?;
             let paganin = propagation.map(paganin).transpose()?;
-            let steps = Steps { correction, binning, paganin, rings, half_acquisition, plan };
-            Stages::new(device, &workload, layout, steps, scan.flat.is_some())
+            let steps = Steps {
+                correction,
+                zingers,
+                dose,
+                tilt,
+                binning,
+                paganin,
+                rings,
+                half_acquisition,
+                plan,
+            };
+            Stages::new(device, &workload, layout, steps, &examination.progress)
         };
         let stages = stages().map_err(|error| error.during(&name))?;
         let runs = Vec::from_iter(Some(run).filter(|rows| !rows.is_empty()));
         Ok(Self {
-            reader: Reader { device: device.clone(), scan, workload, layout },
+            reader: Reader { device: device.clone(), scan, references, workload, layout },
             stages,
             geometry,
-            found,
+            found: found.filter(|_| options.center.is_none()),
+            tilt: tilt_degrees,
+            findings,
+            removes_zingers: options.remove_zingers,
             runs,
         })
     }
@@ -168,7 +240,13 @@ impl Pipeline {
         self.found
     }
 
-    /// For each slice to be made, the first row of the detector that it is from.
+    /// The tilt that is corrected, in degrees.
+    pub fn tilt(&self) -> Option<f64> {
+        self.tilt
+    }
+
+    /// For each slice to be made, the first row of the detector that it is from. Of frames that are
+    /// stored upside down, that counts from the last stored row.
     pub fn rows(&self) -> Vec<usize> {
         self.runs.iter().cloned().flatten().map(|row| row * self.reader.workload.bin[0]).collect()
     }
@@ -233,7 +311,7 @@ impl Pipeline {
         let mut spare_block = None;
         let mut spare_chunk = None;
         for block in self.reader.workload.blocks(self.reader.layout, self.runs.clone()) {
-            let loaded = self.reader.read(block, spare_block)?.upload()?;
+            let loaded = self.reader.read(block, spare_block).await?.upload()?;
             for rows in self.stages.take(&loaded)? {
                 let chunk =
                     self.stages.reconstruct(&loaded.block, rows, spare_chunk)?.download().await?;
@@ -256,7 +334,7 @@ impl Pipeline {
         let first = self.runs.first().map(|run| run.start..run.start + 1);
         let mut spare = None;
         for block in self.reader.workload.blocks(self.reader.layout, Vec::from_iter(first)) {
-            let loaded = self.reader.read(block, spare)?.upload()?;
+            let loaded = self.reader.read(block, spare).await?.upload()?;
             if let Some(rows) = self.stages.take(&loaded)?.pop() {
                 return self.stages.sinogram(&loaded.block, rows).await;
             }
@@ -270,7 +348,7 @@ impl Pipeline {
 fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Range<usize>> {
     let height = scan.projections.shape()[1];
     let rows = options.rows.clone().unwrap_or(0..height);
-    check_rows(&rows, height)?;
+    let rows = upright::rows(scan, rows);
     let (first, end) = (rows.start / bin, rows.end.div_ceil(bin).min(height / bin));
     if first >= end {
         return Err(Error::option(

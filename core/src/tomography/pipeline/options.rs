@@ -12,6 +12,42 @@ use crate::tomography::Options;
 use crate::tomography::correct::{Propagation, RingOptions};
 use crate::{Error, Result};
 
+/// How several flats become the one that a projection is divided by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum FlatMethod {
+    /// Their mean.
+    #[default]
+    Mean,
+    /// Their median, and that of the darks too.
+    Median,
+    /// Linearly from the mean of those before the projections to that of those after.
+    Interpolate,
+}
+
+/// The tilt of the axis. As text it is a number or `auto`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Tilt {
+    /// It is found with the centre.
+    Auto,
+    /// Positive where the axis's column grows with the row.
+    #[serde(untagged)]
+    Degrees(f64),
+}
+
+impl std::str::FromStr for Tilt {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let auto = text.eq_ignore_ascii_case("auto").then_some(Self::Auto);
+        auto.or(text.parse().ok().map(Self::Degrees)).ok_or("expected degrees, or auto")
+    }
+}
+
 /// The settings of a [`Pipeline`](super::Pipeline). Rows, columns and the pixel size are the
 /// detector's, before any binning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +66,18 @@ pub struct PipelineOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = flags::range))]
     pub rows: Option<Range<usize>>,
 
+    /// How several flats are combined
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true, help_heading = CORRECTIONS))]
+    pub flat_method: FlatMethod,
+    /// Replace bright specks in the projections, flats and darks by their neighbours' median
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub remove_zingers: bool,
+    /// Scale each projection so that the air at the detector's sides transmits 1
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub normalize_dose: bool,
+    /// Turn the projections for an axis of this tilt, positive where its column grows with the row
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DEG|auto", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub tilt: Option<Tilt>,
     /// Average blocks of K × K pixels; the other options still speak of the detector's
     #[cfg_attr(feature = "clap", arg(long, value_name = "K", default_value_t = Self::default().bin, help_heading = CORRECTIONS))]
     pub bin: usize,
@@ -67,6 +115,10 @@ impl Default for PipelineOptions {
             center: None,
             plan: Options::default(),
             rows: None,
+            flat_method: FlatMethod::default(),
+            remove_zingers: false,
+            normalize_dose: false,
+            tilt: None,
             bin: 1,
             remove_rings: false,
             rings: RingOptions::default(),
@@ -148,6 +200,14 @@ impl PipelineOptions {
     pub fn memory(mut self, bytes: u64) -> Self {
         self.memory = Some(bytes);
         self
+    }
+
+    /// Refuses what does not suit the scan, as far as that shows before it is read.
+    pub(super) fn check(&self, scan: &cubelens_io::Scan) -> Result<()> {
+        super::checks::geometry(scan, self.center)?;
+        let height = scan.projections.shape()[1];
+        crate::tomography::align::check_rows(self.rows.as_ref().unwrap_or(&(0..height)), height)?;
+        self.propagation()?.map(|known| known.margin()).transpose().map(drop)
     }
 
     pub(super) fn propagation(&self) -> Result<Option<Propagation>> {

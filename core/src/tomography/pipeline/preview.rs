@@ -3,7 +3,7 @@
 use cubelens_io::Scan;
 use ndarray::{Array2, Axis};
 
-use super::{Pipeline, PipelineOptions};
+use super::{Examination, Pipeline, PipelineOptions};
 use crate::tomography::{Center, CenterOptions, Options, find_center};
 use crate::{Device, Result};
 
@@ -14,6 +14,7 @@ use crate::{Device, Result};
 #[derive(Clone, Debug)]
 pub struct Preview {
     scan: Scan,
+    examination: Option<Examination>,
     center: Option<(CenterOptions, Center)>,
     /// With the options that made it.
     sinogram: Option<(PipelineOptions, Array2<f32>)>,
@@ -28,7 +29,7 @@ fn of_row(row: usize, options: &PipelineOptions) -> PipelineOptions {
 impl Preview {
     /// Reads nothing yet.
     pub fn new(scan: Scan) -> Self {
-        Self { scan, center: None, sinogram: None }
+        Self { scan, examination: None, center: None, sinogram: None }
     }
 
     /// The scan that it shows.
@@ -36,11 +37,22 @@ impl Preview {
         &self.scan
     }
 
+    fn examination(&mut self) -> Result<&Examination> {
+        let examination = self
+            .examination
+            .take()
+            .map_or_else(|| Examination::new(self.scan.clone(), None), Ok)?;
+        Ok(self.examination.insert(examination))
+    }
+
     /// As [`find_center`].
     pub fn center(&mut self, options: CenterOptions) -> Result<Center> {
         let known = self.center.take().filter(|(searched, _)| *searched == options);
-        let found = known
-            .map_or_else(|| find_center(&self.scan, options.clone()), |(_, found)| Ok(found))?;
+        let found = match known {
+            Some((_, found)) => found,
+            None if options.rows.is_some() => find_center(&self.scan, options.clone())?,
+            None => self.examination()?.align(options.half_acquisition, true)?.0.center,
+        };
         self.center = Some((options, found));
         Ok(found)
     }
@@ -52,13 +64,14 @@ impl Preview {
         row: usize,
         options: &PipelineOptions,
     ) -> Result<&Array2<f32>> {
-        // A sinogram depends on none of these, and with a centre given none is searched for.
+        // Only a tilt makes a sinogram depend on the centre. With one given, none is searched for.
         let plan = Options { pixel_size: options.plan.pixel_size, ..Options::default() };
-        let corrections = of_row(row, options).plan(plan).center(0.0).half_acquisition(false);
+        let center = if options.tilt.is_some() { options.center } else { Some(0.0) };
+        let corrections = PipelineOptions { center, ..of_row(row, options).plan(plan) };
         let sinogram = match self.sinogram.take().filter(|(used, _)| *used == corrections) {
             Some((_, sinogram)) => sinogram,
             None => {
-                Pipeline::new(device, self.scan.clone(), corrections.clone())?
+                Pipeline::of_examined(device, self.examination()?, corrections.clone(), None)?
                     .sinogram_async()
                     .await?
             }
@@ -88,16 +101,20 @@ impl Preview {
         let center =
             options.center.map_or_else(|| self.center(search).map(|found| found.column), Ok)?;
         // The centre and the region speak of the detector's pixels, which a binned sinogram has lost.
-        let (scan, remaining) = if options.bin == 1 {
+        let options = &options.clone().center(center);
+        let mut pipeline = if options.bin == 1 {
             let sinogram = self.sinogram_async(device, row, options).await?.clone();
             let mut corrected = Scan::from_samples(self.scan.projections.path(), sinogram)?;
-            corrected.degrees = self.scan.degrees.clone();
-            let remaining = PipelineOptions::default().plan(options.plan.clone());
-            (corrected, remaining.half_acquisition(options.half_acquisition))
+            let examination = self.examination()?;
+            let is_half = examination.is_half_acquisition(options.half_acquisition);
+            corrected.degrees = Some(examination.degrees(is_half));
+            corrected.is_flipped_left_right = examination.scan.is_flipped_left_right;
+            let remaining = PipelineOptions::default().plan(options.plan.clone()).center(center);
+            Pipeline::new(device, corrected, remaining.half_acquisition(is_half))?
         } else {
-            (self.scan.clone(), of_row(row, options))
+            Pipeline::of_examined(device, self.examination()?, of_row(row, options), None)?
         };
-        let volume = Pipeline::new(device, scan, remaining.center(center))?.volume_async().await?;
+        let volume = pipeline.volume_async().await?;
         Ok(volume.index_axis_move(Axis(0), 0))
     }
 }

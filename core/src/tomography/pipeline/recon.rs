@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::folder::FolderRun;
 use super::record::Record;
 use super::shard::Place;
-use super::{Pipeline, PipelineOptions, checks, diagnose};
-use crate::tomography::correct::RingOptions;
-use crate::tomography::{CenterOptions, find_center};
+use super::{Examination, Pipeline, PipelineOptions, Tilt, diagnose};
+use crate::tomography::correct::{RingMethod, RingOptions};
 use crate::{Error, Job, Result};
 
 /// The settings of [`reconstruct`].
@@ -21,7 +20,7 @@ use crate::{Error, Job, Result};
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct ReconOptions {
-    /// How the slices are made. Here, a `ring_size` also turns `remove_rings` on.
+    /// How the slices are made. Here, a `ring_size` or a `ring_method` also turns `remove_rings` on.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub pipeline: PipelineOptions,
@@ -44,6 +43,8 @@ pub struct ReconReport {
     pub center: f64,
     /// Whether that is sure, if it was searched for.
     pub sure: Option<bool>,
+    /// The axis's tilt in degrees: the one that was corrected, or else the one found, if any.
+    pub tilt: Option<f64>,
     /// The samples that were replaced from their neighbours.
     pub bad_pixels: u64,
 }
@@ -91,12 +92,16 @@ pub fn reconstruct(
 
     let mut settings = options.pipeline.clone();
     settings.remove_rings |= settings.rings != RingOptions::default();
+    // The default has one stored form, so that a run can be resumed with either.
+    settings.rings.ring_method.take_if(|method| *method == RingMethod::Sort);
     let height = scan.projections.shape()[1];
     if shows_one_slice(output) && !is_folder {
         settings.rows = Some(middle_row(settings.rows.unwrap_or(0..height), height));
     }
-    let mut pipeline = prepare(job, &scan, settings.clone())?;
-    let record = Record::new(&scan, pipeline.geometry(), &settings)?;
+    let (mut pipeline, tilt) = prepare(job, &scan, &settings)?;
+    settings.tilt = pipeline.tilt().map(Tilt::Degrees);
+    settings.half_acquisition = pipeline.reader.workload.widened > 0;
+    let record = Record::new(&pipeline.reader.scan, pipeline.geometry(), &settings)?;
     let rows = pipeline.rows();
     let shape = pipeline.volume_shape()[usize::from(scan.is_sinogram && !is_folder)..].to_vec();
 
@@ -105,12 +110,12 @@ pub fn reconstruct(
             FolderRun::begin(job, &mut guard, output, &record, rows.clone(), options.resume)?;
         pipeline.retain(|row| folder.rows.binary_search(&row).is_ok());
         let repaired = stream(job, &mut pipeline, &mut folder.sink)?;
-        folder.finish(Vec::from_iter(pipeline.bad_pixel_warning(repaired)))?;
+        folder.finish(Vec::from_iter(pipeline.bad_pixel_warning()?))?;
         repaired
     } else {
         let mut file = VolumeFile::create(output, &shape, record.text())?;
         let repaired = stream(job, &mut pipeline, &mut file)?;
-        job.warn_of(pipeline.bad_pixel_warning(repaired))?;
+        job.warn_of(pipeline.bad_pixel_warning()?)?;
         file.finish()?;
         repaired
     };
@@ -121,6 +126,7 @@ pub fn reconstruct(
         written: pipeline.volume_shape()[0],
         center: pipeline.geometry().center(),
         sure: pipeline.found_center().map(|center| center.is_sure),
+        tilt: pipeline.tilt().or(tilt),
         bad_pixels,
     })
 }
@@ -131,30 +137,53 @@ fn middle_row(rows: Range<usize>, height: usize) -> Range<usize> {
     if rows.is_empty() || rows.end > height { rows } else { middle..middle + 1 }
 }
 
-/// Opens the device, finds the centre, and gives all the warnings that need no slice.
-fn prepare(job: &Job, scan: &Scan, mut options: PipelineOptions) -> Result<Pipeline> {
+/// Opens the device, finds the axis, and gives all the warnings that need no slice. It also gives the
+/// tilt that it has found.
+fn prepare(job: &Job, scan: &Scan, options: &PipelineOptions) -> Result<(Pipeline, Option<f64>)> {
     let place = Place::of(options.shard)?;
     job.warn_of(place.warning)?;
-    checks::geometry(scan, options.center, options.half_acquisition)?;
+    options.check(scan)?;
     if scan.degrees.is_none() {
-        let end = if options.half_acquisition { 360 } else { 180 };
+        let end = if options.half_acquisition || scan.is_half_acquisition { 360 } else { 180 };
         job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
     }
     // CUDA takes longer to start than the scan takes to be looked at.
     let (device, examined) = std::thread::scope(|scope| {
         let examination = scope.spawn(|| -> Result<_> {
-            let search = CenterOptions::default().half_acquisition(options.half_acquisition);
-            let found = options.center.is_none().then(|| find_center(scan, search)).transpose()?;
-            Ok((found, diagnose(scan)?))
+            let mut warnings = diagnose(scan)?;
+            let examination = Examination::new(keeping_rows(scan, options), None)?;
+            let (found, later) = examination.judge(options)?;
+            warnings.extend(later);
+            Ok((examination, found, warnings))
         });
         (pollster::block_on(job.device_of_rank(place.local)), examination.join())
     });
-    let (found, warnings) = examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    options.center = options.center.or(found.map(|center| center.column));
-    let mut pipeline = Pipeline::new(device?, scan.clone(), options)?;
-    pipeline.found = found;
+    let (examination, found, warnings) =
+        examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let pipeline = Pipeline::of_examined(device?, &examination, options.clone(), Some(found))?;
     job.warn_of(warnings.into_iter().chain(pipeline.warnings()))?;
-    Ok(pipeline)
+    Ok((pipeline, found.tilt))
+}
+
+/// Where whole frames are compressed, the examination decodes each. For a few slices, their rows are
+/// kept from that.
+fn keeping_rows(scan: &Scan, options: &PipelineOptions) -> Scan {
+    const KEPT_BYTES: u64 = 128 << 20;
+    let mut scan = scan.clone();
+    let [angles, height, columns] = scan.projections.shape();
+    let rows = options.rows.clone().unwrap_or(0..height);
+    // A slice's partner and its neighbours are read too.
+    let margin = options.bin.saturating_mul(3);
+    let kept = rows.start.saturating_sub(margin)..height.min(rows.end.saturating_add(margin));
+    let bytes =
+        (angles * columns) as u64 * (kept.len() * scan.projections.sample_type().bytes()) as u64;
+    if scan.projections.grain()[1] >= height.max(2)
+        && options.memory.is_none()
+        && bytes <= KEPT_BYTES
+    {
+        scan.projections = cubelens_io::keep_rows(&scan.projections, kept);
+    }
+    scan
 }
 
 /// Gives the number of bad pixels.

@@ -67,6 +67,9 @@ impl Record {
         ];
         let mut fields = stored(options);
         fields.extend(of_scan.map(|(key, value)| (key.into(), value)));
+        if scan.is_flipped_up_down {
+            fields.insert("upside_down".into(), true.into());
+        }
         Ok(Self(Value::Object(fields).to_string()))
     }
 

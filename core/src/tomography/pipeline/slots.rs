@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use cubelens_backends::{Buffer, HostBuffer};
-use cubelens_io::{Field, Scan, SliceSink, samples_in};
+use cubelens_io::{Scan, SliceSink, samples_in};
 use ndarray::{Array2, ArrayView3};
 
 use super::layout::{Block, Layout, Workload};
+use super::references::References;
 use crate::{Device, Error, Result};
 
 /// A buffer on the device, and for a GPU its twin on the host.
@@ -36,8 +37,8 @@ pub struct Loaded {
     /// Words, which are aligned for every type of sample.
     pub samples: Staged<u32>,
     words: usize,
-    /// The flat and the dark of the rows that are read. They come with a slab's first block.
-    pub fields: Option<[Array2<f32>; 2]>,
+    /// The fields of the rows that are read. They come with a slab's first block.
+    pub fields: Vec<Array2<f32>>,
 }
 
 /// Reads blocks.
@@ -45,14 +46,15 @@ pub struct Loaded {
 pub struct Reader {
     pub device: Device,
     pub scan: Scan,
+    pub references: References,
     pub workload: Workload,
     pub layout: Layout,
 }
 
 impl Reader {
     /// `spare` is the memory of an earlier block.
-    pub fn read(&self, block: Block, spare: Option<Staged<u32>>) -> Result<Loaded> {
-        let Self { device, scan, workload, layout } = self;
+    pub async fn read(&self, block: Block, spare: Option<Staged<u32>>) -> Result<Loaded> {
+        let Self { device, scan, references, workload, layout } = self;
         let room =
             (layout.block_angles * workload.frame(layout) * workload.sample_bytes).div_ceil(4);
         let mut samples = spare.map_or_else(|| Staged::new(device, room), Ok)?;
@@ -62,14 +64,14 @@ impl Reader {
         let words = samples.on_host();
         let bytes = &mut bytemuck::cast_slice_mut(words)[..count * workload.sample_bytes];
         let target = samples_in(scan.projections.sample_type(), bytes);
-        let mean = |flat: &Field| -> Result<_> {
-            let dark = scan.dark.as_ref().unwrap_or(&Field::Constant(0.0));
-            Ok([flat.mean(rows.clone(), columns)?, dark.mean(rows.clone(), columns)?])
+        let read = || scan.projections.read_in_parallel(block.angles.clone(), rows.clone(), target);
+        let fields = || references.make(device, rows.clone());
+        let (read, fields) = match block.angles.start {
+            1.. => (read(), Ok(Vec::new())),
+            #[cfg(not(target_family = "wasm"))]
+            0 if !references.is_on_device() => rayon::join(read, || pollster::block_on(fields())),
+            0 => (read(), fields().await),
         };
-        let (read, fields) = rayon::join(
-            || scan.projections.read_in_parallel(block.angles.clone(), rows.clone(), target),
-            || scan.flat.as_ref().filter(|_| block.angles.start == 0).map(mean).transpose(),
-        );
         read?;
         Ok(Loaded {
             block,

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use cubelens_io::{Field, Scan, ScanOptions, read_angles, span_of};
+use cubelens_io::{Field, Role, Scan, ScanOptions, concatenate, read_angles, span_of};
 use serde::{Deserialize, Serialize};
 
 use crate::tomography::Geometry;
@@ -38,7 +38,7 @@ impl FromStr for Angles {
 pub enum Reference {
     /// The same counts at every pixel.
     Level(f32),
-    /// A `.npy`, a TIFF file, or a folder of those.
+    /// Whatever [`Scan::open_reference`] opens.
     File(PathBuf),
 }
 
@@ -62,18 +62,19 @@ pub struct SourceOptions {
     /// The angles, whether given or the scan's own, are radians and not degrees
     #[cfg_attr(feature = "clap", arg(long))]
     pub radians: bool,
-    /// The counts without the sample; with a flat the input is normalised and its −log taken
+    /// The counts without the sample: a number, .npy, TIFF, HDF5, FILE.h5:/dataset, a folder or a quoted
+    /// pattern. It may be repeated; of two, the first is from before the projections
     #[cfg_attr(
         feature = "clap",
         arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true)
     )]
-    pub flat: Option<Reference>,
-    /// The counts without the beam
+    pub flat: Vec<Reference>,
+    /// The counts without the beam, likewise
     #[cfg_attr(
         feature = "clap",
         arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true)
     )]
-    pub dark: Option<Reference>,
+    pub dark: Vec<Reference>,
     /// The HDF5 dataset of the frames, if it is not found
     #[cfg_attr(feature = "clap", arg(long, value_name = "DATASET"))]
     pub data_path: Option<String>,
@@ -83,6 +84,12 @@ pub struct SourceOptions {
     /// The dataset of the angles
     #[cfg_attr(feature = "clap", arg(long, value_name = "DATASET", conflicts_with = "angles"))]
     pub angles_path: Option<String>,
+    /// Take the frames as they are stored, although the file says that they are flipped
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub no_flip: bool,
+    /// Take the field of view as full, although the file says that it is half
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub no_half_acquisition: bool,
 }
 
 /// As [`Scan::open`], with the flat, the dark and the angles of `options` in place of its own.
@@ -93,14 +100,17 @@ pub fn open_scan(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Scan
     let datasets = options.angles_path.iter().fold(datasets, ScanOptions::angles_path);
     let mut scan = Scan::open_with(path, &datasets)?;
 
-    let field = |reference: &Reference| match reference {
-        Reference::Level(counts) => Ok(Field::Constant(*counts)),
-        Reference::File(path) => scan.open_field(path),
-    };
-    let flat = options.flat.as_ref().map(field).transpose()?;
-    let dark = options.dark.as_ref().map(field).transpose()?;
-    scan.flat = flat.or(scan.flat);
-    scan.dark = dark.or(scan.dark);
+    if let Some((flat, counts)) = open_field(&mut scan, &options.flat, Role::Flat)? {
+        scan.flat = Some(flat);
+        scan.flats_around =
+            counts.split_first().and_then(|(&first, others)| Some([first, *others.last()?]));
+    }
+    if let Some((dark, _)) = open_field(&mut scan, &options.dark, Role::Dark)? {
+        scan.dark = Some(dark);
+    }
+    scan.is_flipped_up_down &= !options.no_flip;
+    scan.is_flipped_left_right &= !options.no_flip;
+    scan.is_half_acquisition &= !options.no_half_acquisition;
     if let Some(angles) = given_angles(&scan, options)? {
         let degrees = |angle: f64| if options.radians { angle.to_degrees() } else { angle };
         scan.degrees = Some(angles.into_iter().map(degrees).collect());
@@ -109,6 +119,37 @@ pub fn open_scan(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Scan
         scan.files.push(path.clone());
     }
     Ok(scan)
+}
+
+/// The field that some references make together, with the frames of each.
+fn open_field(
+    scan: &mut Scan,
+    references: &[Reference],
+    role: Role,
+) -> Result<Option<(Field, Vec<usize>)>> {
+    let mut stacks = Vec::new();
+    for reference in references {
+        match reference {
+            Reference::Level(counts) if references.len() == 1 => {
+                return Ok(Some((Field::Constant(*counts), Vec::new())));
+            }
+            Reference::Level(_) => {
+                return Err(Error::option(
+                    if role == Role::Flat { "flat" } else { "dark" },
+                    "a number must be the only one",
+                ));
+            }
+            Reference::File(path) => {
+                stacks.push(scan.open_reference(path, role)?);
+                scan.files.extend(stacks.last().map(|stack| stack.path().into()));
+            }
+        }
+    }
+    let counts = Vec::from_iter(stacks.iter().map(|stack| stack.shape()[0]));
+    Ok((!stacks.is_empty())
+        .then(|| concatenate(stacks))
+        .transpose()?
+        .map(|stack| (Field::Frames(stack), counts)))
 }
 
 /// What the options make the angles, in the unit that they name.

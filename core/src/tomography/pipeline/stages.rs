@@ -8,13 +8,19 @@ use ndarray::{Array2, Array3, Axis};
 use super::layout::{Block, Layout, Workload};
 use super::slots::{Finished, Loaded, Staged};
 use crate::tomography::Plan;
-use crate::tomography::correct::parts::{Frames, Resampling};
-use crate::tomography::correct::{Binning, Correction, HalfAcquisition, Paganin, RingRemoval};
+use crate::tomography::correct::parts::{Drift, Fields, Frames, Resampling};
+use crate::tomography::correct::{
+    Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
+    ZingerRemoval,
+};
 use crate::{Device, Result};
 
 /// The public steps, in the order in which they run.
 pub struct Steps {
     pub correction: Correction,
+    pub zingers: Option<ZingerRemoval>,
+    pub dose: Option<DoseNormalization>,
+    pub tilt: Option<TiltCorrection>,
     pub binning: Binning,
     pub paganin: Option<Paganin>,
     pub rings: Option<RingRemoval>,
@@ -28,9 +34,14 @@ pub struct Stages {
     workload: Workload,
     layout: Layout,
     pub steps: Steps,
-    fields: Option<[Buffer<f32>; 2]>,
+    /// The flat, the dark, and the flat after the projections, as far as they are used.
+    fields: Vec<Buffer<f32>>,
+    /// For each projection, how far through the scan it is.
+    progress: Buffer<f32>,
     /// A block's line integrals, before binning.
     integrals: Buffer<f32>,
+    /// Their twin, for a step that cannot work in place.
+    spare: Buffer<f32>,
     /// The slab: `(angles, rows, columns)` for each chunk.
     chunks: Vec<Buffer<f32>>,
     /// A chunk of a half acquisition, on the wide detector.
@@ -43,12 +54,11 @@ impl Stages {
         workload: &Workload,
         layout: Layout,
         mut steps: Steps,
-        has_fields: bool,
+        progress: &[f32],
     ) -> Result<Self> {
         let frame = workload.frame(&layout);
         let rows = workload.chunk_rows(&layout);
         let lines = workload.raw[0] * rows;
-        let fields = || -> Result<_> { Ok([device.buffer(frame)?, device.buffer(frame)?]) };
         steps.paganin.iter_mut().try_for_each(|paganin| paganin.reserve(layout.block_angles))?;
         steps.rings.iter_mut().try_for_each(|rings| rings.reserve(rows))?;
         Ok(Self {
@@ -56,7 +66,13 @@ impl Stages {
             workload: workload.clone(),
             layout,
             steps,
-            fields: has_fields.then(fields).transpose()?,
+            fields: (0..workload.fields).map(|_| device.buffer(frame)).collect::<Result<_>>()?,
+            progress: device.table(progress)?,
+            spare: device.buffer(if workload.halo > 0 {
+                layout.block_angles * frame
+            } else {
+                0
+            })?,
             integrals: device.buffer(layout.block_angles * frame)?,
             chunks: (0..layout.chunks)
                 .map(|_| device.buffer(lines * workload.columns()))
@@ -79,7 +95,7 @@ impl Stages {
     ) -> Result<Vec<Range<usize>>> {
         let workload = &self.workload;
         let chunk_rows = self.chunk_rows(block).collect::<Vec<_>>();
-        for (buffer, field) in self.fields.iter_mut().flatten().zip(fields.iter().flatten()) {
+        for (buffer, field) in self.fields.iter_mut().zip(fields) {
             buffer.write(field.as_slice().expect("a mean is contiguous"))?;
         }
         let raw_row = |row: usize| (row - block.read.start) * workload.bin[0];
@@ -88,10 +104,25 @@ impl Stages {
             sample_bytes: workload.sample_bytes,
             counted: raw_row(block.wanted.start)..raw_row(block.wanted.end),
         };
-        let fields = self.fields.as_ref().map(|[flat, dark]| (flat, dark));
-        let Steps { correction, binning, paganin, .. } = &mut self.steps;
+        let first = block.angles.start;
+        let drift =
+            self.fields.get(2).map(|last_flat| Drift { last_flat, shares: &self.progress, first });
+        let fields = self.fields.first_chunk().map(|[flat, dark]| Fields { flat, dark, drift });
+        let Steps { correction, zingers, dose, tilt, binning, paganin, .. } = &mut self.steps;
 
         correction.run_buffers(&samples.device, &frames, fields, &mut self.integrals)?;
+        if let Some(zingers) = zingers {
+            zingers.run_buffers(&self.integrals, frames.shape, &mut self.spare)?;
+            std::mem::swap(&mut self.integrals, &mut self.spare);
+        }
+        if let Some(dose) = dose {
+            dose.run_buffer(&mut self.integrals, frames.shape, first)?;
+        }
+        if let Some(tilt) = tilt {
+            let first_row = block.read.start * workload.bin[0];
+            tilt.run_buffers(&self.integrals, frames.shape, first_row, &mut self.spare)?;
+            std::mem::swap(&mut self.integrals, &mut self.spare);
+        }
         let binned = binning.apply(Resampling::of(&self.integrals, frames.shape));
         let mut slab = binned.shifted([(block.slab.start - block.read.start) as i32, 0]);
         if let Some(paganin) = paganin {

@@ -97,7 +97,7 @@ pub fn run(
         let mut threads = vec![
             scope.spawn(|| {
                 relay(blocks.zip(free_blocks), to_upload, |(block, spare)| {
-                    reader.read(block, spare)
+                    block_on(reader.read(block, spare))
                 })
             }),
             scope.spawn(|| relay(uploads, to_compute, Loaded::upload)),

@@ -7,8 +7,8 @@ use ndarray::{Array3, Axis, s};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{PipelineOptions, Preview, diagnose};
-use crate::tomography::{Center, CenterOptions, find_center};
+use super::{Examination, PipelineOptions, Preview, diagnose};
+use crate::tomography::{Center, CenterOptions};
 use crate::{Error, Job, Result, Span};
 
 const MAX_TRIALS: usize = 1000;
@@ -75,10 +75,12 @@ impl TrialOptions {
     }
 }
 
-/// As [`find_center`], and tells the job of all that is odd about the scan and the result.
+/// As [`find_center`](crate::tomography::find_center), and tells the job of all that is odd about the scan and the result.
 pub fn examine_center(job: &Job, scan: &Scan, options: &CenterOptions) -> Result<Center> {
-    let found = find_center(scan, options.clone())?;
-    job.warn_of(diagnose(scan)?.into_iter().chain(found.warning()))?;
+    let examination = Examination::new(scan.clone(), options.rows.clone())?;
+    let (found, warnings) = examination
+        .judge(&PipelineOptions::default().half_acquisition(options.half_acquisition))?;
+    job.warn_of(diagnose(scan)?.into_iter().chain(warnings).chain(found.warning()))?;
     Ok(found)
 }
 

@@ -11,6 +11,10 @@ pub struct Scan {
     words: ReadOnly<u32>,
     flat: ReadOnly<f32>,
     dark: ReadOnly<f32>,
+    last_flat: ReadOnly<f32>,
+    shares: ReadOnly<f32>,
+    first_share: usize,
+    ceiling: f32,
     /// Pixels in one projection.
     frame: usize,
     /// Those of them that count if they are bad.
@@ -20,6 +24,8 @@ pub struct Scan {
     sample_bytes: usize,
     #[cube(comptime)]
     conversion: Conversion,
+    #[cube(comptime)]
+    drifts: bool,
 }
 
 #[derive(CubeType)]
@@ -28,6 +34,7 @@ struct Pixel {
     value: f32,
     integral: f32,
     is_good: bool,
+    is_saturated: bool,
 }
 
 #[cube]
@@ -36,17 +43,28 @@ impl Scan {
         let value = unpack_sample(&self.words, index, self.sample_bytes);
         let least = f32::new(comptime!(f32::MIN_POSITIVE));
         if comptime!(self.conversion.normalizes) {
-            let flat = self.flat[index % self.frame];
+            let mut flat = self.flat[index % self.frame];
+            if comptime!(self.drifts) {
+                flat += self.shares[self.first_share + index / self.frame]
+                    * (self.last_flat[index % self.frame] - flat);
+            }
             let dark = self.dark[index % self.frame];
             let transmission = (value - dark) / (flat - dark);
             // The operands are tested too: a shader's division by zero need not give infinity.
             let is_defined = is_finite(value) && is_finite(flat) && is_finite(dark) && flat != dark;
-            let is_good = is_defined && is_finite(transmission) && transmission >= least;
-            Pixel { value: transmission, integral: -transmission.ln(), is_good }
+            let is_saturated = is_finite(value) && value >= self.ceiling;
+            let is_good =
+                is_defined && is_finite(transmission) && transmission >= least && !is_saturated;
+            Pixel { value: transmission, integral: -transmission.ln(), is_good, is_saturated }
         } else if comptime!(self.conversion.takes_light) {
-            Pixel { value, integral: -value.ln(), is_good: is_finite(value) && value >= least }
+            Pixel {
+                value,
+                integral: -value.ln(),
+                is_good: is_finite(value) && value >= least,
+                is_saturated: false,
+            }
         } else {
-            Pixel { value, integral: value, is_good: is_finite(value) }
+            Pixel { value, integral: value, is_good: is_finite(value), is_saturated: false }
         }
     }
 
@@ -81,6 +99,7 @@ pub fn correct(
     if first < len {
         let mut values = Quad::new(0.0);
         let mut bad = 0u32;
+        let mut saturated = 0u32;
         #[unroll]
         for offset in 0..4usize {
             let index = (first + offset).min(len - 1);
@@ -94,18 +113,25 @@ pub fn correct(
                 } else {
                     integral
                 };
-                bad += u32::cast_from(
-                    index % scan.frame >= scan.first_counted
-                        && index % scan.frame < scan.end_counted,
-                );
+                let is_counted = index % scan.frame >= scan.first_counted
+                    && index % scan.frame < scan.end_counted;
+                bad += u32::cast_from(is_counted);
+                saturated += u32::cast_from(is_counted && pixel.is_saturated);
             }
         }
         integrals[first / 4] = values;
-        if bad > 0 {
-            let before = repaired[0].fetch_add(bad);
-            if before > 0xffff_ffffu32 - bad {
-                repaired[1].fetch_add(1);
-            }
+        add_count(repaired, 0usize, bad);
+        add_count(repaired, 2usize, saturated);
+    }
+}
+
+/// Adds to the count whose low word is at `low`.
+#[cube]
+fn add_count(counts: &mut Array<Atomic<u32>>, #[comptime] low: usize, count: u32) {
+    if count > 0 {
+        let before = counts[low].fetch_add(count);
+        if before > 0xffff_ffffu32 - count {
+            counts[comptime!(low + 1)].fetch_add(1);
         }
     }
 }

@@ -37,12 +37,30 @@ const SEARCH: usize = 8;
 /// ```
 pub struct Correction {
     device: Device,
-    /// The bad pixels so far, as the low and the high word of a 64-bit count.
+    /// The bad pixels so far, then the saturated ones, each as the low and the high word of a count.
     repaired: Buffer<u32>,
+    /// Counts from here up are saturated.
+    ceiling: f32,
 }
 
-/// The flat field and the dark field of the rows being corrected.
-type Fields<'a> = (&'a Buffer<f32>, &'a Buffer<f32>);
+/// The references of the rows being corrected.
+#[derive(Clone, Copy)]
+pub struct Fields<'a> {
+    pub flat: &'a Buffer<f32>,
+    pub dark: &'a Buffer<f32>,
+    pub drift: Option<Drift<'a>>,
+}
+
+/// A flat that changes during the scan.
+#[derive(Clone, Copy)]
+pub struct Drift<'a> {
+    /// The flat at its end.
+    pub last_flat: &'a Buffer<f32>,
+    /// For each projection of the scan, the share of that flat.
+    pub shares: &'a Buffer<f32>,
+    /// The place among those of the first projection of this run.
+    pub first: usize,
+}
 
 /// What a run takes and gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,7 +92,13 @@ pub struct Frames {
 impl Correction {
     /// A correction that has repaired nothing yet.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self { device: device.clone(), repaired: device.table(&[0, 0])? })
+        Ok(Self { device: device.clone(), repaired: device.table(&[0; 4])?, ceiling: f32::MAX })
+    }
+
+    /// Also takes counts of `ceiling` or more as bad: saturated ones, or a detector's marker for a gap.
+    pub fn saturation(mut self, ceiling: f32) -> Self {
+        self.ceiling = ceiling;
+        self
     }
 
     /// Writes `−ln((counts − dark) / (flat − dark))`, with `flat` and `dark` as `(rows, columns)`.
@@ -86,6 +110,28 @@ impl Correction {
         integrals: &mut DeviceArray<f32, Ix3>,
     ) -> Result<()> {
         let fields = self.fields(counts, flat, dark)?;
+        self.convert_array(counts, Some(fields), Conversion::ABSORPTION, integrals)
+    }
+
+    /// As [`normalize_into`](Self::normalize_into), with a flat that goes linearly from the first of
+    /// `flats` at the first projection to the second at the last.
+    pub fn normalize_between_into<T: Sample>(
+        &mut self,
+        counts: &DeviceArray<T, Ix3>,
+        flats: [&DeviceArray<f32, Ix2>; 2],
+        dark: &DeviceArray<f32, Ix2>,
+        integrals: &mut DeviceArray<f32, Ix3>,
+    ) -> Result<()> {
+        let angles = counts.dim().0;
+        let shares =
+            Vec::from_iter((0..angles).map(|angle| angle as f32 / (angles.max(2) - 1) as f32));
+        let shares = self.device.table(&shares)?;
+        let drift = Drift {
+            last_flat: self.fields(counts, flats[1], dark)?.flat,
+            shares: &shares,
+            first: 0,
+        };
+        let fields = Fields { drift: Some(drift), ..self.fields(counts, flats[0], dark)? };
         self.convert_array(counts, Some(fields), Conversion::ABSORPTION, integrals)
     }
 
@@ -147,8 +193,13 @@ impl Correction {
 
     /// Waits for the device, and gives the number of bad pixels in all runs so far.
     pub async fn repaired_async(&self) -> Result<u64> {
+        Ok(self.counts().await?[0])
+    }
+
+    /// The bad pixels so far, and those of them that were saturated.
+    pub(crate) async fn counts(&self) -> Result<[u64; 2]> {
         let words = self.repaired.to_vec().await?;
-        Ok(u64::from(words[1]) << 32 | u64::from(words[0]))
+        Ok([0, 2].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low])))
     }
 
     fn fields<'a, T: Sample>(
@@ -159,7 +210,7 @@ impl Correction {
     ) -> Result<Fields<'a>> {
         flat.check("the flat", &self.device, &counts.shape()[1..])?;
         dark.check("the dark", &self.device, &counts.shape()[1..])?;
-        Ok((&flat.buffer, &dark.buffer))
+        Ok(Fields { flat: &flat.buffer, dark: &dark.buffer, drift: None })
     }
 
     fn convert_array<T: Sample>(
@@ -207,37 +258,47 @@ impl Correction {
             return Ok(());
         }
         if self.device.is_cpu() {
-            let fields = fields.map(|(flat, dark)| (flat.host(), dark.host()));
             let integrals = &mut integrals.host_mut()[..len];
             let correct = match frames.sample_bytes {
                 1 => cpu::correct::<u8>,
                 2 => cpu::correct::<u16>,
                 _ => cpu::correct::<f32>,
             };
-            let bad =
-                correct(bytemuck::cast_slice(raw.host()), frames, fields, conversion, integrals);
-            let words = self.repaired.host_mut();
-            let total = (u64::from(words[1]) << 32 | u64::from(words[0])) + bad;
-            words.copy_from_slice(&[total as u32, (total >> 32) as u32]);
+            let found = correct(
+                bytemuck::cast_slice(raw.host()),
+                frames,
+                fields,
+                (conversion, self.ceiling),
+                integrals,
+            );
+            for (words, count) in self.repaired.host_mut().chunks_mut(2).zip(found) {
+                let total = (u64::from(words[1]) << 32 | u64::from(words[0])) + count;
+                words.copy_from_slice(&[total as u32, (total >> 32) as u32]);
+            }
             return Ok(());
         }
         Ok(on_gpu!(self.device.raw, |gpu| {
-            // Without fields the kernel reads neither, but must be given something for both.
-            let (flat, dark) = match fields {
-                Some((flat, dark)) => (flat.arg(), dark.arg()),
-                None => (raw.arg(), raw.arg()),
-            };
+            // The kernel must be given something for each array, also for those that it does not read.
+            let or_raw =
+                |buffer: Option<&Buffer<f32>>| buffer.map_or_else(|| raw.arg(), Buffer::arg);
+            let drift = fields.and_then(|fields| fields.drift);
             let scan = kernels::ScanLaunch::new(
                 raw.arg(),
-                flat,
-                dark,
+                or_raw(fields.map(|fields| fields.flat)),
+                or_raw(fields.map(|fields| fields.dark)),
+                or_raw(drift.map(|drift| drift.last_flat)),
+                or_raw(drift.map(|drift| drift.shares)),
+                drift.map_or(0, |drift| drift.first),
+                self.ceiling,
                 rows * columns,
                 counted.start * columns,
                 counted.end * columns,
                 frames.sample_bytes,
                 conversion,
+                drift.is_some(),
             );
-            // Bounds: indices are cut to `len`, which both buffers hold, and the fields hold one frame.
+            // Bounds: indices are cut to `len`, which both buffers hold, the fields hold one frame, and
+            // there is a share for each projection.
             launch!(
                 gpu,
                 len.div_ceil(4 * THREADS),

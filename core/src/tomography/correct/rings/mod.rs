@@ -1,4 +1,5 @@
-//! Removes the stripes of a sinogram, which become rings in its slice.
+//! Removes the stripes of a sinogram, which become rings in its slice. `wavelet` has one method.
+//! The other, by sorting, has three steps:
 //!
 //! 1. A column that varies far less than its neighbours, or flickers far more, is dead: Vo's
 //!    unresponsive and fluctuating stripes. It is interpolated from the nearest live ones.
@@ -10,6 +11,7 @@
 mod cpu;
 mod sort;
 mod stripes;
+mod wavelet;
 
 use std::ops::Range;
 
@@ -20,7 +22,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::THREADS;
 use crate::tomography::Geometry;
-use crate::{Device, DeviceArray, Error, Result};
+use crate::{Device, DeviceArray, Error, Result, Warning, WarningKind};
+use wavelet::Wavelet;
 
 /// The median's network grows with it.
 const MAX_SIZE: usize = 101;
@@ -36,15 +39,46 @@ const WIDE_STRIPE_RATIO: f32 = 6.0;
 /// The slices that are sorted at once hold about this many entries, which stay in a large cache.
 const BATCH_ENTRIES: usize = 8 << 20;
 
+/// How stripes are told from the sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum RingMethod {
+    /// Vo's median across sorted columns, after dead and wide stripes are mended.
+    #[default]
+    Sort,
+    /// Münch's wavelet and Fourier filter, with log₂ of the ring size as its levels.
+    Wavelet,
+}
+
 /// The settings of a [`RingRemoval`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct RingOptions {
-    /// The columns of the median that removes rings; by default 21, or less on a narrow detector
+    /// The columns across which rings are smoothed; by default 21, or less on a narrow detector
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = crate::options::flags::CORRECTIONS))]
     pub ring_size: Option<usize>,
+    /// How rings are removed; by default by sorting
+    #[cfg_attr(feature = "clap", arg(long, value_enum, ignore_case = true, help_heading = crate::options::flags::CORRECTIONS))]
+    pub ring_method: Option<RingMethod>,
+}
+
+impl RingOptions {
+    /// Warns of a median that is wide enough to cut into the sample's own edges, on a detector of so
+    /// many columns.
+    pub fn warning(&self, columns: usize) -> Option<Warning> {
+        let most = (columns / 40).max(21);
+        let size = self
+            .ring_size
+            .filter(|&size| size > most && self.ring_method != Some(RingMethod::Wavelet))?;
+        let message = format!(
+            "a `ring-size` of {size} is over {most}, and may add streaks at sharp edges; give less, or `ring-method` wavelet"
+        );
+        Some(Warning::new(WarningKind::RingSize, message))
+    }
 }
 
 /// The columns to either side that each median takes.
@@ -89,7 +123,10 @@ impl Shape {
     #[cfg(feature = "io")]
     pub fn bytes(&self) -> [u64; 2] {
         let entries = self.batch() as u64 * self.columns as u64 * self.padded() as u64;
-        [8 * entries, 64 * self.rows as u64 * self.columns as u64 + 4 * self.angles as u64]
+        let tables = 8
+            * wavelet::MODES as u64
+            * (self.rows as u64 * self.columns as u64 + self.angles as u64);
+        [8 * entries, tables + (16 << 10)]
     }
 }
 
@@ -103,8 +140,8 @@ struct Tables {
     entries: Buffer<[u32; 2]>,
 }
 
-/// Removes dead, wide and narrow stripes from sinograms, the last by the sorting method of Vo,
-/// Atwood and Drakopoulos (Optics Express 26, 2018).
+/// Removes stripes from sinograms, by the sorting method of Vo, Atwood and Drakopoulos (Optics Express
+/// 26, 2018) or the wavelet filter of Münch, Trtik, Marone and Stampanoni (Optics Express 17, 2009).
 ///
 /// ```
 /// use cubelens::Device;
@@ -128,6 +165,8 @@ pub struct RingRemoval {
     order: Buffer<u32>,
     /// The CPU has none.
     tables: Option<Tables>,
+    /// In place of the sorting method.
+    wavelet: Option<Wavelet>,
 }
 
 impl RingRemoval {
@@ -137,9 +176,14 @@ impl RingRemoval {
         let radians = geometry.radians();
         let mut order: Vec<u32> = (0..radians.len() as u32).collect();
         order.sort_by(|&a, &b| radians[a as usize].total_cmp(&radians[b as usize]));
+        let reach = Reach::new(options.ring_size, geometry.columns())?;
+        let wavelet = || Wavelet::new(device, &order, 2 * reach.narrow + 1);
         Ok(Self {
             device: device.clone(),
-            reach: Reach::new(options.ring_size, geometry.columns())?,
+            reach,
+            wavelet: (options.ring_method == Some(RingMethod::Wavelet))
+                .then(wavelet)
+                .transpose()?,
             shape: Shape { angles: radians.len(), rows: 0, columns: geometry.columns() },
             order: device.table(&order)?,
             tables: None,
@@ -156,7 +200,7 @@ impl RingRemoval {
 
     /// Makes room to filter so many rows at once.
     pub(crate) fn reserve(&mut self, rows: usize) -> Result<()> {
-        if rows <= self.shape.rows || self.device.is_cpu() {
+        if rows <= self.shape.rows || self.device.is_cpu() || self.wavelet.is_some() {
             return Ok(());
         }
         let device = &self.device;
@@ -182,6 +226,9 @@ impl RingRemoval {
         self.reserve(rows)?;
         let device = &self.device;
         let shape = Shape { rows, ..self.shape };
+        if let Some(wavelet) = &mut self.wavelet {
+            return wavelet.run(device, sinograms, shape);
+        }
         let Some(tables) = &mut self.tables else {
             cpu::filter(sinograms.host_mut(), shape, self.order.host(), self.reach);
             return Ok(());

@@ -11,6 +11,8 @@ use std::f64::consts::PI;
 use crate::tomography::directions::Directions;
 
 const TAPS: usize = 7;
+/// Angles that cover less of the half turn than this get no more lines, which bounds the memory.
+const LEAST_COVERED: f64 = 0.25;
 /// Taps to either side of the nearest sample.
 const REACH: usize = TAPS / 2;
 /// Rows of the weight table for one sample's distance. It is read with linear interpolation.
@@ -45,7 +47,7 @@ struct Term {
     weight: f32,
 }
 
-/// As many evenly spaced lines as the scan has directions. Each is interpolated linearly between
+/// Evenly spaced lines, as dense as the scan's directions are beside any missing wedge. Each is interpolated linearly between
 /// the two directions beside it, which for an even scan changes nothing.
 pub struct EvenLines {
     count: usize,
@@ -58,20 +60,24 @@ pub struct EvenLines {
 impl EvenLines {
     pub fn new(directions: &Directions) -> Self {
         let groups = &directions.groups;
-        let count = groups.len() as isize;
+        let known = groups.len() as isize;
+        let covered = directions.shares().iter().sum::<f64>() / PI;
+        let count = (known as f64 / covered.max(LEAST_COVERED)).round() as isize;
         let step = PI / count as f64;
         let origin = groups[0].0 % step;
         let terms = |line: isize| {
             let direction = origin + line.rem_euclid(count) as f64 * step;
             let after = groups.partition_point(|group| group.0 <= direction) as isize;
             let (low, high) = (directions.unwrapped(after - 1), directions.unwrapped(after));
-            let fraction = (direction - low) / (high - low);
-            [(after - 1, 1.0 - fraction), (after, fraction)]
+            // Each direction fades over its step, so that a missing wedge stays empty.
+            let from_low = (direction - low) / directions.steps(after - 1)[1];
+            let from_high = (high - direction) / directions.steps(after)[0];
+            [(after - 1, 1.0 - from_low), (after, 1.0 - from_high)]
                 .into_iter()
                 .filter(|&(_, weight)| weight > 1e-8)
                 .flat_map(|(group, weight)| {
-                    let lines = groups[group.rem_euclid(count) as usize].1.clone();
-                    let opposite = (group.div_euclid(count) + line.div_euclid(count)) % 2 != 0;
+                    let lines = groups[group.rem_euclid(known) as usize].1.clone();
+                    let opposite = (group.div_euclid(known) + line.div_euclid(count)) % 2 != 0;
                     let weight = (weight / lines.len() as f64) as f32;
                     lines.map(move |line| Term { line, opposite, weight })
                 })

@@ -1,0 +1,91 @@
+//! What a sample of the projections tells of the beam and the detector.
+
+use cubelens_io::{Field, SampleType, Scan};
+use ndarray::{ArrayView2, Axis};
+
+use crate::tomography::align::Band;
+use crate::tomography::correct::dose::{air, strips};
+use crate::tomography::statistics::{deviation, median, quantile};
+use crate::{Warning, WarningKind};
+
+/// A projection is blank with less than this share of the usual light.
+const BLANK: f64 = 0.05;
+/// The change of the beam that is a warning.
+const DOSE: f64 = 0.05;
+/// Air is level: across its strip it changes by less than this share of the sample's contrast. The
+/// shadow of a sample that is wider than the detector changes by an eighth.
+const LEVEL: f64 = 0.04;
+/// The full scales of cameras with fewer bits than their files.
+const FULL_SCALES: [f32; 8] = [1023.0, 2047.0, 4095.0, 8191.0, 16383.0, 65520.0, 65532.0, 65535.0];
+/// Noise leaves fewer samples than this on the very highest count.
+const PILE: usize = 8;
+
+/// The projections without beam, rising.
+pub fn blank_frames(band: &Band) -> Vec<usize> {
+    let light = band.values.map_axis(Axis(1), |profile| {
+        profile.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value)).sum::<f64>()
+            / profile.len() as f64
+    });
+    let usual = quantile(light.iter().copied(), 0.9).min(1.0);
+    Vec::from_iter((0..light.len()).filter(|&frame| usual > 0.0 && light[frame] < BLANK * usual))
+}
+
+/// The count at which the detector saturates, or with which it marks a gap.
+pub fn ceiling(scan: &Scan, band: &Band) -> f32 {
+    let (peak, count) = band.peak;
+    let ceiling = match scan.projections.sample_type() {
+        _ if count >= PILE && FULL_SCALES.contains(&peak) => peak,
+        SampleType::U8 => u8::MAX.into(),
+        SampleType::U16 => u16::MAX.into(),
+        _ => i32::MAX as f32,
+    };
+    // Frames that are scaled to their flat have their air there.
+    if matches!(scan.flat, Some(Field::Constant(flat)) if flat >= ceiling) {
+        f32::MAX
+    } else {
+        ceiling
+    }
+}
+
+/// Warns where the air beside the sample does not transmit 1, in line integrals `(angles, columns)`.
+#[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a browser runs no unattended job"))]
+pub fn dose_warning(sinogram: ArrayView2<f32>) -> Option<Warning> {
+    if sinogram.ncols() < 32 {
+        return None;
+    }
+    let profile = sinogram.mean_axis(Axis(0))?;
+    let all = Vec::from_iter(sinogram.outer_iter().map(strips));
+    let contrast = quantile(profile.iter().map(|&value| value.into()), 0.95)
+        - median(all.iter().map(|&sides| air(sides)));
+    let slope = |[outer, inner]: [f64; 2]| inner - outer;
+    let is_air = [0, 1]
+        .map(|side| median(all.iter().map(|sides| slope(sides[side]))).abs() < LEVEL * contrast);
+    // A side that is air may still be covered at some angles.
+    let levels = all.iter().filter_map(|sides| {
+        let is_clear = |&side: &usize| {
+            sides[side].iter().all(|&half| half < 0.0)
+                || is_air[side] && slope(sides[side]).abs() < LEVEL * contrast
+        };
+        (0..2).filter(is_clear).map(|side| sides[side][0].min(sides[side][1])).reduce(f64::min)
+    });
+    let levels = Vec::from_iter(levels);
+    if 2 * levels.len() <= all.len() {
+        return None;
+    }
+    let noise = deviation(levels.windows(2).map(|pair| pair[1] - pair[0]));
+    let [most, usual, least] =
+        [0.0, 0.5, 1.0].map(|share| (-quantile(levels.iter().copied(), share)).exp());
+    let [most_percent, usual_percent, least_percent] =
+        [most, usual, least].map(|light| (100.0 * light).round());
+    let finding = if 1.0 - least / most > DOSE + 6.0 * noise {
+        format!("from {least_percent}% to {most_percent}%")
+    } else if (usual - 1.0).abs() > DOSE {
+        format!("{usual_percent}%")
+    } else {
+        return None;
+    };
+    let message = format!(
+        "the air beside the sample has {finding} of the flat's beam; give `normalize-dose`, or check the flats"
+    );
+    Some(Warning::new(WarningKind::Dose, message))
+}

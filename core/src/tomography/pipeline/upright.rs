@@ -1,0 +1,38 @@
+//! Follows what a file says of how its frames are flipped.
+
+use std::ops::Range;
+
+use cubelens_io::{Field, Scan, upside_down};
+
+/// A scan whose first row is the top one.
+pub fn scan(mut scan: Scan) -> Scan {
+    if scan.is_flipped_up_down {
+        scan.projections = upside_down(&scan.projections);
+        for field in scan.flat.iter_mut().chain(&mut scan.dark) {
+            if let Field::Frames(stack) = field {
+                *stack = upside_down(stack);
+            }
+        }
+    }
+    scan
+}
+
+/// Where these stored rows are in that scan.
+pub fn rows(scan: &Scan, rows: Range<usize>) -> Range<usize> {
+    let height = scan.projections.shape()[1];
+    if scan.is_flipped_up_down { height - rows.end..height - rows.start } else { rows }
+}
+
+/// A tilt that was measured on the stored frames, in that scan.
+pub fn tilt(scan: &Scan, degrees: f64) -> f64 {
+    if scan.is_flipped_up_down { -degrees } else { degrees }
+}
+
+/// The mirror image of a projection is the one from behind, so no column has to move.
+pub fn degrees(scan: &Scan, degrees: Vec<f64>) -> Vec<f64> {
+    if scan.is_flipped_left_right {
+        degrees.into_iter().map(|angle| angle + 180.0).collect()
+    } else {
+        degrees
+    }
+}

@@ -1,0 +1,213 @@
+//! Stacks that rearrange the frames of others as they are read.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use ndarray::{ArrayViewMut3, Axis, s};
+
+use super::stack::check_read;
+use crate::samples::each_type;
+use crate::{Result, SampleType, Samples, SamplesMut, Stack, samples_in};
+
+type Read = dyn Fn(Range<usize>, Range<usize>, &mut [u8]) -> Result<()> + Send + Sync;
+
+struct Derived {
+    /// At least one.
+    sources: Vec<Arc<dyn Stack>>,
+    shape: [usize; 3],
+    grain: [usize; 2],
+    sample_type: SampleType,
+    /// Fills the bytes of some frames and rows, of which there is at least one sample.
+    read: Box<Read>,
+}
+
+impl Derived {
+    /// Like `source` in all but how it is read.
+    fn of(
+        source: &Arc<dyn Stack>,
+        read: impl Fn(&dyn Stack, Range<usize>, Range<usize>, &mut [u8]) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let stack = source.clone();
+        Self {
+            sources: vec![source.clone()],
+            shape: source.shape(),
+            grain: source.grain(),
+            sample_type: source.sample_type(),
+            read: Box::new(move |frames, rows, bytes| read(&*stack, frames, rows, bytes)),
+        }
+    }
+}
+
+impl Stack for Derived {
+    fn path(&self) -> &Path {
+        self.sources[0].path()
+    }
+
+    fn shape(&self) -> [usize; 3] {
+        self.shape
+    }
+
+    fn sample_type(&self) -> SampleType {
+        self.sample_type
+    }
+
+    fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
+        check_read(self, &frames, &rows, &mut target)?;
+        if target.bytes().is_empty() { Ok(()) } else { (self.read)(frames, rows, target.bytes()) }
+    }
+
+    fn grain(&self) -> [usize; 2] {
+        self.grain
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.sources.iter().flat_map(|source| source.files()).collect()
+    }
+}
+
+fn read_bytes(
+    stack: &dyn Stack,
+    frames: Range<usize>,
+    rows: Range<usize>,
+    bytes: &mut [u8],
+) -> Result<()> {
+    stack.read(frames, rows, samples_in(stack.sample_type(), bytes))
+}
+
+/// The bytes of `(frames, rows, columns)`, with each row's as the last axis.
+fn lines<'a>(
+    bytes: &'a mut [u8],
+    frames: &Range<usize>,
+    rows: &Range<usize>,
+) -> ArrayViewMut3<'a, u8> {
+    let row_bytes = bytes.len() / frames.len() / rows.len();
+    ArrayViewMut3::from_shape((frames.len(), rows.len(), row_bytes), bytes)
+        .expect("its size is checked")
+}
+
+/// These frames of a stack, which has them all.
+pub fn select_frames(stack: &Arc<dyn Stack>, chosen: Vec<usize>) -> Arc<dyn Stack> {
+    let [_, height, columns] = stack.shape();
+    let shape = [chosen.len(), height, columns];
+    let derived = Derived::of(stack, move |stack, frames, rows, mut rest| {
+        let frame_bytes = rest.len() / frames.len();
+        for run in chosen[frames].chunk_by(|a, b| a + 1 == *b) {
+            let (part, later) = rest.split_at_mut(run.len() * frame_bytes);
+            read_bytes(stack, run[0]..run[0] + run.len(), rows.clone(), part)?;
+            rest = later;
+        }
+        Ok(())
+    });
+    Arc::new(Derived { shape, ..derived })
+}
+
+/// A stack that is stored as `(rows, frames, columns)`.
+pub(crate) fn from_sinograms(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
+    let [height, count, columns] = stack.shape();
+    let [rows_together, frames_together] = stack.grain();
+    let derived = Derived::of(stack, |stack, frames, rows, bytes| {
+        let mut stored = stack.samples(rows.clone(), frames.clone())?;
+        let mut stored = stored.as_mut();
+        lines(bytes, &frames, &rows)
+            .assign(&lines(stored.bytes(), &rows, &frames).permuted_axes([1, 0, 2]));
+        Ok(())
+    });
+    Arc::new(Derived {
+        shape: [count, height, columns],
+        grain: [frames_together, rows_together],
+        ..derived
+    })
+}
+
+/// A stack with its last row first.
+pub fn upside_down(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
+    let height = stack.shape()[1];
+    Arc::new(Derived::of(stack, move |stack, frames, rows, bytes| {
+        read_bytes(stack, frames.clone(), height - rows.end..height - rows.start, bytes)?;
+        let row_bytes = bytes.len() / frames.len() / rows.len();
+        for frame in bytes.chunks_mut(rows.len() * row_bytes) {
+            let (upper, lower) = frame.split_at_mut(rows.len() / 2 * row_bytes);
+            let pairs = upper.chunks_mut(row_bytes).zip(lower.rchunks_mut(row_bytes));
+            pairs.for_each(|(above, below)| above.swap_with_slice(below));
+        }
+        Ok(())
+    }))
+}
+
+/// A stack that keeps these rows of each frame from the first time that any of the frame is read.
+/// Where whole frames are compressed, that saves decoding them again.
+pub fn keep_rows(stack: &Arc<dyn Stack>, kept: Range<usize>) -> Arc<dyn Stack> {
+    let memory: Vec<OnceLock<Vec<u8>>> = vec![OnceLock::new(); stack.shape()[0]];
+    Arc::new(Derived::of(stack, move |stack, frames, rows, bytes| {
+        let mut target = lines(bytes, &frames, &rows);
+        let row_bytes = target.dim().2;
+        let known = Option::<Vec<_>>::from_iter(memory[frames.clone()].iter().map(OnceLock::get));
+        if let Some(known) = known.filter(|_| kept.start <= rows.start && rows.end <= kept.end) {
+            for (frame, to) in known.iter().zip(bytes.chunks_mut(rows.len() * row_bytes)) {
+                to.copy_from_slice(&frame[(rows.start - kept.start) * row_bytes..][..to.len()]);
+            }
+            return Ok(());
+        }
+        let both = rows.start.min(kept.start)..rows.end.max(kept.end);
+        let mut samples = stack.samples(frames.clone(), both.clone())?;
+        let mut samples = samples.as_mut();
+        let all = lines(samples.bytes(), &frames, &both);
+        let part = |rows: &Range<usize>| {
+            all.slice(s![.., rows.start - both.start..rows.end - both.start, ..])
+        };
+        target.assign(&part(&rows));
+        for (slot, frame) in memory[frames].iter().zip(part(&kept).axis_iter(Axis(0))) {
+            slot.get_or_init(|| frame.as_slice().expect("a frame's rows are contiguous").to_vec());
+        }
+        Ok(())
+    }))
+}
+
+/// The frames of at least one stack after another's. Where their types differ, all become floats.
+pub fn concatenate(mut stacks: Vec<Arc<dyn Stack>>) -> Result<Arc<dyn Stack>> {
+    let first = stacks[0].clone();
+    let [_, height, columns] = first.shape();
+    if let Some(other) = stacks.iter().find(|stack| stack.shape()[1..] != [height, columns]) {
+        let problem = format!(
+            "its frames are {:?}, but those of {} are {:?}",
+            &other.shape()[1..],
+            first.path().display(),
+            [height, columns]
+        );
+        return Err(crate::Error::of_kind(std::io::ErrorKind::InvalidInput, other.path(), problem));
+    }
+    if stacks.len() == 1 {
+        return Ok(stacks.remove(0));
+    }
+    let is_mixed = stacks.iter().any(|stack| stack.sample_type() != first.sample_type());
+    let sources = stacks.clone();
+    let read = move |frames: Range<usize>, rows: Range<usize>, mut rest: &mut [u8]| {
+        let frame_bytes = rest.len() / frames.len();
+        let mut start = 0;
+        for stack in &stacks {
+            let end = start + stack.shape()[0];
+            let own = frames.start.clamp(start, end) - start..frames.end.clamp(start, end) - start;
+            let (part, later) = rest.split_at_mut(own.len() * frame_bytes);
+            if !own.is_empty() {
+                let samples = stack.samples(own, rows.clone())?;
+                let samples = if is_mixed { Samples::F32(samples.into_f32()) } else { samples };
+                each_type!(samples, |array| part
+                    .copy_from_slice(bytemuck::cast_slice(array.as_slice().expect("it is new"))));
+            }
+            rest = later;
+            start = end;
+        }
+        Ok(())
+    };
+    Ok(Arc::new(Derived {
+        shape: [sources.iter().map(|stack| stack.shape()[0]).sum(), height, columns],
+        grain: first.grain(),
+        sample_type: if is_mixed { SampleType::F32 } else { first.sample_type() },
+        sources,
+        read: Box::new(read),
+    }))
+}
