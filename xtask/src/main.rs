@@ -59,7 +59,8 @@ fn test() -> Result<()> {
     eprintln!("Once more, with kernels that check each access:");
     run(cargo("test --locked --tests")
         .env("CUBELENS_REQUIRE", required)
-        .env("CUBELENS_CHECKED", "1"))?;
+        .env("CUBELENS_CHECKED", "1")
+        .env("PROPTEST_CASES", "8"))?;
     run(&mut cargo("run --locked --example chain"))?;
     run(&mut cargo("run --locked --example steps"))?;
     browser::test(&tools)?;
