@@ -59,7 +59,7 @@ impl Container {
             Ok(dataset) => Ok(Some(
                 dataset.shape().iter().map(|&len| len.try_into()).collect::<Result<_, _>>()?,
             )),
-            Err(Error::DatasetNotFound(_) | Error::GroupNotFound(_)) => Ok(None),
+            Err(cause) if is_absence(&cause) => Ok(None),
             Err(cause) => Err(format!("{name}: {cause}").into()),
         }
     }
@@ -105,6 +105,14 @@ impl Container {
     pub fn frames(&self, name: &str, _is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
         let shape = frames_shape(name, &self.shape(name)?.unwrap_or_default())?;
         Ok(Arc::new(Frames { path: self.path.clone(), shape, dataset: self.file.dataset(name)? }))
+    }
+}
+
+/// The library wraps its errors in the path that was asked for.
+fn is_absence(error: &Error) -> bool {
+    match error {
+        Error::Context { source, .. } => is_absence(source),
+        other => matches!(other, Error::DatasetNotFound(_) | Error::GroupNotFound(_)),
     }
 }
 
