@@ -18,6 +18,8 @@ mod launch;
 mod ledger;
 mod limits;
 #[cfg(native)]
+mod mapped;
+#[cfg(native)]
 pub mod process;
 mod webgpu;
 
@@ -30,6 +32,8 @@ pub use error::{Bytes, Error, Result};
 pub use host::{HostBuffer, check_host_room, host_room, zeroed};
 pub use launch::{Gpu, Grid, Target};
 pub use limits::Limits;
+#[cfg(native)]
+pub use mapped::write_mapped;
 
 /// What these mutexes guard stays valid when a thread panics.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

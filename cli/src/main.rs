@@ -2,6 +2,7 @@
 
 mod commands;
 mod ending;
+mod line;
 mod report;
 mod terminal;
 
@@ -11,6 +12,7 @@ use clap::Parser;
 use cubelens::{Job, JobOptions};
 
 use commands::Command;
+use line::Line;
 use terminal::{Terminal, to_stderr, with_flags};
 
 const COMMON: &str = "Options of every command";
@@ -32,7 +34,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    match ending::prepare().map_err(Into::into).and_then(|()| run(Arguments::parse())) {
+    match ending::prepare().map_err(Into::into).and_then(|()| run(Line::of_process()?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             to_stderr(format_args!("error: {}", describe(&error)));
@@ -41,10 +43,18 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { command, job, quiet, json }: Arguments) -> anyhow::Result<()> {
+fn run(line: Line) -> anyhow::Result<()> {
+    let Arguments { command, job, quiet, json } = Arguments::try_parse_from(&line.words)
+        .unwrap_or_else(|error| {
+            if let Some((path, flags)) = &line.settings {
+                to_stderr(format_args!("{} gives {}", path.display(), flags.join(" ")));
+            }
+            error.exit()
+        });
     let terminal = Terminal::new(quiet);
-    let job = Job::new(job).with_observer(terminal.clone());
-    let report = command.run(&job);
+    let settings = line.settings.iter().map(|(path, _)| path);
+    let job = Job::new(job).with_observer(terminal.clone()).protecting(settings);
+    let report = command.run(&job, &line);
     terminal.clear();
     report?.print(&job, json)
 }
@@ -53,13 +63,7 @@ fn run(Arguments { command, job, quiet, json }: Arguments) -> anyhow::Result<()>
 fn describe(error: &anyhow::Error) -> String {
     let mut parts = Vec::new();
     for cause in error.chain() {
-        parts.push(match cause.downcast_ref() {
-            Some(cubelens::Error::Option { name, problem, .. }) => format!("--{name}: {problem}"),
-            Some(cubelens::Error::Warning(warning)) => {
-                format!("{warning} ({}, with --strict)", warning.kind)
-            }
-            _ => cause.to_string(),
-        });
+        parts.push(cause.downcast_ref().map_or_else(|| cause.to_string(), terminal::describe));
         if cause.is::<cubelens::Error>() || cause.is::<cubelens::io::Error>() {
             break;
         }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::CommandFactory;
-use cubelens::{Observer, Warning};
+use cubelens::{Error, Observer, Warning};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::ending;
@@ -23,6 +23,15 @@ pub fn with_flags(message: &str) -> String {
         let mut flags =
             root.get_subcommands().chain([&root]).flat_map(|command| command.get_arguments());
         flags.any(|flag| flag.get_long() == Some(name)).then(|| format!("--{name}"))
+    })
+}
+
+/// An error of the library, likewise.
+pub fn describe(error: &Error) -> String {
+    with_flags(&match error {
+        Error::Option { name, problem, .. } => format!("--{name}: {problem}"),
+        Error::Warning(warning) => format!("{warning} ({}, with --strict)", warning.kind),
+        other => other.to_string(),
     })
 }
 
@@ -72,7 +81,7 @@ impl Observer for Terminal {
         }
         if !self.is_quiet {
             let mut bar = self.bar();
-            bar.take_if(|bar| bar.message() != unit);
+            bar.take_if(|bar| bar.message() != unit || done == 0);
             bar.get_or_insert_with(|| new_bar(unit, total)).set_position(done as u64);
         }
         if ending::is_pending() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -39,6 +39,7 @@ plans!(
     tomography::correct::ZingerRemoval,
     tomography::correct::Paganin,
     tomography::correct::RingRemoval,
+    tomography::volume::CircleMask,
 );
 #[cfg(feature = "io")]
 plans!(tomography::Pipeline);

@@ -61,6 +61,8 @@ pub use device::{
     Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, DeviceView, Element, HostArray, Sample,
 };
 pub use error::{Error, ErrorKind, Result};
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use job::batch::{Outcome, is_batch};
 pub use job::{Job, JobOptions, Observer};
 pub use ndarray;
 pub use num_complex::Complex32;

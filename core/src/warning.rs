@@ -46,6 +46,8 @@ pub enum WarningKind {
     Shard,
     /// The folder also holds slices with other parameters.
     MixedParameters,
+    /// The window that was chosen from a few slices cuts off much of another.
+    Clipped,
     /// A shift may be more than a pixel off.
     RegisterUnsure,
     /// A picture has values that are not finite.

@@ -7,6 +7,8 @@ pub(crate) enum Format {
     Npy,
     Tiff,
     Hdf5,
+    Fits,
+    Mrc,
     Png,
     Jpeg,
     Pnm,
@@ -18,6 +20,8 @@ impl Format {
             "npy" => Some(Self::Npy),
             "tif" | "tiff" => Some(Self::Tiff),
             "h5" | "hdf5" | "hdf" | "nxs" | "nx" => Some(Self::Hdf5),
+            "fits" | "fit" | "fts" => Some(Self::Fits),
+            "mrc" | "mrcs" | "st" | "ali" => Some(Self::Mrc),
             "png" => Some(Self::Png),
             "jpg" | "jpeg" => Some(Self::Jpeg),
             "pnm" | "pbm" | "pgm" | "ppm" => Some(Self::Pnm),
@@ -44,4 +48,13 @@ pub fn is_hdf5(path: &Path) -> bool {
 /// Whether an output is a folder: it ends with a slash, or is one already.
 pub fn names_folder(path: &Path) -> bool {
     path.to_string_lossy().ends_with(std::path::is_separator) || path.is_dir()
+}
+
+/// Whether an output is a Zarr store. A folder of slices that has such a name stays one.
+#[cfg(not(target_family = "wasm"))]
+pub fn names_zarr(path: &Path) -> bool {
+    let is_slice =
+        |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("slice_");
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zarr"))
+        && !std::fs::read_dir(path).is_ok_and(|entries| entries.flatten().any(is_slice))
 }

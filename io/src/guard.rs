@@ -104,6 +104,22 @@ impl Guard {
         Ok(())
     }
 
+    /// Checks that all in a folder may be removed: no input lies in it, however deep.
+    pub fn check_tree(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        self.check_folder(folder)?;
+        let Ok(place) = folder.canonicalize() else { return Ok(()) };
+        let is_within = |input: &&PathBuf| {
+            [input, folder_of(input)].iter().any(|path| resolve(path).starts_with(&place))
+        };
+        match self.inputs.values().find(is_within) {
+            Some(input) => {
+                refuse(folder, format!("it holds the input {}; write elsewhere", input.display()))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Checks that a file may be written, and is no earlier output of this job.
     pub fn check(&mut self, output: impl AsRef<Path>) -> Result<()> {
         let output = output.as_ref();

@@ -21,6 +21,7 @@ mod npy;
 #[cfg(not(target_family = "wasm"))]
 mod output;
 mod picture;
+mod raw;
 mod runs;
 mod samples;
 mod scan;
@@ -46,6 +47,8 @@ pub use picture::PageWriter;
 pub use picture::picture_of_file;
 pub use picture::{Picture, PictureFile, drawing, sheets};
 pub use runs::name_runs;
+#[cfg(not(target_family = "wasm"))]
+pub use samples::values_in;
 pub use samples::{SampleType, Samples, SamplesMut, samples_in};
 #[cfg(not(target_family = "wasm"))]
 pub use scan::read_angles;
@@ -55,4 +58,4 @@ pub use scan::{Field, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes, sin
 pub use scan::{concatenate, keep_rows, select_frames, upside_down};
 use view::scale_for_viewing;
 #[cfg(not(target_family = "wasm"))]
-pub use volume::{Claim, SliceFolder, VolumeFile};
+pub use volume::{Claim, SliceFolder, VolumeFile, VolumeInfo, VolumeWriter, zarr};

@@ -67,6 +67,14 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     missing.into_iter().try_for_each(|made| sync_folder(folder_of(made)))
 }
 
+/// Removes a file, if it is there.
+pub(crate) fn remove_file(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome.at(path),
+    }
+}
+
 /// A file of a random name, which goes when this is dropped or the outputs are abandoned.
 #[derive(Debug)]
 pub(crate) struct Hidden {

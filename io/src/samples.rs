@@ -11,14 +11,23 @@ use crate::error::{Problem, problem};
 const MAX_SAMPLES: u64 = if cfg!(target_family = "wasm") { 1 << 27 } else { 1 << 32 };
 
 /// The types that samples are held in. Any other stored type is read as `F32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum SampleType {
-    /// `u8`
+    /// Whole numbers from 0 to 255.
+    #[serde(alias = "uint8")]
+    #[cfg_attr(feature = "clap", value(alias = "uint8"))]
     U8,
-    /// `u16`
+    /// Whole numbers from 0 to 65,535.
+    #[serde(alias = "uint16")]
+    #[cfg_attr(feature = "clap", value(alias = "uint16"))]
     U16,
-    /// `f32`
+    /// Floats of single precision.
+    #[default]
+    #[serde(alias = "float32")]
+    #[cfg_attr(feature = "clap", value(alias = "float32"))]
     F32,
 }
 
@@ -170,6 +179,16 @@ pub fn samples_in(kind: SampleType, bytes: &mut [u8]) -> SamplesMut<'_> {
         SampleType::U16 => SamplesMut::U16(bytemuck::cast_slice_mut(bytes)),
         SampleType::F32 => SamplesMut::F32(bytemuck::cast_slice_mut(bytes)),
     }
+}
+
+/// The values of such bytes.
+#[cfg(not(target_family = "wasm"))]
+pub fn values_in(kind: SampleType, bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.chunks_exact(kind.bytes()).map(move |sample| match kind {
+        SampleType::U8 => sample[0].into(),
+        SampleType::U16 => bytemuck::pod_read_unaligned::<u16>(sample).into(),
+        SampleType::F32 => bytemuck::pod_read_unaligned(sample),
+    })
 }
 
 impl SamplesMut<'_> {

@@ -25,8 +25,7 @@ pub(crate) struct Driver {
     queue: wgpu::Queue,
     backend: wgpu::Backend,
     faults: Arc<Mutex<Faults>>,
-    /// For downloads. Making one takes longer than a small copy.
-    idle_staging: Arc<Mutex<Vec<wgpu::Buffer>>>,
+    idle: Arc<transfer::Idle>,
 }
 
 /// What wgpu has reported through its callbacks.
@@ -105,7 +104,7 @@ impl Driver {
             || WgpuRuntime::client(&init_device(setup, options)),
         );
         let client = pin_stream(client);
-        Ok(Self { client, device, queue, backend, faults, idle_staging: Arc::default() })
+        Ok(Self { client, device, queue, backend, faults, idle: Arc::default() })
     }
 
     /// From the device: CubeCL reports the adapter's, which a clamped device does not have.

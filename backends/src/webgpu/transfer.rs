@@ -1,80 +1,185 @@
 //! Copies between the host and wgpu buffers, in pieces that bound the staging memory.
+//!
+//! One core copies far slower than the bus moves, so natively a long transfer is cut into lanes, each
+//! with a thread.
 
 use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use futures_channel::oneshot::{Receiver, channel};
+use wgpu::{BufferUsages as Usages, MapMode};
 
 use super::Driver;
 use crate::{Error, Result, lock};
 
-const PIECE: usize = 16 << 20;
+const PIECE: usize = if cfg!(native) { 4 << 20 } else { 16 << 20 };
 const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;
-/// Pieces under way at once, so that the bus moves one while the host copies another.
+/// A lane's pieces under way at once, so that the bus moves one while the host copies another.
 const UNDER_WAY: usize = 2;
+#[cfg(native)]
+const LANES: usize = 4;
+
+/// Staging buffers that are not in use. Making one takes longer than filling it.
+#[derive(Default)]
+pub(super) struct Idle {
+    downloads: Mutex<Vec<wgpu::Buffer>>,
+    /// These are mapped.
+    #[cfg(native)]
+    uploads: Mutex<Vec<wgpu::Buffer>>,
+}
+
+/// A staging buffer that will be mapped once a copy is done.
+struct Mapping {
+    staging: wgpu::Buffer,
+    submission: wgpu::SubmissionIndex,
+    outcome: Receiver<Result<(), wgpu::BufferAsyncError>>,
+}
+
+/// The bytes of each lane, if a transfer is worth several.
+#[cfg(native)]
+fn lane_bytes(len: usize) -> Option<usize> {
+    let lanes = LANES.min(len / (UNDER_WAY * PIECE));
+    (lanes > 1).then(|| len.div_ceil(lanes).next_multiple_of(WORD))
+}
+
+/// Does the work of each lane, by its number, on a thread of its own.
+#[cfg(native)]
+fn in_lanes<L: Send>(
+    lanes: impl Iterator<Item = L>,
+    work: impl Fn(usize, L) -> Result<()> + Sync,
+) -> Result<()> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let start = |(number, lane)| {
+            std::thread::Builder::new().spawn_scoped(scope, move || work(number, lane))
+        };
+        let threads = Vec::from_iter(lanes.enumerate().map(start));
+        threads.into_iter().try_for_each(|thread| {
+            thread
+                .map_err(Error::failed)?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}
 
 impl Driver {
     pub fn write(&self, buffer: &wgpu::Buffer, start: u64, bytes: &[u8]) -> Result<()> {
         let (words, rest) = bytes.split_at(bytes.len() / WORD * WORD);
-        let mut submitted = VecDeque::new();
-        for (index, piece) in words.chunks(PIECE).enumerate() {
-            if submitted.len() == UNDER_WAY {
-                self.wait(submitted.pop_front())?;
-            }
-            self.queue.write_buffer(buffer, start + (index * PIECE) as u64, piece);
-            submitted.push_back(self.queue.submit([]));
-        }
         if !rest.is_empty() {
             let mut word = [0; WORD];
             word[..rest.len()].copy_from_slice(rest);
             self.queue.write_buffer(buffer, start + words.len() as u64, &word);
         }
+        #[cfg(native)]
+        if let Some(len) = lane_bytes(words.len()) {
+            return in_lanes(words.chunks(len), |number, lane| {
+                pollster::block_on(self.write_lane(buffer, start + (number * len) as u64, lane))
+            });
+        }
+        for (index, piece) in words.chunks(PIECE).enumerate() {
+            self.queue.write_buffer(buffer, start + (index * PIECE) as u64, piece);
+            self.queue.submit([]);
+        }
         self.check_faults()
     }
 
-    pub async fn read(&self, buffer: &wgpu::Buffer, start: u64, bytes: &mut [u8]) -> Result<()> {
-        let mut requests = bytes.chunks_mut(PIECE).enumerate().map(|(index, piece)| {
-            let size = piece.len().next_multiple_of(WORD) as u64;
-            let staging = self.staging();
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            encoder.copy_buffer_to_buffer(
-                buffer,
-                start + (index * PIECE) as u64,
-                &staging,
-                0,
-                size,
-            );
-            let submission = self.queue.submit([encoder.finish()]);
-            let (sender, mapped) = futures_channel::oneshot::channel();
-            staging.map_async(wgpu::MapMode::Read, ..size, |result| drop(sender.send(result)));
-            (piece, size, staging, submission, mapped)
-        });
-        let mut under_way: VecDeque<_> = requests.by_ref().take(UNDER_WAY).collect();
-        while let Some((piece, size, staging, submission, mapped)) = under_way.pop_front() {
-            self.wait(Some(submission))?;
-            let mapped = mapped.await;
+    /// Unlike the queue's own writing, this allocates nothing once it has run.
+    #[cfg(native)]
+    async fn write_lane(&self, buffer: &wgpu::Buffer, start: u64, words: &[u8]) -> Result<()> {
+        let mut requests = words.chunks(PIECE).enumerate().map(|(index, piece)| {
+            let staging = self.staging(&self.idle.uploads, Usages::MAP_WRITE | Usages::COPY_SRC);
             self.check_faults()?;
-            mapped.map_err(Error::failed)?.map_err(Error::failed)?;
-            piece.copy_from_slice(&staging.get_mapped_range(..size)[..piece.len()]);
+            let size = piece.len() as u64;
+            staging.get_mapped_range_mut(..size).copy_from_slice(piece);
             staging.unmap();
-            lock(&self.idle_staging).push(staging);
+            let submission =
+                self.copy((&staging, 0), (buffer, start + (index * PIECE) as u64), size);
+            Ok(Self::map(staging, submission, MapMode::Write, PIECE as u64))
+        });
+        let mut under_way: VecDeque<Result<_>> = requests.by_ref().take(UNDER_WAY).collect();
+        while let Some(mapping) = under_way.pop_front() {
+            let staging = self.mapped(mapping?).await?;
+            lock(&self.idle.uploads).push(staging);
             under_way.extend(requests.next());
         }
         Ok(())
     }
 
-    fn staging(&self) -> wgpu::Buffer {
-        let idle = lock(&self.idle_staging).pop();
+    pub async fn read(&self, buffer: &wgpu::Buffer, start: u64, bytes: &mut [u8]) -> Result<()> {
+        #[cfg(native)]
+        if let Some(len) = lane_bytes(bytes.len()) {
+            return in_lanes(bytes.chunks_mut(len), |number, lane| {
+                pollster::block_on(self.read_lane(buffer, start + (number * len) as u64, lane))
+            });
+        }
+        self.read_lane(buffer, start, bytes).await
+    }
+
+    async fn read_lane(&self, buffer: &wgpu::Buffer, start: u64, bytes: &mut [u8]) -> Result<()> {
+        let mut requests = bytes.chunks_mut(PIECE).enumerate().map(|(index, piece)| {
+            let size = piece.len().next_multiple_of(WORD) as u64;
+            let staging = self.staging(&self.idle.downloads, Usages::MAP_READ | Usages::COPY_DST);
+            let submission =
+                self.copy((buffer, start + (index * PIECE) as u64), (&staging, 0), size);
+            (piece, size, Self::map(staging, submission, MapMode::Read, size))
+        });
+        let mut under_way: VecDeque<_> = requests.by_ref().take(UNDER_WAY).collect();
+        while let Some((piece, size, mapping)) = under_way.pop_front() {
+            let staging = self.mapped(mapping).await?;
+            piece.copy_from_slice(&staging.get_mapped_range(..size)[..piece.len()]);
+            staging.unmap();
+            lock(&self.idle.downloads).push(staging);
+            under_way.extend(requests.next());
+        }
+        Ok(())
+    }
+
+    fn staging(&self, idle: &Mutex<Vec<wgpu::Buffer>>, usage: Usages) -> wgpu::Buffer {
+        let idle = lock(idle).pop();
         idle.unwrap_or_else(|| {
             self.device.create_buffer(&wgpu::BufferDescriptor {
-                label: Some("download"),
+                label: Some("staging"),
                 size: PIECE as u64,
-                usage: wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST,
-                mapped_at_creation: false,
+                usage,
+                mapped_at_creation: usage.contains(Usages::MAP_WRITE),
             })
         })
     }
 
-    /// In a browser this returns at once, and callbacks come by themselves.
-    fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let until = wgpu::PollType::Wait { submission_index, timeout: None };
-        self.device.poll(until).map(drop).map_err(Error::failed)
+    /// From a place in one buffer to a place in another.
+    fn copy(
+        &self,
+        from: (&wgpu::Buffer, u64),
+        to: (&wgpu::Buffer, u64),
+        size: u64,
+    ) -> wgpu::SubmissionIndex {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(from.0, from.1, to.0, to.1, size);
+        self.queue.submit([encoder.finish()])
+    }
+
+    fn map(
+        staging: wgpu::Buffer,
+        submission: wgpu::SubmissionIndex,
+        mode: MapMode,
+        size: u64,
+    ) -> Mapping {
+        let (sender, outcome) = channel();
+        staging.map_async(mode, ..size, |result| drop(sender.send(result)));
+        Mapping { staging, submission, outcome }
+    }
+
+    async fn mapped(
+        &self,
+        Mapping { staging, submission, outcome }: Mapping,
+    ) -> Result<wgpu::Buffer> {
+        // In a browser this returns at once, and callbacks come by themselves.
+        let until = wgpu::PollType::Wait { submission_index: Some(submission), timeout: None };
+        self.device.poll(until).map_err(Error::failed)?;
+        let outcome = outcome.await;
+        self.check_faults()?;
+        outcome.map_err(Error::failed)?.map_err(Error::failed)?;
+        Ok(staging)
     }
 }

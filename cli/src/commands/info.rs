@@ -50,13 +50,23 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
     } else {
         format!("found        {}", scan.origin)
     };
+    let known = |value: Option<f64>, unit| {
+        value.map_or("unknown".into(), |value| format!("{value} {unit}"))
+    };
     Ok(Report::answer(
         format!(
             "projections  {count} of {kind}, each {rows} rows by {columns} columns\n\
              angles       {angles}\n\
              flats        {}\n\
-             darks        {}\n{origin}",
-            flats.1, darks.1
+             darks        {}\n\
+             pixel size   {}\n\
+             energy       {}\n\
+             distance     {}\n{origin}",
+            flats.1,
+            darks.1,
+            known(scan.pixel_size, "µm"),
+            known(scan.energy, "keV"),
+            known(scan.distance, "mm")
         ),
         json!({
             "shape": shape,
@@ -64,6 +74,9 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
             "angles": ends.map(|(count, first, last)| json!({ "count": count, "first": first, "last": last })),
             "flats": flats.0,
             "darks": darks.0,
+            "pixel_size": scan.pixel_size,
+            "energy": scan.energy,
+            "distance": scan.distance,
         }),
     ))
 }

@@ -23,6 +23,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use cubelens::Job;
 
+use crate::line::Line;
 use crate::report::Report;
 
 #[derive(Subcommand)]
@@ -34,7 +35,7 @@ pub enum Command {
     Demo(demo::Arguments),
     /// Write the scan of an analytic phantom
     Phantom(phantom::Arguments),
-    /// Reconstruct slices from a scan
+    /// Reconstruct slices from a scan, or from many
     Recon(Box<recon::Arguments>),
     /// Show what a scan holds
     Info(info::Arguments),
@@ -70,12 +71,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, job: &Job) -> Result<Report> {
+    pub fn run(self, job: &Job, line: &Line) -> Result<Report> {
         match self {
             Self::Devices => devices::run(job),
             Self::Demo(arguments) => demo::run(arguments, job),
             Self::Phantom(arguments) => phantom::run(arguments, job),
-            Self::Recon(arguments) => recon::run(*arguments, job),
+            Self::Recon(arguments) => recon::run(*arguments, job, line),
             Self::Info(arguments) => info::run(arguments, job),
             Self::Center(arguments) => center::run(arguments, job),
             Self::Fft(arguments) => fft::run(arguments, job),

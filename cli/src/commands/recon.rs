@@ -1,40 +1,65 @@
 //! `cubelens recon`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::Result;
-use clap::Args;
-use cubelens::Job;
-use cubelens::tomography::{ReconOptions, SourceOptions, open_scan, reconstruct};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Command, FromArgMatches};
+use cubelens::tomography::{
+    ReconOptions, ReconReport, SourceOptions, Trial, open_scan, reconstruct, reconstruct_batch,
+    try_options,
+};
+use cubelens::{Job, is_batch};
 use serde_json::json;
 
+use crate::line::{Line, flag_name};
 use crate::report::Report;
 
-pub const SCAN_HELP: &str =
-    "DXchange or NeXus, a folder of TIFF projections, or a scan or a sinogram in .npy or .tif";
+pub const SCAN_HELP: &str = "DXchange or NeXus, a folder of TIFF or FITS projections, or a scan or a sinogram in .npy, .tif, .fits or .mrc";
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   cubelens recon scan.nxs -o slices/
   cubelens recon scan.h5 --center 295 --filter hann --remove-rings --rows 100..101 -o slice.png
   cubelens recon tiffs/ --flat flats/ --dark darks/ --angles angles.txt -o volume.h5
-  cubelens recon scan.nxs --paganin 200 --energy 25 --distance 50 --pixel-size 1.3 -o slices/")]
+  cubelens recon scan.nxs --paganin 200 --energy 25 --distance 50 --pixel-size 1.3 -o slices/
+  cubelens recon scan.nxs --try filter=ramp,hann,parzen -o trials/
+  cubelens recon a.nxs b.nxs --config night.toml --dtype u16 --circle -o 'out/{name}.zarr'")]
 pub struct Arguments {
-    #[arg(help = SCAN_HELP)]
-    input: PathBuf,
-    /// DIR/ for a TIFF for each slice; .tif, .h5 or .npy for the volume; .png for its middle slice
+    #[arg(help = SCAN_HELP, required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// DIR/ for a TIFF for each slice; .zarr, .h5, .tif, .ome.tif, .mrc or .npy for the volume; .png for
+    /// its middle slice. {name} stands for each input's
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// Take flags from a TOML file whose keys are their names; the command line wins
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Write only the middle slice for each value of a flag, and a sheet of them, to the folder; where
+    /// values have commas, put semicolons between them
+    #[arg(long = "try", value_name = "FLAG=A,B,C")]
+    tried: Option<String>,
     #[command(flatten)]
     options: ReconOptions,
     #[command(flatten)]
     source: SourceOptions,
 }
 
-pub fn run(Arguments { input, output, options, source }: Arguments, job: &Job) -> Result<Report> {
+pub fn run(arguments: Arguments, job: &Job, line: &Line) -> Result<Report> {
+    let Arguments { inputs, output, tried, options, source, .. } = arguments;
+    if let Some(tried) = tried {
+        ensure!(!is_batch(&inputs, &output), "--try takes one scan, and no {{name}}");
+        return run_trials(job, line, &inputs[0], &tried, &output);
+    }
+    if is_batch(&inputs, &output) {
+        let outcomes = reconstruct_batch(job, &inputs, &source, &options, &output)?;
+        let describe = |report: &ReconReport| {
+            (json!(report), vec![report.center.to_string(), report.written.to_string()])
+        };
+        return Ok(Report::of_batch(job, "scans", &outcomes, &["centre", "slices"], describe));
+    }
     let start = Instant::now();
-    let report = reconstruct(job, open_scan(input, &source)?, &options, &output)?;
+    let report = reconstruct(job, open_scan(&inputs[0], &source)?, &options, &output)?;
     let seconds = start.elapsed().as_secs_f64();
 
     let rows = report.rows[0]..report.rows[1];
@@ -51,13 +76,48 @@ pub fn run(Arguments { input, output, options, source }: Arguments, job: &Job) -
         0 => String::new(),
         count => format!(", with {count} bad pixels replaced"),
     };
+    let window = report
+        .window
+        .map_or(String::new(), |[low, high]| format!(" and in the window {low}..{high}"));
     let output = output.to_string_lossy();
     let summary = format!(
-        "wrote {what} as {width} × {height} about the centre {} to {output} in {seconds:.2} s{repairs}",
+        "wrote {what} as {width} × {height} about the centre {}{window} to {output} in {seconds:.2} s{repairs}",
         report.center
     );
     let mut fields = json!(report);
     fields["output"] = json!(output);
     fields["seconds"] = json!(seconds);
     Ok(Report::summary(summary, fields))
+}
+
+/// The flag that `FLAG=A,B,C` names, and the command line's options with each of its values.
+fn parse_trials(line: &Line, tried: &str) -> Result<(String, Vec<Trial>)> {
+    let (key, values) = tried.split_once('=').context("--try: expected FLAG=A,B,C")?;
+    let name = flag_name(key);
+    let options = SourceOptions::augment_args(ReconOptions::augment_args(Command::new("options")));
+    let flag = options.get_arguments().find(|flag| flag.get_long() == Some(&name));
+    let flag = flag.filter(|_| !["resume", "shard", "zarr-format"].contains(&&name[..]));
+    let flag = flag.with_context(|| format!("--try: {key} is no flag that changes a slice"))?;
+    let trial = |value: &str| {
+        let matches = line.recon_with(flag, value)?;
+        let mut trial = Trial::default();
+        trial.label = value.into();
+        trial.source = SourceOptions::from_arg_matches(&matches)?;
+        trial.options = ReconOptions::from_arg_matches(&matches)?;
+        Ok(trial)
+    };
+    let values = values.split(if values.contains(';') { ';' } else { ',' }).map(str::trim);
+    Ok((name, values.filter(|value| !value.is_empty()).map(trial).collect::<Result<_>>()?))
+}
+
+fn run_trials(job: &Job, line: &Line, input: &Path, tried: &str, folder: &Path) -> Result<Report> {
+    let (name, trials) = parse_trials(line, tried)?;
+    let reports = try_options(job, input, &name, &trials, folder)?;
+    let mut entries = json!(reports);
+    for (number, report) in reports.iter().enumerate() {
+        entries[number]["output"] = json!(report.output.to_string_lossy());
+    }
+    let folder = folder.to_string_lossy();
+    let summary = format!("wrote {} trials of --{name}, and sheet.png, to {folder}", reports.len());
+    Ok(Report::summary(summary, json!({ "output": folder, "trials": entries })))
 }

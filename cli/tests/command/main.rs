@@ -12,6 +12,7 @@ mod safety;
 mod sift;
 #[cfg(unix)]
 mod surroundings;
+mod workflow;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

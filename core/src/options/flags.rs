@@ -12,10 +12,25 @@ use crate::Backend;
 pub const CORRECTIONS: &str = "Corrections";
 #[cfg(feature = "io")]
 pub const LARGE: &str = "Large scans";
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub const STORAGE: &str = "The volume";
 
 /// `A..B` or `A..=B`
 pub fn range(text: &str) -> Result<Range<usize>, &'static str> {
     text.parse().map(Span::range)
+}
+
+/// One number, or a range of them.
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub fn number_or_range(text: &str) -> Result<Range<usize>, &'static str> {
+    let one = text.trim().parse().map(|number: usize| number..number.saturating_add(1));
+    one.or_else(|_| range(text)).map_err(|_| "expected numbers and ranges, such as 3,7..9")
+}
+
+/// `LOW..HIGH`
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub fn interval(text: &str) -> Result<[f64; 2], &'static str> {
+    text.parse().map(|Span { start, end, .. }| [start, end]).map_err(|_| "expected LOW..HIGH")
 }
 
 /// A value, or the word `auto`.

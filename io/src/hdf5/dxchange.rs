@@ -1,37 +1,47 @@
 //! Writes the Data Exchange layout, which has its datasets in the group `exchange`.
 
+use std::fs::File;
 use std::path::Path;
 
 use ndarray::{Array2, ArrayView2};
-use rust_hdf5::{H5Dataset, H5File, VarLenUnicode};
+use rust_hdf5::{FillTime, H5Dataset, H5File, H5Group, H5Type, VarLenUnicode};
 
-use crate::Result;
 use crate::error::{At, Problem};
 use crate::output::Pending;
+use crate::{Result, SampleType, VolumeInfo};
 
 fn create_file(pending: &Pending) -> Result<H5File, Problem> {
     Ok(pending.open_by_path(|hidden| H5File::options().best_effort_locking().create(hidden))?)
 }
 
-/// Begins a volume in `/exchange/data`, with the attribute `parameters` unless that is empty.
+/// Writes all of a volume in `/exchange/data` but its values, and tells where in `file` they go.
 pub(crate) fn create_volume(
     pending: &Pending,
-    shape: [usize; 3],
-    parameters: &str,
-) -> Result<(H5File, H5Dataset), Problem> {
-    let file = create_file(pending)?;
-    let data = file
-        .create_group("exchange")?
-        .new_dataset::<f32>()
-        .shape(shape.map(|len| len as u64))
-        .create("data")?;
-    if !parameters.is_empty() {
+    file: &File,
+    info: &VolumeInfo,
+) -> Result<u64, Problem> {
+    fn create<T: H5Type>(group: &H5Group, shape: [usize; 3]) -> rust_hdf5::Result<H5Dataset> {
+        let dataset = group.new_dataset::<T>().shape(shape.map(|len| len as u64));
+        dataset.early_allocation().fill_time(FillTime::Never).create("data")
+    }
+    let container = create_file(pending)?;
+    let group = container.create_group("exchange")?;
+    let data = match info.sample_type {
+        SampleType::U8 => create::<u8>(&group, info.shape),
+        SampleType::U16 => create::<u16>(&group, info.shape),
+        SampleType::F32 => create::<f32>(&group, info.shape),
+    }?;
+    if !info.parameters.is_empty() {
         data.new_attr::<VarLenUnicode>()
             .shape(())
             .create("parameters")?
-            .write_string(parameters)?;
+            .write_string(&info.parameters)?;
     }
-    Ok((file, data))
+    if let Some(size) = info.voxel_size {
+        data.new_attr::<f64>().shape([3]).create("element_size_um")?.write_array(&size)?;
+    }
+    container.close_no_sync()?;
+    super::address::of_values(file, &["exchange", "data"])
 }
 
 /// Writes a raw DXchange scan, asking `projection` for the frame at each of `degrees` in turn.

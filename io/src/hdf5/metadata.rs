@@ -9,7 +9,7 @@ use crate::{Field, Scan};
 const ACQUISITION: &str = "/process/acquisition";
 
 /// The first value of a dataset, if that is there and finite.
-fn scalar(file: &Container, name: &str) -> Option<f64> {
+pub(super) fn scalar(file: &Container, name: &str) -> Option<f64> {
     file.shape(name).ok()??;
     file.numbers(name).ok()?.first().copied().filter(|value| value.is_finite())
 }

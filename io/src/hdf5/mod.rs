@@ -1,5 +1,7 @@
 //! Scans in HDF5 files.
 
+#[cfg(not(target_family = "wasm"))]
+mod address;
 #[cfg(target_family = "wasm")]
 mod browser;
 #[cfg(not(target_family = "wasm"))]
@@ -14,6 +16,7 @@ mod native;
 #[cfg(not(target_family = "wasm"))]
 mod ownership;
 mod scan;
+mod setup;
 #[cfg(not(target_family = "wasm"))]
 mod storage;
 mod survey;

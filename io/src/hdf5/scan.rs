@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::survey::{Survey, sibling};
-use super::{Container, metadata};
+use super::{Container, metadata, setup};
 use crate::error::{At, Problem, problem};
 use crate::input::Input;
 use crate::scan::from_sinograms;
@@ -77,11 +77,8 @@ impl Source {
     /// Angles without a unit are degrees, as DXchange specifies.
     fn degrees(&self, name: &str) -> Result<Vec<f64>, Problem> {
         let values = self.0.numbers(self.existing(name)?)?;
-        let unit = ["units", "unit"]
-            .iter()
-            .find_map(|attribute| self.0.text_attribute(name, attribute))
-            .unwrap_or_default();
-        match unit.trim().to_lowercase().as_str() {
+        let unit = setup::unit_of(&self.0, name);
+        match unit.as_str() {
             "" | "°" | "deg" | "degree" | "degrees" => Ok(values),
             "rad" | "radian" | "radians" => Ok(values.into_iter().map(f64::to_degrees).collect()),
             _ => Err(format!("the unit of {name} is {unit:?}, not degrees or radians").into()),
@@ -141,6 +138,7 @@ impl Source {
             scan.origin += &format!(", angles {name}");
         }
         metadata::add_tomoscan(&self.0, &mut scan, !options.skips_angles)?;
+        setup::add_setup(&self.0, &mut scan, key.as_deref());
         Ok(Scan { files: self.0.files(), ..scan })
     }
 

@@ -1,4 +1,4 @@
-//! Stacks in memory and in `.npy` files.
+//! Stacks in memory, and in files that hold them uncompressed.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use super::stack::check_read;
 use crate::error::{At, within};
 use crate::input::Input;
 use crate::npy::NpyFile;
+use crate::raw::RawArray;
 use crate::runs::name_frames;
 use crate::samples::each_type;
 use crate::{Result, SampleType, Samples, SamplesMut, Stack};
@@ -37,11 +38,10 @@ fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
 pub(super) fn open_npy(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
     let file = NpyFile::open(input)?;
     let path = &input.path;
-    let shape = stack_shape(path, &file.shape, flat)?;
     let is_flat = file.shape.len() < 3;
     match file.fortran {
         true => Ok((in_memory(path, file.samples()?, flat)?, is_flat)),
-        false => Ok((Arc::new(Npy { file, shape }), is_flat)),
+        false => Ok((RawFrames::open(path, vec![file.array], flat)?, is_flat)),
     }
 }
 
@@ -90,14 +90,43 @@ impl Stack for InMemory {
     }
 }
 
-struct Npy {
-    file: NpyFile,
+/// The frames of one file after another's.
+pub(super) struct RawFrames {
+    path: PathBuf,
+    /// At least one, each with its frames' places in the stack.
+    arrays: Vec<(Range<usize>, RawArray)>,
     shape: [usize; 3],
 }
 
-impl Stack for Npy {
+impl RawFrames {
+    /// `path` is the one file, or the folder of at least one.
+    pub fn open(path: &Path, files: Vec<RawArray>, flat: Flat) -> Result<Arc<dyn Stack>> {
+        let describe = |array: &RawArray| -> Result<_> {
+            let [frames, rows, columns] = stack_shape(&array.input.path, &array.shape, flat)?;
+            Ok((frames, (rows, columns, array.sample_type())))
+        };
+        let first @ (rows, columns, kind) = describe(&files[0])?.1;
+        let mut count = 0;
+        let mut arrays = Vec::new();
+        for array in files {
+            let (frames, own) = describe(&array)?;
+            if own != first {
+                let problem = format!(
+                    "it is {} × {} of {}, but the first frame is {rows} × {columns} of {kind}",
+                    own.0, own.1, own.2
+                );
+                return Err(problem).at(&array.input.path);
+            }
+            arrays.push((count..count + frames, array));
+            count += frames;
+        }
+        Ok(Arc::new(Self { path: path.into(), arrays, shape: [count, rows, columns] }))
+    }
+}
+
+impl Stack for RawFrames {
     fn path(&self) -> &Path {
-        &self.file.input.path
+        &self.path
     }
 
     fn shape(&self) -> [usize; 3] {
@@ -105,15 +134,32 @@ impl Stack for Npy {
     }
 
     fn sample_type(&self) -> SampleType {
-        self.file.sample_type()
+        self.arrays[0].1.sample_type()
     }
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
         let [_, height, columns] = self.shape;
+        let kind = self.sample_type();
         let run =
             |frame| (frame * height + rows.start) * columns..(frame * height + rows.end) * columns;
-        let outcome = self.file.read_runs(frames.clone().map(run), target);
-        outcome.map_err(|cause| within(name_frames(&frames), cause)).at(self.path())
+        let first = self.arrays.partition_point(|(held, _)| held.end <= frames.start);
+        let mut rest = target.bytes();
+        for (held, array) in
+            self.arrays[first..].iter().take_while(|(held, _)| held.start < frames.end)
+        {
+            let wanted = frames.start.max(held.start)..frames.end.min(held.end);
+            let (part, later) =
+                rest.split_at_mut(wanted.len() * rows.len() * columns * kind.bytes());
+            let runs = wanted.clone().map(|frame| run(frame - held.start));
+            let outcome = array.read_runs(runs, crate::samples_in(kind, part));
+            outcome.map_err(|cause| within(name_frames(&wanted), cause)).at(&array.input.path)?;
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.arrays.iter().map(|(_, array)| array.input.path.clone()).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ndarray::{ArrayViewMut3, Axis, s};
+use ndarray::{ArrayViewMut3, s};
 
 use super::stack::check_read;
 use crate::samples::each_type;
@@ -105,6 +105,24 @@ pub fn select_frames(stack: &Arc<dyn Stack>, chosen: Vec<usize>) -> Arc<dyn Stac
     Arc::new(Derived { shape, ..derived })
 }
 
+/// These columns of a stack, which has them all.
+pub(super) fn select_columns(stack: &Arc<dyn Stack>, chosen: Range<usize>) -> Arc<dyn Stack> {
+    let [count, height, columns] = stack.shape();
+    let size = stack.sample_type().bytes();
+    let shape = [count, height, chosen.len()];
+    let derived = Derived::of(stack, move |stack, frames, rows, bytes| {
+        let mut whole = stack.samples(frames, rows)?;
+        let mut whole = whole.as_mut();
+        for (line, stored) in
+            bytes.chunks_mut(chosen.len() * size).zip(whole.bytes().chunks(columns * size))
+        {
+            line.copy_from_slice(&stored[chosen.start * size..chosen.end * size]);
+        }
+        Ok(())
+    });
+    Arc::new(Derived { shape, ..derived })
+}
+
 /// A stack that is stored as `(rows, frames, columns)`.
 pub(crate) fn from_sinograms(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
     let [height, count, columns] = stack.shape();
@@ -138,30 +156,39 @@ pub fn upside_down(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
     }))
 }
 
-/// A stack that keeps these rows of each frame from the first time that any of the frame is read.
-/// Where whole frames are compressed, that saves decoding them again.
-pub fn keep_rows(stack: &Arc<dyn Stack>, kept: Range<usize>) -> Arc<dyn Stack> {
-    let memory: Vec<OnceLock<Vec<u8>>> = vec![OnceLock::new(); stack.shape()[0]];
+/// A stack that keeps these runs of rows of each frame, from the first time that any of the frame is
+/// read. Where whole frames are compressed, that saves decoding them again.
+pub fn keep_rows(stack: &Arc<dyn Stack>, runs: Vec<Range<usize>>) -> Arc<dyn Stack> {
+    let memory: Vec<OnceLock<Vec<Vec<u8>>>> = vec![OnceLock::new(); stack.shape()[0]];
     Arc::new(Derived::of(stack, move |stack, frames, rows, bytes| {
         let mut target = lines(bytes, &frames, &rows);
         let row_bytes = target.dim().2;
         let known = Option::<Vec<_>>::from_iter(memory[frames.clone()].iter().map(OnceLock::get));
-        if let Some(known) = known.filter(|_| kept.start <= rows.start && rows.end <= kept.end) {
-            for (frame, to) in known.iter().zip(bytes.chunks_mut(rows.len() * row_bytes)) {
-                to.copy_from_slice(&frame[(rows.start - kept.start) * row_bytes..][..to.len()]);
+        let holder = runs.iter().position(|run| run.start <= rows.start && rows.end <= run.end);
+        match (known, holder) {
+            (Some(known), Some(number)) => {
+                let first = (rows.start - runs[number].start) * row_bytes;
+                for (frame, to) in known.iter().zip(bytes.chunks_mut(rows.len() * row_bytes)) {
+                    to.copy_from_slice(&frame[number][first..][..to.len()]);
+                }
+                return Ok(());
             }
-            return Ok(());
+            (Some(_), None) => return read_bytes(stack, frames, rows, bytes),
+            (None, _) => {}
         }
-        let both = rows.start.min(kept.start)..rows.end.max(kept.end);
+        let both = runs
+            .iter()
+            .fold(rows.clone(), |both, run| both.start.min(run.start)..both.end.max(run.end));
         let mut samples = stack.samples(frames.clone(), both.clone())?;
         let mut samples = samples.as_mut();
         let all = lines(samples.bytes(), &frames, &both);
-        let part = |rows: &Range<usize>| {
-            all.slice(s![.., rows.start - both.start..rows.end - both.start, ..])
-        };
-        target.assign(&part(&rows));
-        for (slot, frame) in memory[frames].iter().zip(part(&kept).axis_iter(Axis(0))) {
-            slot.get_or_init(|| frame.as_slice().expect("a frame's rows are contiguous").to_vec());
+        let place = |rows: &Range<usize>| rows.start - both.start..rows.end - both.start;
+        target.assign(&all.slice(s![.., place(&rows), ..]));
+        for (slot, frame) in memory[frames].iter().zip(all.outer_iter()) {
+            let frame = frame.to_slice().expect("a frame is contiguous");
+            let copy =
+                |run| frame[place(run).start * row_bytes..place(run).end * row_bytes].to_vec();
+            slot.get_or_init(|| runs.iter().map(copy).collect());
         }
         Ok(())
     }))

@@ -3,12 +3,16 @@
 #[cfg(not(target_family = "wasm"))]
 mod angles;
 mod arrays;
+mod choice;
 mod derived;
+mod fits;
 mod names;
 #[cfg(not(target_family = "wasm"))]
 mod references;
+mod series;
 mod stack;
 mod tiffs;
+mod tilt_series;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,7 +21,7 @@ use ndarray::{ArrayView2, ArrayView3, s};
 
 #[cfg(not(target_family = "wasm"))]
 pub use angles::read_angles;
-use arrays::Flat;
+use arrays::{Flat, RawFrames};
 pub(crate) use derived::from_sinograms;
 pub use derived::{concatenate, keep_rows, select_frames, upside_down};
 pub(crate) use stack::check_read;
@@ -138,12 +142,21 @@ pub struct Scan {
     pub is_flipped_up_down: bool,
     /// The file says that its frames are stored as mirror images.
     pub is_flipped_left_right: bool,
+    /// The width of a pixel at the sample in µm, if the file has it.
+    pub pixel_size: Option<f64>,
+    /// Its height, if the file has that too.
+    pub pixel_height: Option<f64>,
+    /// The beam's energy in keV, if the file has it.
+    pub energy: Option<f64>,
+    /// The millimetres from the sample to the detector, if the file has them.
+    pub distance: Option<f64>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// What is odd about its files, as warnings for a person.
     pub warnings: Vec<String>,
     /// The files that it was opened from, beside those of its stacks. No output may replace them.
     pub files: Vec<PathBuf>,
+    pub(crate) choice: choice::Choice,
 }
 
 impl Scan {
@@ -159,9 +172,14 @@ impl Scan {
             is_half_acquisition: false,
             is_flipped_up_down: false,
             is_flipped_left_right: false,
+            pixel_size: None,
+            pixel_height: None,
+            energy: None,
+            distance: None,
             origin: String::new(),
             warnings: Vec::new(),
             files: Vec::new(),
+            choice: choice::Choice::default(),
         }
     }
 
@@ -174,8 +192,9 @@ impl Scan {
         Ok(Self { is_sinogram, ..Self::new(projections) })
     }
 
-    /// Opens DXchange, NeXus, a folder of TIFF projections, or a scan or sinogram in `.npy` or TIFF.
-    /// Except for column-major `.npy`, frames are read only as their rows are asked for.
+    /// Opens DXchange, NeXus, a folder of TIFF or FITS projections, or a scan or sinogram in `.npy`,
+    /// TIFF, FITS or MRC. Except for column-major `.npy`, frames are read only as their rows are asked
+    /// for.
     #[cfg(not(target_family = "wasm"))]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &ScanOptions::default())
@@ -195,7 +214,7 @@ impl Scan {
         if !is_folder {
             return Self::read(&Input::new(path), options);
         }
-        let scan = tiffs::open_folder(path, entries(path)?)?;
+        let scan = series::open_folder(path, entries(path)?)?;
         // A flat or a dark stays a part of the scan when the caller takes another.
         let fields = scan.flat.iter().chain(&scan.dark);
         Ok(Self { files: fields.flat_map(Field::files).collect(), ..scan })
@@ -205,23 +224,24 @@ impl Scan {
         let path = &input.path;
         match Format::of(path) {
             Some(Format::Hdf5) => crate::hdf5::open_scan(input, options),
-            Some(Format::Npy | Format::Tiff) => {
+            Some(Format::Mrc) => tilt_series::open_scan(input, !options.skips_angles),
+Some(Format::Npy | Format::Tiff | Format::Fits) => {
                 let (projections, is_sinogram) = open_file(input, Flat::Sinogram)?;
                 Ok(Self { is_sinogram, ..Self::new(projections) })
             }
-            _ => Err(unsuitable("a scan is read from .h5, .nxs, .npy, .tif or a folder of .tif"))
+            _ => Err(unsuitable("a scan is read from .h5, .nxs, .npy, .tif, .fits, .mrc, or a folder of .tif or .fits"))
                 .at(path),
         }
     }
 
-    /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, or a folder of TIFF files.
+    /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, FITS, MRC or a folder.
     /// It takes them all; [`open_reference`](Self::open_reference) tells them from other frames.
     #[cfg(not(target_family = "wasm"))]
     pub fn open_field(&self, path: impl AsRef<Path>) -> Result<Field> {
         let path = path.as_ref();
         let flat = if self.is_sinogram { Flat::Sinogram } else { Flat::Frame };
         Ok(Field::Frames(match path.is_dir() {
-            true => Arc::new(Tiffs::open(path, tiffs::among(path, entries(path)?)?)?),
+            true => series::open_frames(path, series::among(path, entries(path)?)?)?,
             false => open_file(&Input::new(path), flat)?.0,
         }))
     }
@@ -248,7 +268,7 @@ impl Scan {
 pub fn scan_of_files(files: &[web_sys::File]) -> Result<Scan> {
     let inputs: Vec<_> = files.iter().map(Input::new).collect();
     let [input] = &inputs[..] else {
-        return tiffs::open_folder(Path::new("the set of files"), crate::folder::arrange(inputs));
+        return series::open_folder(Path::new("the set of files"), crate::folder::arrange(inputs));
     };
     input.open().and_then(|file| file.keep()).at(&input.path)?;
     Scan::read(input, &ScanOptions::default())
@@ -264,6 +284,14 @@ fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
     let path = &input.path;
     match Format::of(path) {
         Some(Format::Npy) => arrays::open_npy(input, flat),
+        Some(Format::Fits) => {
+            let array = fits::open(input)?;
+            let is_flat = array.shape.len() < 3;
+            Ok((RawFrames::open(path, vec![array], flat)?, is_flat))
+        }
+        Some(Format::Mrc) => {
+            Ok((RawFrames::open(path, vec![tilt_series::open(input)?.0], flat)?, false))
+        }
         Some(Format::Tiff) => {
             let pages: Arc<dyn Stack> = Arc::new(Tiffs::open(path, vec![input.clone()])?);
             let [1, rows, _] = pages.shape() else { return Ok((pages, false)) };
@@ -271,6 +299,9 @@ fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
             let page = crate::samples::each_type!(page, |array| => array.index_axis_move(ndarray::Axis(0), 0));
             Ok((arrays::in_memory(path, page, flat)?, true))
         }
-        _ => Err(unsuitable("frames are read from .npy, .tif, HDF5 or a folder of .tif")).at(path),
+        _ => Err(unsuitable(
+            "frames are read from .npy, .tif, .fits, .mrc, HDF5, or a folder of .tif or .fits",
+        ))
+        .at(path),
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::arrays::Flat;
-use super::tiffs::{self, Tiffs};
+use super::series;
 use super::{Role, concatenate, open_file};
 use crate::error::At;
 use crate::folder::{arrange, entries};
@@ -65,15 +65,15 @@ fn of_role(
 }
 
 impl Scan {
-    /// Opens the flats or the darks in a `.npy`, TIFF or HDF5 file, `FILE.h5:/dataset`, a folder, or
+    /// Opens the flats or the darks in a `.npy`, TIFF, FITS, MRC or HDF5 file, `FILE.h5:/dataset`, a folder, or
     /// the files that a pattern such as `flat_*.tif` matches. From a folder or a scan that holds
     /// other frames too, only those of the role are taken.
     pub fn open_reference(&self, source: impl AsRef<Path>, role: Role) -> Result<Arc<dyn Stack>> {
         let source = source.as_ref();
         if source.is_dir() {
             let is_own = source.canonicalize().ok() == self.projections.path().canonicalize().ok();
-            let files = of_role(source, tiffs::among(source, entries(source)?)?, role, is_own)?;
-            return Ok(Arc::new(Tiffs::open(source, files)?));
+            let files = of_role(source, series::among(source, entries(source)?)?, role, is_own)?;
+            return series::open_frames(source, files);
         }
         if !source.exists() {
             if let Some((file, dataset)) = split_dataset(source) {

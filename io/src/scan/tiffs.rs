@@ -1,22 +1,19 @@
 //! Frames in TIFF files: the pages of one, or those of a folder's.
 
-use std::io::{ErrorKind, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use ndarray::s;
 use rayon::prelude::*;
 
-use super::Role;
-use super::names::{Series, words};
 use super::stack::check_read;
 use crate::error::{At, Problem, within};
-use crate::format::Format;
 use crate::input::{Input, read_whole};
 use crate::picture::tiff::{self, PageInfo, Reader};
 use crate::samples::each_type;
-use crate::{Error, Field, Result, SampleType, Samples, SamplesMut, Scan, Stack};
+use crate::{Result, SampleType, Samples, SamplesMut, Stack};
 
 struct Page {
     file: usize,
@@ -31,55 +28,6 @@ pub(super) struct Tiffs {
     pages: Vec<Page>,
     /// Each knows where the pages of its file are, as far as it has gone.
     idle: Mutex<Vec<(usize, Reader)>>,
-}
-
-/// The TIFF files among a folder's entries.
-pub(super) fn among(folder: &Path, mut files: Vec<Input>) -> Result<Vec<Input>> {
-    files.retain(|file| Format::of(&file.path) == Some(Format::Tiff) && !file.path.is_dir());
-    if files.is_empty() {
-        return Err(Error::of_kind(ErrorKind::NotFound, folder, "it holds no .tif or .tiff file"));
-    }
-    Ok(files)
-}
-
-/// Files whose names differ in more than their numbers are different series. Beside the
-/// projections there may be flats and darks, which are told by their names.
-pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
-    let mut files = among(folder, entries)?;
-    let mut take = |role: Role| -> Result<Option<Field>> {
-        let taken = role.take(&mut files);
-        let open = || Ok(Field::Frames(Arc::new(Tiffs::open(folder, taken.clone())?)));
-        (!taken.is_empty()).then(open).transpose()
-    };
-    let dark = take(Role::Dark)?;
-    let flat = take(Role::Flat)?;
-    let Series { files, degrees, gap } = Series::new(files);
-    let first = files.first().ok_or("it holds no projections").at(folder)?;
-    if let Some(other) = files.iter().find(|file| words(file) != words(first)) {
-        let [first, other] =
-            [first, other].map(|input| input.path.file_name().unwrap_or_default().display());
-        return Err(Error::of_kind(
-            ErrorKind::InvalidData,
-            folder,
-            format!("{first} and {other} are not of one series; keep only the projections in it"),
-        ));
-    }
-    let origin = format!(
-        "{} TIFF files, from {}{}",
-        files.len(),
-        first.path.file_name().unwrap_or_default().display(),
-        if degrees.is_some() { ", with the angles in their names" } else { "" }
-    );
-    let projections = Arc::new(Tiffs::open(folder, files)?);
-    let degrees = degrees.filter(|degrees| degrees.len() == projections.pages.len());
-    Ok(Scan {
-        flat,
-        dark,
-        degrees,
-        origin,
-        warnings: Vec::from_iter(gap),
-        ..Scan::new(projections)
-    })
 }
 
 impl Tiffs {

@@ -31,15 +31,19 @@ impl Claim {
         let mut others = Vec::new();
         for entry in fs::read_dir(folder).at(folder)? {
             let name = entry.at(folder)?.file_name();
-            let is_claim =
-                name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(SUFFIX));
-            if is_claim.is_some_and(|stem| stem.starts_with(NAME))
-                && own.path.file_name() != Some(&name)
-            {
+            if Self::is_named(name.as_ref()) && own.path.file_name() != Some(&name) {
                 others.extend(live_description(&folder.join(name)));
             }
         }
         Ok(Self { _own: own, others })
+    }
+
+    /// Whether a file has the name of one.
+    pub(crate) fn is_named(path: &Path) -> bool {
+        let stem = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_prefix('.')?.strip_suffix(SUFFIX));
+        stem.is_some_and(|stem| stem.starts_with(NAME))
     }
 
     /// The descriptions of the runs that were there first. Of two that begin together, at least one

@@ -1,19 +1,17 @@
 //! Writes a volume as a TIFF file for each slice.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use ndarray::{ArrayView2, ArrayView3, Axis};
+use ndarray::ArrayView3;
 use rayon::prelude::*;
-use tiff::encoder::TiffEncoder;
 use tiff::tags::Tag;
 
-use super::write_page;
+use super::VolumeInfo;
 use crate::error::{At, unsuitable};
 use crate::input::Input;
-use crate::output::{Pending, create_folder, sync_folder, unfinished};
-use crate::picture::encode::needs_big_tiff;
+use crate::output::{Pending, create_folder, remove_file, sync_folder, unfinished};
 use crate::picture::tiff as pages;
 use crate::{Result, SliceSink};
 
@@ -69,7 +67,7 @@ impl SliceFolder {
         for entry in std::fs::read_dir(&self.path).at(&self.path)? {
             let path = entry.at(&self.path)?.path();
             if unfinished(&path).is_some_and(|target| files.contains(&target)) {
-                remove(&path)?;
+                remove_file(&path)?;
             }
         }
         Ok(())
@@ -77,17 +75,32 @@ impl SliceFolder {
 
     /// Removes the slices of these rows, where they are there.
     pub fn remove(&self, rows: &[usize]) -> Result<()> {
-        rows.par_iter().try_for_each(|&row| remove(&self.file(row)))?;
+        rows.par_iter().try_for_each(|&row| remove_file(&self.file(row)))?;
         sync_folder(&self.path)
     }
 
-    fn write_slice(&self, row: usize, slice: ArrayView2<f32>) -> Result<()> {
+    /// Writes a slice of such a volume for each of `rows`.
+    #[doc(hidden)]
+    pub fn put(&self, volume: &VolumeInfo, rows: &[usize], bytes: &[u8]) -> Result<()> {
+        let [_, height, width] = volume.shape;
+        let one = VolumeInfo {
+            shape: [1, height, width],
+            parameters: self.parameters.clone(),
+            ..volume.clone()
+        };
+        let header = super::tiff::header(&one, false).at(&self.path)?;
+        let slices = rows.par_iter().zip(bytes.par_chunks(one.slice_bytes().max(1)));
+        slices
+            .with_max_len(1)
+            .try_for_each(|(&row, slice)| self.write_slice(row, &header, slice))?;
+        sync_folder(&self.path)
+    }
+
+    fn write_slice(&self, row: usize, header: &[u8], slice: &[u8]) -> Result<()> {
         let attempt = || {
             let pending = Pending::filled(&self.file(row), |file| {
-                match needs_big_tiff(4 * slice.len() as u64, 1) {
-                    true => write_page(&mut TiffEncoder::new_big(file)?, slice, &self.parameters),
-                    false => write_page(&mut TiffEncoder::new(file)?, slice, &self.parameters),
-                }
+                file.write_all(header)?;
+                Ok(file.write_all(slice)?)
             });
             pending?.rename()
         };
@@ -98,13 +111,6 @@ impl SliceFolder {
             Err(error) if is_gone(error.kind()) => attempt(),
             outcome => outcome,
         })
-    }
-}
-
-fn remove(path: &Path) -> Result<()> {
-    match std::fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        outcome => outcome.at(path),
     }
 }
 
@@ -119,12 +125,13 @@ impl SliceSink for SliceFolder {
             );
             return Err(unsuitable(problem)).at(&self.path);
         }
-        let pairs: Vec<_> = rows.iter().zip(slices.axis_iter(Axis(0))).collect();
-        pairs
-            .into_par_iter()
-            .with_max_len(1)
-            .try_for_each(|(&row, slice)| self.write_slice(row, slice))?;
-        sync_folder(&self.path)
+        let volume = VolumeInfo { shape: [count, height, width], ..VolumeInfo::default() };
+        let slices = slices.as_standard_layout();
+        self.put(
+            &volume,
+            rows,
+            bytemuck::cast_slice(slices.as_slice().expect("the layout is standard")),
+        )
     }
 
     fn fork(&self) -> Option<Box<dyn SliceSink>> {

@@ -3,39 +3,44 @@
 mod claim;
 mod file;
 mod folder;
-
-use std::io::{Seek, Write};
-
-use ndarray::ArrayView2;
-use tiff::encoder::colortype::Gray32Float;
-use tiff::encoder::{TiffEncoder, TiffKind};
-use tiff::tags::Tag;
+mod mrc;
+mod tiff;
+mod writer;
+pub mod zarr;
 
 pub use claim::Claim;
 pub use file::VolumeFile;
 pub use folder::SliceFolder;
+pub use writer::VolumeWriter;
 
-use crate::error::Problem;
+use crate::SampleType;
 
-/// TIFF's text is ASCII. The escapes are JSON's, so JSON keeps its meaning.
-fn ascii(text: &str) -> String {
-    let unit = |unit: u16| match u8::try_from(unit) {
-        Ok(byte @ 1..128) => char::from(byte).into(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    text.encode_utf16().map(unit).collect()
+const SOFTWARE: &str = concat!("cubelens ", env!("CARGO_PKG_VERSION"));
+
+/// All that a file says of a volume beside its values.
+#[derive(Clone, Debug, Default)]
+pub struct VolumeInfo {
+    /// Slices, height and width.
+    pub shape: [usize; 3],
+    /// Its one slice is stored with two axes, where a format can do that.
+    pub is_lone_slice: bool,
+    /// What its values are stored as.
+    pub sample_type: SampleType,
+    /// The values that the least and the greatest whole number stand for.
+    pub window: Option<[f64; 2]>,
+    /// In µm, along the same axes.
+    pub voxel_size: Option<[f64; 3]>,
+    /// How it was made.
+    pub parameters: String,
 }
 
-fn write_page<K: TiffKind>(
-    tiff: &mut TiffEncoder<impl Write + Seek, K>,
-    slice: ArrayView2<f32>,
-    parameters: &str,
-) -> Result<(), Problem> {
-    let mut page =
-        tiff.new_image::<Gray32Float>(slice.ncols().try_into()?, slice.nrows().try_into()?)?;
-    page.encoder().write_tag(Tag::Software, concat!("cubelens ", env!("CARGO_PKG_VERSION")))?;
-    if !parameters.is_empty() {
-        page.encoder().write_tag(Tag::ImageDescription, ascii(parameters).as_str())?;
+impl VolumeInfo {
+    /// The size of one slice.
+    pub fn slice_bytes(&self) -> usize {
+        self.shape[1].saturating_mul(self.shape[2]).saturating_mul(self.sample_type.bytes())
     }
-    Ok(page.write_data(slice.as_standard_layout().as_slice().expect("the layout is standard"))?)
+
+    fn bytes(&self) -> u64 {
+        (self.slice_bytes() as u64).saturating_mul(self.shape[0] as u64)
+    }
 }

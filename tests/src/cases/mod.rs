@@ -10,6 +10,7 @@ pub mod fourier;
 pub mod matching;
 pub mod sift;
 pub mod tomography;
+pub mod volume;
 
 use std::pin::Pin;
 
@@ -67,6 +68,8 @@ pub const ALL: &[(&str, Case)] = cases![
     faults::a_tilted_picture_is_turned_upright,
     faults::the_wavelet_filter_damps_slow_stripes,
     faults::a_margin_wider_than_the_detector_is_folded,
+    volume::a_window_rounds_and_clamps,
+    volume::a_circle_clears_the_corners,
 ];
 
 /// Fails unless the relative L2 error is below `tolerance`.

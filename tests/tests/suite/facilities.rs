@@ -134,3 +134,57 @@ fn a_half_turn_about_y_is_the_flip_that_the_version_says() {
         assert_eq!([scan.is_flipped_left_right, scan.is_flipped_up_down], flips, "{version}");
     }
 }
+
+#[test]
+fn the_setup_is_read_in_its_own_units_or_left_unknown() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("scan.h5");
+    let setup = |datasets: &[(&str, &[u64], f64)], units: &[(&str, &str)]| {
+        let file = write_file(&path, datasets);
+        for (name, unit) in units {
+            let attribute = file
+                .dataset_writer(name)
+                .unwrap()
+                .new_attr::<rust_hdf5::VarLenUnicode>()
+                .shape(())
+                .create("units");
+            attribute.unwrap().write_string(unit).unwrap();
+        }
+        drop(file);
+        let scan = Scan::open(&path).unwrap();
+        [scan.pixel_size, scan.energy, scan.distance]
+    };
+    let [size, energy] = [
+        "measurement/instrument/detector/actual_pixel_size_x",
+        "measurement/instrument/monochromator/energy",
+    ];
+    let exchange = |values: [f64; 2]| {
+        [("exchange/data", &[2, 2, 3][..], 0.0), (size, &[1], values[0]), (energy, &[1], values[1])]
+    };
+    assert_eq!(
+        setup(&exchange([6.5e-7, 25.0 * 1.602_176_634e-16]), &[]),
+        [Some(0.65), Some(25.0), None]
+    );
+    assert_eq!(
+        setup(&exchange([650.0, 25e3]), &[(size, "nm"), (energy, "eV")]),
+        [Some(0.65), Some(25.0), None]
+    );
+    // These are no metres and joules.
+    assert_eq!(setup(&exchange([0.65, 25.0]), &[]), [None; 3]);
+
+    let [size, distance] =
+        ["entry/instrument/detector/x_pixel_size", "entry/instrument/detector/distance"];
+    let energy = "entry/beam/incident_energy";
+    let nexus = [
+        ("entry/instrument/detector/data", &[2, 2, 3][..], 0.0),
+        ("entry/instrument/detector/image_key", &[2], 0.0),
+        (size, &[1], 0.002),
+        (energy, &[1], 30.0),
+        (distance, &[1], 12.5),
+    ];
+    assert_eq!(
+        setup(&nexus, &[(size, "mm"), (energy, "keV"), (distance, "Centimetres")]),
+        [Some(2.0), Some(30.0), Some(125.0)]
+    );
+    assert_eq!(setup(&nexus, &[(size, "pixels")]), [None; 3]);
+}

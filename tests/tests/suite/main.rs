@@ -4,6 +4,7 @@
 mod arrays;
 mod beamline;
 mod blur;
+mod choice;
 mod corrections;
 mod devices;
 mod endurance;
@@ -11,6 +12,7 @@ mod facilities;
 mod faults;
 mod filters;
 mod fourier;
+mod frames;
 mod launches;
 mod many_cases;
 mod matching;
@@ -24,6 +26,7 @@ mod scans;
 mod sift;
 mod steps;
 mod tomography;
+mod volumes;
 
 use cubelens::{Border, Device};
 use cubelens_tests::{cases, environment};

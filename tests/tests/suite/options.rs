@@ -38,7 +38,9 @@ fn union(names: impl IntoIterator<Item: Debug>) -> String {
 fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> String {
     let command = T::augment_args(Command::new("options"));
     let mut text = format!("\nexport interface {name} {{\n");
-    for (key, default) in json!(T::default()).as_object().unwrap() {
+    let mut defaults = json!(T::default());
+    defaults.sort_all_objects();
+    for (key, default) in defaults.as_object().unwrap() {
         if left_out.contains(&key.as_str()) {
             continue;
         }
@@ -49,7 +51,11 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
             Value::Bool(_) => "boolean".into(),
             Value::Array(_) => "number[]".into(),
             _ if numbers.into_iter().any(is) => "number".into(),
-            _ if is(TypeId::of::<tomography::Tilt>()) => "number | \"auto\"".into(),
+            _ if is(TypeId::of::<tomography::Tilt>())
+                || is(TypeId::of::<tomography::PixelSize>()) =>
+            {
+                "number | \"auto\"".into()
+            }
             _ if is(TypeId::of::<[usize; 4]>()) => "[number, number, number, number]".into(),
             _ => union(flag.unwrap().get_possible_values().iter().map(|value| value.get_name())),
         };

@@ -33,10 +33,15 @@ pub struct Binning {
 impl Binning {
     /// For a factor from 1 to 64.
     pub fn new(device: &Device, factor: usize) -> Result<Self> {
+        Self::check(factor)?;
+        Ok(Self { device: device.clone(), factor, averages_light: false })
+    }
+
+    pub(crate) fn check(factor: usize) -> Result<()> {
         if !(1..=MAX_FACTOR).contains(&factor) {
             return Err(Error::option("bin", format!("{factor} is not from 1 to {MAX_FACTOR}")));
         }
-        Ok(Self { device: device.clone(), factor, averages_light: false })
+        Ok(())
     }
 
     /// Takes the values as line integrals and averages their transmissions, which is what a larger

@@ -14,7 +14,7 @@ use cubelens_backends::Buffer;
 use ndarray::Ix3;
 
 use design::{Design, Sizes};
-pub use options::{Filter, Method, Options};
+pub use options::{Filter, Method, Options, PixelSize};
 
 use super::Geometry;
 use crate::{Device, DeviceArray, Result};

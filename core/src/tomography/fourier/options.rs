@@ -57,6 +57,27 @@ impl Filter {
     }
 }
 
+/// The size of a pixel at the sample. As text it is a number or `auto`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum PixelSize {
+    /// What the scan's file says.
+    Auto,
+    /// In µm.
+    #[serde(untagged)]
+    Micrometres(f64),
+}
+
+impl std::str::FromStr for PixelSize {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let auto = text.eq_ignore_ascii_case("auto").then_some(Self::Auto);
+        auto.or(text.parse().ok().map(Self::Micrometres)).ok_or("expected micrometres, or auto")
+    }
+}
+
 /// A rectangle of a slice, in pixels from its top left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Region {
@@ -81,9 +102,9 @@ pub struct Options {
     /// Keep only this rectangle of each slice: its left column, top row, width and height
     #[cfg_attr(feature = "clap", arg(long, value_name = "X,Y,W,H", value_parser = crate::options::flags::rectangle))]
     pub roi: Option<[usize; 4]>,
-    /// The size of a pixel in micrometres, for values in cm⁻¹
-    #[cfg_attr(feature = "clap", arg(long, value_name = "UM", allow_negative_numbers = true))]
-    pub pixel_size: Option<f64>,
+    /// The size of a pixel in micrometres, or auto for the scan's own; values are then in cm⁻¹
+    #[cfg_attr(feature = "clap", arg(long, value_name = "UM|auto", allow_negative_numbers = true))]
+    pub pixel_size: Option<PixelSize>,
 }
 
 impl Options {
@@ -107,7 +128,7 @@ impl Options {
 
     /// With the size of a pixel in micrometres, values are in cm⁻¹ instead of per pixel.
     pub fn pixel_size(mut self, micrometres: f64) -> Self {
-        self.pixel_size = Some(micrometres);
+        self.pixel_size = Some(PixelSize::Micrometres(micrometres));
         self
     }
 
@@ -122,22 +143,29 @@ impl Options {
         Ok(Region { x, y, width, height })
     }
 
+    /// The pixel size, if there is one.
+    pub(crate) fn micrometres(&self) -> Result<Option<f64>> {
+        let problem = match self.pixel_size {
+            None => return Ok(None),
+            Some(PixelSize::Micrometres(size)) if (1e-6..=1e9).contains(&size) => {
+                return Ok(Some(size));
+            }
+            Some(PixelSize::Micrometres(size)) => format!("{size} µm is not from 1e-6 to 1e9"),
+            Some(PixelSize::Auto) => "the scan does not say what it is; give it in µm".into(),
+        };
+        Err(Error::option("pixel-size", problem))
+    }
+
     /// What turns attenuation per pixel into the unit of the result.
     pub(super) fn unit(&self) -> Result<f64> {
-        match self.pixel_size {
-            None => Ok(1.0),
-            Some(size) if (1e-6..=1e9).contains(&size) => Ok(1e4 / size),
-            Some(size) => {
-                Err(Error::option("pixel-size", format!("{size} µm is not from 1e-6 to 1e9")))
-            }
-        }
+        Ok(self.micrometres()?.map_or(1.0, |size| 1e4 / size))
     }
 }
 
 #[cfg(feature = "io")]
 impl Options {
     pub(crate) fn binned_pixel_size(&self, factor: usize) -> Result<Option<f64>> {
-        self.unit().map(|_| self.pixel_size.map(|size| size * factor as f64))
+        Ok(self.micrometres()?.map(|size| size * factor as f64))
     }
 
     /// For the slice of `binned_side` that binning makes of one of `side`. Both have the axis at
@@ -154,6 +182,7 @@ impl Options {
         let (x, width) = span(region.x, region.width);
         let (y, height) = span(region.y, region.height);
         let roi = self.roi.map(|_| [x, y, width, height]);
-        Ok(Self { roi, pixel_size: self.binned_pixel_size(factor)?, ..self.clone() })
+        let pixel_size = self.binned_pixel_size(factor)?.map(PixelSize::Micrometres);
+        Ok(Self { roi, pixel_size, ..self.clone() })
     }
 }

@@ -8,8 +8,8 @@ use crate::{Error, Result};
 /// Rows are counted in 32 bits, with room for their margins.
 const MAX_ROWS: usize = 1 << 24;
 
-/// The geometry of a scan whose parts suit each other.
-pub fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
+/// Checks that its parts suit each other, and a centre among the detector's columns.
+pub fn geometry(scan: &Scan, center: Option<f64>) -> Result<()> {
     let [angles, rows, columns] = scan.projections.shape();
     let name = scan.projections.path();
     if [angles, rows, columns].contains(&0) {
@@ -37,9 +37,13 @@ pub fn geometry(scan: &Scan, center: Option<f64>) -> Result<Geometry> {
             )));
         }
     };
-    let center = center.unwrap_or(geometry.center());
-    let geometry = geometry.with_center(center);
-    geometry.validate().map(|()| geometry)
+    let first = scan.first_column() as f64;
+    let [left, right] = [first - 0.5, first + columns as f64 - 0.5];
+    if let Some(center) = center.filter(|center| !(left..=right).contains(center)) {
+        let problem = format!("{center} is off the detector, which spans {left} to {right}");
+        return Err(Error::option("center", problem));
+    }
+    geometry.validate()
 }
 
 fn check_fields(scan: &Scan) -> Result<()> {

@@ -146,7 +146,8 @@ impl Pipeline {
         let message = format!(
             "{repaired} bad pixels, {percent:.1}% of all, were replaced from their neighbours{advice}"
         );
-        let allowed = if self.removes_zingers { ZINGER_SHARE * samples } else { 0.0 };
+        let allowed =
+            if self.stages.steps.zingers.is_some() { ZINGER_SHARE * samples } else { 0.0 };
         Ok((share > BAD_SHARE || saturated as f64 > allowed)
             .then(|| Warning::new(WarningKind::BadPixels, message)))
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use cubelens_io::{Scan, name_runs, select_frames};
+use cubelens_io::{Scan, name_runs};
 use ndarray::{Array2, Axis};
 
 use super::{FlatMethod, beam, checks, references};
@@ -14,14 +14,10 @@ use crate::{Result, Warning, WarningKind};
 #[derive(Clone, Debug)]
 pub struct Examination {
     pub scan: Scan,
-    /// For each projection that is left, how far through the scan it was taken, from 0 to 1.
-    pub progress: Vec<f32>,
     /// Counts from here up are saturated.
     pub ceiling: f32,
     /// Of what was left out.
     pub warnings: Vec<Warning>,
-    /// The projections' places in the scan as it was given, and how many that has.
-    kept: (Vec<usize>, usize),
     /// Those that are sampled.
     pub rows: Range<usize>,
     band: Arc<OnceLock<Band>>,
@@ -36,7 +32,6 @@ impl Examination {
         let rows = rows.unwrap_or(0..height);
         check_rows(&rows, height)?;
         let mut warnings = references::leave_out_odd(&mut scan)?;
-        let mut kept = Vec::from_iter(0..count);
         let mut ceiling = f32::MAX;
         let sample = OnceLock::new();
         if scan.flat.is_some() {
@@ -44,27 +39,25 @@ impl Examination {
             ceiling = beam::ceiling(&scan, &band);
             let blank = beam::blank_frames(&band);
             if !blank.is_empty() {
-                kept.retain(|frame| blank.binary_search(frame).is_err());
+                let kept =
+                    Vec::from_iter((0..count).filter(|frame| blank.binary_search(frame).is_err()));
+                let (numbers, _) = scan.projection_numbers();
+                let blank = Vec::from_iter(blank.into_iter().map(|frame| numbers[frame]));
                 band.values = band.values.select(Axis(0), &kept);
-                scan.projections = select_frames(&scan.projections, kept.clone());
-                scan.degrees =
-                    scan.degrees.map(|all| kept.iter().map(|&frame| all[frame]).collect());
+                scan.choose_projections(&kept)?;
                 let message =
                     format!("left out for lack of beam: {}", name_runs("projection", &blank));
                 warnings.push(Warning::new(WarningKind::BlankFrames, message));
             }
             sample.get_or_init(|| band);
         }
-        let progress = kept.iter().map(|&frame| frame as f32 / (count.max(2) - 1) as f32).collect();
-        Ok(Self {
-            scan,
-            progress,
-            ceiling,
-            warnings,
-            kept: (kept, count),
-            rows,
-            band: sample.into(),
-        })
+        Ok(Self { scan, ceiling, warnings, rows, band: sample.into() })
+    }
+
+    /// For each projection that is left, how far through the scan it was taken, from 0 to 1.
+    pub fn progress(&self) -> Vec<f32> {
+        let (numbers, count) = self.scan.projection_numbers();
+        numbers.into_iter().map(|frame| frame as f32 / (count.max(2) - 1) as f32).collect()
     }
 
     pub fn band(&self) -> Result<&Band> {
@@ -86,15 +79,15 @@ impl Examination {
 
     /// The angles of the projections that are left: the scan's own, or else even steps.
     pub fn degrees(&self, is_full_turn: bool) -> Vec<f64> {
-        let (kept, count) = &self.kept;
+        let (kept, count) = self.scan.projection_numbers();
         let turn = if is_full_turn { 360.0 } else { 180.0 };
         self.scan.degrees.clone().unwrap_or_else(|| {
-            kept.iter().map(|&frame| turn * frame as f64 / *count as f64).collect()
+            kept.iter().map(|&frame| turn * frame as f64 / count as f64).collect()
         })
     }
 
-    /// Finds the axis, and warns if the frames contradict the default angles. Only if it `confirms`
-    /// the centre can that be sure.
+    /// Finds the axis among the detector's columns, and warns if the frames contradict the default
+    /// angles. Only if it `confirms` the centre can that be sure.
     pub fn align(&self, is_half: bool, confirms: bool) -> Result<(Alignment, Option<Warning>)> {
         let is_half = self.is_half_acquisition(is_half);
         let band = self.band()?;
@@ -103,6 +96,9 @@ impl Examination {
             Vec::from_iter(self.degrees(is_half || is_misread).into_iter().map(f64::to_radians));
         let mut found = align::search(&self.scan, &radians, self.rows.clone(), band, confirms)?;
         found.center.is_sure &= !is_misread;
+        if let first @ 1.. = self.scan.first_column() {
+            found.center.column = (100.0 * (found.center.column + first as f64)).round() / 100.0;
+        }
         let message = "the scan has no angles, and its frames make a full turn, not the default half; give `angles` 0..360 or 0..=360";
         Ok((found, is_misread.then(|| Warning::new(WarningKind::AnglesAssumed, message))))
     }
@@ -112,7 +108,7 @@ impl Examination {
         let mut band = self.band()?.clone();
         if let (FlatMethod::Interpolate, Some(pooled)) = (method, &band.beam) {
             let [first, last] = references::beams_around(&self.scan, band.rows.clone())?;
-            for (mut light, &share) in band.values.outer_iter_mut().zip(&self.progress) {
+            for (mut light, share) in band.values.outer_iter_mut().zip(self.progress()) {
                 light *= &(pooled / (&first + share * (&last - &first)));
             }
         }

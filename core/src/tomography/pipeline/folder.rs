@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use cubelens_io::{self as io, Claim, Guard, SliceFolder, SliceSink, name_runs};
-use ndarray::ArrayView3;
+use cubelens_io::{self as io, Claim, Guard, SliceFolder, VolumeInfo, name_runs};
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
@@ -26,7 +25,9 @@ pub struct FolderRun<'a> {
     record: &'a Record,
     /// The rows that it makes, rising.
     pub rows: Vec<usize>,
-    pub sink: Replacing,
+    folder: SliceFolder,
+    /// Those of them that are there with other parameters.
+    outdated: Mutex<Vec<usize>>,
     has_warned: bool,
     _claim: Claim,
 }
@@ -76,12 +77,32 @@ impl<'a> FolderRun<'a> {
         let (outdated, staying): (Vec<_>, Vec<_>) =
             foreign_rows.into_iter().partition(|row| rows.binary_search(row).is_ok());
 
-        let sink = Replacing { folder, outdated: Arc::new(Mutex::new(outdated)) };
-        let mut run =
-            Self { job, path: path.into(), record, rows, sink, has_warned: false, _claim: claim };
+        let outdated = Mutex::new(outdated);
+        let mut run = Self {
+            job,
+            path: path.into(),
+            record,
+            rows,
+            folder,
+            outdated,
+            has_warned: false,
+            _claim: claim,
+        };
         run.warn_of_mixture(HashSet::<usize>::from_iter(staying).len())?;
-        run.sink.folder.tidy(&run.rows)?;
+        run.folder.tidy(&run.rows)?;
         Ok(run)
+    }
+
+    /// Before its first slice, this removes all that have other parameters and will be replaced. A run
+    /// that fails early then costs nothing, and one that is killed later can be resumed.
+    pub fn put(&self, volume: &VolumeInfo, rows: &[usize], bytes: &[u8]) -> io::Result<()> {
+        let mut outdated = self.outdated.lock().unwrap_or_else(PoisonError::into_inner);
+        if !outdated.is_empty() {
+            self.folder.remove(&outdated)?;
+            outdated.clear();
+        }
+        drop(outdated);
+        self.folder.put(volume, rows, bytes)
     }
 
     fn warn_of_mixture(&mut self, count: usize) -> Result<()> {
@@ -96,7 +117,7 @@ impl<'a> FolderRun<'a> {
     /// Looks at the folder once more, since other runs may have come meanwhile. If that or
     /// `last_warnings` fails a strict job, the slices of this run are removed.
     pub fn finish(mut self, last_warnings: Vec<Warning>) -> Result<()> {
-        let mut slices = self.sink.folder.slices()?;
+        let mut slices = self.folder.slices()?;
         let all = slices.len();
         slices.retain(|_, parameters| self.record.difference(parameters).is_none());
         let lost: Vec<_> =
@@ -109,36 +130,8 @@ impl<'a> FolderRun<'a> {
         let outcome =
             self.job.warn_of(last_warnings).and_then(|()| self.warn_of_mixture(all - slices.len()));
         if outcome.is_err() {
-            self.sink.folder.remove(&self.rows)?;
+            self.folder.remove(&self.rows)?;
         }
         outcome
-    }
-}
-
-/// Before its first slice, this removes all that have other parameters and will be replaced. A run
-/// that fails early then costs nothing, and one that is killed later can be resumed.
-#[derive(Clone)]
-pub struct Replacing {
-    folder: SliceFolder,
-    outdated: Arc<Mutex<Vec<usize>>>,
-}
-
-impl SliceSink for Replacing {
-    fn write(&mut self, rows: &[usize], slices: ArrayView3<'_, f32>) -> io::Result<()> {
-        let mut outdated = self.outdated.lock().unwrap_or_else(PoisonError::into_inner);
-        if !outdated.is_empty() {
-            self.folder.remove(&outdated)?;
-            outdated.clear();
-        }
-        drop(outdated);
-        self.folder.write(rows, slices)
-    }
-
-    fn fork(&self) -> Option<Box<dyn SliceSink>> {
-        Some(Box::new(self.clone()))
-    }
-
-    fn finish(self) -> io::Result<()> {
-        self.folder.finish()
     }
 }

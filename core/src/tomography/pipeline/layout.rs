@@ -7,6 +7,8 @@
 
 use std::ops::Range;
 
+use cubelens_io::SampleType;
+
 use crate::tomography::correct::parts::{PAGANIN_COPIES, RingShape, padded};
 
 /// Past these sizes, nothing gets faster.
@@ -44,8 +46,17 @@ pub struct Workload {
     pub slice_pixels: usize,
     /// The plan's buffers for a pair of slices.
     pub pair_bytes: Vec<u64>,
+    pub delivery: Delivery,
     /// Whether transfers need copies on the host, and pairs scratch of their own.
     pub is_gpu: bool,
+}
+
+/// What becomes of the slices.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delivery {
+    pub sample_type: SampleType,
+    /// The output holds the bytes of so many on the host.
+    pub held_slices: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,7 +115,7 @@ impl Workload {
         self.raw[2] / self.bin[1]
     }
 
-    fn margin_rows(&self) -> usize {
+    pub fn margin_rows(&self) -> usize {
         self.margin.map_or(0, |margin| margin[0]) + self.halo
     }
 
@@ -156,7 +167,7 @@ impl Workload {
             (self.filtered_bytes(layout), 2),
             (4 * angles * rows * self.columns() as u64, layout.chunks as u64),
             (4 * angles * rows * self.widened as u64, 1),
-            (slices, ring),
+            (slices, ring + u64::from(self.delivery.sample_type != SampleType::F32)),
         ];
         buffers.extend(self.pair_bytes.iter().map(|&bytes| (bytes, pairs)));
         if self.removes_rings {
@@ -169,6 +180,8 @@ impl Workload {
                 sum.saturating_add((bytes + 256).saturating_mul(*count))
             }),
             host: (FIELD_BYTES + 4 * self.fields.max(2) as u64 * ring) * frame
+                + (self.delivery.held_slices * self.delivery.sample_type.bytes()) as u64
+                    * self.slice_pixels as u64
                 + if self.is_gpu { ring * (raw + slices) } else { 0 },
             largest: buffers.iter().fold(0, |most, (bytes, _)| most.max(*bytes)),
         }

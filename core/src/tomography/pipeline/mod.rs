@@ -1,7 +1,11 @@
 //! A whole scan, from its source to a sink, within a bounded memory.
 
+#[cfg(not(target_family = "wasm"))]
+mod batch;
 mod beam;
 mod checks;
+#[cfg(not(target_family = "wasm"))]
+mod comparison;
 mod diagnosis;
 mod examination;
 #[cfg(not(target_family = "wasm"))]
@@ -16,16 +20,22 @@ mod recon;
 #[cfg(not(target_family = "wasm"))]
 mod record;
 mod references;
+#[cfg(not(target_family = "wasm"))]
+mod run;
 mod shard;
 mod slots;
 #[cfg(not(target_family = "wasm"))]
 mod source;
 mod stages;
 #[cfg(not(target_family = "wasm"))]
+mod storage;
+#[cfg(not(target_family = "wasm"))]
 mod threads;
 #[cfg(not(target_family = "wasm"))]
 mod trials;
 mod upright;
+#[cfg(not(target_family = "wasm"))]
+mod zarr;
 
 use std::ops::Range;
 
@@ -33,6 +43,10 @@ use cubelens_backends::Bytes;
 use cubelens_io::Scan;
 use ndarray::{Array2, Array3};
 
+#[cfg(not(target_family = "wasm"))]
+pub use batch::reconstruct_batch;
+#[cfg(not(target_family = "wasm"))]
+pub use comparison::{Trial, TrialReport, try_options};
 pub use diagnosis::diagnose;
 pub(super) use examination::Examination;
 pub use options::{FlatMethod, PipelineOptions, Tilt};
@@ -45,17 +59,20 @@ pub use shard::Shard;
 #[cfg(not(target_family = "wasm"))]
 pub use source::{Angles, Reference, SourceOptions, open_scan};
 #[cfg(not(target_family = "wasm"))]
+pub use storage::StorageOptions;
+#[cfg(not(target_family = "wasm"))]
 pub use trials::{TrialOptions, examine_center, write_trials};
 
 use super::correct::{
     Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
     ZingerRemoval, parts,
 };
+use super::volume::CircleMask;
 use super::{Center, Geometry, Plan};
 use crate::{Device, Error, Result, Warning};
-use layout::{Layout, Needs, Workload};
+use layout::{Delivery, Layout, Needs, Workload};
 use references::References;
-use slots::{Reader, Volume};
+use slots::{Reader, reserve_volume};
 use stages::{Stages, Steps};
 
 /// How far a [`Pipeline`]'s run has come.
@@ -70,7 +87,8 @@ pub struct Progress {
 
 /// Reads, corrects and reconstructs a [`Scan`] of any height.
 ///
-/// It runs the steps of [`correct`](super::correct) in their order, and then the [`Plan`].
+/// It runs the steps of [`correct`](super::correct) in their order, then the [`Plan`], and last any
+/// [`CircleMask`].
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -96,12 +114,12 @@ pub struct Pipeline {
     reader: Reader,
     stages: Stages,
     geometry: Geometry,
+    center: f64,
     found: Option<Center>,
     /// In degrees, on the frames as they are stored.
     tilt: Option<f64>,
     /// Of the scan's frames and its beam.
     findings: Vec<Warning>,
-    removes_zingers: bool,
     /// The binned rows to make.
     runs: Vec<Range<usize>>,
 }
@@ -113,8 +131,14 @@ impl Pipeline {
     /// flats and darks; see [`warnings`](Self::warnings).
     pub fn new(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
         let scan = cubelens_io::fix_shapes(scan);
-        options.check(&scan)?;
-        Self::of_examined(device, &Examination::new(scan, None)?, options, None)
+        let options = options.completed(&scan)?;
+        Self::of_examined(
+            device,
+            &Examination::new(scan, None)?,
+            options,
+            None,
+            Delivery::default(),
+        )
     }
 
     /// `found` is the axis, if it has been searched for already.
@@ -123,8 +147,9 @@ impl Pipeline {
         examination: &Examination,
         options: PipelineOptions,
         found: Option<Center>,
+        delivery: Delivery,
     ) -> Result<Self> {
-        options.check(&examination.scan)?;
+        let options = options.completed(&examination.scan)?;
         let scan = upright::scan(examination.scan.clone());
         let [angles, height, columns] = scan.projections.shape();
         let is_half = examination.is_half_acquisition(options.half_acquisition);
@@ -142,7 +167,7 @@ impl Pipeline {
             options.center.or(found.map(|found| found.column)).expect("it is given or found");
         let geometry =
             Geometry::from_degrees(columns, upright::degrees(&scan, examination.degrees(is_half)))
-                .with_center(center);
+                .with_center(center - scan.first_column() as f64);
         let tilt_degrees = options.tilt.map(|tilt| match tilt {
             Tilt::Auto => found.and_then(|found| found.tilt).unwrap_or(0.0),
             Tilt::Degrees(degrees) => degrees,
@@ -155,7 +180,12 @@ impl Pipeline {
             || DoseNormalization::new(device, examination.sinogram(options.flat_method)?.view());
         let dose = options.normalize_dose.then(dose).transpose()?;
         let tilt = |degrees| {
-            TiltCorrection::new(device, (height, columns), center, upright::tilt(&scan, degrees))
+            TiltCorrection::new(
+                device,
+                (height, columns),
+                geometry.center(),
+                upright::tilt(&scan, degrees),
+            )
         };
         let tilt = tilt_degrees.filter(|&degrees| degrees != 0.0).map(tilt).transpose()?;
         let binning = Binning::new(device, options.bin)?.average_light(scan.flat.is_some());
@@ -174,8 +204,11 @@ impl Pipeline {
             is_half.then(|| HalfAcquisition::new(device, &binned)).transpose()?;
         let planned = half_acquisition.as_ref().map_or(&binned, HalfAcquisition::geometry);
         let side = if is_half { parts::side(columns, geometry.center()) } else { columns };
-        let mut plan =
-            Plan::new(device, planned, options.plan.binned(options.bin, side, planned.columns())?)?;
+        let plan_options = options.plan.binned(options.bin, side, planned.columns())?;
+        let region = plan_options.roi.unwrap_or([0, 0, planned.columns(), planned.columns()]);
+        let mut plan = Plan::new(device, planned, plan_options)?;
+        let circle = |ratio| CircleMask::for_region(device, planned.columns(), region, ratio);
+        let circle = options.circle.map(circle).transpose()?;
 
         let workload = Workload {
             raw: [angles, height, columns],
@@ -192,6 +225,7 @@ impl Pipeline {
             widened: if is_half { planned.columns() } else { 0 },
             slice_pixels: plan.slice_shape().0 * plan.slice_shape().1,
             pair_bytes: plan.pair_bytes(),
+            delivery,
             is_gpu: !device.is_cpu(),
         };
         let name = plan.description();
@@ -213,8 +247,10 @@ impl Pipeline {
                 rings,
                 half_acquisition,
                 plan,
+                circle,
+                window: None,
             };
-            Stages::new(device, &workload, layout, steps, &examination.progress)
+            Stages::new(device, &workload, layout, steps, &examination.progress())
         };
         let stages = stages().map_err(|error| error.during(&name))?;
         let runs = Vec::from_iter(Some(run).filter(|rows| !rows.is_empty()));
@@ -222,17 +258,22 @@ impl Pipeline {
             reader: Reader { device: device.clone(), scan, references, workload, layout },
             stages,
             geometry,
+            center,
             found: found.filter(|_| options.center.is_none()),
             tilt: tilt_degrees,
             findings,
-            removes_zingers: options.remove_zingers,
             runs,
         })
     }
 
-    /// The detector's width, the centre and the angles in use, before any binning.
+    /// The frames' width, the centre among their columns and the angles in use, before any binning.
     pub fn geometry(&self) -> &Geometry {
         &self.geometry
+    }
+
+    /// The centre in use, among the detector's columns.
+    pub fn center(&self) -> f64 {
+        self.center
     }
 
     /// The centre, if it was not given.
@@ -284,19 +325,36 @@ impl Pipeline {
         mut progress: impl FnMut(Progress) -> std::ops::ControlFlow<()>,
     ) -> Result<()> {
         let total = self.volume_shape()[0];
-        self.stream(&mut sink, &mut |written| progress(Progress { written, total }))?;
+        let [_, height, width] = self.volume_shape();
+        let mut forks: Vec<_> = (1..self.useful_writers()).map_while(|_| sink.fork()).collect();
+        let others = forks.iter_mut().map(|fork| &mut **fork as &mut dyn cubelens_io::SliceSink);
+        let writers = others.chain([&mut sink as _]).map(|sink| -> Box<slots::Write> {
+            Box::new(move |rows, bytes| {
+                let slices = ndarray::ArrayView3::from_shape(
+                    (rows.len(), height, width),
+                    bytemuck::cast_slice(bytes),
+                );
+                sink.write(rows, slices.expect("it is cut to size"))
+            })
+        });
+        self.stream(writers.collect(), &mut |written| progress(Progress { written, total }))?;
         Ok(sink.finish()?)
     }
 
-    /// As [`run`](Self::run), but leaves the sink unfinished.
+    /// With one writer, the cores would idle while a chunk's last slice is written.
+    #[cfg(not(target_family = "wasm"))]
+    fn useful_writers(&self) -> usize {
+        self.reader.layout.ring.saturating_sub(2).max(1)
+    }
+
     #[cfg(not(target_family = "wasm"))]
     fn stream(
         &mut self,
-        sink: &mut dyn cubelens_io::SliceSink,
+        writers: Vec<Box<slots::Write>>,
         progress: &mut dyn FnMut(usize) -> std::ops::ControlFlow<()>,
     ) -> Result<()> {
         let blocks = self.reader.workload.blocks(self.reader.layout, self.runs.clone());
-        threads::run(&self.reader, &mut self.stages, blocks, sink, progress)
+        threads::run(&self.reader, &mut self.stages, blocks, writers, progress)
     }
 
     /// All slices in one array, `(slices, height, width)`.
@@ -307,7 +365,11 @@ impl Pipeline {
 
     /// All slices in one array, `(slices, height, width)`.
     pub async fn volume_async(&mut self) -> Result<Array3<f32>> {
-        let mut volume = Volume::new(self.volume_shape())?;
+        let mut volume = reserve_volume(self.volume_shape())?;
+        let mut gather = |_: &[usize], bytes: &[u8]| {
+            volume.extend_from_slice(bytemuck::cast_slice(bytes));
+            Ok(())
+        };
         let mut spare_block = None;
         let mut spare_chunk = None;
         for block in self.reader.workload.blocks(self.reader.layout, self.runs.clone()) {
@@ -315,11 +377,11 @@ impl Pipeline {
             for rows in self.stages.take(&loaded)? {
                 let chunk =
                     self.stages.reconstruct(&loaded.block, rows, spare_chunk)?.download().await?;
-                spare_chunk = Some(chunk.write(&mut volume)?);
+                spare_chunk = Some(chunk.write(&mut gather)?);
             }
             spare_block = Some(loaded.samples);
         }
-        Ok(Array3::from_shape_vec(self.volume_shape(), volume.0).expect("every slice was written"))
+        Ok(Array3::from_shape_vec(self.volume_shape(), volume).expect("every slice was written"))
     }
 
     /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections,
@@ -356,16 +418,7 @@ fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Ran
             format!("{rows:?} lies past the last whole bin of {bin} rows"),
         ));
     }
-    let shard::Place { index, count, .. } = shard::Place::of(options.shard)?;
-    if index >= count {
-        return Err(Error::option(
-            "shard",
-            format!("{index}/{count} is not a part from 0 to below the number of parts"),
-        ));
-    }
-    let border =
-        |part: usize| first + ((end - first) as u128 * part as u128 / count as u128) as usize;
-    Ok(border(index)..border(index + 1))
+    Ok(shard::Place::of(options.shard)?.share(first..end))
 }
 
 fn lay_out(

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
+use cubelens_io::Scan;
 use serde::{Deserialize, Serialize};
 
 use super::Shard;
 use crate::options::OrAuto;
 #[cfg(feature = "clap")]
 use crate::options::flags::{self, CORRECTIONS, LARGE};
-use crate::tomography::Options;
-use crate::tomography::correct::{Propagation, RingOptions};
+use crate::tomography::correct::{Binning, Propagation, RingOptions};
+use crate::tomography::volume::CircleMask;
+use crate::tomography::{Options, PixelSize};
 use crate::{Error, Result};
 
 /// How several flats become the one that a projection is divided by.
@@ -65,6 +67,9 @@ pub struct PipelineOptions {
     /// Reconstruct only these rows of the detector
     #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = flags::range))]
     pub rows: Option<Range<usize>>,
+    /// Set to zero what lies outside the inscribed circle, or one of this ratio to it
+    #[cfg_attr(feature = "clap", arg(long, value_name = "RATIO", num_args = 0..=1, default_missing_value = "1", allow_negative_numbers = true))]
+    pub circle: Option<f64>,
 
     /// How several flats are combined
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true, help_heading = CORRECTIONS))]
@@ -88,14 +93,14 @@ pub struct PipelineOptions {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub rings: RingOptions,
-    /// Retrieve the phase by Paganin's method, for this δ/β
-    #[cfg_attr(feature = "clap", arg(long, value_name = "DELTA_BETA", requires_all = ["energy", "distance", "pixel_size"], allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    /// Retrieve the phase by Paganin's method, for this δ/β; what else it needs may come from the scan
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DELTA_BETA", allow_negative_numbers = true, help_heading = CORRECTIONS))]
     pub paganin: Option<f64>,
     /// The beam's energy in keV
-    #[cfg_attr(feature = "clap", arg(long, value_name = "KEV", requires = "paganin", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEV", allow_negative_numbers = true, help_heading = CORRECTIONS))]
     pub energy: Option<f64>,
     /// Millimetres from the sample to the detector
-    #[cfg_attr(feature = "clap", arg(long, value_name = "MM", requires = "paganin", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MM", allow_negative_numbers = true, help_heading = CORRECTIONS))]
     pub distance: Option<f64>,
     /// The scan is a full turn about an axis near the detector's edge
     #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
@@ -115,6 +120,7 @@ impl Default for PipelineOptions {
             center: None,
             plan: Options::default(),
             rows: None,
+            circle: None,
             flat_method: FlatMethod::default(),
             remove_zingers: false,
             normalize_dose: false,
@@ -174,7 +180,8 @@ impl PipelineOptions {
     }
 
     /// Retrieves the phase by Paganin's method, for the material's δ/β, the energy in keV and the
-    /// distance from the sample to the detector in millimetres. It needs the plan's pixel size.
+    /// distance from the sample to the detector in millimetres. It needs a pixel size, the
+    /// plan's or the scan's.
     pub fn paganin(mut self, delta_beta: f64, kev: f64, millimetres: f64) -> Self {
         self.paganin = Some(delta_beta);
         self.energy = Some(kev);
@@ -202,17 +209,45 @@ impl PipelineOptions {
         self
     }
 
-    /// Refuses what does not suit the scan, as far as that shows before it is read.
-    pub(super) fn check(&self, scan: &cubelens_io::Scan) -> Result<()> {
+    /// Refuses what would suit no scan.
+    pub(super) fn check(&self) -> Result<()> {
+        for (name, value) in [("energy", self.energy), ("distance", self.distance)] {
+            if value.is_some() && self.paganin.is_none() {
+                return Err(Error::option(name, "it is only for `paganin`"));
+            }
+        }
+        Binning::check(self.bin)?;
+        super::shard::Place::of(self.shard)?;
+        self.circle.map_or(Ok(()), CircleMask::check)
+    }
+
+    /// With what they leave to the scan. It refuses what does not suit that, as far as shows before
+    /// it is read.
+    pub(super) fn completed(mut self, scan: &Scan) -> Result<Self> {
+        self.check()?;
         super::checks::geometry(scan, self.center)?;
         let height = scan.projections.shape()[1];
         crate::tomography::align::check_rows(self.rows.as_ref().unwrap_or(&(0..height)), height)?;
-        self.propagation()?.map(|known| known.margin()).transpose().map(drop)
+        if self.paganin.is_some() {
+            self.energy = self.energy.or(scan.energy);
+            self.distance = self.distance.or(scan.distance);
+            self.plan.pixel_size.get_or_insert(PixelSize::Auto);
+        }
+        if let (Some(PixelSize::Auto), Some(size)) = (self.plan.pixel_size, scan.pixel_size) {
+            self.plan = self.plan.pixel_size(size);
+        }
+        self.propagation()?.map(|known| known.margin()).transpose()?;
+        self.plan.micrometres().map(|_| self)
     }
 
     pub(super) fn propagation(&self) -> Result<Option<Propagation>> {
         let needed = |name, value: Option<f64>| {
-            value.ok_or_else(|| Error::option(name, "phase retrieval needs it"))
+            value.ok_or_else(|| {
+                Error::option(
+                    name,
+                    "phase retrieval needs it, and the scan does not say what it is",
+                )
+            })
         };
         let Some(delta_beta) = self.paganin else { return Ok(None) };
         Ok(Some(Propagation {

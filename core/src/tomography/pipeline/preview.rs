@@ -3,6 +3,7 @@
 use cubelens_io::Scan;
 use ndarray::{Array2, Axis};
 
+use super::layout::Delivery;
 use super::{Examination, Pipeline, PipelineOptions};
 use crate::tomography::{Center, CenterOptions, Options, find_center};
 use crate::{Device, Result};
@@ -66,14 +67,25 @@ impl Preview {
     ) -> Result<&Array2<f32>> {
         // Only a tilt makes a sinogram depend on the centre. With one given, none is searched for.
         let plan = Options { pixel_size: options.plan.pixel_size, ..Options::default() };
-        let center = if options.tilt.is_some() { options.center } else { Some(0.0) };
-        let corrections = PipelineOptions { center, ..of_row(row, options).plan(plan) };
+        let center = if options.tilt.is_some() {
+            options.center
+        } else {
+            Some(self.scan.first_column() as f64)
+        };
+        let corrections =
+            PipelineOptions { center, circle: None, ..of_row(row, options).plan(plan) };
         let sinogram = match self.sinogram.take().filter(|(used, _)| *used == corrections) {
             Some((_, sinogram)) => sinogram,
             None => {
-                Pipeline::of_examined(device, self.examination()?, corrections.clone(), None)?
-                    .sinogram_async()
-                    .await?
+                Pipeline::of_examined(
+                    device,
+                    self.examination()?,
+                    corrections.clone(),
+                    None,
+                    Delivery::default(),
+                )?
+                .sinogram_async()
+                .await?
             }
         };
         Ok(&self.sinogram.insert((corrections, sinogram)).1)
@@ -109,10 +121,19 @@ impl Preview {
             let is_half = examination.is_half_acquisition(options.half_acquisition);
             corrected.degrees = Some(examination.degrees(is_half));
             corrected.is_flipped_left_right = examination.scan.is_flipped_left_right;
-            let remaining = PipelineOptions::default().plan(options.plan.clone()).center(center);
+            let PipelineOptions { plan, circle, .. } =
+                options.clone().completed(&examination.scan)?;
+            let remaining = PipelineOptions { plan, circle, ..PipelineOptions::default() }
+                .center(center - examination.scan.first_column() as f64);
             Pipeline::new(device, corrected, remaining.half_acquisition(is_half))?
         } else {
-            Pipeline::of_examined(device, self.examination()?, of_row(row, options), None)?
+            Pipeline::of_examined(
+                device,
+                self.examination()?,
+                of_row(row, options),
+                None,
+                Delivery::default(),
+            )?
         };
         let volume = pipeline.volume_async().await?;
         Ok(volume.index_axis_move(Axis(0), 0))

@@ -1,17 +1,14 @@
 //! From a scan to a volume on the disk, with nobody watching.
 
-use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
-use cubelens_io::format::{names_folder, shows_one_slice};
-use cubelens_io::{Scan, SliceSink, VolumeFile};
+use cubelens_io::format::{names_folder, names_zarr, shows_one_slice};
+use cubelens_io::{SampleType, Scan, VolumeWriter};
 use serde::{Deserialize, Serialize};
 
 use super::folder::FolderRun;
-use super::record::Record;
-use super::shard::Place;
-use super::{Examination, Pipeline, PipelineOptions, Tilt, diagnose};
-use crate::tomography::correct::{RingMethod, RingOptions};
+use super::run::{Needs, Run, Subject};
+use super::{PipelineOptions, StorageOptions, zarr};
 use crate::{Error, Job, Result};
 
 /// The settings of [`reconstruct`].
@@ -24,7 +21,11 @@ pub struct ReconOptions {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub pipeline: PipelineOptions,
-    /// Make only the slices that the folder lacks
+    /// How they are stored.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub storage: StorageOptions,
+    /// Make only the slices that the folder or the .zarr lacks
     #[cfg_attr(feature = "clap", arg(long, help_heading = crate::options::flags::LARGE))]
     pub resume: bool,
 }
@@ -47,13 +48,63 @@ pub struct ReconReport {
     pub tilt: Option<f64>,
     /// The samples that were replaced from their neighbours.
     pub bad_pixels: u64,
+    /// The values that the least and the greatest whole number stand for, unless floats are stored.
+    pub window: Option<[f64; 2]>,
+    /// The width of a voxel in µm, if it is known.
+    pub voxel_size: Option<f64>,
 }
 
-/// Reconstructs a scan into a [`VolumeFile`] or, if `output` ends with a slash or is a folder, a
+/// The kinds of output.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Destination {
+    File,
+    Folder,
+    Zarr,
+}
+
+impl Destination {
+    pub fn of(output: &Path) -> Self {
+        match () {
+            _ if names_zarr(output) => Self::Zarr,
+            _ if names_folder(output) => Self::Folder,
+            _ => Self::File,
+        }
+    }
+}
+
+impl ReconOptions {
+    /// As they apply to an output. It refuses what would suit no scan.
+    pub(super) fn for_output(&self, output: &Path) -> Result<Self> {
+        let mut options = self.clone();
+        if Destination::of(output) == Destination::File {
+            for (name, is_given) in
+                [("resume", self.resume), ("shard", self.pipeline.shard.is_some())]
+            {
+                if is_given {
+                    let problem =
+                        "it needs a .zarr or a folder of slices; end `output` with a slash";
+                    return Err(Error::option(name, problem));
+                }
+            }
+            VolumeWriter::check_name(output)?;
+            if shows_one_slice(output)
+                && self.storage.window.is_some()
+                && self.storage.dtype == SampleType::F32
+            {
+                options.storage.dtype = SampleType::U8;
+            }
+        }
+        options.pipeline.check()?;
+        options.storage.checked_window().map(|_| options)
+    }
+}
+
+/// Reconstructs a scan into any format of a [`VolumeFile`](cubelens_io::VolumeFile), into OME-Zarr if
+/// `output` ends in `.zarr`, or if it ends with a slash or is a folder into a
 /// [`SliceFolder`](cubelens_io::SliceFolder).
 ///
 /// It tells the job of all that is odd, replaces no file that the scan is read from, and stores its
-/// parameters with the slices. Several processes may each add a shard to one folder.
+/// parameters with the slices. Several processes may each add a shard to one folder or Zarr.
 ///
 /// ```
 /// use cubelens::io::Scan;
@@ -75,124 +126,42 @@ pub fn reconstruct(
     output: impl AsRef<Path>,
 ) -> Result<ReconReport> {
     let output = output.as_ref();
-    let scan = cubelens_io::fix_shapes(scan);
-    let is_folder = names_folder(output);
-    for (name, is_given) in
-        [("resume", options.resume), ("shard", options.pipeline.shard.is_some())]
-    {
-        if is_given && !is_folder {
-            return Err(Error::option(
-                name,
-                "it needs a folder of slices; end `output` with a slash",
-            ));
+    let options = options.for_output(output)?;
+    let mut subject = Subject::new(scan);
+    let mut guard = job.guard().reads_scan(&subject.scan);
+    match Destination::of(output) {
+        Destination::Zarr => zarr::reconstruct(job, &mut guard, subject, &options, output),
+        Destination::Folder => {
+            guard.check_folder(output)?;
+            let mut run = Run::new(job, &mut subject, &options, Needs::default())?;
+            let record = run.record.clone();
+            let volume = run.volume.clone();
+            let folder = FolderRun::begin(
+                job,
+                &mut guard,
+                output,
+                &record,
+                run.rows.clone(),
+                options.resume,
+            )?;
+            run.make_only(&folder.rows);
+            let warnings =
+                run.stream_in_parallel(|rows, bytes| folder.put(&volume, rows, bytes))?;
+            folder.finish(warnings)?;
+            run.report(0..run.rows.len(), false)
+        }
+        Destination::File => {
+            guard.check(output)?;
+            let needs = Needs { is_one_slice: shows_one_slice(output), ..Needs::default() };
+            let mut run = Run::new(job, &mut subject, &options, needs)?;
+            let all = run.rows.clone();
+            let file = VolumeWriter::create(output, run.volume.clone())?
+                .with_shortcut(cubelens_backends::write_mapped);
+            job.warn_of(run.stream_in_parallel(|rows, bytes| {
+                file.put(all.partition_point(|row| Some(row) < rows.first()), rows.len(), bytes)
+            })?)?;
+            file.finish()?;
+            run.report(0..all.len(), run.volume.is_lone_slice)
         }
     }
-    let mut guard = job.guard().reads_scan(&scan);
-    if is_folder { guard.check_folder(output) } else { guard.check(output) }?;
-
-    let mut settings = options.pipeline.clone();
-    settings.remove_rings |= settings.rings != RingOptions::default();
-    // The default has one stored form, so that a run can be resumed with either.
-    settings.rings.ring_method.take_if(|method| *method == RingMethod::Sort);
-    let height = scan.projections.shape()[1];
-    if shows_one_slice(output) && !is_folder {
-        settings.rows = Some(middle_row(settings.rows.unwrap_or(0..height), height));
-    }
-    let (mut pipeline, tilt) = prepare(job, &scan, &settings)?;
-    settings.tilt = pipeline.tilt().map(Tilt::Degrees);
-    settings.half_acquisition = pipeline.reader.workload.widened > 0;
-    let record = Record::new(&pipeline.reader.scan, pipeline.geometry(), &settings)?;
-    let rows = pipeline.rows();
-    let shape = pipeline.volume_shape()[usize::from(scan.is_sinogram && !is_folder)..].to_vec();
-
-    let bad_pixels = if is_folder {
-        let mut folder =
-            FolderRun::begin(job, &mut guard, output, &record, rows.clone(), options.resume)?;
-        pipeline.retain(|row| folder.rows.binary_search(&row).is_ok());
-        let repaired = stream(job, &mut pipeline, &mut folder.sink)?;
-        folder.finish(Vec::from_iter(pipeline.bad_pixel_warning()?))?;
-        repaired
-    } else {
-        let mut file = VolumeFile::create(output, &shape, record.text())?;
-        let repaired = stream(job, &mut pipeline, &mut file)?;
-        job.warn_of(pipeline.bad_pixel_warning()?)?;
-        file.finish()?;
-        repaired
-    };
-    let ends = rows.first().zip(rows.last());
-    Ok(ReconReport {
-        shape,
-        rows: ends.map_or([0, 0], |(&first, last)| [first, height.min(last + settings.bin)]),
-        written: pipeline.volume_shape()[0],
-        center: pipeline.geometry().center(),
-        sure: pipeline.found_center().map(|center| center.is_sure),
-        tilt: pipeline.tilt().or(tilt),
-        bad_pixels,
-    })
-}
-
-/// Rows that the pipeline would refuse stay as they are, for its message.
-fn middle_row(rows: Range<usize>, height: usize) -> Range<usize> {
-    let middle = rows.start + rows.len() / 2;
-    if rows.is_empty() || rows.end > height { rows } else { middle..middle + 1 }
-}
-
-/// Opens the device, finds the axis, and gives all the warnings that need no slice. It also gives the
-/// tilt that it has found.
-fn prepare(job: &Job, scan: &Scan, options: &PipelineOptions) -> Result<(Pipeline, Option<f64>)> {
-    let place = Place::of(options.shard)?;
-    job.warn_of(place.warning)?;
-    options.check(scan)?;
-    if scan.degrees.is_none() {
-        let end = if options.half_acquisition || scan.is_half_acquisition { 360 } else { 180 };
-        job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
-    }
-    // CUDA takes longer to start than the scan takes to be looked at.
-    let (device, examined) = std::thread::scope(|scope| {
-        let examination = scope.spawn(|| -> Result<_> {
-            let mut warnings = diagnose(scan)?;
-            let examination = Examination::new(keeping_rows(scan, options), None)?;
-            let (found, later) = examination.judge(options)?;
-            warnings.extend(later);
-            Ok((examination, found, warnings))
-        });
-        (pollster::block_on(job.device_of_rank(place.local)), examination.join())
-    });
-    let (examination, found, warnings) =
-        examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    let pipeline = Pipeline::of_examined(device?, &examination, options.clone(), Some(found))?;
-    job.warn_of(warnings.into_iter().chain(pipeline.warnings()))?;
-    Ok((pipeline, found.tilt))
-}
-
-/// Where whole frames are compressed, the examination decodes each. For a few slices, their rows are
-/// kept from that.
-fn keeping_rows(scan: &Scan, options: &PipelineOptions) -> Scan {
-    const KEPT_BYTES: u64 = 128 << 20;
-    let mut scan = scan.clone();
-    let [angles, height, columns] = scan.projections.shape();
-    let rows = options.rows.clone().unwrap_or(0..height);
-    // A slice's partner and its neighbours are read too.
-    let margin = options.bin.saturating_mul(3);
-    let kept = rows.start.saturating_sub(margin)..height.min(rows.end.saturating_add(margin));
-    let bytes =
-        (angles * columns) as u64 * (kept.len() * scan.projections.sample_type().bytes()) as u64;
-    if scan.projections.grain()[1] >= height.max(2)
-        && options.memory.is_none()
-        && bytes <= KEPT_BYTES
-    {
-        scan.projections = cubelens_io::keep_rows(&scan.projections, kept);
-    }
-    scan
-}
-
-/// Gives the number of bad pixels.
-fn stream(job: &Job, pipeline: &mut Pipeline, sink: &mut dyn SliceSink) -> Result<u64> {
-    let total = pipeline.volume_shape()[0];
-    job.progress("slices", 0, total)?;
-    pipeline.stream(sink, &mut |written| match job.progress("slices", written, total) {
-        Ok(()) => ControlFlow::Continue(()),
-        Err(_) => ControlFlow::Break(()),
-    })?;
-    pipeline.repaired()
 }

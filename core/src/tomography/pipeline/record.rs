@@ -6,14 +6,18 @@ use cubelens_io::{Field, Scan};
 use fnv::FnvHasher;
 use serde_json::{Map, Value, json};
 
-use super::PipelineOptions;
+use super::{Pipeline, PipelineOptions};
 use crate::Result;
 use crate::tomography::Geometry;
 
 /// The options that change no slice's values. Every other one is stored.
 const UNSTORED: [&str; 3] = ["rows", "shard", "memory"];
 
+/// The runs of chosen projections that are listed. The checksum covers all.
+const MAX_RUNS: usize = 100;
+
 /// All that decides a slice's values, as a JSON object.
+#[derive(Clone)]
 pub struct Record(String);
 
 fn stored(options: &PipelineOptions) -> Map<String, Value> {
@@ -42,7 +46,9 @@ fn checksum(scan: &Scan, geometry: &Geometry) -> Result<String> {
 }
 
 impl Record {
-    pub fn new(scan: &Scan, geometry: &Geometry, options: &PipelineOptions) -> Result<Self> {
+    pub fn new(pipeline: &Pipeline, options: &PipelineOptions) -> Result<Self> {
+        let scan = &pipeline.reader.scan;
+        let geometry = pipeline.geometry();
         let input = scan.projections.path();
         let input = input.canonicalize().unwrap_or(input.into());
         let degrees =
@@ -63,14 +69,34 @@ impl Record {
                 "angles",
                 json!([degrees(geometry.radians().first()), degrees(geometry.radians().last())]),
             ),
-            ("center", json!(geometry.center())),
+            ("center", json!(pipeline.center())),
         ];
         let mut fields = stored(options);
         fields.extend(of_scan.map(|(key, value)| (key.into(), value)));
         if scan.is_flipped_up_down {
             fields.insert("upside_down".into(), true.into());
         }
-        Ok(Self(Value::Object(fields).to_string()))
+        if let first @ 1.. = scan.first_column() {
+            fields.insert("columns".into(), json!([first, first + geometry.columns()]));
+        }
+        let (numbers, count) = scan.projection_numbers();
+        if numbers.len() < count {
+            let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| [run[0], run[0] + run.len()]);
+            fields.insert("projections".into(), json!(Vec::from_iter(runs.take(MAX_RUNS))));
+        }
+        Ok(Self::of(fields))
+    }
+
+    fn of(mut fields: Map<String, Value>) -> Self {
+        fields.sort_keys();
+        Self(Value::Object(fields).to_string())
+    }
+
+    /// With more keys.
+    pub fn with<const N: usize>(self, more: [(&str, Value); N]) -> Self {
+        let mut fields: Map<String, Value> = self.0.parse().expect("it was an object");
+        fields.extend(more.map(|(key, value)| (key.into(), value)));
+        Self::of(fields)
     }
 
     pub fn text(&self) -> &str {

@@ -1,5 +1,6 @@
 //! Which part of a scan this process makes.
 
+use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -70,11 +71,26 @@ impl Place {
     const ALONE: Self = Self { index: 0, count: 1, local: 0, warning: None };
 
     pub fn of(shard: Option<Shard>) -> Result<Self> {
-        match shard {
-            None => Ok(Self::ALONE),
-            Some(Shard::Part { index, count }) => Ok(Self { index, count, ..Self::ALONE }),
-            Some(Shard::Auto) => Variables(|name: &str| std::env::var(name).ok()).place(),
+        let place = match shard {
+            None => Self::ALONE,
+            Some(Shard::Part { index, count }) => Self { index, count, ..Self::ALONE },
+            Some(Shard::Auto) => Variables(|name: &str| std::env::var(name).ok()).place()?,
+        };
+        let Self { index, count, .. } = place;
+        if index >= count {
+            let problem =
+                format!("{index}/{count} is not a part from 0 to below the number of parts");
+            return Err(Error::option("shard", problem));
         }
+        Ok(place)
+    }
+
+    /// Its even part of some things.
+    pub fn share(&self, all: Range<usize>) -> Range<usize> {
+        let border = |part: usize| {
+            all.start + (all.len() as u128 * part as u128 / self.count as u128) as usize
+        };
+        border(self.index)..border(self.index + 1)
     }
 }
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use cubelens_backends::{Buffer, HostBuffer};
-use cubelens_io::{Scan, SliceSink, samples_in};
-use ndarray::{Array2, ArrayView3};
+use cubelens_io::{Scan, samples_in};
+use ndarray::Array2;
 
 use super::layout::{Block, Layout, Workload};
 use super::references::References;
@@ -91,11 +91,14 @@ impl Loaded {
     }
 }
 
+/// Takes the bytes of some slices, each with the first row of the detector that it is from.
+pub type Write<'a> = dyn FnMut(&[usize], &[u8]) -> cubelens_io::Result<()> + Send + 'a;
+
 /// A chunk's slices.
 pub struct Finished {
+    /// Floats, or the words that whole numbers are packed in.
     pub slices: Staged<f32>,
-    pub shape: (usize, usize),
-    /// Those of its slices that are asked for.
+    /// The bytes of those that are asked for.
     pub wanted: Range<usize>,
     /// The detector's row for each of them.
     pub rows: Vec<usize>,
@@ -104,53 +107,26 @@ pub struct Finished {
 impl Finished {
     pub async fn download(mut self) -> Result<Self> {
         if let Some(host) = &mut self.slices.host {
-            self.slices
-                .device
-                .read(&mut host[..self.wanted.end * self.shape.0 * self.shape.1])
-                .await?;
+            self.slices.device.read(&mut host[..self.wanted.end.div_ceil(4)]).await?;
         }
         Ok(self)
     }
 
     /// Gives back the memory.
-    pub fn write(mut self, sink: &mut dyn SliceSink) -> Result<Staged<f32>> {
-        let (height, width) = self.shape;
-        let wanted = self.wanted;
-        let values =
-            &self.slices.on_host()[wanted.start * height * width..wanted.end * height * width];
-        sink.write(
-            &self.rows,
-            ArrayView3::from_shape((wanted.len(), height, width), values)
-                .expect("it is cut to size"),
-        )?;
+    pub fn write(mut self, write: &mut Write) -> Result<Staged<f32>> {
+        write(&self.rows, &bytemuck::cast_slice(self.slices.on_host())[self.wanted])?;
         Ok(self.slices)
     }
 }
 
-/// Gathers slices in memory.
-pub struct Volume(pub Vec<f32>);
-
-impl Volume {
-    pub fn new(shape: [usize; 3]) -> Result<Self> {
-        let mut values = Vec::new();
-        cubelens_backends::check_host_room(
-            shape.iter().fold(4, |bytes: u64, &len| bytes.saturating_mul(len as u64)),
-        )?;
-        let reserved = values.try_reserve_exact(shape.into_iter().fold(1, usize::saturating_mul));
-        reserved.map_err(|_| {
-            Error::Limit(format!("the host has no memory for a volume of {shape:?}"))
-        })?;
-        Ok(Self(values))
-    }
-}
-
-impl SliceSink for Volume {
-    fn write(&mut self, _rows: &[usize], slices: ArrayView3<'_, f32>) -> cubelens_io::Result<()> {
-        self.0.extend_from_slice(slices.as_slice().expect("a chunk is contiguous"));
-        Ok(())
-    }
-
-    fn finish(self) -> cubelens_io::Result<()> {
-        Ok(())
-    }
+/// Room on the host for a volume, which is not touched yet.
+pub fn reserve_volume<T>(shape: [usize; 3]) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    cubelens_backends::check_host_room(
+        shape.iter().fold(size_of::<T>() as u64, |bytes, &len| bytes.saturating_mul(len as u64)),
+    )?;
+    let reserved = values.try_reserve_exact(shape.into_iter().fold(1, usize::saturating_mul));
+    reserved
+        .map_err(|_| Error::Limit(format!("the host has no memory for a volume of {shape:?}")))?;
+    Ok(values)
 }

@@ -1,6 +1,7 @@
 //! Opens a scan, with what its files lack given beside them.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -62,7 +63,7 @@ pub struct SourceOptions {
     /// The angles, whether given or the scan's own, are radians and not degrees
     #[cfg_attr(feature = "clap", arg(long))]
     pub radians: bool,
-    /// The counts without the sample: a number, .npy, TIFF, HDF5, FILE.h5:/dataset, a folder or a quoted
+    /// The counts without the sample: a number, a file, FILE.h5:/dataset, a folder or a quoted
     /// pattern. It may be repeated; of two, the first is from before the projections
     #[cfg_attr(
         feature = "clap",
@@ -75,6 +76,15 @@ pub struct SourceOptions {
         arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true)
     )]
     pub dark: Vec<Reference>,
+    /// Take only these projections, counted from 0
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = crate::options::flags::range))]
+    pub projections: Option<Range<usize>>,
+    /// Leave out these projections, counted likewise, as in 3,7..9
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LIST", value_delimiter = ',', value_parser = crate::options::flags::number_or_range))]
+    pub skip: Vec<Range<usize>>,
+    /// Take only these columns; the centre still counts all the detector's
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = crate::options::flags::range))]
+    pub columns: Option<Range<usize>>,
     /// The HDF5 dataset of the frames, if it is not found
     #[cfg_attr(feature = "clap", arg(long, value_name = "DATASET"))]
     pub data_path: Option<String>,
@@ -92,7 +102,44 @@ pub struct SourceOptions {
     pub no_half_acquisition: bool,
 }
 
-/// As [`Scan::open`], with the flat, the dark and the angles of `options` in place of its own.
+impl SourceOptions {
+    /// Refuses a choice that is empty, or that reaches past these numbers of projections and columns.
+    pub(super) fn check(&self, count: usize, width: usize) -> Result<()> {
+        let projections = self.projections.iter().map(|range| ("projections", range, count));
+        let skipped = self.skip.iter().map(|range| ("skip", range, count));
+        let columns = self.columns.iter().map(|range| ("columns", range, width));
+        for (name, range, end) in projections.chain(skipped).chain(columns) {
+            let problem = match range.len() {
+                0 => format!("{range:?} is empty"),
+                _ if range.end <= end => continue,
+                1 => format!("{} is outside the scan's 0..{end}", range.start),
+                _ => format!("{range:?} is outside the scan's 0..{end}"),
+            };
+            return Err(Error::option(name, problem));
+        }
+        Ok(())
+    }
+
+    fn choose(&self, scan: &mut Scan) -> Result<()> {
+        let [count, _, width] = scan.projections.shape();
+        self.check(count, width)?;
+        if self.projections.is_some() || !self.skip.is_empty() {
+            Geometry::check_size(1, count)?;
+            let mut is_kept = vec![true; count];
+            self.skip.iter().for_each(|range| is_kept[range.clone()].fill(false));
+            let all = self.projections.clone().unwrap_or(0..count);
+            let chosen = Vec::from_iter(all.filter(|&frame| is_kept[frame]));
+            if chosen.is_empty() {
+                return Err(Error::option("skip", "it leaves no projection"));
+            }
+            scan.choose_projections(&chosen)?;
+        }
+        Ok(self.columns.clone().map_or(Ok(()), |columns| scan.choose_columns(columns))?)
+    }
+}
+
+/// As [`Scan::open`], with the flat, the dark and the angles of `options` in place of its own, and only
+/// the projections and the columns that they choose.
 pub fn open_scan(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Scan> {
     let datasets = ScanOptions::default().skip_angles(options.angles.is_some());
     let datasets = options.data_path.iter().fold(datasets, ScanOptions::data_path);
@@ -118,7 +165,7 @@ pub fn open_scan(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Scan
     if let Some(Angles::File(path)) = &options.angles {
         scan.files.push(path.clone());
     }
-    Ok(scan)
+    options.choose(&mut scan).map(|()| scan)
 }
 
 /// The field that some references make together, with the frames of each.

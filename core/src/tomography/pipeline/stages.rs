@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use cubelens_backends::Buffer;
+use cubelens_io::SampleType;
 use ndarray::{Array2, Array3, Axis};
 
 use super::layout::{Block, Layout, Workload};
@@ -13,6 +14,7 @@ use crate::tomography::correct::{
     Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
     ZingerRemoval,
 };
+use crate::tomography::volume::{CircleMask, Window};
 use crate::{Device, Result};
 
 /// The public steps, in the order in which they run.
@@ -26,6 +28,9 @@ pub struct Steps {
     pub rings: Option<RingRemoval>,
     pub half_acquisition: Option<HalfAcquisition>,
     pub plan: Plan,
+    pub circle: Option<CircleMask>,
+    /// Without one, slices stay floats whatever the workload's type.
+    pub window: Option<Window>,
 }
 
 /// The steps, with the buffers between them.
@@ -46,6 +51,8 @@ pub struct Stages {
     chunks: Vec<Buffer<f32>>,
     /// A chunk of a half acquisition, on the wide detector.
     wide: Buffer<f32>,
+    /// A chunk's slices, before a window makes whole numbers of them.
+    floats: Buffer<f32>,
 }
 
 impl Stages {
@@ -78,6 +85,10 @@ impl Stages {
                 .map(|_| device.buffer(lines * workload.columns()))
                 .collect::<Result<_>>()?,
             wide: device.buffer(lines * workload.widened)?,
+            floats: device.buffer(match workload.delivery.sample_type {
+                SampleType::F32 => 0,
+                _ => rows * workload.slice_pixels,
+            })?,
         })
     }
 
@@ -152,7 +163,10 @@ impl Stages {
         rows: Range<usize>,
         spare: Option<Staged<f32>>,
     ) -> Result<Finished> {
-        let room = self.workload.chunk_rows(&self.layout) * self.workload.slice_pixels;
+        let pixels = self.workload.slice_pixels;
+        let sample_bytes =
+            self.steps.window.map_or(4, |_| self.workload.delivery.sample_type.bytes());
+        let room = (self.workload.chunk_rows(&self.layout) * pixels * sample_bytes).div_ceil(4);
         let mut slices = spare.map_or_else(|| Staged::new(&self.device, room), Ok)?;
         let number = self.clean(block, &rows)?;
         let mut sinograms = &self.chunks[number];
@@ -160,13 +174,27 @@ impl Stages {
             half_acquisition.run_buffers(sinograms, rows.len(), &mut self.wide)?;
             sinograms = &self.wide;
         }
-        self.steps.plan.run_buffers(sinograms, rows.len(), &mut slices.device)?;
+        let floats =
+            if self.steps.window.is_some() { &mut self.floats } else { &mut slices.device };
+        self.steps.plan.run_buffers(sinograms, rows.len(), floats)?;
+        if let Some(circle) = &self.steps.circle {
+            circle.run_buffer(floats, rows.len())?;
+        }
+        if let Some(window) = self.steps.window {
+            window.run_buffers(
+                &self.device,
+                &self.floats,
+                rows.len() * pixels,
+                sample_bytes,
+                &mut slices.device,
+            )?;
+        }
+        let place = |row: usize| (row - rows.start) * pixels * sample_bytes;
         let wanted = rows.start.max(block.wanted.start)..rows.end.min(block.wanted.end);
         Ok(Finished {
             slices,
-            shape: self.steps.plan.slice_shape(),
             rows: wanted.clone().map(|row| row * self.workload.bin[0]).collect(),
-            wanted: wanted.start - rows.start..wanted.end - rows.start,
+            wanted: place(wanted.start)..place(wanted.end),
         })
     }
 

@@ -8,11 +8,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use cubelens_io::SliceSink;
 use pollster::block_on;
 
 use super::layout::Block;
-use super::slots::{Finished, Loaded, Reader};
+use super::slots::{Finished, Loaded, Reader, Write};
 use super::stages::Stages;
 use crate::{Error, Result};
 
@@ -37,11 +36,12 @@ fn ring<T>(count: usize) -> (Sender<Option<T>>, Receiver<Option<T>>) {
     (sender, receiver)
 }
 
+/// With one of `writers`, slices come in order. With more, each has a thread and takes any chunk.
 pub fn run(
     reader: &Reader,
     stages: &mut Stages,
     blocks: impl Iterator<Item = Block> + Send,
-    sink: &mut dyn SliceSink,
+    writers: Vec<Box<Write>>,
     progress: &mut dyn FnMut(usize) -> ControlFlow<()>,
 ) -> Result<()> {
     let (free_block, free_blocks) = ring(reader.layout.ring);
@@ -56,14 +56,12 @@ pub fn run(
         ControlFlow::Continue(()) if !has_failed.load(Relaxed) => Ok(()),
         _ => Err(Error::Stopped),
     };
-    // With one writer, the cores would idle while a chunk's last slice is written.
-    let mut forks: Vec<_> = (3..reader.layout.ring).map_while(|_| sink.fork()).collect();
     let downloaded = &Mutex::new(downloaded);
-    let write = |sink: &mut dyn SliceSink, free_chunk: Sender<_>| {
+    let write = |mut writer: Box<Write>, free_chunk: Sender<_>| {
         let chunks = std::iter::from_fn(|| downloaded.lock().ok()?.recv().ok());
         let outcome = relay(chunks, free_chunk.clone(), |chunk: Finished| {
             let count = chunk.rows.len();
-            let spare = chunk.write(sink)?;
+            let spare = chunk.write(&mut *writer)?;
             written.fetch_add(count, Relaxed);
             Ok(Some(spare))
         });
@@ -105,11 +103,11 @@ pub fn run(
                 relay(downloads, to_write, |finished: Finished| block_on(finished.download()))
             }),
         ];
-        for fork in &mut forks {
+        for writer in writers {
             let free_chunk = free_chunk.clone();
-            threads.push(scope.spawn(|| write(fork.as_mut(), free_chunk)));
+            threads.push(scope.spawn(|| write(writer, free_chunk)));
         }
-        threads.push(scope.spawn(|| write(sink, free_chunk)));
+        drop(free_chunk);
         let computed = compute();
         let outcomes = threads
             .into_iter()

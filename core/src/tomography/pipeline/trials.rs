@@ -1,5 +1,6 @@
 //! The centre for a person to judge: the search's warnings, and a slice for each of several centres.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use cubelens_io::{Scan, VolumeFile, sheets};
@@ -15,7 +16,7 @@ const MAX_TRIALS: usize = 1000;
 /// By default, trials go this many columns to either side of the centre.
 const REACH: f64 = 10.0;
 /// The contact sheet shows the middle of each slice, where its pixels can still be seen.
-const SHOWN_SIDE: usize = 512;
+pub(super) const SHOWN_SIDE: usize = 512;
 
 /// The settings of [`write_trials`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,20 +46,21 @@ impl Default for TrialOptions {
 }
 
 impl TrialOptions {
-    fn columns(&self, found: f64, width: usize) -> Result<Vec<f64>> {
+    /// `held` are the detector's columns that the scan has.
+    fn columns(&self, found: f64, held: Range<usize>) -> Result<Vec<f64>> {
         let step = self.step;
         let Span { start, end, inclusive } = self.centers.unwrap_or(Span {
-            start: (found.round() - REACH).max(0.0),
-            end: (found.round() + REACH).min(width as f64 - 1.0),
+            start: (found.round() - REACH).max(held.start as f64),
+            end: (found.round() + REACH).min(held.end as f64 - 1.0),
             inclusive: true,
         });
         if !(step >= 0.01 && step.is_finite()) {
             return Err(Error::option("step", format!("{step} is not 0.01 or more")));
         }
-        let last = width as f64 - 0.5;
-        if !(-0.5 <= start && end <= last) {
+        let [first, last] = [held.start, held.end].map(|edge| edge as f64 - 0.5);
+        if !(first <= start && end <= last) {
             let problem =
-                format!("{start} to {end} is off the detector, which spans -0.5 to {last}");
+                format!("{start} to {end} is off the detector, which spans {first} to {last}");
             return Err(Error::option("try", problem));
         }
         let steps = (end - start) / step;
@@ -101,7 +103,8 @@ pub fn write_trials(
     let folder = folder.as_ref();
     let scan = cubelens_io::fix_shapes(scan.clone());
     let [_, height, width] = scan.projections.shape();
-    let centers = options.columns(found.column, width)?;
+    let centers =
+        options.columns(found.column, scan.first_column()..scan.first_column() + width)?;
     let sheet = folder.join("sheet.png");
     let mut guard = job.guard().reads_scan(&scan);
     guard.check_folder(folder)?;

@@ -196,6 +196,12 @@ impl Correction {
         Ok(self.counts().await?[0])
     }
 
+    /// Begins to count anew.
+    #[cfg(all(feature = "io", not(target_family = "wasm")))]
+    pub(crate) fn forget_counts(&mut self) -> Result<()> {
+        Ok(self.repaired.write(&[0; 4])?)
+    }
+
     /// The bad pixels so far, and those of them that were saturated.
     pub(crate) async fn counts(&self) -> Result<[u64; 2]> {
         let words = self.repaired.to_vec().await?;

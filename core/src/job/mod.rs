@@ -1,8 +1,13 @@
 //! What work on whole files shares: a device, the rules for its outputs, and its warnings.
 
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub(crate) mod batch;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+mod files;
+
 use std::fmt;
 use std::ops::ControlFlow;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,30 +66,34 @@ impl Observer for () {}
 /// ```
 pub struct Job {
     options: JobOptions,
-    device: OnceLock<Device>,
+    device: Arc<OnceLock<Device>>,
     warnings: Mutex<Vec<Warning>>,
-    observer: Box<dyn Observer>,
+    observer: Arc<dyn Observer>,
+    #[cfg(all(feature = "io", not(target_family = "wasm")))]
+    guard: crate::io::Guard,
 }
 
 impl Job {
     /// A job that nobody observes.
     pub fn new(options: JobOptions) -> Self {
         Self {
+            #[cfg(all(feature = "io", not(target_family = "wasm")))]
+            guard: crate::io::Guard::new(options.overwrite),
             options,
-            device: OnceLock::new(),
+            device: Arc::default(),
             warnings: Mutex::default(),
-            observer: Box::new(()),
+            observer: Arc::new(()),
         }
     }
 
     /// Uses a device that is open already, whatever the options name.
     pub fn with_device(self, device: &Device) -> Self {
-        Self { device: device.clone().into(), ..self }
+        Self { device: Arc::new(device.clone().into()), ..self }
     }
 
     /// Tells `observer` of its warnings and its progress.
     pub fn with_observer(self, observer: impl Observer + 'static) -> Self {
-        Self { observer: Box::new(observer), ..self }
+        Self { observer: Arc::new(observer), ..self }
     }
 
     /// Its settings.
@@ -158,12 +167,6 @@ impl Job {
     /// Tells the observer how far the work is, and fails if that asks it to stop.
     pub fn progress(&self, unit: &'static str, done: usize, total: usize) -> Result<()> {
         self.observer.progress(unit, done, total).continue_value().ok_or(Error::Stopped)
-    }
-
-    /// A guard for its outputs, which knows no input yet.
-    #[cfg(all(feature = "io", not(target_family = "wasm")))]
-    pub fn guard(&self) -> crate::io::Guard {
-        crate::io::Guard::new(self.options.overwrite)
     }
 }
 

@@ -1,0 +1,272 @@
+//! One reconstruction, whatever it is written to: its warnings, its record and its report.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Mutex;
+
+use cubelens_io::{self as io, SampleType, Scan, VolumeInfo};
+use serde_json::json;
+
+use super::layout::Delivery;
+use super::record::Record;
+use super::shard::Place;
+use super::slots::Write;
+use super::{Examination, Pipeline, PipelineOptions, ReconOptions, ReconReport, Tilt, diagnose};
+use crate::tomography::correct::{RingMethod, RingOptions};
+use crate::{Job, Result, Warning, WarningKind};
+
+/// A larger share of a slice at the ends of a window that was chosen for it is a warning.
+const CLIPPED_SHARE: f64 = 0.01;
+
+/// A scan, and its examination once a run has made that.
+pub struct Subject {
+    pub scan: Scan,
+    examination: Option<Examination>,
+}
+
+impl Subject {
+    pub fn new(scan: Scan) -> Self {
+        Self { scan: io::fix_shapes(scan), examination: None }
+    }
+}
+
+/// What a kind of output asks of a run.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// Only the middle one of the rows is made.
+    pub is_one_slice: bool,
+    /// It holds so many slices in memory, and gives each shard its rows itself.
+    pub held_slices: Option<usize>,
+}
+
+pub struct Run<'a> {
+    job: &'a Job,
+    pipeline: Pipeline,
+    pub record: Record,
+    /// Of all its rows.
+    pub volume: VolumeInfo,
+    /// All its rows, of which it may make fewer.
+    pub rows: Vec<usize>,
+    pub place: Place,
+    found_tilt: Option<f64>,
+    has_own_window: bool,
+}
+
+impl<'a> Run<'a> {
+    /// Opens the device, finds the axis and the window, and gives all the warnings that need no slice.
+    pub fn new(
+        job: &'a Job,
+        subject: &mut Subject,
+        options: &ReconOptions,
+        needs: Needs,
+    ) -> Result<Self> {
+        let given_window = options.storage.checked_window()?;
+        let mut settings = options.pipeline.clone().completed(&subject.scan)?;
+        settings.remove_rings |= settings.rings != RingOptions::default();
+        // The default has one stored form, so that a run can be resumed with either.
+        settings.rings.ring_method.take_if(|method| *method == RingMethod::Sort);
+        if needs.is_one_slice {
+            let rows = settings.rows.unwrap_or(0..subject.scan.projections.shape()[1]);
+            let middle = rows.start + rows.len() / 2;
+            settings.rows = Some(middle..middle + 1);
+        }
+        let place = Place::of(settings.shard)?;
+        job.warn_of(place.warning.clone())?;
+        settings.shard.take_if(|_| needs.held_slices.is_some());
+        let sample_type = options.storage.dtype;
+        let delivery = Delivery { sample_type, held_slices: needs.held_slices.unwrap_or(0) };
+        let (mut pipeline, found_tilt) = prepare(job, subject, &settings, place.local, delivery)?;
+
+        settings.tilt = pipeline.tilt().map(Tilt::Degrees);
+        settings.half_acquisition = pipeline.reader.workload.widened > 0;
+        let mut record = Record::new(&pipeline, &settings)?;
+        let has_own_window = sample_type != SampleType::F32 && given_window.is_none();
+        let window = match has_own_window {
+            true => Some(pipeline.sample_window(job, settings.memory.is_none())?),
+            false => given_window,
+        };
+        if let Some(window) = window {
+            record = record.with([("dtype", json!(sample_type)), ("window", json!(window.ends()))]);
+        }
+        pipeline.stages.steps.window = window;
+
+        let scan = &subject.scan;
+        let [down, across] = pipeline.reader.workload.bin.map(|factor| factor as f64);
+        let voxel_size = settings.plan.micrometres()?.or(scan.pixel_size).map(|width| {
+            let aspect =
+                scan.pixel_height.zip(scan.pixel_size).map_or(1.0, |(tall, wide)| tall / wide);
+            [width * aspect * down, width * across, width * across]
+        });
+        let volume = VolumeInfo {
+            shape: pipeline.volume_shape(),
+            is_lone_slice: scan.is_sinogram,
+            sample_type,
+            window: window.map(|window| window.ends()),
+            voxel_size,
+            parameters: record.text().into(),
+        };
+        Ok(Self {
+            job,
+            rows: pipeline.rows(),
+            pipeline,
+            record,
+            volume,
+            place,
+            found_tilt,
+            has_own_window,
+        })
+    }
+
+    /// Makes only these of its rows, which rise.
+    pub fn make_only(&mut self, rows: &[usize]) {
+        self.pipeline.retain(|row| rows.binary_search(&row).is_ok());
+    }
+
+    /// Makes the slices, for a writer that takes them in order. It gives the warnings that they call for.
+    pub fn stream(
+        &mut self,
+        write: impl FnMut(&[usize], &[u8]) -> io::Result<()> + Send,
+    ) -> Result<Vec<Warning>> {
+        self.stream_to(vec![Box::new(write)])
+    }
+
+    /// The same for one that takes any, from several threads.
+    pub fn stream_in_parallel(
+        &mut self,
+        write: impl Fn(&[usize], &[u8]) -> io::Result<()> + Sync,
+    ) -> Result<Vec<Warning>> {
+        self.stream_to((0..self.pipeline.useful_writers()).map(|_| Box::new(&write) as _).collect())
+    }
+
+    fn stream_to(&mut self, writers: Vec<Box<Write>>) -> Result<Vec<Warning>> {
+        let Self { job, pipeline, volume, has_own_window, .. } = self;
+        let clipped = Mutex::new(Vec::new());
+        let watch = |rows: &[usize], bytes: &[u8]| {
+            let slices =
+                rows.iter().zip(bytes.chunks(volume.slice_bytes())).filter(|_| *has_own_window);
+            let found = Vec::from_iter(
+                slices
+                    .filter(|(_, slice)| is_clipped(volume.sample_type, slice))
+                    .map(|(&row, _)| row),
+            );
+            clipped.lock().expect("nothing fails under it").extend(found);
+        };
+        let watched = writers.into_iter().map(|mut write| -> Box<Write> {
+            Box::new(move |rows, bytes| {
+                watch(rows, bytes);
+                write(rows, bytes)
+            })
+        });
+        let total = pipeline.volume_shape()[0];
+        job.progress("slices", 0, total)?;
+        let mut progress = |done| {
+            job.progress("slices", done, total)
+                .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        };
+        pipeline.stream(watched.collect(), &mut progress)?;
+
+        let mut clipped = clipped.into_inner().expect("nothing fails under it");
+        clipped.sort_unstable();
+        let of_window = volume.window.filter(|_| !clipped.is_empty()).map(|[low, high]| {
+            let slices = io::name_runs("slice", &clipped);
+            let message = format!("the window {low}..{high}, which was chosen from a few slices, cuts off over 1% of {slices}; give a wider `window`");
+            Warning::new(WarningKind::Clipped, message)
+        });
+        Ok(pipeline.bad_pixel_warning()?.into_iter().chain(of_window).collect())
+    }
+
+    /// Once its slices are made. `own` are the places of the rows that were its to make or to find.
+    pub fn report(&self, own: Range<usize>, is_lone_slice: bool) -> Result<ReconReport> {
+        let pipeline = &self.pipeline;
+        let workload = &pipeline.reader.workload;
+        let [_, height, width] = self.volume.shape;
+        let rows = &self.rows[own];
+        let ends = rows.first().zip(rows.last());
+        Ok(ReconReport {
+            shape: [rows.len(), height, width][usize::from(is_lone_slice)..].into(),
+            rows: ends.map_or([0, 0], |(&first, last)| [first, last + workload.bin[0]]),
+            written: pipeline.volume_shape()[0],
+            center: pipeline.center(),
+            sure: pipeline.found_center().map(|center| center.is_sure),
+            tilt: pipeline.tilt().or(self.found_tilt),
+            bad_pixels: pipeline.repaired()?,
+            window: self.volume.window,
+            voxel_size: self.volume.voxel_size.map(|[.., across]| across),
+        })
+    }
+}
+
+fn is_clipped(kind: SampleType, slice: &[u8]) -> bool {
+    fn share<T: Copy + PartialEq>(samples: &[T], [least, greatest]: [T; 2]) -> f64 {
+        // Every seventh tells enough.
+        let count = samples
+            .iter()
+            .step_by(7)
+            .filter(|&&sample| sample == least || sample == greatest)
+            .count();
+        (7 * count) as f64 / samples.len() as f64
+    }
+    let share = match kind {
+        SampleType::U8 => share(slice, [0, u8::MAX]),
+        _ => share(bytemuck::cast_slice(slice), [0, u16::MAX]),
+    };
+    share > CLIPPED_SHARE
+}
+
+/// It also gives the tilt that it has found.
+fn prepare(
+    job: &Job,
+    Subject { scan, examination }: &mut Subject,
+    options: &PipelineOptions,
+    rank: usize,
+    delivery: Delivery,
+) -> Result<(Pipeline, Option<f64>)> {
+    if scan.degrees.is_none() && examination.is_none() {
+        let end = if options.half_acquisition || scan.is_half_acquisition { 360 } else { 180 };
+        job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
+    }
+    let known = examination.take();
+    // CUDA takes longer to start than the scan takes to be looked at.
+    let (device, examined) = std::thread::scope(|scope| {
+        let examination = scope.spawn(|| -> Result<_> {
+            let mut warnings = diagnose(scan)?;
+            let examination =
+                known.map_or_else(|| Examination::new(keeping_rows(scan, options), None), Ok)?;
+            let (found, later) = examination.judge(options)?;
+            warnings.extend(later);
+            Ok((examination, found, warnings))
+        });
+        (pollster::block_on(job.device_of_rank(rank)), examination.join())
+    });
+    let (made, found, warnings) =
+        examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let pipeline = Pipeline::of_examined(
+        device?,
+        examination.insert(made),
+        options.clone(),
+        Some(found),
+        delivery,
+    )?;
+    job.warn_of(warnings.into_iter().chain(pipeline.warnings()))?;
+    Ok((pipeline, found.tilt))
+}
+
+/// Where whole frames are compressed, the examination decodes each. For a few slices, their rows are
+/// kept from that.
+fn keeping_rows(scan: &Scan, options: &PipelineOptions) -> Scan {
+    const KEPT_BYTES: u64 = 128 << 20;
+    let mut scan = scan.clone();
+    let [angles, height, columns] = scan.projections.shape();
+    let rows = options.rows.clone().unwrap_or(0..height);
+    // A slice's partner and its neighbours are read too.
+    let margin = options.bin.saturating_mul(3);
+    let kept = rows.start.saturating_sub(margin)..height.min(rows.end.saturating_add(margin));
+    let bytes =
+        (angles * columns) as u64 * (kept.len() * scan.projections.sample_type().bytes()) as u64;
+    if scan.projections.grain()[1] >= height.max(2)
+        && options.memory.is_none()
+        && bytes <= KEPT_BYTES
+    {
+        scan.projections = io::keep_rows(&scan.projections, vec![kept]);
+    }
+    scan
+}

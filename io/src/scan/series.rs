@@ -1,0 +1,88 @@
+//! A folder with a file for each frame.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::arrays::{Flat, RawFrames};
+use super::names::{Series, words};
+use super::tiffs::Tiffs;
+use super::{Role, fits};
+use crate::error::At;
+use crate::format::Format;
+use crate::input::Input;
+use crate::{Error, Field, Result, Scan, Stack};
+
+/// The TIFF files among a folder's entries, or else its FITS files.
+pub(super) fn among(folder: &Path, entries: Vec<Input>) -> Result<Vec<Input>> {
+    let of_format = |format| {
+        let is_frame =
+            |file: &&Input| Format::of(&file.path) == Some(format) && !file.path.is_dir();
+        Vec::from_iter(entries.iter().filter(is_frame).cloned())
+    };
+    [Format::Tiff, Format::Fits]
+        .into_iter()
+        .map(of_format)
+        .find(|files| !files.is_empty())
+        .ok_or_else(|| {
+            Error::of_kind(ErrorKind::NotFound, folder, "it holds no .tif, .tiff or .fits file")
+        })
+}
+
+fn is_fits(file: &Input) -> bool {
+    Format::of(&file.path) == Some(Format::Fits)
+}
+
+/// The frames of at least one file from [`among`].
+pub(super) fn open_frames(folder: &Path, files: Vec<Input>) -> Result<Arc<dyn Stack>> {
+    if is_fits(&files[0]) {
+        return RawFrames::open(
+            folder,
+            files.par_iter().map(fits::open).collect::<Result<_>>()?,
+            Flat::Frame,
+        );
+    }
+    Ok(Arc::new(Tiffs::open(folder, files)?))
+}
+
+/// Files whose names differ in more than their numbers are different series. Beside the
+/// projections there may be flats and darks, which are told by their names.
+pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
+    let mut files = among(folder, entries)?;
+    let mut take = |role: Role| -> Result<Option<Field>> {
+        let taken = role.take(&mut files);
+        (!taken.is_empty()).then(|| open_frames(folder, taken).map(Field::Frames)).transpose()
+    };
+    let dark = take(Role::Dark)?;
+    let flat = take(Role::Flat)?;
+    let Series { files, degrees, gap } = Series::new(files);
+    let first = files.first().ok_or("it holds no projections").at(folder)?;
+    if let Some(other) = files.iter().find(|file| words(file) != words(first)) {
+        let [first, other] =
+            [first, other].map(|input| input.path.file_name().unwrap_or_default().display());
+        return Err(Error::of_kind(
+            ErrorKind::InvalidData,
+            folder,
+            format!("{first} and {other} are not of one series; keep only the projections in it"),
+        ));
+    }
+    let origin = format!(
+        "{} {} files, from {}{}",
+        files.len(),
+        if is_fits(first) { "FITS" } else { "TIFF" },
+        first.path.file_name().unwrap_or_default().display(),
+        if degrees.is_some() { ", with the angles in their names" } else { "" }
+    );
+    let projections = open_frames(folder, files)?;
+    let degrees = degrees.filter(|degrees| degrees.len() == projections.shape()[0]);
+    Ok(Scan {
+        flat,
+        dark,
+        degrees,
+        origin,
+        warnings: Vec::from_iter(gap),
+        ..Scan::new(projections)
+    })
+}

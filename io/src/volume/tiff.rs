@@ -1,0 +1,115 @@
+//! TIFF and OME-TIFF with all their directories first, so that each slice's place is known before
+//! any is written.
+
+use std::io::Cursor;
+
+use tiff::encoder::{Rational, TiffEncoder, TiffKind, TiffKindBig, TiffKindStandard};
+use tiff::tags::{PhotometricInterpretation, ResolutionUnit, SampleFormat, Tag};
+
+use super::{SOFTWARE, VolumeInfo};
+use crate::SampleType;
+use crate::error::Problem;
+use crate::picture::encode::needs_big_tiff;
+
+/// The slices begin at a multiple of this, so that a reader can map them.
+const ALIGNMENT: usize = 64;
+
+/// TIFF's text is ASCII. The escapes are JSON's, so JSON keeps its meaning.
+fn ascii(text: &str) -> String {
+    let unit = |unit: u16| match u8::try_from(unit) {
+        Ok(byte @ (b'\t' | b'\n' | b'\r' | 32..128)) => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    text.encode_utf16().map(unit).collect()
+}
+
+/// The description of OME's schema 2016-06, whose lengths are µm by default.
+fn ome_xml(info: &VolumeInfo) -> String {
+    const SCHEMA: &str = "http://www.openmicroscopy.org/Schemas/OME/2016-06";
+    let [depth, height, width] = info.shape;
+    let kind = match info.sample_type {
+        SampleType::U8 => "uint8",
+        SampleType::U16 => "uint16",
+        SampleType::F32 => "float",
+    };
+    let sizes = info.voxel_size.map_or(String::new(), |[z, y, x]| {
+        format!(r#" PhysicalSizeX="{x}" PhysicalSizeY="{y}" PhysicalSizeZ="{z}""#)
+    });
+    let parameters =
+        ascii(&info.parameters).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<OME xmlns="{SCHEMA}" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:schemaLocation="{SCHEMA} {SCHEMA}/ome.xsd" Creator="{SOFTWARE}">
+<Image ID="Image:0"><Description>{parameters}</Description>
+<Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="{kind}" BigEndian="false" SizeX="{width}" SizeY="{height}" SizeZ="{depth}" SizeC="1" SizeT="1"{sizes}>
+<Channel ID="Channel:0:0" SamplesPerPixel="1"/><TiffData IFD="0" PlaneCount="{depth}"/>
+</Pixels></Image></OME>"#
+    )
+}
+
+/// Pixels to the centimetre, where TIFF's fraction can hold them.
+fn resolution(micrometres: f64) -> Option<Rational> {
+    let fraction = |d: u32| {
+        let n = (1e4 / micrometres * f64::from(d)).round();
+        // Some readers take both for signed.
+        (1.0..f64::from(i32::MAX)).contains(&n).then_some(Rational { n: n as u32, d })
+    };
+    (0..=9).rev().find_map(|power| fraction(10u32.pow(power)))
+}
+
+/// All of a file but its slices, which follow one after another.
+pub(super) fn header(info: &VolumeInfo, is_ome: bool) -> Result<Vec<u8>, Problem> {
+    let description = if is_ome { ome_xml(info) } else { ascii(&info.parameters) };
+    let encode = match needs_big_tiff(info.bytes(), info.shape[0]) {
+        true => directories::<TiffKindBig>,
+        false => directories::<TiffKindStandard>,
+    };
+    let start = encode(info, &description, 0)?.len().next_multiple_of(ALIGNMENT);
+    let mut bytes = encode(info, &description, start as u64)?;
+    bytes.resize(start, 0);
+    Ok(bytes)
+}
+
+fn directories<K: TiffKind>(
+    info: &VolumeInfo,
+    description: &str,
+    start: u64,
+) -> Result<Vec<u8>, Problem> {
+    let [count, height, width] = info.shape;
+    let slice_bytes = info.slice_bytes() as u64;
+    let format = match info.sample_type {
+        SampleType::F32 => SampleFormat::IEEEFP,
+        _ => SampleFormat::Uint,
+    };
+    let known = info.voxel_size.and_then(|[_, y, x]| resolution(x).zip(resolution(y)));
+    let unit = if known.is_some() { ResolutionUnit::Centimeter } else { ResolutionUnit::None };
+    let (across, down) = known.unwrap_or((Rational { n: 1, d: 1 }, Rational { n: 1, d: 1 }));
+
+    let mut bytes = Cursor::new(Vec::new());
+    let mut tiff = TiffEncoder::<_, K>::new_generic(&mut bytes)?;
+    for number in 0..count as u64 {
+        let mut page = tiff.image_directory()?;
+        page.write_tag(Tag::ImageWidth, u32::try_from(width)?)?;
+        page.write_tag(Tag::ImageLength, u32::try_from(height)?)?;
+        page.write_tag(Tag::BitsPerSample, 8 * info.sample_type.bytes() as u16)?;
+        page.write_tag(Tag::Compression, 1u16)?;
+        page.write_tag(
+            Tag::PhotometricInterpretation,
+            PhotometricInterpretation::BlackIsZero.to_u16(),
+        )?;
+        page.write_tag(Tag::StripOffsets, K::convert_offset(start + number * slice_bytes)?)?;
+        page.write_tag(Tag::SamplesPerPixel, 1u16)?;
+        page.write_tag(Tag::RowsPerStrip, u32::try_from(height)?)?;
+        page.write_tag(Tag::StripByteCounts, K::convert_offset(slice_bytes)?)?;
+        page.write_tag(Tag::XResolution, across.clone())?;
+        page.write_tag(Tag::YResolution, down.clone())?;
+        page.write_tag(Tag::ResolutionUnit, unit.to_u16())?;
+        page.write_tag(Tag::SampleFormat, format.to_u16())?;
+        page.write_tag(Tag::Software, SOFTWARE)?;
+        if number == 0 && !description.is_empty() {
+            page.write_tag(Tag::ImageDescription, description)?;
+        }
+        page.finish()?;
+    }
+    Ok(bytes.into_inner())
+}

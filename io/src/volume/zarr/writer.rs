@@ -1,0 +1,143 @@
+//! Gathers slices into chunks, at every level of the pyramid.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions};
+
+use super::pyramid::{Voxel, shrink};
+use super::{BLOCK, Store};
+use crate::error::{At, Problem, unsuitable};
+use crate::output::{Pending, create_folder, folder_of, sync_folder};
+use crate::samples::zeroed;
+use crate::{Result, SampleType};
+
+/// One thread copies so much at a time.
+const PIECE_BYTES: usize = 1 << 20;
+
+/// The slices of one level that share their chunks.
+struct Layer {
+    /// Words, which are aligned for every type of voxel.
+    words: Vec<u32>,
+    /// The level's number of its first slice, and how many it has so far.
+    first: usize,
+    count: usize,
+}
+
+/// Takes whole blocks, each with its slices in order.
+pub struct Writer<'a> {
+    store: &'a Store,
+    layers: Vec<Layer>,
+}
+
+impl<'a> Writer<'a> {
+    /// Allocates a layer of chunks for each level.
+    pub fn new(store: &'a Store) -> Result<Self> {
+        let layers = store.levels.iter().map(|level| {
+            let bytes =
+                level.chunk()[0] * level.shape[1] * level.shape[2] * store.info.sample_type.bytes();
+            Ok(Layer { words: zeroed(&[bytes.div_ceil(4)])?, first: 0, count: 0 })
+        });
+        Ok(Self { store, layers: layers.collect::<Result<_, Problem>>().at(&store.path)? })
+    }
+
+    /// Takes the volume's slices from the number `first` on. A block is on the disk once its last has come.
+    pub fn put(&mut self, first: usize, bytes: &[u8]) -> Result<()> {
+        let store = self.store;
+        let slice_bytes = store.info.slice_bytes();
+        for (slice, number) in bytes.chunks(slice_bytes).zip(first..) {
+            if number % BLOCK == 0 {
+                for (layer, level) in self.layers.iter_mut().zip(&store.levels) {
+                    layer.first = number / level.factors[0];
+                    layer.count = 0;
+                }
+            }
+            let finest = &mut self.layers[0];
+            if number != finest.first + finest.count || number >= store.info.shape[0] {
+                return Err(unsuitable(format!("slice {number} comes out of turn")))
+                    .at(&store.path);
+            }
+            let place = &mut bytemuck::cast_slice_mut::<_, u8>(&mut finest.words)
+                [finest.count * slice_bytes..][..slice_bytes];
+            let pieces = place.par_chunks_mut(PIECE_BYTES).zip(slice.par_chunks(PIECE_BYTES));
+            pieces.for_each(|(to, from)| to.copy_from_slice(from));
+            finest.count += 1;
+
+            let is_last = (number + 1) % BLOCK == 0 || number + 1 == store.info.shape[0];
+            match store.info.sample_type {
+                SampleType::U8 => flush::<u8>(store, &mut self.layers, is_last),
+                SampleType::U16 => flush::<u16>(store, &mut self.layers, is_last),
+                SampleType::F32 => flush::<f32>(store, &mut self.layers, is_last),
+            }?;
+            if is_last {
+                store.write_receipt(number / BLOCK)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// If the first of these last layers is full or ends its block, writes it, and passes its means on.
+fn flush<T: Voxel>(store: &Store, layers: &mut [Layer], ends_block: bool) -> Result<()> {
+    let number = store.levels.len() - layers.len();
+    let (layer, coarser) = layers.split_first_mut().expect("there is a level");
+    let level = &store.levels[number];
+    if !ends_block && layer.count < level.chunk()[0] {
+        return Ok(());
+    }
+    let values = &bytemuck::cast_slice::<_, T>(&layer.words)
+        [..layer.count * level.shape[1] * level.shape[2]];
+    let pass_on = || {
+        let (Some(next), Some(coarse)) = (coarser.first_mut(), store.levels.get(number + 1)) else {
+            return Ok(());
+        };
+        let pixels = coarse.shape[1] * coarse.shape[2];
+        let added = layer.count.div_ceil(coarse.factors[0] / level.factors[0]);
+        let means =
+            &mut bytemuck::cast_slice_mut(&mut next.words)[next.count * pixels..][..added * pixels];
+        shrink(level, values, coarse, means);
+        next.count += added;
+        flush::<T>(store, coarser, ends_block)
+    };
+    let (written, passed) =
+        rayon::join(|| write_layer(store, number, layer.first, values), pass_on);
+    layer.first += std::mem::take(&mut layer.count);
+    written.and(passed)
+}
+
+fn write_layer<T: Voxel>(store: &Store, number: usize, first: usize, values: &[T]) -> Result<()> {
+    let level = &store.levels[number];
+    let chunks = Vec::from_iter(store.chunks(number, first..first + 1));
+    let folders = BTreeSet::from_iter(chunks.iter().map(|(_, path)| folder_of(path)));
+    folders.iter().try_for_each(|folder| create_folder(folder))?;
+    let [_, height, width] = level.shape;
+    let chunk @ [_, down, across] = level.chunk();
+    let write = |(place, path): &([u64; 3], PathBuf)| {
+        let pending = Pending::filled(path, |file| {
+            // Past the volume's edge, a chunk has zeros.
+            let mut tile = zeroed::<T>(&chunk)?;
+            let top = place[1] as usize * down;
+            let left = place[2] as usize * across;
+            let len = across.min(width - left);
+            for (page, slice) in tile.chunks_mut(down * across).zip(values.chunks(height * width)) {
+                for (line, row) in page.chunks_mut(across).zip(slice[top * width..].chunks(width)) {
+                    line[..len].copy_from_slice(&row[left..left + len]);
+                }
+            }
+            let array = &store.encoders[number];
+            let encoded = array.codecs().encode(
+                ArrayBytes::new_flen(bytemuck::cast_slice::<T, u8>(&tile)),
+                &array.chunk_shape(place)?,
+                array.data_type(),
+                array.fill_value(),
+                &CodecOptions::default(),
+            )?;
+            Ok(file.write_all(&encoded)?)
+        });
+        pending?.rename()
+    };
+    chunks.par_iter().with_max_len(1).try_for_each(write)?;
+    folders.into_iter().try_for_each(sync_folder)
+}
