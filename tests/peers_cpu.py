@@ -63,7 +63,7 @@ def gaussian(sigma: float) -> Peers:
 def bank(size: int) -> Peers:
     """SciPy pads with zeros, and is given the filters' spectra."""
     array, taps, output = noise(2048, 2048), noise(32, size, size), noise(32, 2048, 2048)
-    yield "OpenCV", lambda: [cv2.filter2D(array, -1, *it) for it in zip(taps, output)]
+    yield "OpenCV", lambda: [cv2.filter2D(array, -1, *it) for it in zip(taps, output, strict=True)]
     padded, fft = (2160, 2160), scipy.fft
     gains = fft.rfft2(taps, padded)
     yield "SciPy", lambda: fft.irfft2(fft.rfft2(array, padded) * gains, padded, workers=CORES)

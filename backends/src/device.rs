@@ -213,6 +213,24 @@ impl Device {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// The stream of copies from other CUDA libraries.
+    pub fn cuda_stream(&self) -> Option<u64> {
+        #[cfg(cuda)]
+        if let Driver::Cuda(driver) = &self.0.driver {
+            return Some(driver.copy_stream());
+        }
+        None
+    }
+
+    /// On CUDA, waits for all streams of the process.
+    pub fn sync_cuda_context(&self) -> Result<()> {
+        #[cfg(cuda)]
+        if let Driver::Cuda(driver) = &self.0.driver {
+            return driver.sync_context();
+        }
+        Ok(())
+    }
+
     /// Checks that buffers of these sizes in bytes could be allocated now, allocating nothing.
     pub fn check_room(&self, sizes: &[u64]) -> Result<()> {
         let limit = self.limits().buffer_bytes;

@@ -27,6 +27,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use argument::{ReadOnly, ReadOnlyArg};
 pub use buffer::Buffer;
+#[cfg(cuda)]
+pub use cuda::add_package_folders;
 pub use device::{Backend, Device, Info, Request, list};
 pub use error::{Bytes, Error, Result};
 pub use host::{HostBuffer, check_host_room, host_room, zeroed};

@@ -95,9 +95,9 @@ fn read_settings(path: &Path, command: &Command, matches: &ArgMatches) -> Result
 }
 
 impl Line {
-    /// This process's, with the flags of any file that `--config` names.
-    pub fn of_process() -> Result<Self> {
-        let mut line = Self { words: std::env::args_os().collect(), settings: None };
+    /// These words, with the flags of any file that `--config` names.
+    pub fn new(words: Vec<OsString>) -> Result<Self> {
+        let mut line = Self { words, settings: None };
         if !line.words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--config")) {
             return Ok(line);
         }

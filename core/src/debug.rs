@@ -25,6 +25,7 @@ plans!(
     fft::Plan,
     fft::RealInversePlan,
     fft::RealPlan,
+    filter::BankPlan,
     filter::Plan,
     matching::Matcher,
     register::Plan,

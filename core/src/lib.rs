@@ -34,6 +34,7 @@
 
 pub mod blur;
 mod border;
+mod cache;
 pub mod complex;
 mod debug;
 mod device;
@@ -57,6 +58,7 @@ mod trigonometry;
 mod warning;
 
 pub use border::Border;
+pub use cache::{Lent, PlanCache};
 pub use device::{
     Backend, Device, DeviceArray, DeviceInfo, DeviceOptions, DeviceView, Element, HostArray, Sample,
 };

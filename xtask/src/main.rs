@@ -3,6 +3,7 @@
 mod browser;
 mod page;
 mod process;
+mod python;
 mod sanitize;
 mod server;
 mod setup;
@@ -20,9 +21,10 @@ const USAGE: &str = "usage: cargo xtask TASK
   test     set up what is missing, and run every test
   browser  run only the tests in Chromium
   page     run only the page's
+  python   run only the Python package's
   web      build the page and serve it; with --out DIR, only write it there
   sanitize run every kernel under compute-sanitizer, on CUDA; a test binary may be named
-  lint     run rustfmt, rustdoc, and clippy for this machine and for wasm32";
+  lint     run rustfmt, rustdoc, clippy for this machine and for wasm32, ruff and mypy";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         ["browser"] => setup::browser()
             .and_then(|tools| browser::test(&tools).and_then(|()| page::test(&tools))),
         ["page"] => setup::browser().and_then(|tools| page::test(&tools)),
+        ["python"] => python::Environment::new().and_then(|python| python.test(&required())),
         ["web"] => web::serve(),
         ["web", "--out", folder] => web::write(folder.as_ref(), wasm::Profile::Small),
         ["sanitize"] => sanitize::sanitize(None),
@@ -50,25 +53,32 @@ fn main() -> ExitCode {
     )
 }
 
+/// The backends whose absence fails a test.
+fn required() -> String {
+    std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu"
+}
+
 fn test() -> Result<()> {
     setup::vulkan()?;
     setup::mpi()?;
     let tools = setup::browser()?;
-    let required = std::env::var("CUBELENS_REQUIRE").unwrap_or_default() + ",wgpu";
+    let required = required();
     run(cargo("test --locked").env("CUBELENS_REQUIRE", &required))?;
     eprintln!("Once more, with kernels that check each access:");
     run(cargo("test --locked --tests")
-        .env("CUBELENS_REQUIRE", required)
+        .env("CUBELENS_REQUIRE", &required)
         .env("CUBELENS_CHECKED", "1")
         .env("PROPTEST_CASES", "8"))?;
     run(&mut cargo("run --locked --example chain"))?;
     run(&mut cargo("run --locked --example steps"))?;
+    python::Environment::new()?.test(&required)?;
     browser::test(&tools)?;
     page::test(&tools)
 }
 
 fn lint() -> Result<()> {
     setup::rust_components()?;
+    python::Environment::new()?.lint()?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     run(&mut cargo(
@@ -76,7 +86,7 @@ fn lint() -> Result<()> {
     ))?;
     let libraries = "--package cubelens --package cubelens-io --package cubelens-backends";
     run(cargo(&format!("doc --locked --no-deps {libraries}")).env("RUSTDOCFLAGS", "-D warnings"))?;
-    let for_browser = "--workspace --exclude cubelens-cli --exclude xtask --lib --tests";
+    let for_browser = "--workspace --exclude cubelens-cli --exclude cubelens-python --exclude xtask --lib --tests";
     run(&mut cargo(&format!(
         "clippy --locked {for_browser} --target {} -- -D warnings",
         wasm::TARGET

@@ -12,7 +12,12 @@ pub fn root() -> &'static Path {
 
 /// Cargo, in the workspace, with arguments that hold no spaces.
 pub fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    in_workspace(std::env::var_os("CARGO").unwrap_or("cargo".into()), arguments)
+}
+
+/// Any program, likewise.
+pub fn in_workspace(program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Command {
+    let mut command = Command::new(program);
     command.args(arguments.split_whitespace()).current_dir(root());
     // `cargo run` describes this package in variables that some build scripts watch, which would
     // then be rerun after every plain `cargo` call.

@@ -15,12 +15,14 @@ pub struct Browser {
     pub driver: PathBuf,
 }
 
-/// A package manager's command, and its names for Vulkan in software, the browser and Open MPI.
+/// A package manager's command, and its names for Vulkan in software, the browser, Open MPI, and
+/// Python with its virtual environments.
 struct Manager {
     install: &'static [&'static str],
     vulkan: &'static [&'static str],
     browser: &'static [&'static str],
     mpi: &'static [&'static str],
+    python: &'static [&'static str],
 }
 
 const MANAGERS: [Manager; 3] = [
@@ -29,18 +31,21 @@ const MANAGERS: [Manager; 3] = [
         vulkan: &["libvulkan1", "mesa-vulkan-drivers"],
         browser: &["chromium", "chromium-driver"],
         mpi: &["openmpi-bin"],
+        python: &["python3", "python3-venv"],
     },
     Manager {
         install: &["dnf", "install", "--assumeyes"],
         vulkan: &["vulkan-loader", "mesa-vulkan-drivers"],
         browser: &["chromium", "chromedriver"],
         mpi: &["openmpi"],
+        python: &["python3"],
     },
     Manager {
         install: &["pacman", "--sync", "--needed", "--noconfirm"],
         vulkan: &["vulkan-icd-loader", "vulkan-swrast"],
         browser: &["chromium"],
         mpi: &["openmpi"],
+        python: &["python"],
     },
 ];
 
@@ -89,6 +94,17 @@ pub fn mpi() -> Result<()> {
         install("Open MPI", |manager| manager.mpi)?;
     }
     Ok(())
+}
+
+/// An interpreter that can make a virtual environment.
+pub fn python() -> Result<PathBuf> {
+    let is_whole =
+        |python: &PathBuf| output(Command::new(python).args(["-c", "import ensurepip"])).is_some();
+    let locate = || find(&["python3", "python"]).filter(is_whole);
+    if locate().is_none() {
+        install("Python with its module venv", |manager| manager.python)?;
+    }
+    locate().context("Python is not on the PATH")
 }
 
 /// `CHROMIUM` and `CHROMEDRIVER` name programs that are not on the `PATH`.

@@ -16,6 +16,7 @@ use cubecl_runtime::config::cache::CacheConfig;
 use cubecl_runtime::config::compilation::BoundsCheckMode;
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 
+pub use nvrtc::add_package_folders;
 pub(crate) use pinned::Pinned;
 pub(crate) use probe::{has_card, list};
 
@@ -75,6 +76,14 @@ impl Driver {
 
     pub fn sync(&self) -> Result<()> {
         cubecl_common::future::block_on(self.client.sync()).map_err(Error::failed)
+    }
+
+    pub fn sync_context(&self) -> Result<()> {
+        self.context.synchronize().map_err(failed)
+    }
+
+    pub fn copy_stream(&self) -> u64 {
+        self.uploads.cu_stream() as u64
     }
 
     pub fn pin(&self, bytes: usize) -> Result<Pinned> {

@@ -6,7 +6,7 @@
 use std::env::{split_paths, var_os};
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use libloading::Library;
 
@@ -29,6 +29,14 @@ const PACKAGES: [&str; 2] = ["lib/python3*/*-packages", "Lib/site-packages"];
 /// The libraries' folders in NVIDIA's wheels for CUDA 13 and 12.
 const IN_PACKAGES: [&str; 4] =
     ["nvidia/cu13/lib", "nvidia/cu13/bin/*", "nvidia/cuda_nvrtc/lib", "nvidia/cuda_nvrtc/bin"];
+
+static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Also looks for NVIDIA's wheels in these folders of Python packages. An interpreter's own program
+/// may lie far from them.
+pub fn add_package_folders(folders: impl IntoIterator<Item = PathBuf>) {
+    crate::lock(&PACKAGE_FOLDERS).extend(folders);
+}
 
 /// Loads the first NVRTC that is no newer than the driver, or else any, so that its version can be
 /// named.
@@ -95,7 +103,8 @@ fn candidates() -> impl Iterator<Item = PathBuf> {
         prefixes.extend(folders.flat_map(|folder: PathBuf| [folder.join(".."), folder]));
         prefixes.extend(dirs::home_dir().map(|home| home.join(".local")));
         prefixes.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
-        [in_packages(listed("PYTHONPATH")), in_prefixes(&prefixes)].concat()
+        let packages = [crate::lock(&PACKAGE_FOLDERS).clone(), listed("PYTHONPATH")].concat();
+        [in_packages(packages), in_prefixes(&prefixes)].concat()
     });
     in_prefixes(&chosen).into_iter().chain(by_loader).chain(elsewhere.flatten())
 }

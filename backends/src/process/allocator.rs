@@ -14,7 +14,8 @@ const COUNTED: usize = 64 << 10;
 /// Room for those, for stacks, and for the system's tables of pages.
 const MARGIN: u64 = 32 << 20;
 
-/// The system's allocator, which calls a function of the program's instead of failing.
+/// The system's allocator, which calls a function of the program's instead of failing once it has
+/// been started.
 pub struct BoundedAllocator {
     refuse: fn(Shortage) -> !,
     held: AtomicU64,
@@ -57,7 +58,9 @@ impl BoundedAllocator {
             (self.refuse)(shortage(Some(resident), held + MARGIN));
         }
         let block = allocate();
-        if block.is_null() {
+        if block.is_null() && self.bounds.get().is_none() {
+            self.held.fetch_sub(growth, Relaxed);
+        } else if block.is_null() {
             let held = self.held.load(Relaxed).wrapping_sub(growth);
             (self.refuse)(shortage(
                 self.bounds.get().and_then(|bounds| bounds.address_space),

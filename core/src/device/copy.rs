@@ -40,7 +40,7 @@ fn copy_bytes(source: &ReadOnly<u32>, target: &mut Array<u32>, run: &Run) {
 }
 
 /// Copies `len` values, from one place in a buffer to one in another. Both hold them.
-pub(super) fn copy<T: Element>(
+pub(crate) fn copy<T: Element>(
     device: &Device,
     (source, from): (&Buffer<T>, usize),
     (target, to): (&mut Buffer<T>, usize),

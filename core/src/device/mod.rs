@@ -18,6 +18,8 @@ use ndarray::{ArrayView, Dimension, IntoDimension};
 
 pub(crate) use array::count;
 pub use array::{DeviceArray, Element, Sample};
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub(crate) use copy::copy;
 pub use host::HostArray;
 pub(crate) use host::host_zeros;
 pub use info::{Backend, DeviceInfo};

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 
-use ndarray::Dimension;
+use ndarray::{Dimension, IntoDimension};
 
 use super::copy::copy;
 use crate::{DeviceArray, Element, Error, Result};
@@ -44,6 +44,15 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
             None => self.copy_of(dim, elements)?,
         };
         Ok(DeviceView { part, whole: PhantomData })
+    }
+
+    /// The same elements in another shape. Nothing is copied.
+    pub fn reshaped<S: IntoDimension>(&self, shape: S) -> Result<DeviceView<'_, T, S::Dim>> {
+        let whole = match self.buffer.part(0..self.len()) {
+            Some(buffer) => Self { buffer, device: self.device.clone(), dim: self.raw_dim() },
+            None => self.try_clone()?,
+        };
+        Ok(DeviceView { part: whole.into_shape(shape)?, whole: PhantomData })
     }
 
     /// Lets `change` write the items in `range` of the first axis, as an array of their own.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Options, RealPlan};
 use crate::kernel::{Complex, ReadOnly, THREADS, thread_index};
-use crate::{DeviceArray, Result};
+use crate::{DeviceArray, Error, Result};
 
 /// Where a pixel of the centred spectra `(pages, height, width)` is in the half spectra. The
 /// missing half is the other, turned about the origin.
@@ -59,25 +59,38 @@ fn log_power(
 pub fn log_power_spectrum<D: Dimension>(
     pictures: &DeviceArray<f32, D>,
 ) -> Result<DeviceArray<f32, D>> {
-    let device = pictures.device();
-    let shape = pictures.shape();
-    let len = pictures.len();
-    let half = RealPlan::new(device, shape, Options::default().dims(2))?.run(pictures)?;
-    let (height, width) = (shape[shape.len() - 2], shape[shape.len() - 1]);
-    let mut output = DeviceArray::unwritten(device, pictures.raw_dim())?;
-    if device.is_cpu() {
-        output.buffer.host_mut().par_iter_mut().enumerate().for_each(|(pixel, value)| {
-            let bin = half.buffer.host()[bin_of(pixel, height, width)];
-            *value = (f64::from(bin.re).powi(2) + f64::from(bin.im).powi(2)).ln_1p() as f32;
-        });
-    } else {
-        // Bounds: `bin_of` reduces its row and its column to those of the half spectrum.
-        on_gpu!(device.raw, |gpu| launch!(
-            gpu,
-            len.div_ceil(THREADS),
-            THREADS,
-            log_power(half.buffer.arg(), output.buffer.arg_out(), len, height, width)
-        ))?;
+    RealPlan::new(pictures.device(), pictures.shape(), Options::default().dims(2))?
+        .log_power_spectrum(pictures)
+}
+
+impl RealPlan {
+    /// [`log_power_spectrum`] with this plan, which is to be one of the last two axes.
+    pub fn log_power_spectrum<D: Dimension>(
+        &mut self,
+        pictures: &DeviceArray<f32, D>,
+    ) -> Result<DeviceArray<f32, D>> {
+        let device = pictures.device();
+        let shape = pictures.shape();
+        let len = pictures.len();
+        let half = self.run(pictures)?;
+        let [.., height, width] = *shape else {
+            return Err(Error::Input(format!("an array of {shape:?} has no rows and columns")));
+        };
+        let mut output = DeviceArray::unwritten(device, pictures.raw_dim())?;
+        if device.is_cpu() {
+            output.buffer.host_mut().par_iter_mut().enumerate().for_each(|(pixel, value)| {
+                let bin = half.buffer.host()[bin_of(pixel, height, width)];
+                *value = (f64::from(bin.re).powi(2) + f64::from(bin.im).powi(2)).ln_1p() as f32;
+            });
+        } else {
+            // Bounds: `bin_of` reduces its row and its column to those of the half spectrum.
+            on_gpu!(device.raw, |gpu| launch!(
+                gpu,
+                len.div_ceil(THREADS),
+                THREADS,
+                log_power(half.buffer.arg(), output.buffer.arg_out(), len, height, width)
+            ))?;
+        }
+        Ok(output)
     }
-    Ok(output)
 }

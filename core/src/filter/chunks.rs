@@ -63,6 +63,12 @@ async fn keep(
 }
 
 impl Bank {
+    /// S1 divides by each patch's norm, which would magnify the FFT's rounding in dark ones.
+    pub(super) fn suiting(&self, options: Options) -> Options {
+        let sums = self.response == Response::S1 && options.convolution.method == Method::Auto;
+        if sums { options.method(Method::Direct) } else { options }
+    }
+
     /// The responses `(outputs, height, width)` to a picture of any size.
     #[cfg(not(target_family = "wasm"))]
     pub fn apply(
@@ -82,9 +88,7 @@ impl Bank {
         options: Options,
     ) -> Result<Array3<f32>> {
         let (height, width) = picture.dim();
-        // S1 divides by each patch's norm, which would magnify the FFT's rounding in dark ones.
-        let sums = self.response == Response::S1 && options.convolution.method == Method::Auto;
-        let options = if sums { options.method(Method::Direct) } else { options };
+        let options = self.suiting(options);
         let mut responses = host_stack([self.outputs(), height, width])?;
         let per_output = if self.response == Response::Energy { 2 } else { 1 };
         for (scale, first) in self.scales.iter().zip((0..).step_by(self.orientations)) {

@@ -44,8 +44,8 @@ pub struct FileOptions {
 }
 
 impl FileOptions {
-    /// The bank, and the side of C1's windows.
-    fn ready_bank(&self, kind: BankKind) -> Result<(Bank, Option<usize>)> {
+    /// The bank that these describe, and the side of C1's windows if that layer is asked for.
+    pub fn ready_bank(&self, kind: BankKind) -> Result<(Bank, Option<usize>)> {
         let bank = self.ready.bank(kind)?;
         match self.c1 {
             None => Ok((bank, None)),

@@ -24,6 +24,7 @@ mod convolve;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 mod files;
 mod generate;
+mod planned;
 mod ready;
 mod responses;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
@@ -37,6 +38,7 @@ pub use convolve::Plan;
 pub use files::{FileOptions, file, write_kernel};
 use generate::MAX_RADIUS;
 pub use generate::{Kernel, KernelKind, KernelOptions, Normalize, generate};
+pub use planned::BankPlan;
 pub use ready::{BankKind, BankOptions};
 pub use responses::{c1, dominant, energy, s1};
 

@@ -32,6 +32,7 @@ impl Job {
         let part = Self {
             options: self.options.clone(),
             device: self.device.clone(),
+            plans: self.plans.clone(),
             warnings: Mutex::default(),
             observer: observer.clone(),
             guard: guard.clone(),

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Device, DeviceOptions, Error, Result, Warning};
+use crate::{Backend, Device, DeviceOptions, Error, PlanCache, Result, Warning};
 
 /// The settings of a [`Job`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +67,7 @@ impl Observer for () {}
 pub struct Job {
     options: JobOptions,
     device: Arc<OnceLock<Device>>,
+    plans: PlanCache,
     warnings: Mutex<Vec<Warning>>,
     observer: Arc<dyn Observer>,
     #[cfg(all(feature = "io", not(target_family = "wasm")))]
@@ -81,6 +82,7 @@ impl Job {
             guard: crate::io::Guard::new(options.overwrite),
             options,
             device: Arc::default(),
+            plans: PlanCache::default(),
             warnings: Mutex::default(),
             observer: Arc::new(()),
         }
@@ -89,6 +91,16 @@ impl Job {
     /// Uses a device that is open already, whatever the options name.
     pub fn with_device(self, device: &Device) -> Self {
         Self { device: Arc::new(device.clone().into()), ..self }
+    }
+
+    /// Takes its plans from a cache, and leaves them there for later jobs.
+    pub fn with_plans(self, plans: &PlanCache) -> Self {
+        Self { plans: plans.clone(), ..self }
+    }
+
+    /// Where it takes its plans from.
+    pub fn plans(&self) -> &PlanCache {
+        &self.plans
     }
 
     /// Tells `observer` of its warnings and its progress.

@@ -1,6 +1,6 @@
-//! Moves an array's elements without changing them: shifts, padding and cropping.
+//! Moves an array's elements without changing them: shifts, padding, cropping and transposing.
 //!
-//! Each function works on the last one, two or three axes of an array of `f32` or [`Complex32`].
+//! The arrays are of `f32` or [`Complex32`]. The first three work on their last one, two or three axes.
 //!
 //! ```
 //! use cubelens::{Border, Device, layout};
@@ -13,12 +13,15 @@
 //! # Ok::<(), cubelens::Error>(())
 //! ```
 
+mod axes;
 mod kernels;
 
-use cubelens_backends::{launch, on_gpu};
+use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Dimension;
 use num_complex::Complex32;
 use rayon::prelude::*;
+
+pub use axes::{permute, to_complex};
 
 use crate::border::OUTSIDE;
 use crate::kernel::THREADS;
@@ -114,10 +117,26 @@ pub(crate) fn window<T: Float, D: Dimension>(
     if output.is_empty() {
         return Ok(output);
     }
-    let [pages, rows, columns] =
-        [0, 1, 2].map(|axis| border.sources((starts[axis]..).take(to[axis]), from[axis]));
+    let sources = [0, 1, 2].map(|axis| border.sources((starts[axis]..).take(to[axis]), from[axis]));
+    let len = output.len();
+    select(array, from, sources, &mut output.buffer, len).map(|()| output)
+}
+
+/// Writes `len` elements to the start of `output`. Along each of the array's last axes, which are
+/// `from`, they have these indices, or `OUTSIDE` for zero.
+pub(crate) fn select<T: Float, D: Dimension, W: bytemuck::Pod + Send + Sync>(
+    array: &DeviceArray<T, D>,
+    from: [usize; 3],
+    sources: [Vec<u32>; 3],
+    output: &mut Buffer<W>,
+    len: usize,
+) -> Result<()> {
+    let device = array.device();
+    let to = sources.each_ref().map(Vec::len);
+    let [pages, rows, columns] = sources;
     if device.is_cpu() {
-        output.buffer.host_mut().par_chunks_mut(to[2]).enumerate().for_each(|(line, values)| {
+        let output: &mut [T] = bytemuck::cast_slice_mut(output.host_mut());
+        output[..len].par_chunks_mut(to[2]).enumerate().for_each(|(line, values)| {
             let batch = line / to[1] / to[0];
             let page = pages[line / to[1] % to[0]];
             let row = rows[line % to[1]];
@@ -130,10 +149,9 @@ pub(crate) fn window<T: Float, D: Dimension>(
                 };
             }
         });
-        return Ok(output);
+        return Ok(());
     }
     let sources = device.table(&[pages, rows, columns].concat())?;
-    let len = output.len();
     on_gpu!(device.raw, |gpu| {
         let shape =
             |[pages, rows, columns]: [usize; 3]| kernels::ShapeLaunch::new(pages, rows, columns);
@@ -147,7 +165,7 @@ pub(crate) fn window<T: Float, D: Dimension>(
             kernels::rearrange(
                 input,
                 sources.arg(),
-                output.buffer.arg_out(),
+                output.arg_out(),
                 shape(from),
                 shape(to),
                 len,
@@ -155,5 +173,5 @@ pub(crate) fn window<T: Float, D: Dimension>(
             )
         )
     })?;
-    Ok(output)
+    Ok(())
 }

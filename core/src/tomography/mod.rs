@@ -30,7 +30,8 @@ pub use phantom::Phantom;
 pub use pipeline::{
     Angles, PhantomOptions, PhantomReport, ReconOptions, ReconReport, Reference, SourceOptions,
     StorageOptions, Trial, TrialOptions, TrialReport, examine_center, open_scan, reconstruct,
-    reconstruct_batch, try_options, write_phantom, write_trials,
+    reconstruct_batch, reconstruct_on_device, reconstruct_to_array, rehearse, scan_on_device,
+    try_options, write_phantom, write_trials,
 };
 #[cfg(feature = "io")]
 pub use pipeline::{

@@ -237,3 +237,15 @@ pub async fn samples_become_floats(device: &Device) -> Outcome {
     let floats = device.upload(bytes.view())?.to_f32()?.download_async().await?;
     expect_close(&floats, &bytes.mapv(f32::from), 1e-12)
 }
+
+/// Each element of a complex array of four axes is where NumPy's `transpose` would put it.
+pub async fn axes_change_their_order(device: &Device) -> Outcome {
+    let values = noise((3, 2, 5, 7), 8);
+    let promoted = layout::to_complex(&device.upload(values.view())?)?;
+    let moved = layout::permute(&*promoted.reshaped((3, 2, 5, 7))?, &[2, 0, 3, 1])?;
+    expect_close(
+        &moved.download_async().await?,
+        &values.permuted_axes([2, 0, 3, 1]),
+        f64::MIN_POSITIVE,
+    )
+}

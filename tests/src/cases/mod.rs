@@ -39,6 +39,7 @@ pub const ALL: &[(&str, Case)] = cases![
     fourier::arithmetic_equals_f64,
     fourier::division_survives_the_extremes,
     fourier::elements_move_to_their_places,
+    fourier::axes_change_their_order,
     fourier::the_spectrum_is_centred,
     fourier::registration_finds_a_fraction_of_a_pixel,
     fourier::samples_become_floats,

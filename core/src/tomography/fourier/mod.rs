@@ -54,6 +54,19 @@ impl Plan {
         build().map_err(|error| error.during(sizes.job()))
     }
 
+    /// One from a cache, if that has it.
+    #[cfg(feature = "io")]
+    pub(super) fn lent(
+        plans: &crate::PlanCache,
+        device: &Device,
+        geometry: Geometry,
+        options: Options,
+    ) -> Result<crate::Lent<Self>> {
+        plans.lend(device, (geometry, options), |(geometry, options)| {
+            Self::new(device, geometry, options.clone())
+        })
+    }
+
     /// The height and the width of each slice.
     pub fn slice_shape(&self) -> (usize, usize) {
         (self.sizes.region.height, self.sizes.region.width)

@@ -11,9 +11,6 @@ use crate::tomography::Geometry;
 use crate::tomography::directions::Directions;
 use crate::{Result, Warning, WarningKind};
 
-/// A larger share of replaced samples is a warning.
-const BAD_SHARE: f64 = 0.01;
-
 /// With zingers removed, up to this share of saturated samples are taken for those.
 const ZINGER_SHARE: f64 = 0.002;
 
@@ -54,7 +51,7 @@ pub fn diagnose(scan: &Scan) -> Result<Vec<Warning>> {
 }
 
 /// Radians taken for degrees show up here too, as a scan of about 3°.
-fn of_gap(geometry: &Geometry) -> Option<Warning> {
+pub(super) fn of_gap(geometry: &Geometry) -> Option<Warning> {
     let gap = geometry.widest_gap().to_degrees();
     let step = 180.0 / geometry.radians().len() as f64;
     let hint = if gap > 170.0 { "; if they are radians, give `radians`" } else { "" };
@@ -63,7 +60,7 @@ fn of_gap(geometry: &Geometry) -> Option<Warning> {
         .then(|| Warning::new(WarningKind::AngleGap, message))
 }
 
-fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
+pub(super) fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
     let is_full_turn = span_of(geometry.radians()).to_degrees() > 330.0;
     let place = (geometry.center() + 0.5) / geometry.columns() as f64;
     let message = "the axis of this full turn is near the detector's edge; `half-acquisition` would show all of the sample";
@@ -130,25 +127,11 @@ impl Pipeline {
 
     /// Waits for the device, and warns if one run of its rows has met saturated pixels or repaired many.
     pub async fn bad_pixel_warning_async(&self) -> Result<Option<Warning>> {
-        let [repaired, saturated] = self.stages.steps.correction.counts().await?;
         let [angles, _, columns] = self.reader.workload.raw;
-        let samples = (self.volume_shape()[0] * self.reader.workload.bin[0]) as f64
-            * (angles * columns) as f64;
-        let share = repaired as f64 / samples;
-        let advice = if saturated > 0 {
-            format!("; {saturated} of them were saturated, or marked so by the detector")
-        } else if share > 10.0 * BAD_SHARE {
-            "; so many cannot be repaired, so check the flat and the dark".into()
-        } else {
-            String::new()
-        };
-        let percent = 100.0 * share;
-        let message = format!(
-            "{repaired} bad pixels, {percent:.1}% of all, were replaced from their neighbours{advice}"
-        );
-        let allowed =
-            if self.stages.steps.zingers.is_some() { ZINGER_SHARE * samples } else { 0.0 };
-        Ok((share > BAD_SHARE || saturated as f64 > allowed)
-            .then(|| Warning::new(WarningKind::BadPixels, message)))
+        let samples = (self.volume_shape()[0] * self.reader.workload.bin[0]) as u64
+            * angles as u64
+            * columns as u64;
+        let allowed = if self.stages.steps.zingers.is_some() { ZINGER_SHARE } else { 0.0 };
+        self.stages.steps.correction.warning_beyond(samples, allowed).await
     }
 }

@@ -11,6 +11,8 @@ mod examination;
 #[cfg(not(target_family = "wasm"))]
 mod folder;
 mod layout;
+#[cfg(not(target_family = "wasm"))]
+mod memory;
 mod options;
 #[cfg(not(target_family = "wasm"))]
 mod phantom;
@@ -49,6 +51,8 @@ pub use batch::reconstruct_batch;
 pub use comparison::{Trial, TrialReport, try_options};
 pub use diagnosis::diagnose;
 pub(super) use examination::Examination;
+#[cfg(not(target_family = "wasm"))]
+pub use memory::{reconstruct_on_device, reconstruct_to_array, rehearse, scan_on_device};
 pub use options::{FlatMethod, PipelineOptions, Tilt};
 #[cfg(not(target_family = "wasm"))]
 pub use phantom::{PhantomOptions, PhantomReport, write_phantom};
@@ -69,7 +73,7 @@ use super::correct::{
 };
 use super::volume::CircleMask;
 use super::{Center, Geometry, Plan};
-use crate::{Device, Error, Result, Warning};
+use crate::{Device, Error, PlanCache, Result, Warning};
 use layout::{Delivery, Layout, Needs, Workload};
 use references::References;
 use slots::{Reader, reserve_volume};
@@ -138,6 +142,7 @@ impl Pipeline {
             options,
             None,
             Delivery::default(),
+            &PlanCache::default(),
         )
     }
 
@@ -148,6 +153,7 @@ impl Pipeline {
         options: PipelineOptions,
         found: Option<Center>,
         delivery: Delivery,
+        plans: &PlanCache,
     ) -> Result<Self> {
         let options = options.completed(&examination.scan)?;
         let scan = upright::scan(examination.scan.clone());
@@ -206,7 +212,7 @@ impl Pipeline {
         let side = if is_half { parts::side(columns, geometry.center()) } else { columns };
         let plan_options = options.plan.binned(options.bin, side, planned.columns())?;
         let region = plan_options.roi.unwrap_or([0, 0, planned.columns(), planned.columns()]);
-        let mut plan = Plan::new(device, planned, plan_options)?;
+        let mut plan = Plan::lent(plans, device, planned.clone(), plan_options)?;
         let circle = |ratio| CircleMask::for_region(device, planned.columns(), region, ratio);
         let circle = options.circle.map(circle).transpose()?;
 

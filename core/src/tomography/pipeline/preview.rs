@@ -6,7 +6,7 @@ use ndarray::{Array2, Axis};
 use super::layout::Delivery;
 use super::{Examination, Pipeline, PipelineOptions};
 use crate::tomography::{Center, CenterOptions, Options, find_center};
-use crate::{Device, Result};
+use crate::{Device, PlanCache, Result};
 
 /// Reconstructs one row of a scan at a time. It keeps the centre that it found and the last corrected
 /// sinogram, so another centre, method or filter costs no reading.
@@ -83,6 +83,7 @@ impl Preview {
                     corrections.clone(),
                     None,
                     Delivery::default(),
+                    &PlanCache::default(),
                 )?
                 .sinogram_async()
                 .await?
@@ -133,6 +134,7 @@ impl Preview {
                 of_row(row, options),
                 None,
                 Delivery::default(),
+                &PlanCache::default(),
             )?
         };
         let volume = pipeline.volume_async().await?;

@@ -48,6 +48,8 @@ pub struct ReconReport {
     pub tilt: Option<f64>,
     /// The samples that were replaced from their neighbours.
     pub bad_pixels: u64,
+    /// The type of the stored values.
+    pub dtype: SampleType,
     /// The values that the least and the greatest whole number stand for, unless floats are stored.
     pub window: Option<[f64; 2]>,
     /// The width of a voxel in µm, if it is known.

@@ -40,7 +40,7 @@ pub struct Needs {
 
 pub struct Run<'a> {
     job: &'a Job,
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
     pub record: Record,
     /// Of all its rows.
     pub volume: VolumeInfo,
@@ -189,6 +189,7 @@ impl<'a> Run<'a> {
             sure: pipeline.found_center().map(|center| center.is_sure),
             tilt: pipeline.tilt().or(self.found_tilt),
             bad_pixels: pipeline.repaired()?,
+            dtype: self.volume.sample_type,
             window: self.volume.window,
             voxel_size: self.volume.voxel_size.map(|[.., across]| across),
         })
@@ -245,6 +246,7 @@ fn prepare(
         options.clone(),
         Some(found),
         delivery,
+        job.plans(),
     )?;
     job.warn_of(warnings.into_iter().chain(pipeline.warnings()))?;
     Ok((pipeline, found.tilt))

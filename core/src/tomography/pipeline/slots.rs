@@ -23,6 +23,12 @@ impl<T: Pod + Send + Sync> Staged<T> {
         Ok(Self { device: device.buffer(len)?, host })
     }
 
+    /// One that the host never touches.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn on_device(device: &Device, len: usize) -> Result<Self> {
+        Ok(Self { device: device.buffer(len)?, host: None })
+    }
+
     fn on_host(&mut self) -> &mut [T] {
         match &mut self.host {
             Some(host) => host,
@@ -79,6 +85,35 @@ impl Reader {
             words: (count * workload.sample_bytes).div_ceil(4),
             fields: fields?,
         })
+    }
+}
+
+#[cfg(not(target_family = "wasm"))]
+impl Reader {
+    /// As [`read`](Self::read) and an upload, from the array on the device that the scan was made of.
+    pub async fn gather(
+        &self,
+        array: &crate::DeviceArray<f32, ndarray::Ix3>,
+        block: Block,
+        spare: Option<Staged<u32>>,
+    ) -> Result<Loaded> {
+        let Self { device, scan, references, workload, layout } = self;
+        let room = layout.block_angles * workload.frame(layout);
+        let mut samples = spare.map_or_else(|| Staged::on_device(device, room), Ok)?;
+        let rows = block.read.start * workload.bin[0]..block.read.end * workload.bin[0];
+        let columns = scan.first_column()..scan.first_column() + workload.raw[2];
+        let sources = [
+            scan.projection_numbers().0[block.angles.clone()].to_vec(),
+            rows.clone().collect(),
+            columns.collect(),
+        ];
+        let words = sources.iter().map(Vec::len).product();
+        let sources =
+            sources.map(|indices| Vec::from_iter(indices.into_iter().map(|index| index as u32)));
+        crate::layout::select(array, array.dim().into(), sources, &mut samples.device, words)?;
+        let fields =
+            if block.angles.start == 0 { references.make(device, rows).await? } else { Vec::new() };
+        Ok(Loaded { block, samples, words, fields })
     }
 }
 

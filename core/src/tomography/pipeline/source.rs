@@ -141,31 +141,41 @@ impl SourceOptions {
 /// As [`Scan::open`], with the flat, the dark and the angles of `options` in place of its own, and only
 /// the projections and the columns that they choose.
 pub fn open_scan(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Scan> {
-    let datasets = ScanOptions::default().skip_angles(options.angles.is_some());
-    let datasets = options.data_path.iter().fold(datasets, ScanOptions::data_path);
-    let datasets = options.key_path.iter().fold(datasets, ScanOptions::key_path);
-    let datasets = options.angles_path.iter().fold(datasets, ScanOptions::angles_path);
-    let mut scan = Scan::open_with(path, &datasets)?;
+    options.apply(options.open(path)?)
+}
 
-    if let Some((flat, counts)) = open_field(&mut scan, &options.flat, Role::Flat)? {
-        scan.flat = Some(flat);
-        scan.flats_around =
-            counts.split_first().and_then(|(&first, others)| Some([first, *others.last()?]));
+impl SourceOptions {
+    /// The first half of [`open_scan`]: the scan as its file has it, in the datasets that these name.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Scan> {
+        let datasets = ScanOptions::default().skip_angles(self.angles.is_some());
+        let datasets = self.data_path.iter().fold(datasets, ScanOptions::data_path);
+        let datasets = self.key_path.iter().fold(datasets, ScanOptions::key_path);
+        let datasets = self.angles_path.iter().fold(datasets, ScanOptions::angles_path);
+        Ok(Scan::open_with(path, &datasets)?)
     }
-    if let Some((dark, _)) = open_field(&mut scan, &options.dark, Role::Dark)? {
-        scan.dark = Some(dark);
+
+    /// The second half, which also takes a scan in memory.
+    pub fn apply(&self, mut scan: Scan) -> Result<Scan> {
+        if let Some((flat, counts)) = open_field(&mut scan, &self.flat, Role::Flat)? {
+            scan.flat = Some(flat);
+            scan.flats_around =
+                counts.split_first().and_then(|(&first, others)| Some([first, *others.last()?]));
+        }
+        if let Some((dark, _)) = open_field(&mut scan, &self.dark, Role::Dark)? {
+            scan.dark = Some(dark);
+        }
+        scan.is_flipped_up_down &= !self.no_flip;
+        scan.is_flipped_left_right &= !self.no_flip;
+        scan.is_half_acquisition &= !self.no_half_acquisition;
+        if let Some(angles) = given_angles(&scan, self)? {
+            let degrees = |angle: f64| if self.radians { angle.to_degrees() } else { angle };
+            scan.degrees = Some(angles.into_iter().map(degrees).collect());
+        }
+        if let Some(Angles::File(path)) = &self.angles {
+            scan.files.push(path.clone());
+        }
+        self.choose(&mut scan).map(|()| scan)
     }
-    scan.is_flipped_up_down &= !options.no_flip;
-    scan.is_flipped_left_right &= !options.no_flip;
-    scan.is_half_acquisition &= !options.no_half_acquisition;
-    if let Some(angles) = given_angles(&scan, options)? {
-        let degrees = |angle: f64| if options.radians { angle.to_degrees() } else { angle };
-        scan.degrees = Some(angles.into_iter().map(degrees).collect());
-    }
-    if let Some(Angles::File(path)) = &options.angles {
-        scan.files.push(path.clone());
-    }
-    options.choose(&mut scan).map(|()| scan)
 }
 
 /// The field that some references make together, with the frames of each.

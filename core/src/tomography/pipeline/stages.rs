@@ -15,7 +15,7 @@ use crate::tomography::correct::{
     ZingerRemoval,
 };
 use crate::tomography::volume::{CircleMask, Window};
-use crate::{Device, Result};
+use crate::{Device, Lent, Result};
 
 /// The public steps, in the order in which they run.
 pub struct Steps {
@@ -27,7 +27,7 @@ pub struct Steps {
     pub paganin: Option<Paganin>,
     pub rings: Option<RingRemoval>,
     pub half_acquisition: Option<HalfAcquisition>,
-    pub plan: Plan,
+    pub plan: Lent<Plan>,
     pub circle: Option<CircleMask>,
     /// Without one, slices stay floats whatever the workload's type.
     pub window: Option<Window>,

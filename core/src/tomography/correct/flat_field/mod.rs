@@ -10,10 +10,12 @@ use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::{Ix2, Ix3};
 
 use crate::kernel::THREADS;
-use crate::{Device, DeviceArray, Result, Sample};
+use crate::{Device, DeviceArray, Result, Sample, Warning, WarningKind};
 
 /// How far along its row a bad pixel looks for a good one, to either side.
 const SEARCH: usize = 8;
+/// A larger share of replaced samples is a warning.
+const BAD_SHARE: f64 = 0.01;
 
 /// Turns raw projections into transmissions or line integrals, and repairs bad pixels.
 ///
@@ -196,6 +198,35 @@ impl Correction {
         Ok(self.counts().await?[0])
     }
 
+    /// Waits for the device, and warns if all runs so far, of so many samples, have met saturated pixels
+    /// or repaired many.
+    pub async fn warning_async(&self, samples: u64) -> Result<Option<Warning>> {
+        self.warning_beyond(samples, 0.0).await
+    }
+
+    /// The same, where this share of them may be saturated.
+    pub(crate) async fn warning_beyond(
+        &self,
+        samples: u64,
+        allowed: f64,
+    ) -> Result<Option<Warning>> {
+        let [repaired, saturated] = self.counts().await?;
+        let share = repaired as f64 / samples as f64;
+        let advice = if saturated > 0 {
+            format!("; {saturated} of them were saturated, or marked so by the detector")
+        } else if share > 10.0 * BAD_SHARE {
+            "; so many cannot be repaired, so check the flat and the dark".into()
+        } else {
+            String::new()
+        };
+        let percent = 100.0 * share;
+        let message = format!(
+            "{repaired} bad pixels, {percent:.1}% of all, were replaced from their neighbours{advice}"
+        );
+        Ok((share > BAD_SHARE || saturated as f64 > allowed * samples as f64)
+            .then(|| Warning::new(WarningKind::BadPixels, message)))
+    }
+
     /// Begins to count anew.
     #[cfg(all(feature = "io", not(target_family = "wasm")))]
     pub(crate) fn forget_counts(&mut self) -> Result<()> {
@@ -203,7 +234,7 @@ impl Correction {
     }
 
     /// The bad pixels so far, and those of them that were saturated.
-    pub(crate) async fn counts(&self) -> Result<[u64; 2]> {
+    async fn counts(&self) -> Result<[u64; 2]> {
         let words = self.repaired.to_vec().await?;
         Ok([0, 2].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low])))
     }

@@ -1,0 +1,51 @@
+"""Fast imaging kernels on CUDA, wgpu and the CPU: tomography, FFT, filters and SIFT.
+
+    import cubelens
+    volume = cubelens.reconstruct("scan.nxs", rows=slice(100, 108), remove_rings=True)
+
+Keywords are the command's flags with underscores, in the same units; `cubelens recon --help` lists
+them. NumPy in gives NumPy out. An array on a GPU gives an `Array`, which stays there.
+"""
+
+from . import fft as fft
+from ._arrays import asarray
+from ._corrections import minus_log, normalize, paganin, remove_rings, remove_zingers
+from ._errors import Error, Warning
+from ._features import Features, Matches, match, sift
+from ._native import VERSION as _VERSION
+from ._native import Array, Device, clear_cache, devices
+from ._pictures import Registration, blur, edges, filter, kernel, register, spectrum
+from ._scans import Center, Scan, find_center, open_scan, reconstruct
+
+__version__ = _VERSION
+
+__all__ = [
+    "Array",
+    "Center",
+    "Device",
+    "Error",
+    "Features",
+    "Matches",
+    "Registration",
+    "Scan",
+    "Warning",
+    "asarray",
+    "blur",
+    "clear_cache",
+    "devices",
+    "edges",
+    "filter",
+    "find_center",
+    "kernel",
+    "match",
+    "minus_log",
+    "normalize",
+    "open_scan",
+    "paganin",
+    "reconstruct",
+    "register",
+    "remove_rings",
+    "remove_zingers",
+    "sift",
+    "spectrum",
+]

@@ -1,0 +1,193 @@
+"""Blurs, spectra, registration and filters.
+
+As for the command, an array of three axes is (height, width, channels) if the last has at most four,
+and else (pages, height, width). The last of two or four channels is alpha.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arrays import DeviceLike, Operand, Values, device_for, floats, in_parts, operand, reshaped
+from ._errors import NoRoomError, bad_input, bad_option, warn_of
+from ._keywords import as_json
+from ._native import Array, Device
+
+
+@dataclass(frozen=True)
+class Registration:
+    """How `register` moves its first picture onto its second."""
+
+    #: Down and to the right, in pixels.
+    shift: tuple[float, float]
+    #: 1 for equal pictures, and near 0 for unrelated ones.
+    peak: float
+    #: False if the peak is hardly higher than that of unrelated pictures.
+    sure: bool
+
+
+def _as_pages(picture: Operand) -> Operand:
+    """As (pages, height, width, channels)."""
+    shape = picture.shape
+    has_channels = len(shape) > 2 and shape[-1] <= 4
+    if not 2 <= len(shape) <= 3 + has_channels:
+        raise bad_input(f"a picture's shape is {shape}, not ([pages,] height, width[, channels])")
+    shape = shape if has_channels else (*shape, 1)
+    pages: Operand = reshaped(picture, (1,) * (4 - len(shape)) + shape)
+    return pages
+
+
+def _planes(pages: Operand) -> Operand:
+    """The grey of `_as_pages`, as (pages, height, width)."""
+    if pages.shape[3] == 1:
+        planes: Operand = reshaped(pages, pages.shape[:3])
+        return planes
+    if isinstance(pages, Array):
+        raise bad_input(f"a picture on a device must be grey, but has {pages.shape[3]} channels")
+    return pages[..., 0] if pages.shape[3] == 2 else _native.grey(pages.astype("f4", copy=False))
+
+
+def grey(picture: Operand) -> Operand:
+    """The one plane of a picture."""
+    planes = _planes(_as_pages(picture))
+    if planes.shape[0] != 1:
+        raise bad_input(f"the picture has {planes.shape[0]} pages, not one")
+    plane: Operand = reshaped(planes, planes.shape[1:])
+    return plane
+
+
+def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edges: bool) -> Any:
+    chosen, keywords = device_for(device, picture), as_json(options)
+    values = operand(picture, "the picture")
+    pages = _as_pages(values)
+
+    def work(planes: Array) -> Array:
+        return _native.blur(planes, keywords, keeps_edges)
+
+    if pages.shape[3] == 1:
+        try:
+            return reshaped(in_parts(work, _planes(pages), chosen, 0), values.shape)
+        except NoRoomError:
+            if isinstance(pages, Array):
+                raise
+    if not isinstance(pages, Array):
+        tiled = _native.blur_tiles(chosen, pages.astype("f4", copy=False), keywords, keeps_edges)
+        return tiled.reshape(values.shape)
+    if pages.shape[3] != 3:
+        raise bad_input("a picture with alpha is blurred only from the host")
+    planes = work(_native.permute(pages, [0, 3, 1, 2]))
+    return reshaped(_native.permute(planes, [0, 2, 3, 1]), values.shape)
+
+
+def blur(
+    picture: Values, sigma: float | None = None, *, device: DeviceLike = None, **options: Any
+) -> Values:
+    """The Gaussian of `scipy.ndimage.gaussian_filter` on each page and channel, as float32.
+
+    `sigma` is in pixels. `border` is "reflect", "mirror", "nearest", "wrap" or "constant". Of three
+    axes the last is the channels if it has at most four, and of two or four the last is alpha.
+    """
+    blurred: Values = _smooth(picture, device, options | {"sigma": sigma}, False)
+    return blurred
+
+
+def edges(
+    picture: Values, sigma: float | None = None, *, device: DeviceLike = None, **options: Any
+) -> Values:
+    """A picture minus its `blur` of `sigma` pixels, which takes the same keywords."""
+    detail: Values = _smooth(picture, device, options | {"sigma": sigma}, True)
+    return detail
+
+
+def spectrum(picture: Values, *, device: DeviceLike = None) -> Values:
+    """ln(1 + |F|²) of each page's grey, with frequency zero in the middle."""
+    chosen = device_for(device, picture)
+    planes = _planes(_as_pages(operand(picture, "the picture")))
+    power = in_parts(_native.spectrum, planes, chosen, 0)
+    result: Values = reshaped(power, planes.shape[planes.shape[0] == 1 :])
+    return result
+
+
+def register(first: Any, second: Any, *, device: DeviceLike = None) -> Registration:
+    """The shift in pixels that moves one picture onto another of its size, by phase correlation."""
+    chosen = device_for(device, first, second)
+    a, b = (grey(operand(picture, "a picture")) for picture in (first, second))
+    if a.shape != b.shape:
+        raise bad_input(f"the first picture is {a.shape}, but the second is {b.shape}")
+    shift, peak, sure, warnings = _native.register(floats(a, chosen), floats(b, chosen))
+    warn_of(warnings)
+    return Registration(shift, peak, sure)
+
+
+def kernel(kind: str, *, device: DeviceLike = None, **options: Any) -> NDArray[np.float32]:
+    """The taps of a "gaussian", "dog", "gabor", "hmax" or "bandpass" filter.
+
+    `sigma`, `period` and `radius` are in pixels, and `theta` and `phase` in degrees. Several thetas
+    give a bank. `cubelens kernel --help` lists all keywords.
+    """
+    return _native.kernel(device_for(device), kind, as_json(options))
+
+
+def _taps(kernel: Any) -> NDArray[np.float32]:
+    if isinstance(kernel, str | os.PathLike):
+        raise bad_option("kernel", "give its taps as an array")
+    taps = np.asarray(operand(kernel, "the kernel"), np.float32)
+    if not 1 <= taps.ndim <= 3:
+        raise bad_option("kernel", f"its shape {taps.shape} is not (h, w) or (F, h, w)")
+    return taps
+
+
+def _each_plane(respond: Callable[[Operand], Operand], planes: Operand) -> Operand:
+    """The responses to each of (pages, height, width), along a first axis."""
+    if planes.shape[0] == 1:
+        responses = respond(reshaped(planes, planes.shape[1:]))
+        result: Operand = reshaped(responses, (1, *responses.shape))
+        return result
+    if isinstance(planes, Array):
+        raise bad_input(
+            f"a picture on a device is filtered a plane at a time, not as {planes.shape}"
+        )
+    return np.stack([np.asarray(respond(plane)) for plane in planes])
+
+
+def _responder(taps: Any, keywords: str, device: Device) -> Callable[[Operand], Operand]:
+    def respond(plane: Operand) -> Operand:
+        if isinstance(plane, Array):
+            return _native.filter(_native.floats(plane), taps, keywords)
+        try:
+            return _native.filter(floats(plane, device), taps, keywords).numpy()
+        except NoRoomError:
+            return _native.filter_tiles(device, plane.astype("f4", copy=False), taps, keywords)
+
+    return respond
+
+
+def filter(
+    picture: Values, kernel: Any = None, *, device: DeviceLike = None, **options: Any
+) -> Values:
+    """Convolves a picture with the taps `kernel`, or with `bank` "gabor", "dog" or "hmax".
+
+    One filter (h, w) leaves the picture its shape. A bank, ready or as (F, h, w), takes each page's
+    grey and gives (F, height, width). `scales` are in pixels; `cubelens filter --help` has the rest.
+    """
+    chosen = device_for(device, picture, kernel)
+    values = operand(picture, "the picture")
+    pages = _as_pages(values)
+    taps = None if kernel is None else _taps(kernel)
+    bank = None if taps is None else taps.reshape((1,) * (3 - taps.ndim) + taps.shape)
+    respond = _responder(bank, as_json(options), chosen)
+    if taps is None or taps.ndim == 3:
+        responses = _each_plane(respond, _planes(pages))
+        result = reshaped(responses, responses.shape[pages.shape[0] == 1 :])
+    elif isinstance(pages, Array) or pages.shape[3] == 1:
+        result = reshaped(_each_plane(respond, _planes(pages)), values.shape)
+    else:
+        channels = [np.asarray(_each_plane(respond, plane)) for plane in np.moveaxis(pages, 3, 0)]
+        result = reshaped(np.stack(channels, -1), values.shape)
+    filtered: Values = result
+    return filtered

@@ -1,0 +1,282 @@
+"""Tomographic scans, their centres and their volumes."""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arrays import DeviceLike, device_for, operand
+from ._errors import bad_input, bad_option, warn_of
+from ._keywords import as_json, ends_of
+from ._native import Array, Device
+from ._watch import Watch
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_SOURCE = _native.source_keywords()
+_DATASETS = ("data_path", "key_path", "angles_path")
+
+
+class Scan:
+    """A scan's projections with their flat, dark and angles. `open_scan` makes one.
+
+    Frames are read only as they are asked for.
+    """
+
+    def __init__(self, native: _native.Scan) -> None:
+        self._native = native
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Angles, rows and columns."""
+        return self._native.shape()
+
+    @property
+    def angles(self) -> NDArray[np.float64] | None:
+        """In degrees. Without them, even steps from 0 up to 180 are taken."""
+        degrees = self._native.degrees()
+        return None if degrees is None else np.array(degrees)
+
+    @property
+    def flat(self) -> NDArray[np.float32] | None:
+        """The mean of the flats, as (rows, columns)."""
+        return self._native.mean_field(True)
+
+    @property
+    def dark(self) -> NDArray[np.float32] | None:
+        """The mean of the darks, as (rows, columns)."""
+        return self._native.mean_field(False)
+
+    @property
+    def pixel_size(self) -> float | None:
+        """In µm, if the file has it."""
+        return self._native.setup()[0]
+
+    @property
+    def energy(self) -> float | None:
+        """In keV, if the file has it."""
+        return self._native.setup()[1]
+
+    @property
+    def distance(self) -> float | None:
+        """From the sample to the detector in mm, if the file has it."""
+        return self._native.setup()[2]
+
+    def read(self, rows: slice | tuple[int, int] | None = None) -> NDArray[Any]:
+        """The stored counts of these rows, or of all, as (angles, rows, columns)."""
+        span = rows if isinstance(rows, slice) else slice(*(rows or [None]))
+        first, end = (max(row, 0) for row in ends_of("rows", span, self.shape[1]))
+        return self._native.read(Watch(Device("cpu")), (first, end))
+
+    def __repr__(self) -> str:
+        return f"<cubelens.Scan of {self.shape}>"
+
+
+@dataclass(frozen=True)
+class Center:
+    """The rotation axis that `find_center` has found."""
+
+    #: Its column in the middle row, where the first column's middle is 0.
+    center: float
+    #: False if it may be over a pixel off.
+    sure: bool
+    #: In degrees, positive where the column grows with the row, if the rows tell it.
+    tilt: float | None
+
+
+def _is_array(value: Any) -> bool:
+    return len(getattr(value, "shape", ())) > 0
+
+
+def _frames(field: Any, keyword: str, is_sinogram: bool) -> NDArray[Any]:
+    """A flat or a dark as (frames, rows, columns), on the host, where it is examined."""
+    values = np.asarray(operand(field, keyword))
+    if values.ndim > 3:
+        raise bad_option(keyword, f"its shape {values.shape} is not (frames, rows, columns)")
+    if values.ndim == 2 and is_sinogram:
+        return values[:, None]
+    return values.reshape((1,) * (3 - values.ndim) + values.shape)
+
+
+def _angles(angles: Any) -> Any:
+    if isinstance(angles, slice) or isinstance(angles, tuple) and len(angles) == 2:
+        start, end = ends_of("angles", angles, None) if isinstance(angles, slice) else angles
+        return {"start": start or 0, "end": end}
+    return angles if isinstance(angles, str | os.PathLike) else angles_in(angles)
+
+
+def angles_in(angles: Any) -> list[float]:
+    """From a sequence, or any library's array."""
+    try:
+        degrees = np.asarray(angles.tolist() if hasattr(angles, "tolist") else angles, np.float64)
+    except (TypeError, ValueError) as cause:
+        raise bad_option("angles", f"they are no numbers: {cause}") from None
+    if degrees.ndim != 1:
+        raise bad_option("angles", f"their shape {degrees.shape} is not that of a list")
+    return list(map(float, degrees))
+
+
+def _skipped(skip: Any) -> list[Any]:
+    parts = skip if isinstance(skip, Iterable) else [skip]
+    return [
+        slice(part, part + 1 or None) if isinstance(part, int | np.integer) else part
+        for part in parts
+    ]
+
+
+def _unchanged(scan: Any, source: dict[str, Any]) -> _native.Scan:
+    """A scan as it is stored or given."""
+    if isinstance(scan, str | os.PathLike):
+        named = {key: source.get(key) for key in _DATASETS}
+        # Where others are given, the file's own angles are not read, and may be broken.
+        named["angles"] = [] if "angles" in source else None
+        return _native.Scan.open(scan, as_json(named))
+    for keyword in _DATASETS:
+        if keyword in source:
+            raise bad_option(keyword, "only an HDF5 file has datasets to name")
+    if isinstance(scan, Scan):
+        return scan._native
+    values = operand(scan, "the scan")
+    if len(values.shape) not in (2, 3):
+        shapes = "(angles, rows, columns) or (angles, columns)"
+        raise bad_input(f"the scan's shape is {values.shape}, not {shapes}")
+    if isinstance(values, Array):
+        return _native.Scan.of_device(values)
+    return _native.Scan.of_host(values[:, None] if values.ndim == 2 else values, values.ndim == 2)
+
+
+def resolve(scan: Any, options: dict[str, Any]) -> _native.Scan:
+    """Opens a path, a `Scan` or an array, and takes the keywords of that out of `options`."""
+    source = {key: value for key in _SOURCE if (value := options.pop(key, None)) is not None}
+    if "angles" in source and "angles_path" in source:
+        raise bad_option("angles_path", "give either it or `angles`")
+    native = _unchanged(scan, source)
+    if not source:
+        return native
+    flat, dark = (
+        _frames(source.pop(key), key, native.is_sinogram()) if _is_array(source.get(key)) else None
+        for key in ("flat", "dark")
+    )
+    if "angles" in source:
+        source["angles"] = _angles(source["angles"])
+    if "skip" in source:
+        source["skip"] = _skipped(source["skip"])
+    count, _, width = native.shape()
+    return native.apply(as_json(source, projections=count, skip=count, columns=width), flat, dark)
+
+
+def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> Scan:
+    """Opens DXchange, NeXus, a folder of TIFF or FITS frames, or a `.npy`, TIFF, FITS or MRC file.
+
+    `flat` and `dark` (a number, a path or an array) and `angles` (degrees, a pair as their range, or
+    a path) replace the scan's own. `projections`, `skip` and `columns` choose among its frames, and
+    `data_path` names an HDF5 dataset. No device is needed for this.
+    """
+    native = resolve(path, options)
+    return Scan(native.apply(as_json(options), None, None) if options else native)
+
+
+def find_center(
+    scan: Any, *, device: DeviceLike = None, strict: bool = False, **options: Any
+) -> Center:
+    """Finds the rotation axis of a path, a `Scan` or an array, and warns if it is unsure.
+
+    It takes the keywords of `open_scan`, `rows` to search only those, and `half_acquisition`.
+    """
+    native = resolve(scan, options)
+    watch = Watch(device_for(device, native.resident()), strict)
+    found, warnings = native.find_center(watch, as_json(options, rows=native.shape()[1]))
+    warn_of(warnings)
+    return Center(*found)
+
+
+@overload
+def reconstruct(
+    scan: Any,
+    angles: Any = None,
+    center: float | str | None = None,
+    flat: Any = None,
+    dark: Any = None,
+    *,
+    output: PathLike,
+    device: DeviceLike = None,
+    strict: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> dict[str, Any]: ...
+@overload
+def reconstruct(
+    scan: Any,
+    angles: Any = None,
+    center: float | str | None = None,
+    flat: Any = None,
+    dark: Any = None,
+    *,
+    output: None = None,
+    device: DeviceLike = None,
+    strict: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> NDArray[Any] | Any: ...
+def reconstruct(
+    scan: Any,
+    angles: Any = None,
+    center: float | str | None = None,
+    flat: Any = None,
+    dark: Any = None,
+    *,
+    output: PathLike | None = None,
+    device: DeviceLike = None,
+    strict: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> Any:
+    """Reconstructs a path, a `Scan`, or an array (angles, rows, columns) or (angles, columns).
+
+    With a flat the scan is raw counts, and else line integrals. `angles` are degrees, by default
+    from 0 up to 180. `center` is the axis's column, by default found. Values are attenuation per
+    pixel, or cm⁻¹ with `pixel_size` in µm. Every other flag of `cubelens recon` is a keyword too,
+    such as `rows`, `filter`, `remove_rings`, `bin`, `paganin` and `dtype`.
+
+    It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file or
+    folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes an
+    error of any warning, and `quiet` shows no progress.
+    """
+    start = time.perf_counter()
+    options |= {"angles": angles, "center": center, "flat": flat, "dark": dark}
+    native = resolve(scan, options)
+    keywords = recon_keywords(native, options)
+    chosen = device_for(device, native.resident())
+    with closing(Watch(chosen, strict, overwrite, quiet)) as watch:
+        if output is None:
+            volume, warnings = native.volume(watch, keywords)
+        else:
+            report, warnings = native.report(watch, keywords, output)
+    warn_of(warnings)
+    if output is None:
+        return volume
+    return json.loads(report) | {
+        "output": os.fspath(output),
+        "seconds": time.perf_counter() - start,
+        "backend": chosen.backend,
+        "device": chosen.name,
+        "warnings": [{"kind": kind, "message": message} for kind, message in warnings],
+    }
+
+
+def recon_keywords(native: _native.Scan, options: dict[str, Any]) -> str:
+    if isinstance(dtype := options.get("dtype"), type | np.dtype):
+        options = options | {"dtype": np.dtype(dtype).name}
+    if isinstance(circle := options.get("circle"), bool):
+        options = options | {"circle": 1 if circle else None}
+    return as_json(options, rows=native.shape()[1])

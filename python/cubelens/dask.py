@@ -1,0 +1,104 @@
+"""Reconstructions as lazy Dask arrays, for a cluster of machines that share a file system."""
+
+import json
+import os
+import re
+import sys
+from contextlib import closing
+from typing import Any
+
+import dask.array
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native, _scans
+from ._arrays import DeviceLike
+from ._errors import bad_option, warn_of
+from ._native import Device
+from ._watch import Watch
+
+__all__ = ["reconstruct"]
+
+#: By default a chunk has about so many voxels.
+_CHUNK_VOXELS = 1 << 26
+#: What is chosen once for the whole scan, and then given to each worker.
+_SETTLED = ("center", "window")
+
+
+def _own_device(backend: str) -> Device:
+    """The workers of a machine take its GPUs in turn, by the numbers that end their names."""
+    try:
+        name = str(sys.modules["distributed"].get_worker().name)
+    except (KeyError, ValueError):
+        name = "0"
+    number = re.search(r"\d*$", name)
+    return _native.device_of_rank(backend, int(number[0] or 0) if number else 0)
+
+
+class _Chunks:
+    """Makes any chunk of one volume. Dask is not to look into its keywords."""
+
+    def __init__(self, path: str, count: int, backend: str, options: dict[str, Any]) -> None:
+        self.path, self.count, self.backend, self.options = path, count, backend, options
+
+    def __call__(self, block_id: tuple[int, ...]) -> NDArray[Any]:
+        shard = {"index": block_id[0], "count": self.count}
+        device = _own_device(self.backend)
+        volume = _scans.reconstruct(
+            self.path, shard=shard, device=device, quiet=True, **self.options
+        )
+        return np.asarray(volume)
+
+
+def reconstruct(
+    path: _scans.PathLike,
+    *,
+    chunk_rows: int | None = None,
+    device: DeviceLike = None,
+    strict: bool = False,
+    **options: Any,
+) -> Any:
+    """`cubelens.reconstruct` of a file as a Dask array, in chunks of up to `chunk_rows` slices.
+
+    This call examines the scan on the CPU, warns, and settles the centre. Each worker then reads only
+    the rows of its chunks, and uses a GPU of its own machine, of the backend that `device` names.
+    """
+    for keyword in "output", "shard", "resume":
+        if options.get(keyword):
+            raise bad_option(keyword, "a Dask array has none; store it with its own methods")
+    if chunk_rows is not None and chunk_rows < 1:
+        raise bad_option("chunk_rows", f"{chunk_rows} is not 1 or more")
+    remaining = dict(options)
+    native = _scans.resolve(path, remaining)
+    with closing(Watch(Device("cpu"), strict)) as watch:
+        text, found = native.report(watch, _scans.recon_keywords(native, remaining), None)
+    warn_of(found)
+    report = json.loads(text)
+    options |= {key: report[key] for key in _SETTLED} | {"strict": strict}
+    if options.get("tilt") is not None:
+        options["tilt"] = report["tilt"]
+    # A worker may have another folder as its own.
+    for key in "flat", "dark", "angles":
+        options[key] = _absolute(options.get(key))
+
+    *slices, height, width = report["shape"]
+    total = slices[0] if slices else 1
+    count = -(-total // (chunk_rows or max(2, _CHUNK_VOXELS // (height * width))))
+    rows = tuple(total * (part + 1) // count - total * part // count for part in range(count))
+    backend = device.backend if isinstance(device, Device) else device or "auto"
+    dtype = {"u8": "u1", "u16": "u2", "f32": "f4"}[report["dtype"]]
+    return dask.array.map_blocks(
+        _Chunks(os.path.abspath(path), count, backend, options),
+        chunks=(rows, (height,), (width,))[not slices :],
+        meta=np.empty((0,) * len(report["shape"]), dtype),
+        dtype=dtype,
+    )
+
+
+def _absolute(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_absolute, value))
+    is_range = isinstance(value, str) and re.fullmatch(r"[-+\d.eE= ]+", value)
+    return (
+        os.path.abspath(value) if isinstance(value, str | os.PathLike) and not is_range else value
+    )

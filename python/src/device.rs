@@ -1,0 +1,127 @@
+//! Devices, each opened once.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use cubelens::{Backend, DeviceInfo, DeviceOptions};
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use crate::call::{Outcome, bad_option, call};
+
+type Request = (Option<Backend>, usize);
+
+static OPENED: LazyLock<Mutex<HashMap<Request, cubelens::Device>>> = LazyLock::new(Mutex::default);
+
+fn open(request @ (backend, index): Request) -> Outcome<cubelens::Device> {
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(device) = opened.get(&request) {
+        return Ok(device.clone());
+    }
+    let device = cubelens::Device::open(
+        backend.into_iter().fold(DeviceOptions::default().index(index), DeviceOptions::backend),
+    )?;
+    // Under any name, a device has one budget and shares its arrays.
+    let device = opened
+        .entry((Some(device.info().backend()), device.info().index()))
+        .or_insert(device)
+        .clone();
+    opened.insert(request, device.clone());
+    Ok(device)
+}
+
+fn parse_backend(name: &str) -> Outcome<Option<Backend>> {
+    match name.parse() {
+        Ok(backend) => Ok(Some(backend)),
+        Err(_) if name.eq_ignore_ascii_case("auto") => Ok(None),
+        Err(_) => bad_option("device", format!("{name:?} is not auto, cuda, wgpu or cpu")),
+    }
+}
+
+/// A GPU or the CPU, by its backend and its number among that backend's devices.
+///
+/// The backend is "cuda", "wgpu" or "cpu". "auto" takes CUDA, else a hardware wgpu adapter, else the CPU.
+#[pyclass(frozen, eq, hash, module = "cubelens")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Device {
+    backend: Backend,
+    /// Its number among the devices of its backend.
+    #[pyo3(get)]
+    index: usize,
+    /// The name that its driver gives it.
+    #[pyo3(get)]
+    name: String,
+}
+
+impl From<DeviceInfo> for Device {
+    fn from(info: DeviceInfo) -> Self {
+        Self { backend: info.backend(), index: info.index(), name: info.name().into() }
+    }
+}
+
+impl Device {
+    pub fn open(&self) -> Outcome<cubelens::Device> {
+        open((Some(self.backend), self.index))
+    }
+}
+
+#[pymethods]
+impl Device {
+    #[new]
+    #[pyo3(signature = (backend = "auto", index = 0))]
+    fn new(py: Python, backend: &str, index: usize) -> PyResult<Self> {
+        call(py, || Ok(open((parse_backend(backend)?, index))?.info().into()))
+    }
+
+    /// "cuda", "wgpu" or "cpu".
+    #[getter]
+    fn backend(&self) -> String {
+        self.backend.to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<cubelens.Device {} {}: {}>", self.backend, self.index, self.name)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (String, usize)) {
+        (py.get_type::<Self>(), (self.backend(), self.index))
+    }
+}
+
+/// All the devices that can be used, the preferred ones first. None is opened until it is used.
+#[pyfunction]
+pub fn devices(py: Python) -> PyResult<Vec<Device>> {
+    call(py, || {
+        Ok(Backend::ALL
+            .iter()
+            .flat_map(|&backend| cubelens::Device::list(backend))
+            .flatten()
+            .map(Device::from)
+            .collect())
+    })
+}
+
+/// The device for the process of this rank among those of a machine.
+#[pyfunction]
+pub fn device_of_rank(py: Python, backend: &str, rank: usize) -> PyResult<Device> {
+    call(py, || {
+        let backend = parse_backend(backend)?;
+        let listed = |backend| cubelens::Device::list(backend).unwrap_or_default();
+        let gpus = Backend::ALL
+            .iter()
+            .filter(|&&each| backend.is_none_or(|chosen| chosen == each))
+            .map(|&each| {
+                Vec::from_iter(listed(each).into_iter().filter(DeviceInfo::is_hardware_gpu))
+            });
+        match gpus.into_iter().find(|gpus| !gpus.is_empty()) {
+            Some(gpus) => Ok(gpus[rank % gpus.len()].clone().into()),
+            None => Ok(open((backend, 0))?.info().into()),
+        }
+    })
+}
+
+/// The stream that a DLPack producer is to order after its own work.
+#[pyfunction]
+pub fn cuda_stream(py: Python, device: &Device) -> PyResult<Option<u64>> {
+    call(py, || Ok(device.open()?.cuda_stream()))
+}

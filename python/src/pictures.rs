@@ -1,0 +1,209 @@
+//! Blurs, spectra, registration and filters. The `tiles` forms take a picture on the host, of any size.
+
+use cubelens::filter::{Bank, BankPlan, FileOptions, KernelKind, KernelOptions, c1, dominant};
+use cubelens::io::Picture;
+use cubelens::{blur as blurs, fft, register as registration};
+use ndarray::{Array3, ArrayView3, Ix3, Ix4};
+use numpy::{
+    IntoPyArray, PyArray3, PyArray4, PyArrayDyn, PyReadonlyArray, PyReadonlyArray2,
+    PyReadonlyArray3,
+};
+use pyo3::prelude::*;
+
+use crate::array::Array;
+use crate::call::{Outcome, PLANS, Warnings, bad_option, call, spelled};
+use crate::device::Device;
+use crate::keywords::{Keywords, parse};
+
+fn blur_options(keywords: &str, keeps_edges: bool) -> Outcome<blurs::Options> {
+    let keywords = Keywords::new(keywords)?.beside(["device"]);
+    let given = ["sigma", "profile", "border", "edges"].map(|name| keywords.has(name));
+    let options: blurs::Options = keywords.finish()?;
+    match given {
+        [.., true] => bad_option("edges", "it is a function of its own"),
+        [false, false, ..] => bad_option("sigma", "a blur needs it"),
+        [true, true, ..] | [_, true, true, _] => {
+            bad_option("profile", "it has its own sigma and border")
+        }
+        _ => Ok(options.edges(keeps_edges)),
+    }
+}
+
+/// Of planes `(…, height, width)`.
+#[pyfunction]
+pub fn blur(py: Python, planes: &Array, keywords: &str, keeps_edges: bool) -> PyResult<Array> {
+    call(py, || {
+        let key = (planes.plane_shape()?, blur_options(keywords, keeps_edges)?);
+        let mut plan = PLANS.lend(planes.on(), key, |(shape, options)| {
+            blurs::Plan::new(planes.on(), *shape, options.clone())
+        })?;
+        Array::new(plan.run(&*planes.any_floats()?)?)
+    })
+}
+
+/// Of `(pages, height, width, channels)`.
+#[pyfunction]
+pub fn blur_tiles<'py>(
+    py: Python<'py>,
+    device: &Device,
+    picture: PyReadonlyArray<f32, Ix4>,
+    keywords: &str,
+    keeps_edges: bool,
+) -> PyResult<Bound<'py, PyArray4<f32>>> {
+    let picture = picture.as_array();
+    Ok(call(py, || {
+        Ok(blurs::picture(&device.open()?, picture, blur_options(keywords, keeps_edges)?)?)
+    })?
+    .into_pyarray(py))
+}
+
+/// Of `(pages, height, width, channels)`.
+#[pyfunction]
+pub fn grey<'py>(
+    py: Python<'py>,
+    picture: PyReadonlyArray<f32, Ix4>,
+) -> PyResult<Bound<'py, PyArray3<f32>>> {
+    let picture = picture.as_array();
+    Ok(call(py, || Ok(Picture::from_values(picture.to_owned()).grey()))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn spectrum(py: Python, planes: &Array) -> PyResult<Array> {
+    call(py, || {
+        let device = planes.on();
+        let build =
+            |shape: &Vec<usize>| fft::RealPlan::new(device, shape, fft::Options::default().dims(2));
+        Array::new(
+            PLANS
+                .lend(device, planes.shape.clone(), build)?
+                .log_power_spectrum(&*planes.any_floats()?)?,
+        )
+    })
+}
+
+/// The shift, the peak, whether that is sure, and the warnings.
+#[pyfunction]
+pub fn register(
+    py: Python,
+    first: &Array,
+    second: &Array,
+) -> PyResult<((f64, f64), f64, bool, Warnings)> {
+    call(py, || {
+        let mut plan = PLANS.lend(first.on(), first.plane_shape()?, |&shape| {
+            registration::Plan::new(first.on(), shape)
+        })?;
+        let found = plan.run(&*first.plane()?, &*second.plane()?)?;
+        Ok(((found.dy, found.dx), found.peak, found.is_sure, spelled(found.warning())))
+    })
+}
+
+#[pyfunction]
+pub fn kernel<'py>(
+    py: Python<'py>,
+    device: &Device,
+    kind: &str,
+    keywords: &str,
+) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
+    let taps = call(py, || {
+        let kind: KernelKind = serde_json::from_value(kind.to_lowercase().into())
+            .or_else(|cause| bad_option("kind", cause))?;
+        let options: KernelOptions = parse(keywords)?;
+        options.check_unused(kind)?;
+        Ok(pollster::block_on(options.taps_async(&device.open()?, kind))?)
+    });
+    Ok(taps?.into_pyarray(py))
+}
+
+/// What `filter` is asked for.
+#[derive(PartialEq)]
+struct Request {
+    options: FileOptions,
+    taps: Option<Array3<f32>>,
+}
+
+impl Request {
+    fn new(taps: Option<ArrayView3<f32>>, keywords: &str) -> Outcome<Self> {
+        let keywords = Keywords::new(keywords)?.beside(["device"]);
+        let of_banks = ["bank", "orientations", "scales", "phase", "orientation_map", "c1"];
+        if let Some(name) = of_banks.into_iter().find(|name| keywords.has(name) && taps.is_some()) {
+            return bad_option(name, "it is for a ready bank, not for a `kernel`");
+        }
+        if keywords.has("c1") && (keywords.has("scales") || keywords.has("orientation_map")) {
+            return bad_option("c1", "it excludes `scales` and `orientation_map`");
+        }
+        if keywords.has("save_kernels") {
+            return bad_option(
+                "save_kernels",
+                "only the command writes files; `kernel()` gives taps",
+            );
+        }
+        Ok(Self { options: keywords.finish()?, taps: taps.map(|taps| taps.to_owned()) })
+    }
+
+    /// With the side of C1's windows.
+    fn bank(&self) -> Outcome<(Bank, Option<usize>)> {
+        match (&self.taps, self.options.bank) {
+            (Some(taps), _) => Ok((Bank::from_kernels(taps.clone())?, None)),
+            (None, Some(kind)) => Ok(self.options.ready_bank(kind)?),
+            (None, None) => bad_option("bank", "give either it or `kernel`"),
+        }
+    }
+
+    fn orientations(&self) -> usize {
+        self.options.bank.map_or(1, |kind| self.options.ready.orientations_of(kind))
+    }
+}
+
+/// The responses `(outputs, height, width)` to one plane.
+#[pyfunction]
+pub fn filter(
+    py: Python,
+    plane: &Array,
+    taps: Option<PyReadonlyArray3<f32>>,
+    keywords: &str,
+) -> PyResult<Array> {
+    let taps = taps.as_ref().map(PyReadonlyArray::as_array);
+    call(py, || {
+        let request = Request::new(taps, keywords)?;
+        let (bank, pool) = request.bank()?;
+        let orientations = request.orientations();
+        let is_map = request.options.orientation_map;
+        let build = |(shape, request): &(_, Request)| {
+            BankPlan::new(plane.on(), *shape, &bank, request.options.plan.clone())
+        };
+        let responses = PLANS
+            .lend(plane.on(), (plane.plane_shape()?, request), build)?
+            .run(&*plane.plane()?)?;
+        Array::new::<f32, Ix3>(match pool {
+            Some(side) => c1(&responses, bank.outputs() / orientations, side)?,
+            None if is_map => dominant(&responses, orientations)?,
+            None => responses,
+        })
+    })
+}
+
+#[pyfunction]
+pub fn filter_tiles<'py>(
+    py: Python<'py>,
+    device: &Device,
+    plane: PyReadonlyArray2<f32>,
+    taps: Option<PyReadonlyArray3<f32>>,
+    keywords: &str,
+) -> PyResult<Bound<'py, PyArray3<f32>>> {
+    let plane = plane.as_array();
+    let taps = taps.as_ref().map(PyReadonlyArray::as_array);
+    let responses = call(py, || {
+        let device = &device.open()?;
+        let request = Request::new(taps, keywords)?;
+        let (bank, pool) = request.bank()?;
+        let responses = bank.apply(device, plane, request.options.plan)?;
+        Ok(match pool {
+            Some(side) => bank.pool(device, responses.view(), side)?,
+            None if request.options.orientation_map => {
+                bank.orientation_map(device, responses.view())?
+            }
+            None => responses,
+        })
+    });
+    Ok(responses?.into_pyarray(py))
+}

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from conftest import CENTER, DEGREES, counts, discs, distance
+from scipy import ndimage
+
+import cubelens
+import cubelens.tomopy
+
+pytestmark = pytest.mark.filterwarnings("error::cubelens.Warning")
+
+
+def test_a_file_gives_its_discs(scan_file, device):
+    scan = cubelens.open_scan(scan_file, skip=[3, slice(7, 9), -1], columns=slice(2, None))
+    assert scan.shape == (86, 5, 62) and scan.pixel_size == 1.3 and np.all(scan.dark == 100)
+    assert np.array_equal(scan.angles, np.delete(DEGREES, [3, 7, 8, 89]))
+    assert np.array_equal(scan.read(slice(-2, None))[0], counts(discs())[0, 3:, 2:])
+    assert cubelens.find_center(scan).center == pytest.approx(CENTER, abs=0.2)
+    volume = cubelens.reconstruct(scan, rows=slice(1, None), filter="hann", device=device)
+    assert volume[:, 14:20, 26:32].mean((1, 2)) == pytest.approx([0.02, 0.03, 0.04, 0.05], rel=0.02)
+    assert volume[0, 35, 40] == pytest.approx(0.06, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"center": CENTER, "filter": "hann"},
+        {"flat": 30100, "dark": np.full((5, 64), 100), "rows": (1, 4), "remove_rings": True},
+        {"flat": 30100, "center": CENTER, "columns": (3, 62), "skip": 5, "bin": 2, "circle": True},
+        {"center": CENTER, "dtype": np.uint8, "angles": (0, 180), "memory": "2M"},
+    ],
+)
+def test_an_array_on_the_device_gives_the_same_bits(device, options):
+    scan = counts(discs()).astype("f4") if "flat" in options else discs()
+    volume = cubelens.reconstruct(cubelens.asarray(scan, device=device), **options)
+    assert isinstance(volume, cubelens.Array) and volume.device == device
+    assert np.array_equal(volume.numpy(), cubelens.reconstruct(scan, device=device, **options))
+
+
+def test_a_sinogram_gives_a_slice(device):
+    sinogram = discs()[:, 0]
+    expected = cubelens.reconstruct(sinogram[:, None], center="auto", device=device)[0]
+    for given in sinogram, sinogram.tolist(), cubelens.asarray(sinogram, device=device):
+        assert np.array_equal(cubelens.reconstruct(given, "0..180", device=device), expected)
+
+
+def test_the_steps_are_their_definitions(device):
+    rng = np.random.default_rng(1)
+    frames, flats = counts(discs()), rng.uniform(30000, 31000, (3, 5, 64))
+    light = cubelens.normalize(frames, flats, 100, device=device)
+    assert distance(light, (frames - 100.0) / (flats.mean(0) - 100)) < 1e-6
+    assert distance(cubelens.minus_log(light, device=device), -np.log(light.astype("f8"))) < 1e-5
+
+    speckled = frames.copy()
+    speckled[7, 2, 3] = 60000
+    assert cubelens.remove_zingers(speckled, device=device)[7, 2, 3] == frames[7, 2, 3]
+    smooth = ndimage.gaussian_filter1d(discs(), 3)
+    striped = smooth + 0.2 * (np.arange(64) == 20)
+    cleaned = cubelens.remove_rings(striped, ring_size=5, device=device)
+    assert distance(cleaned, smooth) < 0.5 * distance(striped, smooth)
+
+    wave = np.broadcast_to(0.1 * np.cos(np.arange(400) * np.pi / 20), (1, 4, 400))
+    retrieved = cubelens.paganin(1 + wave, 100, energy=20, distance=20, pixel_size=1, device=device)
+    gain = 1 / (1 + np.pi * 1.23984e-9 / 20 * 0.02 * 100 / 40e-6**2)
+    assert distance(retrieved[..., 120:280] - 1, gain * wave[..., 120:280]) < 1e-3
+
+
+def test_an_array_larger_than_a_part_is_cut(monkeypatch):
+    light = np.exp(-discs())
+    whole = cubelens.minus_log(light), cubelens.remove_rings(light)
+    monkeypatch.setattr("cubelens._arrays._PART_BYTES", 50_000)
+    assert np.array_equal(cubelens.minus_log(light), whole[0])
+    assert np.array_equal(cubelens.remove_rings(light), whole[1])
+
+
+def test_the_plug_in_follows_tomopys_calling_rules():
+    tomo, theta = discs(rows=3).swapaxes(0, 1), np.radians(DEGREES).astype("f4")
+    centers, volume = np.array([CENTER, CENTER, 30], "f4"), np.ones((3, 60, 68), "f4")
+    grid = {"num_gridx": 60, "num_gridy": 68}
+    cubelens.tomopy.algorithm(tomo, centers, volume, theta, options={"filter": "hann"}, **grid)
+    for part, sinogram, center in zip(volume, tomo, centers, strict=True):
+        expected = cubelens.reconstruct(sinogram, center=center, filter="hann")
+        assert distance(part, np.pad(expected[2:-2], [(0, 0), (2, 2)])) < 1e-4
+    with pytest.raises(ValueError), pytest.warns(cubelens.Warning, match="off the detector"):
+        cubelens.tomopy.algorithm(tomo, centers + 99, volume, theta, options={}, **grid)
+    assert np.isnan(volume).all()
+
+
+def test_two_worker_processes_make_the_whole(scan_file, tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    import cubelens.dask
+
+    options = {"dtype": "u16", "rows": slice(1, None), "angles": DEGREES, "device": "cpu"}
+    expected = cubelens.reconstruct(scan_file, **options)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **local)
+    with cluster, Client(cluster):
+        monkeypatch.chdir(tmp_path)
+        lazy = cubelens.dask.reconstruct(scan_file.name, chunk_rows=1, **options)
+        assert lazy.chunks == ((1, 1, 1, 1), (64,), (64,)) and lazy.dtype == "u2"
+        assert np.array_equal(lazy.compute(), expected)
