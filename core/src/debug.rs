@@ -33,6 +33,7 @@ plans!(
     sift::Plan,
     tomography::Correction,
     tomography::Plan,
+    tomography::Projector,
     tomography::correct::Binning,
     tomography::correct::HalfAcquisition,
     tomography::correct::DoseNormalization,

@@ -15,6 +15,7 @@ from ._features import Features, Matches, match, sift
 from ._native import VERSION as _VERSION
 from ._native import Array, Device, clear_cache, devices
 from ._pictures import Registration, blur, edges, filter, kernel, register, spectrum
+from ._projector import Projector
 from ._scans import Center, Scan, find_center, open_scan, reconstruct
 
 __version__ = _VERSION
@@ -26,6 +27,7 @@ __all__ = [
     "Error",
     "Features",
     "Matches",
+    "Projector",
     "Registration",
     "Scan",
     "Warning",

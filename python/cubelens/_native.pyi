@@ -16,6 +16,7 @@ __all__ = [
     "VERSION",
     "Array",
     "Device",
+    "Projector",
     "Scan",
     "blur",
     "blur_tiles",
@@ -86,6 +87,11 @@ class Array:
         copy: bool | None = None,
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
+class Projector:
+    def __new__(cls, device: Device, width: int, degrees: Sequence[float], center: float) -> Projector: ...
+    def run(self, values: Array, is_adjoint: bool) -> Array: ...
 
 @final
 class Scan:

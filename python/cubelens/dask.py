@@ -22,7 +22,7 @@ __all__ = ["reconstruct"]
 #: By default a chunk has about so many voxels.
 _CHUNK_VOXELS = 1 << 26
 #: What is chosen once for the whole scan, and then given to each worker.
-_SETTLED = ("center", "window")
+_SETTLED = ("center", "window", "weight", "extend")
 
 
 def _own_device(backend: str) -> Device:
@@ -60,7 +60,7 @@ def reconstruct(
 ) -> Any:
     """`cubelens.reconstruct` of a file as a Dask array, in chunks of up to `chunk_rows` slices.
 
-    This call examines the scan on the CPU, warns, and settles the centre. Each worker then reads only
+    This call examines the scan on the CPU, warns, and settles the centre and any weight. Each worker then reads only
     the rows of its chunks, and uses a GPU of its own machine, of the backend that `device` names.
     """
     for keyword in "output", "shard", "resume":

@@ -10,6 +10,7 @@ mod fourier;
 mod frames;
 mod keywords;
 mod pictures;
+mod projector;
 mod scan;
 mod watch;
 
@@ -40,6 +41,8 @@ mod _native {
     use crate::pictures::{
         blur, blur_tiles, filter, filter_tiles, grey, kernel, register, spectrum,
     };
+    #[pymodule_export]
+    use crate::projector::Projector;
     #[pymodule_export]
     use crate::scan::{Scan, source_keywords};
 

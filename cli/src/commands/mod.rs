@@ -14,6 +14,7 @@ mod info;
 mod kernel;
 mod matching;
 mod phantom;
+mod project;
 mod recon;
 mod register;
 mod sift;
@@ -37,6 +38,8 @@ pub enum Command {
     Phantom(phantom::Arguments),
     /// Reconstruct slices from a scan, or from many
     Recon(Box<recon::Arguments>),
+    /// Write the line integrals of a slice or a volume
+    Project(project::Arguments),
     /// Show what a scan holds
     Info(info::Arguments),
     /// Find a scan's rotation axis, or try several
@@ -77,6 +80,7 @@ impl Command {
             Self::Demo(arguments) => demo::run(arguments, job),
             Self::Phantom(arguments) => phantom::run(arguments, job),
             Self::Recon(arguments) => recon::run(*arguments, job, line),
+            Self::Project(arguments) => project::run(arguments, job),
             Self::Info(arguments) => info::run(arguments, job),
             Self::Center(arguments) => center::run(arguments, job),
             Self::Fft(arguments) => fft::run(arguments, job),

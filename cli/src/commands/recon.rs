@@ -79,9 +79,10 @@ pub fn run(arguments: Arguments, job: &Job, line: &Line) -> Result<Report> {
     let window = report
         .window
         .map_or(String::new(), |[low, high]| format!(" and in the window {low}..{high}"));
+    let weight = report.weight.map_or(String::new(), |weight| format!(" with the weight {weight}"));
     let output = output.to_string_lossy();
     let summary = format!(
-        "wrote {what} as {width} × {height} about the centre {}{window} to {output} in {seconds:.2} s{repairs}",
+        "wrote {what} as {width} × {height} about the centre {}{weight}{window} to {output} in {seconds:.2} s{repairs}",
         report.center
     );
     let mut fields = json!(report);

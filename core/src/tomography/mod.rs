@@ -1,4 +1,4 @@
-//! Parallel-beam tomographic reconstruction by direct Fourier inversion.
+//! Parallel-beam tomographic reconstruction, by direct Fourier inversion or by iteration.
 //!
 //! The steps of [`correct`] make line integrals from a detector's raw counts, [`align`] finds the
 //! rotation axis, and a [`Plan`] turns line integrals into slices, which the steps of [`volume`] finish.
@@ -13,6 +13,7 @@ pub mod correct;
 mod directions;
 mod fourier;
 mod geometry;
+mod iterate;
 mod phantom;
 #[cfg(feature = "io")]
 mod pipeline;
@@ -23,15 +24,15 @@ pub mod volume;
 pub use align::find_center;
 pub use align::{Center, CenterOptions};
 pub use correct::Correction;
-pub use fourier::{Filter, Method, Options, PixelSize, Plan};
+pub use fourier::{Filter, Method, Options, PixelSize, Plan, Projector};
 pub use geometry::Geometry;
 pub use phantom::Phantom;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use pipeline::{
-    Angles, PhantomOptions, PhantomReport, ReconOptions, ReconReport, Reference, SourceOptions,
-    StorageOptions, Trial, TrialOptions, TrialReport, examine_center, open_scan, reconstruct,
-    reconstruct_batch, reconstruct_on_device, reconstruct_to_array, rehearse, scan_on_device,
-    try_options, write_phantom, write_trials,
+    Angles, PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, ReconOptions,
+    ReconReport, Reference, SourceOptions, StorageOptions, Trial, TrialOptions, TrialReport,
+    examine_center, open_scan, project, reconstruct, reconstruct_batch, reconstruct_on_device,
+    reconstruct_to_array, rehearse, scan_on_device, try_options, write_phantom, write_trials,
 };
 #[cfg(feature = "io")]
 pub use pipeline::{

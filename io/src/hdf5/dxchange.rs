@@ -14,6 +14,12 @@ fn create_file(pending: &Pending) -> Result<H5File, Problem> {
     Ok(pending.open_by_path(|hidden| H5File::options().best_effort_locking().create(hidden))?)
 }
 
+fn write_theta(group: &H5Group, degrees: &[f64]) -> Result<(), Problem> {
+    let theta = group.new_dataset::<f64>().shape([degrees.len() as u64]).create("theta")?;
+    theta.write_raw(degrees)?;
+    Ok(theta.new_attr::<VarLenUnicode>().shape(()).create("units")?.write_string("degrees")?)
+}
+
 /// Writes all of a volume in `/exchange/data` but its values, and tells where in `file` they go.
 pub(crate) fn create_volume(
     pending: &Pending,
@@ -39,6 +45,9 @@ pub(crate) fn create_volume(
     }
     if let Some(size) = info.voxel_size {
         data.new_attr::<f64>().shape([3]).create("element_size_um")?.write_array(&size)?;
+    }
+    if !info.degrees.is_empty() {
+        write_theta(&group, &info.degrees)?;
     }
     container.close_no_sync()?;
     super::address::of_values(file, &["exchange", "data"])
@@ -75,9 +84,7 @@ pub fn write_dxchange(
         for index in 0..degrees.len() {
             put(&data, index, projection(index).view())?;
         }
-        let theta = group.new_dataset::<f64>().shape([degrees.len() as u64]).create("theta")?;
-        theta.write_raw(degrees)?;
-        theta.new_attr::<VarLenUnicode>().shape(()).create("units")?.write_string("degrees")?;
+        write_theta(&group, degrees)?;
         Ok(file.close_no_sync()?)
     };
     write().at(path)?;

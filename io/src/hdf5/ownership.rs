@@ -51,12 +51,13 @@ fn is_ours(file: &H5File) -> Result<bool, Problem> {
         return Ok(false);
     }
     let names = members(&root.group("exchange")?)?;
-    if names == ["data"] {
+    if names == ["data"] || names == ["data", "theta"] {
+        // Those of a reconstruction, or of a projection.
+        let keys: &[&str] =
+            if names.len() == 1 { &["checksum", "center", "filter"] } else { &["center", "views"] };
         let text = file.dataset("exchange/data")?.attr("parameters")?.read_string()?;
         let parameters: serde_json::Value = text.parse()?;
-        return Ok(["checksum", "center", "filter"]
-            .iter()
-            .all(|key| parameters.get(key).is_some()));
+        return Ok(keys.iter().all(|key| parameters.get(key).is_some()));
     }
     let is_even = |name: &str, level: u16| -> Result<bool, Problem> {
         let field = file.dataset(name)?;

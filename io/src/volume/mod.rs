@@ -30,6 +30,8 @@ pub struct VolumeInfo {
     pub window: Option<[f64; 2]>,
     /// In µm, along the same axes.
     pub voxel_size: Option<[f64; 3]>,
+    /// If its slices are projections, their angles, which only HDF5 keeps.
+    pub degrees: Vec<f64>,
     /// How it was made.
     pub parameters: String,
 }

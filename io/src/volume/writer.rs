@@ -144,6 +144,24 @@ impl VolumeWriter {
         Ok(())
     }
 
+    /// Writes these rows of all the slices. Each row is to be written once, and the last ones last.
+    pub fn put_rows(&self, rows: std::ops::Range<usize>, bytes: &[u8]) -> Result<()> {
+        let [slices, height, _] = self.info.shape;
+        let row_bytes = self.info.slice_bytes() / height.max(1);
+        if matches!(self.format, Format::Mrc | Format::Png) || rows.is_empty() || rows.end > height
+        {
+            return Err(unsuitable("so large a scan is written as .npy, .tif or .h5"))
+                .at(self.path());
+        }
+        for (slice, part) in bytes.chunks(rows.len() * row_bytes).enumerate().take(slices) {
+            let offset =
+                self.start + (slice as u64 * height as u64 + rows.start as u64) * row_bytes as u64;
+            write_at(&self.file, offset, part).at(self.path())?;
+        }
+        self.written.store(if rows.end == height { slices } else { 0 }, Relaxed);
+        Ok(())
+    }
+
     fn put_slices(&self, first: usize, count: usize, bytes: &[u8]) -> Result<(), Problem> {
         let VolumeInfo { shape: shape @ [slices, height, width], sample_type: kind, .. } =
             self.info;

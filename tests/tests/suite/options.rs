@@ -49,6 +49,7 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
         let numbers = [TypeId::of::<f64>(), TypeId::of::<Option<f64>>(), TypeId::of::<usize>()];
         let kind = match default {
             Value::Bool(_) => "boolean".into(),
+            _ if is(TypeId::of::<Option<bool>>()) => "boolean".into(),
             Value::Array(_) => "number[]".into(),
             _ if numbers.into_iter().any(is) => "number".into(),
             _ if is(TypeId::of::<tomography::Tilt>())
@@ -138,6 +139,7 @@ fn flags_and_stored_options_have_the_librarys_defaults() {
     check_defaults::<tomography::CenterOptions>(&[]);
     check_defaults::<tomography::TrialOptions>(&[]);
     check_defaults::<tomography::PhantomOptions>(&[]);
+    check_defaults::<tomography::ProjectOptions>(&[]);
     check_defaults::<fft::Options>(&[]);
     check_defaults::<blur::Options>(&["--sigma", "1"]);
     check_defaults::<filter::KernelOptions>(&[]);

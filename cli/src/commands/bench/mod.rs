@@ -37,6 +37,12 @@ const CASES: &[Case] = &[
     ("recon-sinc-2048", "a 2048² slice by the sinc method", |device, _| {
         recon::time(device, 2048, Method::Sinc)
     }),
+    ("project-2048", "such a slice, projected and back-projected", |device, _| {
+        recon::project(device, 2048)
+    }),
+    ("tv-2048", "20 iterations of TV on such a slice", |device, _| {
+        recon::time(device, 2048, Method::Tv)
+    }),
     ("fft-256", "2²⁶ points in rows of 256", |device, _| fourier::rows(device, 256)),
     ("fft-1000", "2²⁶ points in rows of 1000", |device, _| fourier::rows(device, 1000)),
     ("fft-4096", "2²⁶ points in rows of 4096", |device, _| fourier::rows(device, 4096)),

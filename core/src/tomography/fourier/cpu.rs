@@ -40,7 +40,7 @@ impl Band {
 }
 
 enum Interpolation {
-    Gridding { shares: Vec<f64> },
+    Gridding,
     Sinc(Sinc),
 }
 
@@ -69,8 +69,8 @@ impl Reconstruction {
         let reach = grid / 2 + gridding::REACH;
         let stages = Stages {
             interpolation: match design.method {
-                Method::Gridding => Interpolation::Gridding { shares: design.directions.shares() },
                 Method::Sinc => Interpolation::Sinc(Sinc::new(&design)),
+                _ => Interpolation::Gridding,
             },
             reach,
             shifts_x: design.shifts(&design.x, reach),
@@ -88,7 +88,7 @@ impl Reconstruction {
     fn lengths(&self) -> [usize; 4] {
         let Sizes { angles, kept, region, .. } = self.stages.design.sizes;
         let rays = match &self.stages.interpolation {
-            Interpolation::Gridding { .. } => 0,
+            Interpolation::Gridding => 0,
             Interpolation::Sinc(sinc) => sinc.even.rows().saturating_mul(2 * row_length(kept / 2)),
         };
         let columns = |height: usize| height.saturating_mul(region.width);
@@ -121,8 +121,8 @@ impl Reconstruction {
         for (pair, slices) in output.chunks_mut(2 * lengths[3]).enumerate() {
             stages.transform_projections(input, rows, 2 * pair, spectra);
             match &stages.interpolation {
-                Interpolation::Gridding { shares } => stages.transform_bands(lines, |band| {
-                    gridding::cpu::spread(&stages.design, shares, spectra, band);
+                Interpolation::Gridding => stages.transform_bands(lines, |band| {
+                    gridding::cpu::spread(&stages.design, spectra, band);
                 }),
                 Interpolation::Sinc(sinc) => {
                     sinc.resample(&stages.design, spectra, rays);
@@ -151,7 +151,7 @@ impl Stages {
         first_row: usize,
         spectra: &mut [Complex32],
     ) {
-        let Design { sizes, directions, axis, ramp, radial, method, .. } = &self.design;
+        let Design { sizes, directions, axis, ramp, radial, extends, .. } = &self.design;
         let Sizes { columns, padded, kept, .. } = *sizes;
         let plans = [&self.padded_forward, &self.padded_inverse, &self.kept_forward];
         let work = plans.iter().fold(0, |most, plan| plan.get_inplace_scratch_len().max(most));
@@ -167,13 +167,13 @@ impl Stages {
                 for (index, sample) in samples.iter_mut().enumerate() {
                     let wanted = *axis as isize + signed(index, padded);
                     let column = wanted.clamp(0, columns as isize - 1) as usize;
-                    *sample = if *method == Method::Gridding || wanted == column as isize {
+                    *sample = if *extends || wanted == column as isize {
                         Complex32::new(read(first_row, column), read(first_row + 1, column))
                     } else {
                         Complex32::ZERO
                     };
                 }
-                if *method == Method::Gridding {
+                if !ramp.is_empty() {
                     self.padded_forward.process_with_scratch(samples, work);
                     samples.iter_mut().zip(ramp).for_each(|(bin, gain)| *bin *= gain);
                     self.padded_inverse.process_with_scratch(samples, work);

@@ -14,9 +14,18 @@ use crate::fft::engine::{Axis, AxisOut, Order, Route, Transform};
 use crate::{Device, Result};
 
 /// Pairs that share each interpolation weight.
-const GROUP: usize = 4;
+pub const GROUP: usize = 4;
 /// Scratch memory beyond this makes a chunk no faster.
 const CHUNK_BYTES: u64 = 2 << 30;
+
+/// The pairs that `room` holds and that are of use at once, where each needs buffers of these sizes.
+pub fn useful_pairs(device: &Device, bytes: &[u64], room: u64) -> usize {
+    let total = bytes.iter().sum::<u64>();
+    let largest = bytes.iter().fold(1, |a, &b| b.max(a));
+    let fitting = (room / total).min(device.limits().buffer_bytes / largest) as usize;
+    let useful = fitting.min(((CHUNK_BYTES / total) as usize).max(GROUP));
+    if useful > GROUP { useful / GROUP * GROUP } else { useful.max(1) }
+}
 
 enum Interpolation {
     Gridding(Box<Gridding>),
@@ -66,12 +75,10 @@ impl Tables {
         let gridding = design.method == Method::Gridding;
         let mut slots = vec![0; design.sizes.angles];
         let mut shares = vec![1.0; design.sizes.angles];
-        let lines = design.directions.lines.iter().zip(design.directions.shares());
-        for (number, (line, share)) in (0..).zip(lines) {
+        let lines = design.directions.lines.iter().zip(&design.shares);
+        for (number, (line, &share)) in (0..).zip(lines) {
             slots[line.projection] = 2 * number + u32::from(line.flipped);
-            if gridding {
-                shares[line.projection] = share as f32;
-            }
+            shares[line.projection] = share as f32;
         }
         let mut radial = design.radial.clone();
         if gridding {
@@ -97,8 +104,8 @@ impl Reconstruction {
             sizes,
             tables: Tables::new(device, design)?,
             interpolation: match design.method {
-                Method::Gridding => Interpolation::Gridding(Gridding::new(device, design)?.into()),
                 Method::Sinc => Interpolation::Sinc(Sinc::new(device, design)?.into()),
+                _ => Interpolation::Gridding(Gridding::new(device, design)?.into()),
             },
             workspace: Workspace {
                 spectra: Transform::new(device, sizes.kept, Order::Along, Route::Forward)?,
@@ -120,7 +127,7 @@ impl Reconstruction {
             (&mut self.rows, region.height),
         ];
         if let Interpolation::Gridding(gridding) = &mut self.interpolation {
-            transforms.push((&mut gridding.filter, angles));
+            transforms.extend(gridding.filter.as_mut().map(|filter| (filter, angles)));
         }
         transforms
     }
@@ -149,18 +156,13 @@ impl Reconstruction {
     /// Makes room for as many of `wanted` pairs as the device can hold and has use for.
     fn reserve(&mut self, device: &Device, wanted: usize) -> Result<()> {
         let bytes = self.pair_bytes();
-        let total = bytes.iter().sum::<u64>();
-        let largest = bytes.iter().fold(1, |a, &b| b.max(a));
         let held: u64 =
             self.transforms().iter().map(|(transform, _)| transform.scratch_bytes()).sum();
         let room = held
             + self.workspace.first.bytes()
             + self.workspace.second.bytes()
             + device.raw.free_memory();
-        let fitting = (room / total).min(device.limits().buffer_bytes / largest) as usize;
-        let useful = fitting.min(((CHUNK_BYTES / total) as usize).max(GROUP));
-        let whole_groups = if useful > GROUP { useful / GROUP * GROUP } else { useful.max(1) };
-        let pairs = wanted.min(whole_groups);
+        let pairs = wanted.min(useful_pairs(device, &bytes, room));
         if pairs > self.capacity {
             self.capacity = 0;
             let [first, second] = self.lengths();

@@ -206,3 +206,52 @@ impl Store for Slices {
         }
     }
 }
+
+/// The transpose of [`Slices`]: pairs the volume's rows into lines, shades them, and pads them with zeros.
+#[derive(CubeType, CubeLaunch)]
+pub struct SlicesIn {
+    pub values: ReadOnly<f32>,
+    /// The factor of each column, then of each row.
+    pub tapers: ReadOnly<f32>,
+    pub side: usize,
+    pub rows: usize,
+    pub first_row: usize,
+}
+
+#[cube]
+impl Load for SlicesIn {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        let row = this.first_row + line / this.side * 2;
+        let has_second = row + 1 < this.rows;
+        let y = line % this.side;
+        let x = index.min(this.side - 1);
+        let position = (row * this.side + y) * this.side + x;
+        let first = this.values[position];
+        let second = this.values[position + select(has_second, this.side * this.side, 0)];
+        let pair = complex(
+            select(index == x && is_finite(first), first, 0.0),
+            select(index == x && has_second && is_finite(second), second, 0.0),
+        );
+        scale(pair, this.tapers[x] * this.tapers[this.side + y])
+    }
+}
+
+/// The columns of `(pairs, height, width)`, continued downward by zeros.
+#[derive(CubeType, CubeLaunch)]
+pub struct ShortColumns {
+    pub values: ReadOnly<Complex>,
+    pub height: usize,
+    pub width: usize,
+}
+
+#[cube]
+impl Load for ShortColumns {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        let mut value = complex(0.0, 0.0);
+        if index < this.height {
+            value = this.values
+                [(line / this.width * this.height + index) * this.width + line % this.width];
+        }
+        value
+    }
+}

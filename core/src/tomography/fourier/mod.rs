@@ -3,25 +3,31 @@
 //! chapter 3). The methods differ in how they carry those lines to a Cartesian grid.
 
 mod cpu;
-mod design;
+pub(super) mod design;
 mod gpu;
 mod gridding;
-mod kernels;
-mod options;
+mod inversion;
+pub(super) mod kernels;
+pub(super) mod options;
+mod projector;
 mod sinc;
 
 use cubelens_backends::Buffer;
 use ndarray::Ix3;
 
 use design::{Design, Sizes};
+pub(super) use gpu::useful_pairs;
+pub(super) use inversion::Inversion;
 pub use options::{Filter, Method, Options, PixelSize};
+pub use projector::Projector;
 
 use super::Geometry;
+use super::iterate::Solver;
 use crate::{Device, DeviceArray, Result};
 
 enum Engine {
-    Cpu(Box<cpu::Reconstruction>),
-    Gpu(Box<gpu::Reconstruction>),
+    Direct(Inversion),
+    Iterative(Box<Solver>),
 }
 
 /// Reconstructs slices of one geometry, any number at a time.
@@ -38,20 +44,22 @@ impl Plan {
     /// Checks the geometry and the options, and that the device has room for one pair of slices.
     ///
     /// Scratch memory is allocated by the first run, and again only by a run with more rows.
+    /// For an iterative method, [`Options::settled`] first chooses what depends on the data.
     pub fn new(device: &Device, geometry: &Geometry, options: Options) -> Result<Self> {
         let sizes = Sizes::new(geometry, &options)?;
-        let design = Design::new(geometry, &options, sizes)?;
-        let build = || -> Result<Self> {
-            let engine = if device.is_cpu() {
-                Engine::Cpu(cpu::Reconstruction::new(design).into())
-            } else {
-                Engine::Gpu(gpu::Reconstruction::new(device, &design)?.into())
-            };
-            let mut plan = Self { device: device.clone(), sizes, engine };
-            device.raw.check_room(&plan.pair_bytes())?;
-            Ok(plan)
+        options.check()?;
+        let engine = match options.method.is_iterative() {
+            true => Solver::new(device, geometry, &options)
+                .map(|solver| Engine::Iterative(solver.into())),
+            false => {
+                Inversion::new(device, Design::new(geometry, &options, sizes)?).map(Engine::Direct)
+            }
         };
-        build().map_err(|error| error.during(sizes.job()))
+        Ok(Self {
+            device: device.clone(),
+            sizes,
+            engine: engine.map_err(|error| error.during(sizes.job()))?,
+        })
     }
 
     /// One from a cache, if that has it.
@@ -100,12 +108,9 @@ impl Plan {
         rows: usize,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let len = rows * self.sizes.region.height * self.sizes.region.width;
         match &mut self.engine {
-            Engine::Cpu(cpu) => {
-                cpu.run(&self.device, input.host(), rows, &mut output.host_mut()[..len])
-            }
-            Engine::Gpu(gpu) => gpu.run(&self.device, input, rows, output),
+            Engine::Direct(inversion) => inversion.run(&self.device, input, rows, output),
+            Engine::Iterative(solver) => solver.run(input, rows, output),
         }
         .map_err(|error| error.during(self.sizes.job()))
     }
@@ -124,10 +129,11 @@ impl Plan {
     }
 
     /// The bytes of each scratch buffer for one pair of slices.
+    #[cfg(feature = "io")]
     pub(super) fn pair_bytes(&mut self) -> Vec<u64> {
         match &mut self.engine {
-            Engine::Cpu(cpu) => cpu.pair_bytes(),
-            Engine::Gpu(gpu) => gpu.pair_bytes(),
+            Engine::Direct(inversion) => inversion.pair_bytes(),
+            Engine::Iterative(solver) => solver.pair_bytes(),
         }
     }
 }

@@ -4,9 +4,14 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
+use crate::options::OrAuto;
 use crate::{Error, Result};
 
-/// How the projections' spectra are carried from their polar grid to a Cartesian one.
+#[cfg(feature = "clap")]
+const ITERATION: &str = "Iterative methods";
+const MAX_ITERATIONS: usize = 100_000;
+
+/// How slices are made: directly from the projections' spectra, or by iteration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
@@ -19,6 +24,19 @@ pub enum Method {
     /// Interpolates with a windowed sinc: the classic direct Fourier method. Uneven angles are
     /// first resampled to even ones.
     Sinc,
+    /// The simultaneous iterative reconstruction technique. It converges slowly, smooth parts first.
+    Sirt,
+    /// Least squares, by conjugate gradients. More iterations fit more of the noise.
+    Cgls,
+    /// Least squares with a penalty on each slice's total variation, for few views or a low dose.
+    Tv,
+}
+
+impl Method {
+    /// Whether it is one of `Sirt`, `Cgls` and `Tv`.
+    pub fn is_iterative(self) -> bool {
+        !matches!(self, Self::Gridding | Self::Sinc)
+    }
 }
 
 /// A window on the ramp filter, as a function of `f` in cycles per pixel. Later ones give less
@@ -44,7 +62,7 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub(super) fn window(self, frequency: f64) -> f64 {
+    pub(crate) fn window(self, frequency: f64) -> f64 {
         let phase = PI * frequency;
         match self {
             Self::Shepp if frequency != 0.0 => phase.sin() / phase,
@@ -80,7 +98,7 @@ impl std::str::FromStr for PixelSize {
 
 /// A rectangle of a slice, in pixels from its top left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Region {
+pub(crate) struct Region {
     pub x: usize,
     pub y: usize,
     pub width: usize,
@@ -93,7 +111,7 @@ pub(super) struct Region {
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Options {
-    /// How the spectra are interpolated
+    /// How the slices are made
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
     pub method: Method,
     /// The window on the ramp filter
@@ -105,6 +123,18 @@ pub struct Options {
     /// The size of a pixel in micrometres, or auto for the scan's own; values are then in cm⁻¹
     #[cfg_attr(feature = "clap", arg(long, value_name = "UM|auto", allow_negative_numbers = true))]
     pub pixel_size: Option<PixelSize>,
+    /// By default 200 for sirt, 20 for cgls and 50 for tv
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = ITERATION))]
+    pub iterations: Option<usize>,
+    /// Of the total variation; by default the one that best predicts held-out angles
+    #[cfg_attr(feature = "clap", arg(long, value_name = "auto|W", default_value = "auto", allow_negative_numbers = true, value_parser = crate::options::flags::auto_or::<f64>, help_heading = ITERATION))]
+    pub weight: OrAuto<f64>,
+    /// Let tv's values fall below zero
+    #[cfg_attr(feature = "clap", arg(long, help_heading = ITERATION))]
+    pub allow_negative: bool,
+    /// Continue the projections, for a sample wider than the detector; by default where their edges show one
+    #[cfg_attr(feature = "clap", arg(long, value_name = "auto|true|false", default_value = "auto", value_parser = crate::options::flags::auto_or::<bool>, help_heading = ITERATION))]
+    pub extend: OrAuto<bool>,
 }
 
 impl Options {
@@ -132,7 +162,44 @@ impl Options {
         self
     }
 
-    pub(super) fn region(&self, side: usize) -> Result<Region> {
+    /// For an iterative method.
+    pub fn iterations(mut self, count: usize) -> Self {
+        self.iterations = Some(count);
+        self
+    }
+
+    /// Of [`Method::Tv`]'s penalty, for values per pixel.
+    pub fn weight(mut self, weight: f64) -> Self {
+        self.weight = Some(weight);
+        self
+    }
+
+    /// Refuses values that make no sense, and options that the method does not take.
+    pub(crate) fn check(&self) -> Result<()> {
+        let is_iterative = self.method.is_iterative();
+        for (name, is_stray, takers) in [
+            ("filter", self.filter != Filter::Ramp && is_iterative, "gridding and sinc"),
+            ("iterations", self.iterations.is_some() && !is_iterative, "sirt, cgls and tv"),
+            ("extend", self.extend.is_some() && !is_iterative, "sirt, cgls and tv"),
+            ("weight", self.weight.is_some() && self.method != Method::Tv, "tv"),
+        ] {
+            if is_stray {
+                return Err(Error::option(name, format!("it is only for `method` {takers}")));
+            }
+        }
+        if let Some(count) = self.iterations.filter(|count| !(1..=MAX_ITERATIONS).contains(count)) {
+            return Err(Error::option(
+                "iterations",
+                format!("{count} is not from 1 to {MAX_ITERATIONS}"),
+            ));
+        }
+        match self.weight.filter(|weight| !(0.0..=1e15).contains(weight)) {
+            Some(weight) => Err(Error::option("weight", format!("{weight} is not from 0 to 1e15"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn region(&self, side: usize) -> Result<Region> {
         let [x, y, width, height] = self.roi.unwrap_or([0, 0, side, side]);
         let fits = |start: usize, len: usize| len > 0 && start.saturating_add(len) <= side;
         if !(fits(x, width) && fits(y, height)) {
@@ -157,7 +224,7 @@ impl Options {
     }
 
     /// What turns attenuation per pixel into the unit of the result.
-    pub(super) fn unit(&self) -> Result<f64> {
+    pub(crate) fn unit(&self) -> Result<f64> {
         Ok(self.micrometres()?.map_or(1.0, |size| 1e4 / size))
     }
 }

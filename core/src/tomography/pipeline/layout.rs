@@ -13,6 +13,7 @@ use crate::tomography::correct::parts::{PAGANIN_COPIES, RingShape, padded};
 
 /// Past these sizes, nothing gets faster.
 const CHUNK_ROWS: usize = 32;
+const ITERATED_ROWS: usize = 8;
 const CHUNK_BYTES: u64 = 128 << 20;
 const BLOCK_BYTES: u64 = 64 << 20;
 const FILTERED_BYTES: u64 = 256 << 20;
@@ -46,6 +47,8 @@ pub struct Workload {
     pub slice_pixels: usize,
     /// The plan's buffers for a pair of slices.
     pub pair_bytes: Vec<u64>,
+    /// Its slices take so long that progress is told after a few.
+    pub is_iterative: bool,
     pub delivery: Delivery,
     /// Whether transfers need copies on the host, and pairs scratch of their own.
     pub is_gpu: bool,
@@ -201,6 +204,11 @@ impl Workload {
         // Where a short slab costs so much, it comes before a tall chunk.
         let share = if tall > CHUNK_ROWS { 0.25 } else { 0.6 };
         let useful = ((CHUNK_BYTES / 4) as usize / self.slice_pixels).min(CHUNK_ROWS).min(rows + 1);
+        let useful = useful.min(match (self.is_iterative, self.is_gpu) {
+            (false, _) => usize::MAX,
+            (true, true) => ITERATED_ROWS,
+            (true, false) => 2,
+        });
         layout.chunk_rows = 2 * largest(useful / 2, |pairs| {
             fits(Layout { chunk_rows: 2 * pairs, ..layout }, share)
         });

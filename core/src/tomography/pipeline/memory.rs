@@ -14,7 +14,7 @@ use super::run::{Needs, Run, Subject};
 use super::slots::Staged;
 use super::{PipelineOptions, ReconOptions, ReconReport, diagnose};
 use crate::device::{copy, host_zeros};
-use crate::tomography::{Correction, Geometry, Plan};
+use crate::tomography::{Correction, Geometry, Options, Plan};
 use crate::{DeviceArray, Error, Job, Result, layout};
 
 /// One thread copies so much at a time.
@@ -143,6 +143,7 @@ pub fn reconstruct_on_device(
     let is_whole = projections.dim() == (count, height, width) && count == stored;
     let is_bare = scan.flat.is_none() && !scan.is_flipped_left_right && !scan.is_half_acquisition;
     if center.is_some()
+        && plain.plan.is_settled()
         && is_whole
         && is_bare
         && *options == (ReconOptions { pipeline: plain, ..ReconOptions::default() })
@@ -206,6 +207,8 @@ fn reconstruct_plainly(
     let of_angles = [of_gap(&geometry), of_offset_axis(&geometry)];
     job.warn_of(diagnose(scan)?.into_iter().chain(of_angles.into_iter().flatten()))?;
     let voxel_size = options.plan.micrometres()?;
+    let iterations = options.plan.iteration_count();
+    let Options { weight, extend, .. } = options.plan;
     let mut plan = Plan::lent(job.plans(), device, geometry, options.plan)?;
     let mut correction = Correction::new(device)?;
     let mut integrals = DeviceArray::unwritten(device, projections.raw_dim())?;
@@ -220,6 +223,9 @@ fn reconstruct_plainly(
         sure: None,
         tilt: None,
         bad_pixels: correction.repaired()?,
+        iterations,
+        weight,
+        extend,
         dtype: SampleType::F32,
         window: None,
         voxel_size,

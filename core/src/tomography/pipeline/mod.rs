@@ -18,12 +18,15 @@ mod options;
 mod phantom;
 mod preview;
 #[cfg(not(target_family = "wasm"))]
+mod project;
+#[cfg(not(target_family = "wasm"))]
 mod recon;
 #[cfg(not(target_family = "wasm"))]
 mod record;
 mod references;
 #[cfg(not(target_family = "wasm"))]
 mod run;
+mod sample;
 mod shard;
 mod slots;
 #[cfg(not(target_family = "wasm"))]
@@ -57,6 +60,8 @@ pub use options::{FlatMethod, PipelineOptions, Tilt};
 #[cfg(not(target_family = "wasm"))]
 pub use phantom::{PhantomOptions, PhantomReport, write_phantom};
 pub use preview::Preview;
+#[cfg(not(target_family = "wasm"))]
+pub use project::{ProjectOptions, ProjectReport, project};
 #[cfg(not(target_family = "wasm"))]
 pub use recon::{ReconOptions, ReconReport, reconstruct};
 pub use shard::Shard;
@@ -136,9 +141,14 @@ impl Pipeline {
     pub fn new(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
         let scan = cubelens_io::fix_shapes(scan);
         let options = options.completed(&scan)?;
+        let examination = Examination::new(scan, None)?;
+        // A browser cannot wait here, so there a weight must be given.
+        #[cfg(not(target_family = "wasm"))]
+        let options =
+            pollster::block_on(examination.settle(device, options, None, &mut |_| Ok(())))?;
         Self::of_examined(
             device,
-            &Examination::new(scan, None)?,
+            &examination,
             options,
             None,
             Delivery::default(),
@@ -232,6 +242,7 @@ impl Pipeline {
             slice_pixels: plan.slice_shape().0 * plan.slice_shape().1,
             pair_bytes: plan.pair_bytes(),
             delivery,
+            is_iterative: options.plan.method.is_iterative(),
             is_gpu: !device.is_cpu(),
         };
         let name = plan.description();
@@ -275,6 +286,14 @@ impl Pipeline {
     /// The frames' width, the centre among their columns and the angles in use, before any binning.
     pub fn geometry(&self) -> &Geometry {
         &self.geometry
+    }
+
+    /// That of the plan: binned, and for a half acquisition wide.
+    fn planned_geometry(&self) -> Geometry {
+        let Steps { binning, half_acquisition, .. } = &self.stages.steps;
+        half_acquisition
+            .as_ref()
+            .map_or_else(|| binning.geometry(&self.geometry), |half| half.geometry().clone())
     }
 
     /// The centre in use, among the detector's columns.

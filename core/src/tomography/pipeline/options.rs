@@ -216,6 +216,7 @@ impl PipelineOptions {
                 return Err(Error::option(name, "it is only for `paganin`"));
             }
         }
+        self.plan.check()?;
         Binning::check(self.bin)?;
         super::shard::Place::of(self.shard)?;
         self.circle.map_or(Ok(()), CircleMask::check)

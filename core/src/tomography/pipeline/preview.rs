@@ -19,6 +19,8 @@ pub struct Preview {
     center: Option<(CenterOptions, Center)>,
     /// With the options that made it.
     sinogram: Option<(PipelineOptions, Array2<f32>)>,
+    /// Some options, before and after the data have settled them.
+    settled: Option<[PipelineOptions; 2]>,
 }
 
 /// The options for one row, with nothing else left out.
@@ -30,7 +32,7 @@ fn of_row(row: usize, options: &PipelineOptions) -> PipelineOptions {
 impl Preview {
     /// Reads nothing yet.
     pub fn new(scan: Scan) -> Self {
-        Self { scan, examination: None, center: None, sinogram: None }
+        Self { scan, examination: None, center: None, sinogram: None, settled: None }
     }
 
     /// The scan that it shows.
@@ -114,7 +116,16 @@ impl Preview {
         let center =
             options.center.map_or_else(|| self.center(search).map(|found| found.column), Ok)?;
         // The centre and the region speak of the detector's pixels, which a binned sinogram has lost.
-        let options = &options.clone().center(center);
+        let given = of_row(0, options).center(center);
+        let settled = match self.settled.take().filter(|[before, _]| *before == given) {
+            Some([_, after]) => after,
+            None => {
+                given.check()?;
+                self.examination()?.settle(device, given.clone(), None, &mut |_| Ok(())).await?
+            }
+        };
+        self.settled = Some([given, settled.clone()]);
+        let options = &settled;
         let mut pipeline = if options.bin == 1 {
             let sinogram = self.sinogram_async(device, row, options).await?.clone();
             let mut corrected = Scan::from_samples(self.scan.projections.path(), sinogram)?;

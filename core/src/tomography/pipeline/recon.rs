@@ -48,6 +48,12 @@ pub struct ReconReport {
     pub tilt: Option<f64>,
     /// The samples that were replaced from their neighbours.
     pub bad_pixels: u64,
+    /// Of an iterative method.
+    pub iterations: Option<usize>,
+    /// Of the total variation, as it was given or chosen.
+    pub weight: Option<f64>,
+    /// Whether an iterative method has continued the projections.
+    pub extend: Option<bool>,
     /// The type of the stored values.
     pub dtype: SampleType,
     /// The values that the least and the greatest whole number stand for, unless floats are stored.

@@ -11,11 +11,14 @@ use super::record::Record;
 use super::shard::Place;
 use super::slots::Write;
 use super::{Examination, Pipeline, PipelineOptions, ReconOptions, ReconReport, Tilt, diagnose};
+use crate::tomography::Options;
 use crate::tomography::correct::{RingMethod, RingOptions};
 use crate::{Job, Result, Warning, WarningKind};
 
 /// A larger share of a slice at the ends of a window that was chosen for it is a warning.
 const CLIPPED_SHARE: f64 = 0.01;
+/// The search for a weight seldom tries more.
+const USUAL_WEIGHTS: usize = 6;
 
 /// A scan, and its examination once a run has made that.
 pub struct Subject {
@@ -48,6 +51,7 @@ pub struct Run<'a> {
     pub rows: Vec<usize>,
     pub place: Place,
     found_tilt: Option<f64>,
+    plan: Options,
     has_own_window: bool,
 }
 
@@ -74,7 +78,8 @@ impl<'a> Run<'a> {
         settings.shard.take_if(|_| needs.held_slices.is_some());
         let sample_type = options.storage.dtype;
         let delivery = Delivery { sample_type, held_slices: needs.held_slices.unwrap_or(0) };
-        let (mut pipeline, found_tilt) = prepare(job, subject, &settings, place.local, delivery)?;
+        let (mut pipeline, found_tilt) =
+            prepare(job, subject, &mut settings, place.local, delivery)?;
 
         settings.tilt = pipeline.tilt().map(Tilt::Degrees);
         settings.half_acquisition = pipeline.reader.workload.widened > 0;
@@ -102,6 +107,7 @@ impl<'a> Run<'a> {
             sample_type,
             window: window.map(|window| window.ends()),
             voxel_size,
+            degrees: Vec::new(),
             parameters: record.text().into(),
         };
         Ok(Self {
@@ -112,6 +118,7 @@ impl<'a> Run<'a> {
             volume,
             place,
             found_tilt,
+            plan: settings.plan,
             has_own_window,
         })
     }
@@ -189,6 +196,9 @@ impl<'a> Run<'a> {
             sure: pipeline.found_center().map(|center| center.is_sure),
             tilt: pipeline.tilt().or(self.found_tilt),
             bad_pixels: pipeline.repaired()?,
+            iterations: self.plan.iterations,
+            weight: self.plan.weight,
+            extend: self.plan.extend,
             dtype: self.volume.sample_type,
             window: self.volume.window,
             voxel_size: self.volume.voxel_size.map(|[.., across]| across),
@@ -213,11 +223,11 @@ fn is_clipped(kind: SampleType, slice: &[u8]) -> bool {
     share > CLIPPED_SHARE
 }
 
-/// It also gives the tilt that it has found.
+/// It settles the options, and also gives the tilt that it has found.
 fn prepare(
     job: &Job,
     Subject { scan, examination }: &mut Subject,
-    options: &PipelineOptions,
+    options: &mut PipelineOptions,
     rank: usize,
     delivery: Delivery,
 ) -> Result<(Pipeline, Option<f64>)> {
@@ -240,9 +250,18 @@ fn prepare(
     });
     let (made, found, warnings) =
         examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let device = device?;
+    let examination = examination.insert(made);
+    let mut progress = |tried: usize| job.progress("weights", tried, USUAL_WEIGHTS.max(tried + 1));
+    *options = pollster::block_on(examination.settle(
+        device,
+        options.clone(),
+        Some(found),
+        &mut progress,
+    ))?;
     let pipeline = Pipeline::of_examined(
-        device?,
-        examination.insert(made),
+        device,
+        examination,
         options.clone(),
         Some(found),
         delivery,

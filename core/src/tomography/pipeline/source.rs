@@ -219,14 +219,22 @@ fn given_angles(scan: &Scan, options: &SourceOptions) -> Result<Option<Vec<f64>>
             let problem = format!("the scan's angles span {:.0}° as they are", span_of(own));
             Err(Error::option("radians", problem))
         }
-        (None, Some(angles)) | (Some(Angles::List(angles)), _) => Ok(Some(angles.clone())),
-        (Some(Angles::Range(span)), _) => {
-            Geometry::check_size(columns, count).map(|()| Some(span.steps(count)))
-        }
-        (Some(Angles::File(path)), _) if path.exists() => Ok(Some(read_angles(path)?)),
-        (Some(Angles::File(path)), _) => {
-            let problem = format!("{} is no file, and no range such as 0..180", path.display());
-            Err(Error::option("angles", problem))
+        (None, Some(angles)) => Ok(Some(angles.clone())),
+        (Some(angles), _) => angles.values(columns, count).map(Some),
+    }
+}
+
+impl Angles {
+    /// A range has `count` of them, for a detector of so many columns.
+    pub(super) fn values(&self, columns: usize, count: usize) -> Result<Vec<f64>> {
+        match self {
+            Self::List(angles) => Ok(angles.clone()),
+            Self::Range(span) => Geometry::check_size(columns, count).map(|()| span.steps(count)),
+            Self::File(path) if path.exists() => Ok(read_angles(path)?),
+            Self::File(path) => {
+                let problem = format!("{} is no file, and no range such as 0..180", path.display());
+                Err(Error::option("angles", problem))
+            }
         }
     }
 }

@@ -156,6 +156,29 @@ impl Stages {
         Ok(number)
     }
 
+    /// The sinograms of one chunk of a complete slab, as the plan takes them.
+    pub async fn planned_sinograms(
+        &mut self,
+        block: &Block,
+        rows: Range<usize>,
+    ) -> Result<Array3<f32>> {
+        let number = self.finish_sinograms(block, &rows)?;
+        let buffer = number.map_or(&self.wide, |number| &self.chunks[number]);
+        let columns = self.workload.columns().max(self.workload.widened);
+        let mut chunk = Array3::zeros((self.workload.raw[0], rows.len(), columns));
+        buffer.read(chunk.as_slice_mut().expect("a new array is contiguous")).await?;
+        Ok(chunk)
+    }
+
+    /// Gives the number of the chunk, unless its sinograms are now the wide ones.
+    fn finish_sinograms(&mut self, block: &Block, rows: &Range<usize>) -> Result<Option<usize>> {
+        let number = self.clean(block, rows)?;
+        let Some(half_acquisition) = &self.steps.half_acquisition else { return Ok(Some(number)) };
+        half_acquisition
+            .run_buffers(&self.chunks[number], rows.len(), &mut self.wide)
+            .map(|()| None)
+    }
+
     /// Reconstructs one chunk of a complete slab. `spare` is the memory of an earlier chunk.
     pub fn reconstruct(
         &mut self,
@@ -168,12 +191,8 @@ impl Stages {
             self.steps.window.map_or(4, |_| self.workload.delivery.sample_type.bytes());
         let room = (self.workload.chunk_rows(&self.layout) * pixels * sample_bytes).div_ceil(4);
         let mut slices = spare.map_or_else(|| Staged::new(&self.device, room), Ok)?;
-        let number = self.clean(block, &rows)?;
-        let mut sinograms = &self.chunks[number];
-        if let Some(half_acquisition) = &self.steps.half_acquisition {
-            half_acquisition.run_buffers(sinograms, rows.len(), &mut self.wide)?;
-            sinograms = &self.wide;
-        }
+        let number = self.finish_sinograms(block, &rows)?;
+        let sinograms = number.map_or(&self.wide, |number| &self.chunks[number]);
         let floats =
             if self.steps.window.is_some() { &mut self.floats } else { &mut slices.device };
         self.steps.plan.run_buffers(sinograms, rows.len(), floats)?;

@@ -1,8 +1,8 @@
 //! How a volume is stored, and the window that its whole numbers get by default.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
-use cubelens_io::{SampleType, keep_rows};
+use cubelens_io::SampleType;
 use serde::{Deserialize, Serialize};
 
 use super::{Pipeline, threads};
@@ -11,14 +11,10 @@ use crate::options::flags::{self, STORAGE};
 use crate::tomography::volume::Window;
 use crate::{Error, Job, Result};
 
-/// The pairs of slices that a window is chosen from; fewer where each needs over as many rows beside it.
-const SAMPLED_PAIRS: [usize; 2] = [8, 3];
 /// This share of a sampled slice may lie beyond either end of the window.
 const OUTLIERS: f64 = 1e-4;
 /// The window is wider than the sample's values by this share of their range, at either end.
 const MARGIN: f64 = 0.05;
-/// So much of a compressed scan may be kept, to sample it in one decoding.
-const KEPT_BYTES: u64 = 1 << 30;
 
 /// How a reconstruction's values are stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,15 +56,6 @@ impl StorageOptions {
     }
 }
 
-/// The pairs in the middles of `count` even parts of the rows.
-fn spread_pairs(height: usize, count: usize) -> Vec<Range<usize>> {
-    if height <= 2 * count {
-        return std::iter::once(0..height).collect();
-    }
-    let pair = |part: usize| (2 * part + 1) * height / (4 * count) * 2;
-    (0..count).map(pair).map(|first| first..height.min(first + 2)).collect()
-}
-
 /// The least and the greatest value of a slice, but for its outliers.
 fn extent(slice: &[f32]) -> [f32; 2] {
     // An odd step meets all columns of a slice whose side is a power of two.
@@ -95,27 +82,8 @@ fn window_about([least, greatest]: [f64; 2]) -> Result<Window> {
 impl Pipeline {
     /// Chooses a window from a fixed sample of all the detector's rows, so that every shard gets the same.
     pub(super) fn sample_window(&mut self, job: &Job, may_keep_rows: bool) -> Result<Window> {
-        let mut reader = self.reader.clone();
-        let workload = &self.reader.workload;
-        let count = SAMPLED_PAIRS[usize::from(workload.margin_rows() > SAMPLED_PAIRS[0])];
-        let runs = spread_pairs(workload.height(), count);
-        let blocks = Vec::from_iter(workload.blocks(reader.layout, runs.clone()));
-
-        let firsts = blocks.iter().filter(|block| block.angles.start == 0);
-        let read = Vec::from_iter(
-            firsts
-                .map(|block| block.read.start * workload.bin[0]..block.read.end * workload.bin[0]),
-        );
-        let [angles, height, columns] = workload.raw;
-        let bytes = read.iter().map(Range::len).sum::<usize>() as u64
-            * (columns * workload.sample_bytes) as u64
-            * angles as u64;
-        let room =
-            cubelens_backends::host_room().map_or(KEPT_BYTES, |room| KEPT_BYTES.min(room / 4));
-        if may_keep_rows && workload.grain[1] >= height && read.len() > 1 && bytes <= room {
-            reader.scan.projections = keep_rows(&reader.scan.projections, read);
-        }
-
+        let (reader, blocks) = self.sample(may_keep_rows);
+        let workload = &reader.workload;
         let mut ends = [f64::MAX, f64::MIN];
         let measure = |_: &[usize], bytes: &[u8]| {
             for [least, greatest] in
@@ -125,7 +93,11 @@ impl Pipeline {
             }
             Ok(())
         };
-        let total = runs.iter().map(Range::len).sum();
+        let total = blocks
+            .iter()
+            .filter(|block| block.angles.start == 0)
+            .map(|block| block.wanted.len())
+            .sum();
         let mut progress = |done| {
             job.progress("samples", done, total)
                 .map_or(ControlFlow::Break(()), ControlFlow::Continue)
@@ -149,21 +121,15 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::options::tests::seeded())]
+    #![proptest_config(crate::options::tests::seeded())]
 
-        #[test]
-        fn a_window_holds_its_values_and_little_more(least in -1.0..1.0f64, range in 0.01..2.0f64, power in -12..12) {
-            let scale = 10f64.powi(power);
-            let [low, high] = window_about([least * scale, (least + range) * scale]).unwrap().ends();
-            prop_assert!(low < least * scale && (least + range) * scale < high);
-            prop_assert!(high - low < 1.31 * range * scale);
-        }
+    #[test]
+    fn a_window_holds_its_values_and_little_more(least in -1.0..1.0f64, range in 0.01..2.0f64, power in -12..12) {
+        let scale = 10f64.powi(power);
+        let [low, high] = window_about([least * scale, (least + range) * scale]).unwrap().ends();
+        prop_assert!(low < least * scale && (least + range) * scale < high);
+        prop_assert!(high - low < 1.31 * range * scale);
+    }
 
-        #[test]
-        fn sampled_rows_rise_and_are_on_the_detector(height in 1..200usize, count in 1..9usize) {
-            let runs = spread_pairs(height, count);
-            prop_assert!(runs.iter().all(|run| run.start % 2 == 0 && !run.is_empty() && run.end <= height));
-            prop_assert!(runs.windows(2).all(|pair| pair[0].end <= pair[1].start));
-        }
     }
 }

@@ -7,13 +7,14 @@ use crate::tomography::fourier::cpu::Band;
 use crate::tomography::fourier::design::Design;
 
 /// `spectra` holds `kept` bins in the FFT's order for each line, in the order of the directions.
-pub fn spread(design: &Design, shares: &[f64], spectra: &[Complex32], band: &mut Band) {
+pub fn spread(design: &Design, spectra: &[Complex32], band: &mut Band) {
     let sizes = &design.sizes;
     let spacing = sizes.grid as f64 / sizes.kept as f64;
     let outermost = sizes.radii() as f64 - 1.0;
     let top = band.rows.start - REACH as isize;
     let bottom = band.rows.end + REACH as isize;
-    let lines = design.directions.lines.iter().zip(shares).zip(spectra.chunks_exact(sizes.kept));
+    let lines =
+        design.directions.lines.iter().zip(&design.shares).zip(spectra.chunks_exact(sizes.kept));
     for ((line, &share), spectrum) in lines {
         let (sine, cosine) = line.direction.sin_cos();
         let step_x = cosine * spacing;
@@ -39,7 +40,7 @@ pub fn spread(design: &Design, shares: &[f64], spectra: &[Complex32], band: &mut
 }
 
 /// The first cell that a sample at `position` touches, and the weights from there on.
-fn footprint(position: f64, reach: usize) -> (isize, [f32; 2 * REACH]) {
+pub fn footprint(position: f64, reach: usize) -> (isize, [f32; 2 * REACH]) {
     // Truncating a positive number is its floor, and unlike `floor` is one instruction everywhere.
     let first = (position + reach as f64) as isize - reach as isize + 1 - REACH as isize;
     let distance = (first as f64 - position) as f32;

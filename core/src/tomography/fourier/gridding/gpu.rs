@@ -14,7 +14,8 @@ use crate::{Device, Result};
 const BINS_PER_LINE: usize = 8;
 
 pub struct Gridding {
-    pub filter: Transform,
+    pub filter: Option<Transform>,
+    extends: bool,
     ramp: Buffer<f32>,
     steps: Buffer<[f32; 4]>,
     first_lines: Buffer<u32>,
@@ -38,7 +39,12 @@ impl Gridding {
         }
         first_lines.resize(bins + 2, lines.len() as u32);
         Ok(Self {
-            filter: Transform::new(device, design.sizes.padded, Order::Along, Route::RoundTrip)?,
+            filter: (!design.ramp.is_empty())
+                .then(|| {
+                    Transform::new(device, design.sizes.padded, Order::Along, Route::RoundTrip)
+                })
+                .transpose()?,
+            extends: design.extends,
             ramp: device.table(&design.ramp)?,
             steps: device.table(&steps)?,
             first_lines: device.table(&first_lines)?,
@@ -55,15 +61,25 @@ impl Gridding {
         let sizes = chunk.sizes;
         let lines = chunk.lines();
         let Workspace { spectra, first, second: polar } = workspace;
-        self.filter.filter::<Projections, RealGain, Kept, R>(
-            gpu,
-            lines,
-            chunk.projections(true),
-            RealGainLaunch::new(self.ramp.arg()),
-            KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept),
-        )?;
-        let source = Axis::of(first.arg(), sizes.kept, 1);
-        spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar.arg_out()))?;
+        let projections = chunk.projections(self.extends);
+        if let Some(filter) = &mut self.filter {
+            filter.filter::<Projections, RealGain, Kept, R>(
+                gpu,
+                lines,
+                projections,
+                RealGainLaunch::new(self.ramp.arg()),
+                KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept),
+            )?;
+            let source = Axis::of(first.arg(), sizes.kept, 1);
+            spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar.arg_out()))?;
+        } else {
+            spectra.run::<Projections, Polar, R>(
+                gpu,
+                lines,
+                projections,
+                chunk.polar(polar.arg_out()),
+            )?;
+        }
 
         let samples = || {
             let steps = self.steps.arg();
@@ -71,7 +87,7 @@ impl Gridding {
             let bins = (BINS_PER_LINE * sizes.angles) as f32;
             SamplesLaunch::new(polar.arg(), steps, first_lines, bins, sizes.angles, sizes.radii())
         };
-        let wrap = if sizes.columns.is_multiple_of(2) { -1.0 } else { 1.0 };
+        let wrap = if sizes.side.is_multiple_of(2) { -1.0 } else { 1.0 };
         let core = CORE.min(sizes.grid / 2);
         let group = chunk.group();
         let mut plane = || chunk.plane(first.arg_out());

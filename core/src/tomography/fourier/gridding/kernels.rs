@@ -35,7 +35,7 @@ pub fn pseudo_angle(x: f32, y: f32) -> f32 {
 }
 
 #[cube]
-fn weight(distance: f32) -> f32 {
+pub fn weight(distance: f32) -> f32 {
     let q = 1.0 - distance * distance * f32::new(comptime!(1.0 / (REACH * REACH) as f32));
     let mut sum = q * f32::new(comptime!(COEFFICIENTS[4]));
     #[unroll]

@@ -9,7 +9,7 @@
 
 pub mod cpu;
 pub mod gpu;
-mod kernels;
+pub mod kernels;
 
 use std::f64::consts::{PI, TAU};
 

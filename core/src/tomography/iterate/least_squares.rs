@@ -1,0 +1,119 @@
+//! SIRT (Gilbert, Journal of Theoretical Biology 36, 1972), with each ray and each pixel divided by its
+//! sum, and CGLS (Hestenes and Stiefel, Journal of Research of the National Bureau of Standards 49, 1952).
+
+use cubelens_backends::Buffer;
+
+use super::vectors::{Factor, Shape, Squares, Update};
+use crate::device::Scratch;
+use crate::tomography::{Geometry, Method, Projector};
+use crate::{Device, Result};
+
+/// A ray with a shorter path through the slice, in pixels, is mostly ringing, and SIRT leaves it out.
+/// So it does a pixel that the detector sees from less than one view.
+const LEAST_SUMS: [f32; 2] = [2.0, 0.5];
+
+pub struct LeastSquares {
+    projector: Projector,
+    angles: usize,
+    side: usize,
+    /// For SIRT, the projection of ones and the back-projection of ones.
+    sums: Option<[Buffer<f32>; 2]>,
+    projected: Scratch<f32>,
+    gradient: Scratch<f32>,
+    direction: Scratch<f32>,
+    /// Of the gradient, of the one before it, and of the direction's projections.
+    squares: [Squares; 3],
+}
+
+impl LeastSquares {
+    pub fn new(device: &Device, geometry: &Geometry, method: Method) -> Result<Self> {
+        let mut projector = Projector::new(device, geometry)?;
+        let angles = geometry.radians().len();
+        let side = geometry.columns();
+        let mut sums = || -> Result<_> {
+            let ones = device.upload(ndarray::Array1::ones(side * side.max(angles)).view())?.buffer;
+            let mut of_rays = device.buffer(angles * side)?;
+            let mut of_pixels = device.buffer(side * side)?;
+            projector.forward_buffers(&ones, 1, &mut of_rays)?;
+            projector.adjoint_buffers(&ones, 1, &mut of_pixels)?;
+            Ok([of_rays, of_pixels])
+        };
+        Ok(Self {
+            sums: (method == Method::Sirt).then(&mut sums).transpose()?,
+            projector,
+            angles,
+            side,
+            projected: Scratch::default(),
+            gradient: Scratch::default(),
+            direction: Scratch::default(),
+            squares: Default::default(),
+        })
+    }
+
+    pub fn pair_bytes(&mut self) -> Vec<u64> {
+        let own = [self.angles, self.side, self.side]
+            .map(|count| Buffer::<[f32; 2]>::bytes(count.saturating_mul(self.side)));
+        [own.into(), self.projector.pair_bytes()].concat()
+    }
+
+    /// `slices` begin as zeros. CGLS leaves its residual in `data`.
+    pub fn run(
+        &mut self,
+        device: &Device,
+        data: &mut Buffer<f32>,
+        rows: usize,
+        iterations: usize,
+        slices: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let scan = Shape { outer: self.angles, slices: rows, inner: self.side };
+        let volume = Shape { outer: 1, slices: rows, inner: self.side * self.side };
+        let projector = &mut self.projector;
+        let projected = self.projected.reserve(device, scan.len())?;
+        let gradient = self.gradient.reserve(device, volume.len())?;
+        if let Some([of_rays, of_pixels]) = &self.sums {
+            for _ in 0..iterations {
+                projector.forward_buffers(slices, rows, projected)?;
+                Update::Residual.run(
+                    device,
+                    scan,
+                    projected,
+                    data,
+                    Factor::Reciprocal(of_rays, LEAST_SUMS[0]),
+                )?;
+                projector.adjoint_buffers(projected, rows, gradient)?;
+                Update::Add.run(
+                    device,
+                    volume,
+                    slices,
+                    gradient,
+                    Factor::Reciprocal(of_pixels, LEAST_SUMS[1]),
+                )?;
+            }
+            return Ok(());
+        }
+
+        let direction = self.direction.reserve(device, volume.len())?;
+        let [now, before, curvature] = &mut self.squares;
+        for iteration in 0..iterations {
+            std::mem::swap(now, before);
+            projector.adjoint_buffers(data, rows, gradient)?;
+            now.measure(device, volume, gradient)?;
+            match iteration {
+                0 => std::mem::swap(direction, gradient),
+                _ => Update::Scale.run(
+                    device,
+                    volume,
+                    direction,
+                    gradient,
+                    Factor::Ratio(now.sums(), before.sums()),
+                )?,
+            }
+            projector.forward_buffers(direction, rows, projected)?;
+            curvature.measure(device, scan, projected)?;
+            let step = Factor::Ratio(now.sums(), curvature.sums());
+            Update::Add.run(device, volume, slices, direction, step)?;
+            Update::Subtract.run(device, scan, data, projected, step)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! The scan of a volume, from file to file.
+
+use std::path::Path;
+
+use cubelens_io::{Scan, ScanOptions, VolumeInfo, VolumeWriter};
+use ndarray::Ix3;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Angles;
+use crate::tomography::{Geometry, Projector};
+use crate::{Error, Job, Result, Span, Warning, WarningKind};
+
+/// The slices that are read at once, and their projections, have about so many values.
+const PART_VALUES: usize = 16 << 20;
+
+/// The settings of [`project`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[non_exhaustive]
+pub struct ProjectOptions {
+    /// The number of projections; a file of angles tells it too
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A"))]
+    pub views: Option<usize>,
+    /// In degrees: a range such as 0..=360, or a text file or .npy; by default 0..180
+    #[cfg_attr(feature = "clap", arg(long, value_name = "RANGE|FILE", allow_hyphen_values = true))]
+    pub angles: Option<Angles>,
+    /// The column of the rotation axis; by default the middle
+    #[cfg_attr(feature = "clap", arg(long, value_name = "C", allow_negative_numbers = true))]
+    pub center: Option<f64>,
+}
+
+/// What [`project`] has written.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ProjectReport {
+    /// Angles, rows and columns; a slice's sinogram has no rows.
+    pub shape: Vec<usize>,
+    /// The column of the axis.
+    pub center: f64,
+}
+
+impl ProjectOptions {
+    fn degrees(&self, columns: usize) -> Result<Vec<f64>> {
+        let half_turn = Angles::Range(Span { start: 0.0, end: 180.0, inclusive: false });
+        let angles = self.angles.as_ref().unwrap_or(&half_turn);
+        let degrees = match (angles, self.views) {
+            (Angles::Range(_), None) => {
+                return Err(Error::option("views", "give it, or a file of `angles`"));
+            }
+            (_, Some(0)) => return Err(Error::option("views", "0 is not 1 or more")),
+            (_, views) => angles.values(columns, views.unwrap_or(0))?,
+        };
+        match self.views.filter(|&views| views != degrees.len()) {
+            Some(views) => Err(Error::option(
+                "views",
+                format!("it is {views}, but there are {} angles", degrees.len()),
+            )),
+            None => Ok(degrees),
+        }
+    }
+}
+
+/// Writes the line integrals of a slice `(N, N)` or a volume `(rows, N, N)`, as `(angles, N)` or
+/// `(angles, rows, N)`. The input is any file or folder that a [`Scan`] opens. HDF5 gets the angles too.
+pub fn project(
+    job: &Job,
+    input: impl AsRef<Path>,
+    options: &ProjectOptions,
+    output: impl AsRef<Path>,
+) -> Result<ProjectReport> {
+    let input = input.as_ref();
+    let output = output.as_ref();
+    let volume =
+        cubelens_io::fix_shapes(Scan::open_with(input, &ScanOptions::default().skip_angles(true))?);
+    let stored @ [frames, height, side] = volume.projections.shape();
+    let (rows, height) = if volume.is_sinogram { (1, frames) } else { (frames, height) };
+    if height != side || stored.contains(&0) {
+        return Err(Error::Input(format!(
+            "its {rows} slices are {height} × {side}, not square, or none"
+        ))
+        .about(input));
+    }
+    let degrees = options.degrees(side)?;
+    let list = options
+        .angles
+        .iter()
+        .filter_map(|angles| if let Angles::File(path) = angles { Some(path) } else { None });
+    job.guard().reads_scan(&volume).reads(list).check(output)?;
+    let geometry = Geometry::from_degrees(side, degrees.iter().copied());
+    let center = options.center.unwrap_or(geometry.center());
+    let device = job.device()?;
+    let mut projector = Projector::new(device, &geometry.with_center(center))?;
+
+    let views = degrees.len();
+    // Only HDF5 has angles, and there a sinogram has three axes.
+    let is_lone_slice = volume.is_sinogram && !cubelens_io::format::is_hdf5(output);
+    let info = VolumeInfo {
+        shape: if is_lone_slice { [1, views, side] } else { [views, rows, side] },
+        is_lone_slice,
+        parameters: json!({ "center": center, "views": views }).to_string(),
+        degrees,
+        ..VolumeInfo::default()
+    };
+    let shape = info.shape[usize::from(is_lone_slice)..].into();
+    let file = VolumeWriter::create(output, info)?;
+    let step = (PART_VALUES / (side * side.max(views)) / 2).max(1) * 2;
+    for first in (0..rows).step_by(step) {
+        job.progress("rows", first, rows)?;
+        let count = step.min(rows - first);
+        let read =
+            if volume.is_sinogram { (0..side, 0..1) } else { (first..first + count, 0..side) };
+        let slices = volume.projections.samples(read.0, read.1)?.into_f32();
+        if slices.iter().any(|value| !value.is_finite()) {
+            job.warn(Warning::new(
+                WarningKind::NotFinite,
+                "values that are not finite were taken as zero",
+            ))?;
+        }
+        let slices =
+            slices.into_shape_with_order(Ix3(count, side, side)).expect("it has so many values");
+        let scan = projector.forward(&device.upload(slices.view())?)?.download()?;
+        let bytes = bytemuck::cast_slice(scan.as_slice().expect("it is new"));
+        match count == rows {
+            true => file.put(0, file.info().shape[0], bytes),
+            false => file.put_rows(first..first + count, bytes),
+        }?;
+    }
+    file.finish()?;
+    Ok(ProjectReport { shape, center })
+}

@@ -1,0 +1,68 @@
+"""Projection and its exact transpose, for solvers and networks of one's own."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._arrays import DeviceLike, Values, device_for, floats, operand, reshaped
+from ._errors import bad_input, bad_option
+from ._native import Array
+from ._scans import angles_in
+
+#: A volume on the host goes through the device in parts of about so many values.
+_PART_VALUES = 1 << 24
+
+
+class Projector:
+    """Parallel-beam projection of slices `width` pixels wide, at `angles` in degrees.
+
+    `center` is the column of the axis, by default the middle. The conventions are `reconstruct`'s.
+    """
+
+    def __init__(
+        self, width: int, angles: Any, center: float | None = None, *, device: DeviceLike = None
+    ) -> None:
+        if operator.index(width) < 1:
+            raise bad_option("width", f"{width} is not 1 or more")
+        self.width = width
+        self.angles = np.array(angles_in(angles))
+        self.center = (width - 1) / 2 if center is None else center
+        self.device = device_for(device)
+        self._native = _native.Projector(self.device, width, self.angles.tolist(), self.center)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.width, self.angles, self.center, self.device
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Projector.__init__(self, *state[:3], device=state[3])
+
+    def forward(self, volume: Values) -> Values:
+        """The line integrals (angles, rows, width) of (rows, width, width), or those of one slice."""
+        scan: Values = self._run(volume, False)
+        return scan
+
+    def adjoint(self, scan: Values) -> Values:
+        """The exact transpose of `forward`: back-projection, with no filter and no weights."""
+        volume: Values = self._run(scan, True)
+        return volume
+
+    def _run(self, given: Any, is_adjoint: bool) -> Any:
+        device_for(self.device, given)
+        name = "the scan" if is_adjoint else "the volume"
+        values = operand(given, name)
+        # The rows are the first axis of a volume, and the second of a scan.
+        axis = int(is_adjoint)
+        single = (len(self.angles) if is_adjoint else self.width, self.width)
+        if values.shape == single:
+            result = self._run(reshaped(values, (*single[:axis], 1, *single[axis:])), is_adjoint)
+            return reshaped(result, (result.shape[axis], self.width))
+        if len(values.shape) != 3 or values.shape[:axis] + values.shape[axis + 1 :] != single:
+            raise bad_input(f"{name}'s shape is {values.shape}, not {single} or that with rows")
+        if isinstance(values, Array):
+            return self._native.run(_native.floats(values), is_adjoint)
+        step = 2 * max(1, _PART_VALUES // (2 * self.width * max(self.width, len(self.angles))))
+        parts = np.split(values, range(step, values.shape[axis], step), axis)
+        results = [self._native.run(floats(part, self.device), is_adjoint).numpy() for part in parts]
+        return results[0] if len(results) == 1 else np.concatenate(results, 1 - axis)
