@@ -17,6 +17,10 @@ class Error(Exception):
     __module__ = "cubelens"
     kind: str = "device"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Dask's tblib remakes an exception that has none of its own, and fails on a MemoryError.
+        return type(self), self.args, self.__dict__
+
 
 class Warning(UserWarning):
     """A reason to doubt a result. `kind` tells which, as in "center-unsure" or "no-flat"."""

@@ -90,7 +90,9 @@ class Array:
 
 @final
 class Projector:
-    def __new__(cls, device: Device, width: int, degrees: Sequence[float], center: float) -> Projector: ...
+    def __new__(
+        cls, device: Device, width: int, degrees: Sequence[float], center: float
+    ) -> Projector: ...
     def run(self, values: Array, is_adjoint: bool) -> Array: ...
 
 @final

@@ -64,5 +64,7 @@ class Projector:
             return self._native.run(_native.floats(values), is_adjoint)
         step = 2 * max(1, _PART_VALUES // (2 * self.width * max(self.width, len(self.angles))))
         parts = np.split(values, range(step, values.shape[axis], step), axis)
-        results = [self._native.run(floats(part, self.device), is_adjoint).numpy() for part in parts]
+        results = [
+            self._native.run(floats(part, self.device), is_adjoint).numpy() for part in parts
+        ]
         return results[0] if len(results) == 1 else np.concatenate(results, 1 - axis)

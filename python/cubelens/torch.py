@@ -19,7 +19,9 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
         given = values.detach() if values.is_complex() else values.detach().float()
         run = projector.adjoint if is_adjoint else projector.forward
         result = run(given if given.is_cuda else given.cpu().numpy())
-        tensor = torch.from_dlpack(result) if isinstance(result, Array) else torch.from_numpy(result)
+        tensor = (
+            torch.from_dlpack(result) if isinstance(result, Array) else torch.from_numpy(result)
+        )
         return tensor.to(values.device, values.dtype if values.is_floating_point() else None)
 
     @staticmethod

@@ -16,11 +16,17 @@ from conftest import CENTER, COMMAND, counts, discs
 import cubelens
 
 PLANE = np.ones((8, 9))
+VAST = np.broadcast_to(np.uint8(0), (2, 1 << 14, 1 << 16))
 
 
 def python(source, **more):
     return subprocess.run(
-        [sys.executable, "-c", source], capture_output=True, text=True, timeout=100, **more
+        [sys.executable, "-c", source],
+        capture_output=True,
+        text=True,
+        timeout=100,
+        check=False,
+        **more,
     )
 
 
@@ -47,6 +53,7 @@ def python(source, **more):
         (lambda: cubelens.blur(np.ma.masked_equal(PLANE, 1), 1), ValueError, "masked"),
         (lambda: cubelens.blur(PLANE, 1, device="gpu"), ValueError, "^device"),
         (lambda: cubelens.register(PLANE, PLANE.T), ValueError, r"\(9, 8\)"),
+        (lambda: cubelens.reconstruct(VAST), MemoryError, "a volume of"),
         (lambda: cubelens.fft.fft(PLANE, n=1 << 45, device="cpu"), MemoryError, "large"),
     ],
 )
@@ -73,17 +80,22 @@ def test_threads_share_a_device_and_its_plans(device):
     assert np.array_equal(results, cubelens.blur(np.array(pictures), 2, device=device))
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it needs fork and an alarm")
+@pytest.mark.skipif(os.name != "posix", reason="it needs fork and signals")
 def test_an_interrupt_stops_a_long_call_and_a_fork_is_told(tmp_path):
     done = python(
         """
 import os, signal, sys, numpy, cubelens
-sys.modules["ipykernel"] = sys
-def interrupt(*_):
-    raise KeyboardInterrupt
-signal.signal(signal.SIGALRM, interrupt)
+class Terminal:
+    is_fresh = True
+    isatty = flush = lambda _: True
+    def write(self, text):
+        sys.__stderr__.write(text)
+        if self.is_fresh and "slices" in text:
+            self.is_fresh = False
+            os.kill(os.getpid(), signal.SIGINT)
+sys.stderr = Terminal()
+signal.signal(signal.SIGINT, signal.default_int_handler)
 endless = numpy.broadcast_to(numpy.float32(0), (300, 1_000_000, 256))
-signal.setitimer(signal.ITIMER_REAL, 2)
 try:
     cubelens.reconstruct(endless, center=128, roi=(0, 0, 1, 1), output="v.npy", device="cpu")
 except KeyboardInterrupt:
@@ -109,13 +121,15 @@ def test_the_command_is_installed_and_agrees(scan_file, tmp_path):
     ours = cubelens.reconstruct(scan_file, output=tmp_path / "v.npy", device="cpu")
     assert ours | {"seconds": 0} == theirs | {"seconds": 0}
     assert np.array_equal(cubelens.reconstruct(scan_file, device="cpu"), expected)
-    refused = subprocess.run([COMMAND, "info", "absent.h5"], capture_output=True, text=True)
+    refused = subprocess.run(
+        [COMMAND, "info", "absent.h5"], capture_output=True, text=True, check=False
+    )
     assert refused.returncode == 1 and refused.stderr.startswith("error: absent.h5")
 
 
 def test_the_stubs_are_the_extensions(tmp_path):
     words = [sys.executable, "-m", "mypy.stubtest", "cubelens._native"]
-    done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path)
+    done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert done.returncode == 0, done.stdout
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from conftest import CENTER, DEGREES, counts, discs, distance
-from scipy import ndimage
 
 import cubelens
 import cubelens.tomopy
@@ -53,10 +52,9 @@ def test_the_steps_are_their_definitions(device):
     speckled = frames.copy()
     speckled[7, 2, 3] = 60000
     assert cubelens.remove_zingers(speckled, device=device)[7, 2, 3] == frames[7, 2, 3]
-    smooth = ndimage.gaussian_filter1d(discs(), 3)
+    smooth = np.broadcast_to(discs()[..., 32:33], (90, 5, 64))
     striped = smooth + 0.2 * (np.arange(64) == 20)
-    cleaned = cubelens.remove_rings(striped, ring_size=5, device=device)
-    assert distance(cleaned, smooth) < 0.5 * distance(striped, smooth)
+    assert distance(cubelens.remove_rings(striped, ring_size=5, device=device), smooth) < 1e-6
 
     wave = np.broadcast_to(0.1 * np.cos(np.arange(400) * np.pi / 20), (1, 4, 400))
     retrieved = cubelens.paganin(1 + wave, 100, energy=20, distance=20, pixel_size=1, device=device)
@@ -99,3 +97,18 @@ def test_two_worker_processes_make_the_whole(scan_file, tmp_path, monkeypatch):
         lazy = cubelens.dask.reconstruct(scan_file.name, chunk_rows=1, **options)
         assert lazy.chunks == ((1, 1, 1, 1), (64,), (64,)) and lazy.dtype == "u2"
         assert np.array_equal(lazy.compute(), expected)
+
+
+def test_a_projector_has_its_adjoint_and_tv_its_weight(device):
+    projector = cubelens.Projector(64, DEGREES, CENTER, device=device)
+    rng = np.random.default_rng(2)
+    x, y = rng.random((3, 64, 64)), rng.random((90, 3, 64))
+    assert np.vdot(projector.forward(x), y) == pytest.approx(np.vdot(x, projector.adjoint(y)), 1e-5)
+    assert projector.forward(x[0]).shape == (90, 64)
+
+    sparse = discs(rows=1)[::6]
+    options = {"method": "tv", "iterations": 20, "device": device}
+    slices = cubelens.reconstruct(sparse, DEGREES[::6], CENTER, **options)
+    direct = cubelens.reconstruct(sparse, DEGREES[::6], CENTER, device=device)
+    unseen = [distance(projector.forward(each), discs(rows=1)) for each in (slices, direct)]
+    assert unseen[0] < unseen[1]

@@ -69,8 +69,9 @@ fn test() -> Result<()> {
         .env("CUBELENS_REQUIRE", &required)
         .env("CUBELENS_CHECKED", "1")
         .env("PROPTEST_CASES", "8"))?;
-    run(&mut cargo("run --locked --example chain"))?;
-    run(&mut cargo("run --locked --example steps"))?;
+    for example in ["chain", "solver", "steps"] {
+        run(&mut cargo(&format!("run --locked --example {example}")))?;
+    }
     python::Environment::new()?.test(&required)?;
     browser::test(&tools)?;
     page::test(&tools)

@@ -5,6 +5,7 @@ mod beamline;
 mod filters;
 mod fourier;
 mod general;
+mod iteration;
 mod pages;
 mod recon;
 #[cfg(unix)]

@@ -7,6 +7,7 @@ pub mod corrections;
 pub mod faults;
 pub mod filters;
 pub mod fourier;
+pub mod iteration;
 pub mod matching;
 pub mod sift;
 pub mod tomography;
@@ -58,6 +59,8 @@ pub const ALL: &[(&str, Case)] = cases![
     tomography::sinc_equals_its_definition,
     tomography::long_rows_agree_with_the_cpu,
     tomography::counts_become_line_integrals,
+    iteration::the_projector_integrates_and_has_its_adjoint,
+    iteration::iteration_finds_the_spots,
     corrections::rings_agree_with_the_cpu,
     corrections::bins_average_the_light,
     corrections::phase_retrieval_damps_a_wave,

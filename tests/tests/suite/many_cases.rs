@@ -6,6 +6,7 @@ use cubelens::tomography::{Filter, Geometry, Options};
 use cubelens_tests::cases::blur::check_separable;
 use cubelens_tests::cases::filters::check_bank;
 use cubelens_tests::cases::fourier::{FFT_ERROR, check_real, fft};
+use cubelens_tests::cases::iteration::check_projector;
 use cubelens_tests::cases::tomography::{GRIDDING_ERROR, phantom_scan, reconstruct};
 use cubelens_tests::cases::{Outcome, expect_close};
 use cubelens_tests::complex_noise;
@@ -44,6 +45,17 @@ proptest! {
             check_separable(device, shape, (5, 8), border, Method::Direct).await?;
             check_bank(device, shape, (3, 4, 5), border, Method::Direct).await
         })?;
+    }
+
+    #[test]
+    fn projection_and_its_adjoint_at_any_angles(
+        degrees in prop::collection::vec(-400.0..400.0f64, 1..60),
+        center in 23.0..30.0f64,
+        rows in 1..3usize,
+        seed: u64,
+    ) {
+        let geometry = Geometry::from_degrees(54, degrees).with_center(center);
+        on_every_device(async |device| check_projector(device, &geometry, rows, seed).await)?;
     }
 
     #[test]

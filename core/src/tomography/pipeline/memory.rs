@@ -29,6 +29,20 @@ fn begin<'a>(job: &'a Job, scan: Scan, options: &ReconOptions) -> Result<Run<'a>
     Run::new(job, &mut Subject::new(scan), options, Needs::default())
 }
 
+/// Refuses a volume that cannot fit before the scan is examined, which may take long.
+fn check_room(scan: &Scan, options: &ReconOptions) -> Result<()> {
+    let PipelineOptions { rows, bin, plan, shard, .. } = &options.pipeline;
+    let [_, height, width] = scan.projections.shape();
+    let rows = rows.as_ref().map_or(height, |rows| rows.len().min(height));
+    let [.., across, down] = plan.roi.unwrap_or([0, 0, width, width]).map(|len| len.min(width));
+    // A shard has at least one row, and a half acquisition is only wider.
+    let least = [if shard.is_some() { 1 } else { rows }, down, across].map(|len| len / bin.max(&1));
+    let sample = options.storage.dtype.bytes() as u64;
+    let bytes = least.iter().fold(sample, |bytes, &len| bytes.saturating_mul(len as u64));
+    cubelens_backends::check_host_room(bytes)
+        .map_err(|error| Error::from(error).during(format!("a volume of {least:?}")))
+}
+
 fn whole_report(run: &Run) -> Result<ReconReport> {
     run.report(0..run.rows.len(), run.volume.is_lone_slice)
 }
@@ -72,6 +86,7 @@ pub fn reconstruct_to_array(
         })?)?;
         Ok(volume)
     }
+    check_room(&scan, options)?;
     let mut run = begin(job, scan, options)?;
     let volume = match options.storage.dtype {
         SampleType::U8 => fill::<u8>(job, &mut run)?.into(),
