@@ -4,28 +4,36 @@ export type BankKind = "gabor" | "hmax" | "dog";
 export type FeatureFormat = "npz" | "colmap" | "lowe";
 
 export interface Slice {
+  /** Let tv's values fall below zero. */
+  allowNegative?: boolean;
   /** Average blocks of K × K pixels; the other options still speak of the detector's. */
   bin?: number;
   /** The column of the rotation axis, from 0; by default it is found. */
   center?: number;
+  /** Set to zero what lies outside the inscribed circle, or one of this ratio to it. */
+  circle?: number;
   /** Millimetres from the sample to the detector. */
   distance?: number;
   /** The beam's energy in keV. */
   energy?: number;
+  /** Continue the projections, for a sample wider than the detector; by default where their edges show one. */
+  extend?: boolean;
   /** The window on the ramp filter. */
   filter?: "ramp" | "shepp" | "cosine" | "hamming" | "hann" | "parzen";
   /** How several flats are combined. */
   flatMethod?: "mean" | "median" | "interpolate";
   /** The scan is a full turn about an axis near the detector's edge. */
   halfAcquisition?: boolean;
-  /** How the spectra are interpolated. */
-  method?: "gridding" | "sinc";
+  /** By default 200 for sirt, 20 for cgls and 50 for tv. */
+  iterations?: number;
+  /** How the slices are made. */
+  method?: "gridding" | "sinc" | "sirt" | "cgls" | "tv";
   /** Scale each projection so that the air at the detector's sides transmits 1. */
   normalizeDose?: boolean;
-  /** Retrieve the phase by Paganin's method, for this δ/β. */
+  /** Retrieve the phase by Paganin's method, for this δ/β; what else it needs may come from the scan. */
   paganin?: number;
-  /** The size of a pixel in micrometres, for values in cm⁻¹. */
-  pixelSize?: number;
+  /** The size of a pixel in micrometres, or auto for the scan's own; values are then in cm⁻¹. */
+  pixelSize?: number | "auto";
   /** Remove dead, wide and narrow stripes from each sinogram. */
   removeRings?: boolean;
   /** Replace bright specks in the projections, flats and darks by their neighbours' median. */
@@ -38,6 +46,8 @@ export interface Slice {
   roi?: [number, number, number, number];
   /** Turn the projections for an axis of this tilt, positive where its column grows with the row. */
   tilt?: number | "auto";
+  /** Of the total variation; by default the one that best predicts held-out angles. */
+  weight?: number;
 }
 
 export interface Convolution {
