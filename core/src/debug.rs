@@ -33,6 +33,8 @@ plans!(
     sift::Plan,
     tomography::Correction,
     tomography::Plan,
+    tomography::BackProjection,
+    tomography::RayProjector,
     tomography::Projector,
     tomography::correct::Binning,
     tomography::correct::HalfAcquisition,

@@ -56,6 +56,10 @@ pub enum WarningKind {
     PagesLeftOut,
     /// A file of a batch was left out.
     Skipped,
+    /// A cone-beam scan fits the opposite sense of rotation better.
+    Direction,
+    /// A scanner's file puts the source off the middle row, but not on which side.
+    CenterRowUnsure,
 }
 
 /// A reason to doubt a result.

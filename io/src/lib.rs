@@ -54,7 +54,9 @@ pub use samples::{SampleType, Samples, SamplesMut, samples_in};
 pub use scan::read_angles;
 #[cfg(target_family = "wasm")]
 pub use scan::scan_of_files;
-pub use scan::{Field, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes, sink_fn, span_of};
+pub use scan::{
+    Cone, Field, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes, sink_fn, span_of,
+};
 pub use scan::{concatenate, keep_rows, select_frames, upside_down};
 use view::scale_for_viewing;
 #[cfg(not(target_family = "wasm"))]

@@ -173,7 +173,7 @@ def resolve(scan: Any, options: dict[str, Any]) -> _native.Scan:
 
 
 def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> Scan:
-    """Opens DXchange, NeXus, a folder of TIFF or FITS frames, or a `.npy`, TIFF, FITS or MRC file.
+    """Opens DXchange, NeXus, Nikon, Bruker, a folder of frames, `.npy`, TIFF, FITS or MRC.
 
     `flat` and `dark` (a number, a path or an array) and `angles` (degrees, a pair as their range, or
     a path) replace the scan's own. `projections`, `skip` and `columns` choose among its frames, and
@@ -188,7 +188,8 @@ def find_center(
 ) -> Center:
     """Finds the rotation axis of a path, a `Scan` or an array, and warns if it is unsure.
 
-    It takes the keywords of `open_scan`, `rows` to search only those, and `half_acquisition`.
+    It takes the keywords of `open_scan`, `rows` to search only those, `half_acquisition`, and
+    those of a cone beam or laminography.
     """
     native = resolve(scan, options)
     watch = Watch(device_for(device, native.resident()), strict)
@@ -246,7 +247,9 @@ def reconstruct(
     With a flat the scan is raw counts, and else line integrals. `angles` are degrees, by default
     from 0 up to 180. `center` is the axis's column, by default found. Values are attenuation per
     pixel, or cm⁻¹ with `pixel_size` in µm. Every other flag of `cubelens recon` is a keyword too,
-    such as `rows`, `filter`, `remove_rings`, `bin`, `paganin` and `dtype`.
+    such as `rows`, `filter`, `remove_rings`, `bin`, `paganin` and `dtype`. A cone beam has
+    `source_to_axis`, `source_to_detector` and `pixel_size`, and laminography `lamino_angle`; their
+    angles are by default a full turn.
 
     It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file or
     folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes an

@@ -53,6 +53,12 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
     let known = |value: Option<f64>, unit| {
         value.map_or("unknown".into(), |value| format!("{value} {unit}"))
     };
+    let cone = scan.cone.map_or(String::new(), |cone| {
+        format!(
+            "cone beam    {} mm to the axis, {} mm to the detector\n",
+            cone.source_to_axis, cone.source_to_detector
+        )
+    });
     Ok(Report::answer(
         format!(
             "projections  {count} of {kind}, each {rows} rows by {columns} columns\n\
@@ -61,7 +67,7 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
              darks        {}\n\
              pixel size   {}\n\
              energy       {}\n\
-             distance     {}\n{origin}",
+             distance     {}\n{cone}{origin}",
             flats.1,
             darks.1,
             known(scan.pixel_size, "µm"),
@@ -77,6 +83,8 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
             "pixel_size": scan.pixel_size,
             "energy": scan.energy,
             "distance": scan.distance,
+            "source_to_axis": scan.cone.map(|cone| cone.source_to_axis),
+            "source_to_detector": scan.cone.map(|cone| cone.source_to_detector),
         }),
     ))
 }

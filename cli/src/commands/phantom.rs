@@ -11,7 +11,9 @@ use ndarray::ArrayView2;
 use crate::report::Report;
 
 #[derive(Args)]
-#[command(after_help = "Example: cubelens phantom -o scan.h5 --size 1024 --rows 16")]
+#[command(after_help = "Examples:
+  cubelens phantom -o scan.h5 --size 1024 --rows 16
+  cubelens phantom -o chip.h5 --size 256 --rows 256 --lamino-angle 30")]
 pub struct Arguments {
     /// .h5 for raw counts in DXchange; .npy or .tif for line integrals; .png to look at
     #[arg(short, long, value_name = "FILE")]

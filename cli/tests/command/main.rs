@@ -2,6 +2,7 @@
 //! only for those. `CUBELENS` names another binary to test.
 
 mod beamline;
+mod beams;
 mod filters;
 mod fourier;
 mod general;

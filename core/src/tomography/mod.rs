@@ -1,4 +1,5 @@
-//! Parallel-beam tomographic reconstruction, by direct Fourier inversion or by iteration.
+//! Tomographic reconstruction: of a parallel beam by direct Fourier inversion or by iteration, and of
+//! a cone beam or laminography by a [`BackProjection`].
 //!
 //! The steps of [`correct`] make line integrals from a detector's raw counts, [`align`] finds the
 //! rotation axis, and a [`Plan`] turns line integrals into slices, which the steps of [`volume`] finish.
@@ -9,6 +10,7 @@
 //! rotation axis at its middle and row 0 on top, and its corners are not masked.
 
 pub mod align;
+mod backproject;
 pub mod correct;
 mod directions;
 mod fourier;
@@ -23,6 +25,7 @@ pub mod volume;
 #[cfg(feature = "io")]
 pub use align::find_center;
 pub use align::{Center, CenterOptions};
+pub use backproject::{BackProjection, BeamGeometry, BeamOptions, RayProjector};
 pub use correct::Correction;
 pub use fourier::{Filter, Method, Options, PixelSize, Plan, Projector};
 pub use geometry::Geometry;

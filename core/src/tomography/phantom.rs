@@ -4,6 +4,8 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+use super::BeamGeometry;
 use super::Geometry;
 
 /// Value, half axes, centre and tilt in degrees, with the contrast that Toft proposed.
@@ -81,6 +83,61 @@ impl Phantom {
             let mut sums = vec![0.0; columns];
             self.0.iter().for_each(|ellipse| add(ellipse, row, &mut sums));
             values.iter_mut().zip(sums).for_each(|(value, sum)| *value = sum as f32);
+        });
+        picture
+    }
+}
+
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+impl Phantom {
+    /// One view of the head as a solid, whose slice at the centre row is this one. Each ellipse becomes
+    /// an ellipsoid, within `half_height` of that. A pixel is the mean of four rays.
+    pub(super) fn view(
+        &self,
+        geometry: &BeamGeometry,
+        half_height: f64,
+        view: usize,
+    ) -> Array2<f32> {
+        const HALF_HEIGHTS: [f64; 10] = [0.9, 0.87, 0.22, 0.28, 0.41, 0.05, 0.05, 0.05, 0.02, 0.02];
+        let direction = geometry.plane.radians()[view].sin_cos();
+        let solids = Vec::from_iter(
+            self.0
+                .iter()
+                .zip(HALF_HEIGHTS)
+                .map(|(ellipse, share)| (ellipse, ellipse.tilt.sin_cos(), share * half_height)),
+        );
+        let integral = |row: f64, column: f64| -> f64 {
+            let [[x, y, z], step] = geometry.ray(direction, row, column);
+            let dot = |a: [f64; 3], b: [f64; 3]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+            let chords = solids.iter().map(|&(ellipse, (sine, cosine), half_height)| {
+                let (a, b) = ellipse.half_axes;
+                let in_ball = |[x, y, z]: [f64; 3]| {
+                    [(x * cosine + y * sine) / a, (y * cosine - x * sine) / b, z / half_height]
+                };
+                let point =
+                    in_ball([x - ellipse.center.0, y - ellipse.center.1, z - geometry.center_row]);
+                let along = in_ball(step);
+                let square =
+                    dot(point, along).powi(2) - dot(along, along) * (dot(point, point) - 1.0);
+                if square > 0.0 {
+                    2.0 * ellipse.value * square.sqrt() / dot(along, along)
+                } else {
+                    0.0
+                }
+            });
+            chords.sum::<f64>() * dot(step, step).sqrt()
+        };
+        let mut picture = Array2::zeros((geometry.rows, geometry.plane.columns()));
+        let lines =
+            picture.as_slice_mut().expect("it is new").par_chunks_mut(geometry.plane.columns());
+        lines.enumerate().for_each(|(row, values): (_, &mut [f32])| {
+            for (column, value) in values.iter_mut().enumerate() {
+                let rays = [[-0.25, -0.25], [-0.25, 0.25], [0.25, -0.25], [0.25, 0.25]];
+                *value = rays
+                    .iter()
+                    .map(|[down, across]| integral(row as f64 + down, column as f64 + across) / 4.0)
+                    .sum::<f64>() as f32;
+            }
         });
         picture
     }

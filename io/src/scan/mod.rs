@@ -9,6 +9,7 @@ mod fits;
 mod names;
 #[cfg(not(target_family = "wasm"))]
 mod references;
+mod scanners;
 mod series;
 mod stack;
 mod tiffs;
@@ -24,6 +25,7 @@ pub use angles::read_angles;
 use arrays::{Flat, RawFrames};
 pub(crate) use derived::from_sinograms;
 pub use derived::{concatenate, keep_rows, select_frames, upside_down};
+pub use scanners::Cone;
 pub(crate) use stack::check_read;
 pub use stack::{Field, Stack, fix_shapes};
 use tiffs::Tiffs;
@@ -150,6 +152,8 @@ pub struct Scan {
     pub energy: Option<f64>,
     /// The millimetres from the sample to the detector, if the file has them.
     pub distance: Option<f64>,
+    /// A laboratory scanner's cone beam.
+    pub cone: Option<Cone>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// What is odd about its files, as warnings for a person.
@@ -176,6 +180,7 @@ impl Scan {
             pixel_height: None,
             energy: None,
             distance: None,
+            cone: None,
             origin: String::new(),
             warnings: Vec::new(),
             files: Vec::new(),
@@ -192,9 +197,9 @@ impl Scan {
         Ok(Self { is_sinogram, ..Self::new(projections) })
     }
 
-    /// Opens DXchange, NeXus, a folder of TIFF or FITS projections, or a scan or sinogram in `.npy`,
-    /// TIFF, FITS or MRC. Except for column-major `.npy`, frames are read only as their rows are asked
-    /// for.
+    /// Opens DXchange, NeXus, Nikon's `.xtekct`, Bruker's `.log`, a folder of either or of TIFF or FITS
+    /// projections, or a scan or sinogram in `.npy`, TIFF, FITS or MRC. Except for column-major `.npy`,
+    /// frames are read only as their rows are asked for.
     #[cfg(not(target_family = "wasm"))]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &ScanOptions::default())
@@ -211,13 +216,18 @@ impl Scan {
         if names_datasets && (is_folder || Format::of(path) != Some(Format::Hdf5)) {
             return Err(unsuitable("only an HDF5 file has datasets to name")).at(path);
         }
+        if !is_folder && scanners::is_parameter_file(path) {
+            let folder = path.parent().filter(|folder| *folder != Path::new(""));
+            return scanners::open(&Input::new(path), &entries(folder.unwrap_or(Path::new(".")))?);
+        }
         if !is_folder {
             return Self::read(&Input::new(path), options);
         }
         let scan = series::open_folder(path, entries(path)?)?;
         // A flat or a dark stays a part of the scan when the caller takes another.
         let fields = scan.flat.iter().chain(&scan.dark);
-        Ok(Self { files: fields.flat_map(Field::files).collect(), ..scan })
+        let files = fields.flat_map(Field::files).chain(scan.files.clone()).collect();
+        Ok(Self { files, ..scan })
     }
 
     fn read(input: &Input, options: &ScanOptions) -> Result<Self> {
@@ -225,12 +235,15 @@ impl Scan {
         match Format::of(path) {
             Some(Format::Hdf5) => crate::hdf5::open_scan(input, options),
             Some(Format::Mrc) => tilt_series::open_scan(input, !options.skips_angles),
-Some(Format::Npy | Format::Tiff | Format::Fits) => {
+            Some(Format::Nikon | Format::Bruker) => scanners::open(input, &[]),
+            Some(Format::Npy | Format::Tiff | Format::Fits) => {
                 let (projections, is_sinogram) = open_file(input, Flat::Sinogram)?;
                 Ok(Self { is_sinogram, ..Self::new(projections) })
             }
-            _ => Err(unsuitable("a scan is read from .h5, .nxs, .npy, .tif, .fits, .mrc, or a folder of .tif or .fits"))
-                .at(path),
+            _ => {
+                let formats = ".h5, .nxs, .xtekct, .log, .npy, .tif, .fits, .mrc, or a folder of .tif or .fits";
+                Err(unsuitable(format!("a scan is read from {formats}"))).at(path)
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::arrays::{Flat, RawFrames};
 use super::names::{Series, words};
 use super::tiffs::Tiffs;
-use super::{Role, fits};
+use super::{Role, fits, scanners};
 use crate::error::At;
 use crate::format::Format;
 use crate::input::Input;
@@ -50,6 +50,9 @@ pub(super) fn open_frames(folder: &Path, files: Vec<Input>) -> Result<Arc<dyn St
 /// Files whose names differ in more than their numbers are different series. Beside the
 /// projections there may be flats and darks, which are told by their names.
 pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
+    if let Some(scan) = scanners::open_among(folder, &entries)? {
+        return Ok(scan);
+    }
     let mut files = among(folder, entries)?;
     let mut take = |role: Role| -> Result<Option<Field>> {
         let taken = role.take(&mut files);

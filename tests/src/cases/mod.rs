@@ -2,6 +2,7 @@
 //! that native wgpu accepts. A new kernel gets a case here.
 
 pub mod arrays;
+pub mod beams;
 pub mod blur;
 pub mod corrections;
 pub mod faults;
@@ -61,6 +62,9 @@ pub const ALL: &[(&str, Case)] = cases![
     tomography::counts_become_line_integrals,
     iteration::the_projector_integrates_and_has_its_adjoint,
     iteration::iteration_finds_the_spots,
+    beams::back_projection_equals_the_explicit_sum,
+    beams::a_wide_cone_agrees_with_the_cpu,
+    beams::rays_integrate_the_blobs,
     corrections::rings_agree_with_the_cpu,
     corrections::bins_average_the_light,
     corrections::phase_retrieval_damps_a_wave,

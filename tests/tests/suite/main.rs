@@ -3,6 +3,7 @@
 
 mod arrays;
 mod beamline;
+mod beams;
 mod blur;
 mod choice;
 mod corrections;
@@ -22,6 +23,7 @@ mod pictures;
 mod pipeline;
 mod released;
 mod safety;
+mod scanners;
 mod scans;
 mod sift;
 mod steps;

@@ -3,6 +3,7 @@
 
 use cubelens::separable::Method;
 use cubelens::tomography::{Filter, Geometry, Options};
+use cubelens_tests::cases::beams;
 use cubelens_tests::cases::blur::check_separable;
 use cubelens_tests::cases::filters::check_bank;
 use cubelens_tests::cases::fourier::{FFT_ERROR, check_real, fft};
@@ -56,6 +57,19 @@ proptest! {
     ) {
         let geometry = Geometry::from_degrees(54, degrees).with_center(center);
         on_every_device(async |device| check_projector(device, &geometry, rows, seed).await)?;
+    }
+
+    #[test]
+    fn back_projection_of_any_beam(
+        distance in prop::option::of(45.0..400.0f64),
+        degrees in -80.0..80.0f64,
+        (rows, views) in (4..20usize, 3..8usize),
+        center_row in -5.0..25.0f64,
+        seed: u64,
+    ) {
+        let mut setup = beams::setup(beams::turn(views), distance, if distance.is_some() { 0.0 } else { degrees });
+        (setup.rows, setup.center_row) = (rows, center_row);
+        on_every_device(async |device| beams::check_sums(device, &setup, seed).await)?;
     }
 
     #[test]

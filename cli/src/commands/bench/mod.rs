@@ -1,6 +1,7 @@
 //! `cubelens bench`: each case checks its result, and only then is timed.
 
 mod bank;
+mod beam;
 mod blur;
 mod fourier;
 mod matching;
@@ -42,6 +43,13 @@ const CASES: &[Case] = &[
     }),
     ("tv-2048", "20 iterations of TV on such a slice", |device, _| {
         recon::time(device, 2048, Method::Tv)
+    }),
+    ("fdk-1024", "1024³ from 1024 views of a cone beam", |device, _| {
+        beam::time(device, 1024, true)
+    }),
+    ("fdk-256", "256³ from 256 such views", |device, _| beam::time(device, 256, true)),
+    ("lamino-1024", "1024³ from 1024 views of laminography at 20°", |device, _| {
+        beam::time(device, 1024, false)
     }),
     ("fft-256", "2²⁶ points in rows of 256", |device, _| fourier::rows(device, 256)),
     ("fft-1000", "2²⁶ points in rows of 1000", |device, _| fourier::rows(device, 1000)),

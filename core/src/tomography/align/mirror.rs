@@ -33,7 +33,7 @@ pub struct Fit {
 }
 
 /// Without lone outliers, blurred, and less its mean.
-fn smooth(profile: &[f64], taps: &[f64]) -> Vec<f64> {
+pub fn smooth(profile: &[f64], taps: &[f64]) -> Vec<f64> {
     let at = |values: &[f64], place: usize, back: usize| {
         values[place.saturating_sub(back).min(values.len() - 1)]
     };

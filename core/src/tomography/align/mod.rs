@@ -5,7 +5,9 @@
 //! of the scan, so every device finds the same.
 
 mod band;
+mod conjugates;
 mod mirror;
+pub(super) mod oblique;
 mod opposites;
 mod profiles;
 mod projections;
@@ -17,7 +19,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Geometry;
+use super::{BeamOptions, Geometry, Options, PixelSize};
 use crate::{Error, Result, Warning, WarningKind};
 pub(crate) use band::Band;
 pub use projections::Projections;
@@ -60,6 +62,13 @@ pub struct CenterOptions {
     /// The scan is a full turn about an axis near the detector's edge
     #[cfg_attr(feature = "clap", arg(long))]
     pub half_acquisition: bool,
+    /// The size of the detector's pixel in micrometres, or auto for the scan's own; a cone beam needs it
+    #[cfg_attr(feature = "clap", arg(long, value_name = "UM|auto", allow_negative_numbers = true))]
+    pub pixel_size: Option<PixelSize>,
+    /// A cone beam or laminography.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub beam: BeamOptions,
 }
 
 impl CenterOptions {
@@ -89,8 +98,9 @@ impl CenterOptions {
 /// ```
 #[cfg(feature = "io")]
 pub fn find_center(scan: &cubelens_io::Scan, options: CenterOptions) -> Result<Center> {
+    let settings = super::PipelineOptions::of_search(&options).completed(scan)?;
     Ok(super::pipeline::Examination::new(scan.clone(), options.rows)?
-        .align(options.half_acquisition, true)?
+        .align(&settings, true)?
         .0
         .center)
 }
@@ -128,6 +138,12 @@ impl Projections<'_> {
         let rows = options.rows.unwrap_or(0..height);
         check_rows(&rows, height)?;
         let band = Band::read(&*self.0, rows.clone())?;
-        Ok(search(&*self.0, geometry.radians(), rows, &band, true)?.center)
+        let pixel_size =
+            Options { pixel_size: options.pixel_size, ..Options::default() }.micrometres()?;
+        let found = match options.beam.geometry(geometry.clone(), height, pixel_size)? {
+            Some(geometry) => oblique::search(&*self.0, &geometry, rows, &band),
+            None => search(&*self.0, geometry.radians(), rows, &band, true),
+        };
+        Ok(found?.center)
     }
 }

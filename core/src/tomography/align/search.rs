@@ -23,18 +23,17 @@ const PAIRS: (usize, usize) = (4, 32);
 const AGREEMENT: f64 = 0.6;
 /// The worst mismatch of a sure half turn whose axis is in an outer quarter of the detector.
 const EDGE_MISMATCH: f64 = 0.03;
-/// A tilt is reported if it matters, or is known to this many degrees.
-const TILT_ERROR: f64 = 0.05;
 
 /// All that a search has found.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "io"), expect(dead_code, reason = "the pipeline's warnings read it"))]
 pub struct Alignment {
     pub center: Center,
-    #[cfg_attr(
-        any(not(feature = "io"), target_family = "wasm"),
-        expect(dead_code, reason = "the pipeline's warning reads it")
-    )]
     pub axis: Option<Line>,
+    /// A cone beam fits the opposite sense of rotation better.
+    pub is_reversed: bool,
+    /// It fits its angles in neither sense.
+    pub is_contradicted: bool,
 }
 
 /// The mirror of a full turn's pairs. With `only_motion` their mean is taken away, so that nothing
@@ -99,17 +98,14 @@ pub fn search(
         blur,
         rows.len(),
     );
-    let slope =
-        axis.filter(|axis| axis.strays_from(0.0, rows.len())).map_or(0.0, |axis| axis.slope);
-    let known = axis.filter(|axis| slope != 0.0 || axis.error.to_degrees() < TILT_ERROR);
-    let tilt = known.map(|axis| (1e3 * axis.slope.atan().to_degrees()).round() / 1e3 + 0.0);
+    let (slope, tilt) = tilt::known(axis, rows.len());
     let found = |column: f64, is_sure: bool| {
         let center = Center {
             column: (100.0 * column).round() / 100.0,
             is_sure: is_sure && opposites.are_close,
             tilt,
         };
-        Ok(Alignment { center, axis })
+        Ok(Alignment { center, axis, is_reversed: false, is_contradicted: false })
     };
 
     let profiles = views.profiles(0..views.offsets.len());

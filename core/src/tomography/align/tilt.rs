@@ -11,6 +11,8 @@ use crate::tomography::statistics::{deviation, median};
 const ROUNDS: usize = 5;
 /// No band's centre is taken to be better than this, in pixels.
 const LEAST_ERROR: f64 = 0.02;
+/// A tilt is reported if it matters, or is known to this many degrees.
+const TILT_ERROR: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Line {
@@ -70,4 +72,11 @@ pub fn fit(views: Views, blur: f64, rows: usize) -> (Option<Line>, Views) {
         }
     }
     (Some(line), views.upright(line.column, line.slope.atan()))
+}
+
+/// The slope of an axis if it strays, or else zero, and the degrees to report of it.
+pub fn known(axis: Option<Line>, rows: usize) -> (f64, Option<f64>) {
+    let slope = axis.filter(|axis| axis.strays_from(0.0, rows)).map_or(0.0, |axis| axis.slope);
+    let known = axis.filter(|axis| slope != 0.0 || axis.error.to_degrees() < TILT_ERROR);
+    (slope, known.map(|axis| (1e3 * axis.slope.atan().to_degrees()).round() / 1e3 + 0.0))
 }

@@ -18,7 +18,7 @@
 mod binning;
 pub(super) mod dose;
 mod flat_field;
-mod half_acquisition;
+pub(super) mod half_acquisition;
 mod paganin;
 mod references;
 mod resample;

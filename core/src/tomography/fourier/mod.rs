@@ -5,7 +5,7 @@
 mod cpu;
 pub(super) mod design;
 mod gpu;
-mod gridding;
+pub(super) mod gridding;
 mod inversion;
 pub(super) mod kernels;
 pub(super) mod options;
@@ -120,12 +120,6 @@ impl Plan {
         let rows = projections.dim().1;
         let shape = [self.sizes.angles, rows, self.sizes.columns];
         projections.check("the scan", &self.device, &shape).map(|()| rows)
-    }
-
-    /// What messages call its work.
-    #[cfg(feature = "io")]
-    pub(super) fn description(&self) -> String {
-        self.sizes.job()
     }
 
     /// The bytes of each scratch buffer for one pair of slices.

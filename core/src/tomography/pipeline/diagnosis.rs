@@ -7,8 +7,8 @@ use super::Pipeline;
 use super::{Examination, PipelineOptions, Tilt, beam};
 #[cfg(not(target_family = "wasm"))]
 use crate::tomography::Center;
-use crate::tomography::Geometry;
 use crate::tomography::directions::Directions;
+use crate::tomography::{BeamGeometry, Geometry};
 use crate::{Result, Warning, WarningKind};
 
 /// With zingers removed, up to this share of saturated samples are taken for those.
@@ -60,6 +60,19 @@ pub(super) fn of_gap(geometry: &Geometry) -> Option<Warning> {
         .then(|| Warning::new(WarningKind::AngleGap, message))
 }
 
+/// Of a scanner's file that puts the source so far from the middle row that a voxel moves by one.
+pub(super) fn of_center_row(scan: &Scan, geometry: &BeamGeometry) -> Option<Warning> {
+    let offset = scan.cone?.rows_off_middle;
+    let middle = (geometry.rows as f64 - 1.0) / 2.0;
+    let shift = offset * geometry.rays.divergence.abs() * geometry.side() as f64 / 2.0;
+    let [above, below] =
+        [middle - offset, middle + offset].map(|row| (100.0 * row).round() / 100.0);
+    let message = format!(
+        "the file puts the source's plane at row {above} or {below}, and the middle was taken; compare both with `try`, and give `center-row`"
+    );
+    (shift > 1.0).then(|| Warning::new(WarningKind::CenterRowUnsure, message))
+}
+
 pub(super) fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
     let is_full_turn = span_of(geometry.radians()).to_degrees() > 330.0;
     let place = (geometry.center() + 0.5) / geometry.columns() as f64;
@@ -74,7 +87,7 @@ impl Examination {
     /// centre's own warning and those of [`Pipeline::warnings`] are not among them.
     pub(super) fn judge(&self, options: &PipelineOptions) -> Result<(Center, Vec<Warning>)> {
         let (aligned, of_dose) = rayon::join(
-            || self.align(options.half_acquisition, options.center.is_none()),
+            || self.align(options, options.center.is_none()),
             || {
                 let is_open = self.scan.flat.is_some() && !options.normalize_dose;
                 is_open.then(|| {
@@ -111,10 +124,13 @@ impl Examination {
 impl Pipeline {
     /// What it has left out, and what is odd about its angles and its centre. [`diagnose`] has the rest.
     pub fn warnings(&self) -> Vec<Warning> {
-        let is_half = self.reader.workload.widened > 0;
-        let of_axis = of_offset_axis(&self.geometry).filter(|_| !is_half);
+        let can_widen =
+            !self.is_half_acquisition && self.beam.as_ref().is_none_or(|beam| beam.is_cone);
+        let of_axis = of_offset_axis(&self.geometry).filter(|_| can_widen);
+        let of_angles =
+            self.beam.as_ref().map_or_else(|| of_gap(&self.geometry), BeamGeometry::gap_warning);
         let of_center = self.found.and_then(|center| center.warning());
-        let own = [of_gap(&self.geometry), of_axis, of_center].into_iter().flatten();
+        let own = [of_angles, of_axis, of_center].into_iter().flatten();
         self.findings.iter().cloned().chain(own).collect()
     }
 
@@ -128,7 +144,8 @@ impl Pipeline {
     /// Waits for the device, and warns if one run of its rows has met saturated pixels or repaired many.
     pub async fn bad_pixel_warning_async(&self) -> Result<Option<Warning>> {
         let [angles, _, columns] = self.reader.workload.raw;
-        let samples = (self.volume_shape()[0] * self.reader.workload.bin[0]) as u64
+        let workload = &self.reader.workload;
+        let samples = (workload.rows_for(&self.runs) * workload.bin[0]) as u64
             * angles as u64
             * columns as u64;
         let allowed = if self.stages.steps.zingers.is_some() { ZINGER_SHARE } else { 0.0 };

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use cubelens_io::{Scan, name_runs};
 use ndarray::{Array2, Axis};
 
-use super::{FlatMethod, beam, checks, references};
+use super::{FlatMethod, PipelineOptions, beam, checks, references};
+use crate::tomography::Geometry;
 use crate::tomography::align::{self, Alignment, Band, check_rows};
 use crate::{Result, Warning, WarningKind};
 
@@ -86,21 +87,53 @@ impl Examination {
         })
     }
 
-    /// Finds the axis among the detector's columns, and warns if the frames contradict the default
-    /// angles. Only if it `confirms` the centre can that be sure.
-    pub fn align(&self, is_half: bool, confirms: bool) -> Result<(Alignment, Option<Warning>)> {
-        let is_half = self.is_half_acquisition(is_half);
+    /// Finds the axis among the detector's columns, for completed options, and warns if the frames
+    /// contradict the angles. Only if it `confirms` the centre can that be sure.
+    pub fn align(
+        &self,
+        options: &PipelineOptions,
+        confirms: bool,
+    ) -> Result<(Alignment, Option<Warning>)> {
+        let plane = Geometry::from_degrees(self.scan.projections.shape()[2], self.degrees(true));
+        let (mut found, warning) = match options.beam_geometry(&self.scan, plane)? {
+            Some(geometry) => {
+                let found =
+                    align::oblique::search(&self.scan, &geometry, self.rows.clone(), self.band()?)?;
+                (found, self.angle_warning(&found))
+            }
+            None => {
+                self.align_parallel(self.is_half_acquisition(options.half_acquisition), confirms)?
+            }
+        };
+        if let first @ 1.. = self.scan.first_column() {
+            found.center.column = (100.0 * (found.center.column + first as f64)).round() / 100.0;
+        }
+        Ok((found, warning))
+    }
+
+    fn align_parallel(
+        &self,
+        is_half: bool,
+        confirms: bool,
+    ) -> Result<(Alignment, Option<Warning>)> {
         let band = self.band()?;
         let is_misread = self.scan.degrees.is_none() && !is_half && align::is_full_turn(band);
         let radians =
             Vec::from_iter(self.degrees(is_half || is_misread).into_iter().map(f64::to_radians));
         let mut found = align::search(&self.scan, &radians, self.rows.clone(), band, confirms)?;
         found.center.is_sure &= !is_misread;
-        if let first @ 1.. = self.scan.first_column() {
-            found.center.column = (100.0 * (found.center.column + first as f64)).round() / 100.0;
-        }
         let message = "the scan has no angles, and its frames make a full turn, not the default half; give `angles` 0..360 or 0..=360";
         Ok((found, is_misread.then(|| Warning::new(WarningKind::AnglesAssumed, message))))
+    }
+
+    fn angle_warning(&self, found: &Alignment) -> Option<Warning> {
+        if found.is_reversed {
+            let message = "the rays fit the opposite sense of rotation better; negate the `angles`, as in 0..-360";
+            return Some(Warning::new(WarningKind::Direction, message));
+        }
+        let message = "the scan has no angles, and its frames do not fit the default, a full turn; give `angles`";
+        (found.is_contradicted && self.scan.degrees.is_none())
+            .then(|| Warning::new(WarningKind::AnglesAssumed, message))
     }
 
     /// The band's line integrals between the slits, against the flat that this method makes.

@@ -4,11 +4,13 @@
 //! angles, and reconstructed in *chunks* of rows. A slab is tall only where a short one would read
 //! much twice: for Paganin's margins, or where many rows are compressed together. Rows and columns
 //! are binned ones, unless they are called raw.
+//! Where rays cross the slices, a [`sweep`](super::sweep) says which slabs are read.
 
 use std::ops::Range;
 
 use cubelens_io::SampleType;
 
+use super::sweep::{Pass, Sweep, Volumetric};
 use crate::tomography::correct::parts::{PAGANIN_COPIES, RingShape, padded};
 
 /// Past these sizes, nothing gets faster.
@@ -47,6 +49,8 @@ pub struct Workload {
     pub slice_pixels: usize,
     /// The plan's buffers for a pair of slices.
     pub pair_bytes: Vec<u64>,
+    /// Of a cone beam or laminography.
+    pub volumetric: Option<Volumetric>,
     /// Its slices take so long that progress is told after a few.
     pub is_iterative: bool,
     pub delivery: Delivery,
@@ -70,6 +74,7 @@ pub struct Layout {
     pub block_angles: usize,
     /// The blocks, and the chunks, that may be under way.
     pub ring: usize,
+    pub sweep: Sweep,
 }
 
 /// The bytes that a layout needs.
@@ -89,18 +94,17 @@ pub struct Block {
     pub wanted: Range<usize>,
     /// The slab with its margins, as far as the detector has them.
     pub read: Range<usize>,
+    /// What it is back-projected with, unless its rows are slices of their own.
+    pub pass: Option<Pass>,
 }
 
 impl Layout {
-    pub const LEAST: Self = Self { chunk_rows: 2, chunks: 1, block_angles: 1, ring: 1 };
-
-    pub fn slab_rows(&self) -> usize {
-        self.chunks * self.chunk_rows
-    }
+    pub const LEAST: Self =
+        Self { chunk_rows: 2, chunks: 1, block_angles: 1, ring: 1, sweep: Sweep::LEAST };
 }
 
 /// The last of `1..=most` that `fits`, or 1.
-fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
+pub fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (1, most.max(1));
     while low < high {
         let middle = high - (high - low) / 2;
@@ -122,6 +126,32 @@ impl Workload {
         self.margin.map_or(0, |margin| margin[0]) + self.halo
     }
 
+    /// Whether blocks go straight on to be back-projected, and no sinogram is ever whole.
+    pub fn streams_views(&self) -> bool {
+        self.volumetric.is_some() && !self.removes_rings
+    }
+
+    /// The most rows of a slab.
+    pub fn slab_rows(&self, layout: &Layout) -> usize {
+        match self.volumetric.filter(|_| self.streams_views()) {
+            Some(volumetric) => volumetric.rows(&layout.sweep).max(2),
+            None => layout.chunks * layout.chunk_rows,
+        }
+    }
+
+    /// The floats of each of a slab's buffers.
+    pub fn chunk_len(&self, layout: &Layout) -> u64 {
+        let lines = |angles: usize, rows: usize| angles as u64 * rows as u64;
+        self.columns() as u64
+            * match self.streams_views() {
+                // It also holds the pair of sinograms that one may ask to see.
+                true => {
+                    lines(layout.block_angles, self.slab_rows(layout)).max(lines(self.raw[0], 2))
+                }
+                false => lines(self.raw[0], self.chunk_rows(layout)),
+            }
+    }
+
     /// The most rows of a chunk.
     pub fn chunk_rows(&self, layout: &Layout) -> usize {
         layout.chunk_rows.min(self.height())
@@ -129,12 +159,14 @@ impl Workload {
 
     /// The most raw pixels of one projection of a block.
     pub fn frame(&self, layout: &Layout) -> usize {
-        (layout.slab_rows() + 2 * self.margin_rows()).min(self.height()) * self.bin[0] * self.raw[2]
+        (self.slab_rows(layout) + 2 * self.margin_rows()).min(self.height())
+            * self.bin[0]
+            * self.raw[2]
     }
 
     /// The shape of the pictures that Paganin's filter takes.
     fn padded(&self, layout: &Layout) -> Option<[usize; 2]> {
-        let rows = layout.slab_rows().min(self.height());
+        let rows = self.slab_rows(layout).min(self.height());
         self.margin.map(|[down, across]| [padded(rows, down), padded(self.columns(), across)])
     }
 
@@ -168,11 +200,14 @@ impl Workload {
             (4 * block * frame, 1 + u64::from(self.halo > 0)),
             (block * self.filtered_bytes(layout), PAGANIN_COPIES),
             (self.filtered_bytes(layout), 2),
-            (4 * angles * rows * self.columns() as u64, layout.chunks as u64),
+            (4 * self.chunk_len(layout), layout.chunks as u64),
             (4 * angles * rows * self.widened as u64, 1),
             (slices, ring + u64::from(self.delivery.sample_type != SampleType::F32)),
         ];
         buffers.extend(self.pair_bytes.iter().map(|&bytes| (bytes, pairs)));
+        buffers.extend(
+            self.volumetric.iter().flat_map(|volumetric| volumetric.buffers(&layout.sweep)),
+        );
         if self.removes_rings {
             buffers.extend(self.rings(layout).bytes().map(|bytes| (bytes, 1)));
             // The CPU holds a sinogram sorted and smoothed instead.
@@ -201,14 +236,17 @@ impl Workload {
         let row_bytes = self.raw[2] * self.sample_bytes * self.bin[0];
         let tall =
             (4 * self.margin_rows() + 4 * self.halo).max(self.grain[1].div_ceil(self.bin[0]));
+        if let Some(volumetric) = self.volumetric {
+            return self.lay_out_sweep(volumetric, layout, rows, tall, fits);
+        }
         // Where a short slab costs so much, it comes before a tall chunk.
         let share = if tall > CHUNK_ROWS { 0.25 } else { 0.6 };
-        let useful = ((CHUNK_BYTES / 4) as usize / self.slice_pixels).min(CHUNK_ROWS).min(rows + 1);
-        let useful = useful.min(match (self.is_iterative, self.is_gpu) {
-            (false, _) => usize::MAX,
-            (true, true) => ITERATED_ROWS,
-            (true, false) => 2,
-        });
+        let useful =
+            self.useful_chunk_rows().min(rows + 1).min(match (self.is_iterative, self.is_gpu) {
+                (false, _) => usize::MAX,
+                (true, true) => ITERATED_ROWS,
+                (true, false) => 2,
+            });
         layout.chunk_rows = 2 * largest(useful / 2, |pairs| {
             fits(Layout { chunk_rows: 2 * pairs, ..layout }, share)
         });
@@ -219,18 +257,31 @@ impl Workload {
             fits(Layout { chunks, ..layout }, share)
         });
 
+        layout.block_angles = self.block_angles(layout, self.raw[0], |layout| fits(layout, 1.0));
+        layout
+    }
+
+    pub fn useful_chunk_rows(&self) -> usize {
+        ((CHUNK_BYTES / 4) as usize / self.slice_pixels).min(CHUNK_ROWS)
+    }
+
+    /// The angles of a block, for runs of `angles`.
+    pub fn block_angles(
+        &self,
+        layout: Layout,
+        angles: usize,
+        fits: impl Fn(Layout) -> bool,
+    ) -> usize {
         let frame_bytes = (self.frame(&layout) * self.sample_bytes) as u64;
         let useful = (BLOCK_BYTES / frame_bytes)
             .min(FILTERED_BYTES / self.filtered_bytes(&layout).max(1))
             as usize;
-        let together = self.grain[0].clamp(1, self.raw[0]);
-        let most = largest(useful.max(together).min(self.raw[0]), |block_angles| {
-            fits(Layout { block_angles, ..layout }, 1.0)
+        let together = self.grain[0].clamp(1, angles);
+        let most = largest(useful.max(together).min(angles), |block_angles| {
+            fits(Layout { block_angles, ..layout })
         });
-        let even = self.raw[0].div_ceil(self.raw[0].div_ceil(most));
-        layout.block_angles =
-            if together > 1 && most > together { most / together * together } else { even };
-        layout
+        let even = angles.div_ceil(angles.div_ceil(most));
+        if together > 1 && most > together { most / together * together } else { even }
     }
 
     /// The rows of the whole pairs that `wanted` touches.
@@ -238,29 +289,55 @@ impl Workload {
         wanted.start / 2 * 2..wanted.end.next_multiple_of(2).min(self.height())
     }
 
-    /// The blocks of each slab in turn.
+    /// The blocks that make these runs of slices, in turn.
     pub fn blocks(
         &self,
         layout: Layout,
         runs: Vec<Range<usize>>,
+    ) -> Box<dyn Iterator<Item = Block> + Send> {
+        match self.volumetric {
+            Some(volumetric) => Box::new(self.sweep_blocks(volumetric, layout, runs)),
+            None => Box::new(self.sinogram_blocks(layout, runs)),
+        }
+    }
+
+    /// Those that make the sinograms of these runs of rows.
+    pub fn sinogram_blocks(
+        &self,
+        layout: Layout,
+        runs: Vec<Range<usize>>,
     ) -> impl Iterator<Item = Block> + Send + use<> {
-        let angles = self.raw[0];
+        let workload = self.clone();
+        runs.into_iter().flat_map(move |run| {
+            workload.blocks_of(layout, 0..workload.raw[0], workload.paired(&run), run)
+        })
+    }
+
+    /// Some angles of each slab of `rows`.
+    pub fn blocks_of(
+        &self,
+        layout: Layout,
+        angles: Range<usize>,
+        rows: Range<usize>,
+        wanted: Range<usize>,
+    ) -> impl Iterator<Item = Block> + Send + use<> {
         let height = self.height();
         let margin = self.margin_rows();
-        let runs: Vec<_> = runs.into_iter().map(|run| (self.paired(&run), run)).collect();
-        let slabs = runs.into_iter().flat_map(move |(rows, run)| {
-            let slab = move |first: usize| first..rows.end.min(first + layout.slab_rows());
-            (rows.start..rows.end)
-                .step_by(layout.slab_rows())
-                .map(move |first| (slab(first), run.clone()))
-        });
-        slabs.flat_map(move |(slab, run)| {
-            (0..angles).step_by(layout.block_angles).map(move |first| Block {
-                angles: first..angles.min(first + layout.block_angles),
+        pieces(rows, self.slab_rows(&layout)).flat_map(move |slab| {
+            let wanted =
+                wanted.start.clamp(slab.start, slab.end)..wanted.end.clamp(slab.start, slab.end);
+            pieces(angles.clone(), layout.block_angles).map(move |angles| Block {
+                angles,
                 slab: slab.clone(),
-                wanted: slab.start.max(run.start)..slab.end.min(run.end),
+                wanted: wanted.clone(),
                 read: slab.start.saturating_sub(margin)..height.min(slab.end + margin),
+                pass: None,
             })
         })
     }
+}
+
+/// A range in pieces of `len`, of which the last may be shorter.
+pub fn pieces(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    range.clone().step_by(len).map(move |first| first..range.end.min(first + len))
 }

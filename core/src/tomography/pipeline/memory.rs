@@ -156,7 +156,10 @@ pub fn reconstruct_on_device(
     let PipelineOptions { center, plan, .. } = options.pipeline.clone();
     let plain = PipelineOptions { center, plan, ..PipelineOptions::default() };
     let is_whole = projections.dim() == (count, height, width) && count == stored;
-    let is_bare = scan.flat.is_none() && !scan.is_flipped_left_right && !scan.is_half_acquisition;
+    let is_bare = scan.flat.is_none()
+        && !scan.is_flipped_left_right
+        && !scan.is_half_acquisition
+        && scan.cone.is_none();
     if center.is_some()
         && plain.plan.is_settled()
         && is_whole

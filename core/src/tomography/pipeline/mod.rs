@@ -1,5 +1,6 @@
 //! A whole scan, from its source to a sink, within a bounded memory.
 
+mod assembly;
 #[cfg(not(target_family = "wasm"))]
 mod batch;
 mod beam;
@@ -34,6 +35,7 @@ mod source;
 mod stages;
 #[cfg(not(target_family = "wasm"))]
 mod storage;
+mod sweep;
 #[cfg(not(target_family = "wasm"))]
 mod threads;
 #[cfg(not(target_family = "wasm"))]
@@ -44,7 +46,6 @@ mod zarr;
 
 use std::ops::Range;
 
-use cubelens_backends::Bytes;
 use cubelens_io::Scan;
 use ndarray::{Array2, Array3};
 
@@ -72,15 +73,9 @@ pub use storage::StorageOptions;
 #[cfg(not(target_family = "wasm"))]
 pub use trials::{TrialOptions, examine_center, write_trials};
 
-use super::correct::{
-    Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
-    ZingerRemoval, parts,
-};
-use super::volume::CircleMask;
-use super::{Center, Geometry, Plan};
+use super::{BeamGeometry, Center, Geometry};
 use crate::{Device, Error, PlanCache, Result, Warning};
-use layout::{Delivery, Layout, Needs, Workload};
-use references::References;
+use layout::Delivery;
 use slots::{Reader, reserve_volume};
 use stages::{Stages, Steps};
 
@@ -96,8 +91,8 @@ pub struct Progress {
 
 /// Reads, corrects and reconstructs a [`Scan`] of any height.
 ///
-/// It runs the steps of [`correct`](super::correct) in their order, then the [`Plan`], and last any
-/// [`CircleMask`].
+/// It runs the steps of [`correct`](super::correct) in their order, then the [`Plan`](super::Plan) or
+/// the [`BackProjection`](super::BackProjection), and last any [`CircleMask`](super::volume::CircleMask).
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -123,6 +118,10 @@ pub struct Pipeline {
     reader: Reader,
     stages: Stages,
     geometry: Geometry,
+    /// Of a cone beam or laminography, before any binning.
+    beam: Option<BeamGeometry>,
+    is_half_acquisition: bool,
+    slice_shape: (usize, usize),
     center: f64,
     found: Option<Center>,
     /// In degrees, on the frames as they are stored.
@@ -154,133 +153,6 @@ impl Pipeline {
             Delivery::default(),
             &PlanCache::default(),
         )
-    }
-
-    /// `found` is the axis, if it has been searched for already.
-    fn of_examined(
-        device: &Device,
-        examination: &Examination,
-        options: PipelineOptions,
-        found: Option<Center>,
-        delivery: Delivery,
-        plans: &PlanCache,
-    ) -> Result<Self> {
-        let options = options.completed(&examination.scan)?;
-        let scan = upright::scan(examination.scan.clone());
-        let [angles, height, columns] = scan.projections.shape();
-        let is_half = examination.is_half_acquisition(options.half_acquisition);
-        let mut findings = examination.warnings.clone();
-        let found = match found {
-            None if options.center.is_none() || options.tilt == Some(Tilt::Auto) => {
-                let (alignment, of_angles) =
-                    examination.align(is_half, options.center.is_none())?;
-                findings.extend(of_angles);
-                Some(alignment.center)
-            }
-            known => known,
-        };
-        let center =
-            options.center.or(found.map(|found| found.column)).expect("it is given or found");
-        let geometry =
-            Geometry::from_degrees(columns, upright::degrees(&scan, examination.degrees(is_half)))
-                .with_center(center - scan.first_column() as f64);
-        let tilt_degrees = options.tilt.map(|tilt| match tilt {
-            Tilt::Auto => found.and_then(|found| found.tilt).unwrap_or(0.0),
-            Tilt::Degrees(degrees) => degrees,
-        });
-
-        let references = References::new(&scan, options.flat_method, options.remove_zingers)?;
-        let correction = Correction::new(device)?.saturation(examination.ceiling);
-        let zingers = options.remove_zingers.then(|| ZingerRemoval::of_integrals(device));
-        let dose =
-            || DoseNormalization::new(device, examination.sinogram(options.flat_method)?.view());
-        let dose = options.normalize_dose.then(dose).transpose()?;
-        let tilt = |degrees| {
-            TiltCorrection::new(
-                device,
-                (height, columns),
-                geometry.center(),
-                upright::tilt(&scan, degrees),
-            )
-        };
-        let tilt = tilt_degrees.filter(|&degrees| degrees != 0.0).map(tilt).transpose()?;
-        let binning = Binning::new(device, options.bin)?.average_light(scan.flat.is_some());
-        let bin = binning.block(height, columns)?;
-        let run = binned_rows(&scan, &options, bin[0])?;
-        let propagation = options.propagation()?;
-        let margin = propagation
-            .map(|known| Paganin::margins([height / bin[0], columns / bin[1]], known))
-            .transpose()?;
-        let rings =
-            || RingRemoval::new(device, &binning.geometry(&geometry), options.rings.clone());
-        let rings = options.remove_rings.then(rings).transpose()?;
-        findings.extend(options.rings.warning(columns / bin[1]).filter(|_| options.remove_rings));
-        let binned = binning.geometry(&geometry);
-        let half_acquisition =
-            is_half.then(|| HalfAcquisition::new(device, &binned)).transpose()?;
-        let planned = half_acquisition.as_ref().map_or(&binned, HalfAcquisition::geometry);
-        let side = if is_half { parts::side(columns, geometry.center()) } else { columns };
-        let plan_options = options.plan.binned(options.bin, side, planned.columns())?;
-        let region = plan_options.roi.unwrap_or([0, 0, planned.columns(), planned.columns()]);
-        let mut plan = Plan::lent(plans, device, planned.clone(), plan_options)?;
-        let circle = |ratio| CircleMask::for_region(device, planned.columns(), region, ratio);
-        let circle = options.circle.map(circle).transpose()?;
-
-        let workload = Workload {
-            raw: [angles, height, columns],
-            sample_bytes: scan.projections.sample_type().bytes(),
-            grain: scan.projections.grain(),
-            bin,
-            margin,
-            halo: (usize::from(zingers.is_some())
-                + tilt.as_ref().map_or(0, TiltCorrection::margin))
-            .div_ceil(bin[0]),
-            fields: references.count(),
-            piece_bytes: references.piece_bytes(),
-            removes_rings: rings.is_some(),
-            widened: if is_half { planned.columns() } else { 0 },
-            slice_pixels: plan.slice_shape().0 * plan.slice_shape().1,
-            pair_bytes: plan.pair_bytes(),
-            delivery,
-            is_iterative: options.plan.method.is_iterative(),
-            is_gpu: !device.is_cpu(),
-        };
-        let name = plan.description();
-        let layout = lay_out(device, &workload, workload.paired(&run).len(), options.memory)
-            .map_err(|error| error.during(&name))?;
-        let paganin = |known| {
-            let size = [layout.slab_rows().min(workload.height()), workload.columns()];
-            Paganin::for_slab(device, size, workload.height(), known)
-        };
-        let stages = || {
-            let paganin = propagation.map(paganin).transpose()?;
-            let steps = Steps {
-                correction,
-                zingers,
-                dose,
-                tilt,
-                binning,
-                paganin,
-                rings,
-                half_acquisition,
-                plan,
-                circle,
-                window: None,
-            };
-            Stages::new(device, &workload, layout, steps, &examination.progress())
-        };
-        let stages = stages().map_err(|error| error.during(&name))?;
-        let runs = Vec::from_iter(Some(run).filter(|rows| !rows.is_empty()));
-        Ok(Self {
-            reader: Reader { device: device.clone(), scan, references, workload, layout },
-            stages,
-            geometry,
-            center,
-            found: found.filter(|_| options.center.is_none()),
-            tilt: tilt_degrees,
-            findings,
-            runs,
-        })
     }
 
     /// The frames' width, the centre among their columns and the angles in use, before any binning.
@@ -328,7 +200,7 @@ impl Pipeline {
 
     /// The slices, and the height and width of each.
     pub fn volume_shape(&self) -> [usize; 3] {
-        let (height, width) = self.stages.steps.plan.slice_shape();
+        let (height, width) = self.slice_shape;
         [self.runs.iter().map(Range::len).sum(), height, width]
     }
 
@@ -420,7 +292,8 @@ impl Pipeline {
     pub async fn sinogram_async(&mut self) -> Result<Array2<f32>> {
         let first = self.runs.first().map(|run| run.start..run.start + 1);
         let mut spare = None;
-        for block in self.reader.workload.blocks(self.reader.layout, Vec::from_iter(first)) {
+        for block in self.reader.workload.sinogram_blocks(self.reader.layout, Vec::from_iter(first))
+        {
             let loaded = self.reader.read(block, spare).await?.upload()?;
             if let Some(rows) = self.stages.take(&loaded)?.pop() {
                 return self.stages.sinogram(&loaded.block, rows).await;
@@ -429,63 +302,4 @@ impl Pipeline {
         }
         Err(Error::option("rows", "there are none"))
     }
-}
-
-/// This shard's part of the bins that the rows touch.
-fn binned_rows(scan: &Scan, options: &PipelineOptions, bin: usize) -> Result<Range<usize>> {
-    let height = scan.projections.shape()[1];
-    let rows = options.rows.clone().unwrap_or(0..height);
-    let rows = upright::rows(scan, rows);
-    let (first, end) = (rows.start / bin, rows.end.div_ceil(bin).min(height / bin));
-    if first >= end {
-        return Err(Error::option(
-            "rows",
-            format!("{rows:?} lies past the last whole bin of {bin} rows"),
-        ));
-    }
-    Ok(shard::Place::of(options.shard)?.share(first..end))
-}
-
-fn lay_out(
-    device: &Device,
-    workload: &Workload,
-    rows: usize,
-    memory: Option<u64>,
-) -> Result<Layout> {
-    let least = workload.needs(&Layout::LEAST);
-    let free = device.raw.free_memory();
-    let total = |needs: &Needs| needs.device.saturating_add(needs.host);
-    device.raw.check_room(&[least.largest])?;
-    if least.device > free {
-        let needed = Bytes(least.device);
-        let free = Bytes(free);
-        return Err(Error::Limit(format!(
-            "{needed} of memory are needed, but the device has {free} free"
-        )));
-    }
-    if let Some(given) = memory.filter(|&bytes| bytes < total(&least)) {
-        let problem = format!(
-            "{} is less than the {} that two slices need",
-            Bytes(given),
-            Bytes(total(&least))
-        );
-        return Err(Error::option("memory", problem));
-    }
-    // The host holds the device's buffers too, unless that is a real GPU.
-    let is_separate = device.info().is_hardware_gpu();
-    let on_host = |needs: &Needs| if is_separate { needs.host } else { total(needs) };
-    cubelens_backends::check_host_room(on_host(&least))?;
-    let host_room =
-        cubelens_backends::host_room().map_or(u64::MAX, |room| on_host(&least).max(room / 2));
-    let memory =
-        memory.unwrap_or(if workload.is_gpu { u64::MAX } else { total(&least).max(free / 2) });
-    Ok(workload.lay_out(rows, |needs, share| {
-        let fits = |needed: u64, least: u64, room: u64| {
-            (needed - least) as f64 <= share * (room - least) as f64
-        };
-        needs.largest <= device.limits().buffer_bytes
-            && fits(needs.device, least.device, free)
-            && fits(total(needs), total(&least), memory)
-            && fits(on_host(needs), on_host(&least), host_room)
-    }))
 }

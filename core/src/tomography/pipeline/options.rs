@@ -11,7 +11,9 @@ use crate::options::OrAuto;
 use crate::options::flags::{self, CORRECTIONS, LARGE};
 use crate::tomography::correct::{Binning, Propagation, RingOptions};
 use crate::tomography::volume::CircleMask;
-use crate::tomography::{Options, PixelSize};
+use crate::tomography::{
+    BackProjection, BeamGeometry, BeamOptions, CenterOptions, Geometry, Options, PixelSize,
+};
 use crate::{Error, Result};
 
 /// How several flats become the one that a projection is divided by.
@@ -70,6 +72,10 @@ pub struct PipelineOptions {
     /// Set to zero what lies outside the inscribed circle, or one of this ratio to it
     #[cfg_attr(feature = "clap", arg(long, value_name = "RATIO", num_args = 0..=1, default_missing_value = "1", allow_negative_numbers = true))]
     pub circle: Option<f64>,
+    /// A cone beam or laminography.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub beam: BeamOptions,
 
     /// How several flats are combined
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true, help_heading = CORRECTIONS))]
@@ -121,6 +127,7 @@ impl Default for PipelineOptions {
             plan: Options::default(),
             rows: None,
             circle: None,
+            beam: BeamOptions::default(),
             flat_method: FlatMethod::default(),
             remove_zingers: false,
             normalize_dose: false,
@@ -142,6 +149,13 @@ impl PipelineOptions {
     /// The method, filter, region and unit.
     pub fn plan(mut self, options: Options) -> Self {
         self.plan = options;
+        self
+    }
+
+    /// A cone beam or laminography. A scan without angles is then taken to span 360°, and `rows` picks
+    /// slices. A scanner's own file tells its cone beam by itself.
+    pub fn beam(mut self, options: BeamOptions) -> Self {
+        self.beam = options;
         self
     }
 
@@ -209,6 +223,27 @@ impl PipelineOptions {
         self
     }
 
+    /// For a scan that a search has these options for.
+    pub(crate) fn of_search(search: &CenterOptions) -> Self {
+        let plan = Options { pixel_size: search.pixel_size, ..Options::default() };
+        Self {
+            plan,
+            beam: search.beam,
+            half_acquisition: search.half_acquisition,
+            ..Self::default()
+        }
+    }
+
+    /// Those of them that the centre depends on.
+    pub(super) fn search(&self) -> CenterOptions {
+        CenterOptions {
+            rows: None,
+            half_acquisition: self.half_acquisition,
+            pixel_size: self.plan.pixel_size.filter(|_| self.beam.is_cone()),
+            beam: self.beam,
+        }
+    }
+
     /// Refuses what would suit no scan.
     pub(super) fn check(&self) -> Result<()> {
         for (name, value) in [("energy", self.energy), ("distance", self.distance)] {
@@ -217,6 +252,10 @@ impl PipelineOptions {
             }
         }
         self.plan.check()?;
+        self.beam.check()?;
+        if !self.beam.is_parallel() {
+            BackProjection::check(&self.plan)?;
+        }
         Binning::check(self.bin)?;
         super::shard::Place::of(self.shard)?;
         self.circle.map_or(Ok(()), CircleMask::check)
@@ -224,23 +263,63 @@ impl PipelineOptions {
 
     /// With what they leave to the scan. It refuses what does not suit that, as far as shows before
     /// it is read.
-    pub(super) fn completed(mut self, scan: &Scan) -> Result<Self> {
+    pub(crate) fn completed(mut self, scan: &Scan) -> Result<Self> {
+        if let Some(cone) = scan.cone {
+            self.beam.source_to_axis.get_or_insert(cone.source_to_axis);
+            self.beam.source_to_detector.get_or_insert(cone.source_to_detector);
+            self.plan.pixel_size.get_or_insert(PixelSize::Auto);
+        }
         self.check()?;
         super::checks::geometry(scan, self.center)?;
         let height = scan.projections.shape()[1];
         crate::tomography::align::check_rows(self.rows.as_ref().unwrap_or(&(0..height)), height)?;
         if self.paganin.is_some() {
             self.energy = self.energy.or(scan.energy);
-            self.distance = self.distance.or(scan.distance);
+            let behind = self
+                .beam
+                .source_to_detector
+                .zip(self.beam.source_to_axis)
+                .map(|(far, near)| far - near);
+            self.distance = self.distance.or(behind).or(scan.distance);
             self.plan.pixel_size.get_or_insert(PixelSize::Auto);
         }
         if let (Some(PixelSize::Auto), Some(size)) = (self.plan.pixel_size, scan.pixel_size) {
-            self.plan = self.plan.pixel_size(size);
+            let magnification =
+                scan.cone.map_or(1.0, |cone| cone.source_to_detector / cone.source_to_axis);
+            self.plan = self.plan.pixel_size(size * magnification);
+        }
+        self.beam_geometry(scan, Geometry::half_turn(scan.projections.shape()[2], 1))?;
+        let aspect = scan.pixel_height.zip(scan.pixel_size).map_or(1.0, |(tall, wide)| tall / wide);
+        if self.beam.lamino_angle.is_some() && (aspect - 1.0).abs() > 1e-3 {
+            let problem = format!(
+                "it needs square pixels, but the scan's are {aspect:.3} times as tall as wide"
+            );
+            return Err(Error::option("lamino-angle", problem));
         }
         self.propagation()?.map(|known| known.margin()).transpose()?;
         self.plan.micrometres().map(|_| self)
     }
 
+    /// Of the frames as they are stored, unless the beam is parallel.
+    pub(super) fn beam_geometry(
+        &self,
+        scan: &Scan,
+        plane: Geometry,
+    ) -> Result<Option<BeamGeometry>> {
+        let geometry =
+            self.beam.geometry(plane, scan.projections.shape()[1], self.plan.micrometres()?)?;
+        Ok(geometry.map(
+            |geometry| if scan.is_flipped_left_right { geometry.mirrored() } else { geometry },
+        ))
+    }
+
+    /// The plan's, with the size of a voxel as its pixel's.
+    pub(super) fn plan_at_axis(&self) -> Result<Options> {
+        let voxel = self.plan.micrometres()?.map(|size| size / self.beam.magnification());
+        Ok(voxel.into_iter().fold(self.plan.clone(), Options::pixel_size))
+    }
+
+    /// A cone beam's is that of a plane wave over a shorter way, by the Fresnel scaling theorem.
     pub(super) fn propagation(&self) -> Result<Option<Propagation>> {
         let needed = |name, value: Option<f64>| {
             value.ok_or_else(|| {
@@ -254,8 +333,8 @@ impl PipelineOptions {
         Ok(Some(Propagation {
             delta_beta,
             energy: needed("energy", self.energy)?,
-            distance: needed("distance", self.distance)?,
-            pixel_size: needed("pixel-size", self.plan.binned_pixel_size(self.bin)?)?,
+            distance: needed("distance", self.distance)? / self.beam.magnification(),
+            pixel_size: needed("pixel-size", self.plan_at_axis()?.binned_pixel_size(self.bin)?)?,
         }))
     }
 }

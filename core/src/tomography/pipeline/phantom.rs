@@ -9,7 +9,7 @@ use cubelens_io::{
 use ndarray::{Array1, Array2, Axis};
 use serde::{Deserialize, Serialize};
 
-use crate::tomography::{Geometry, Phantom};
+use crate::tomography::{BeamGeometry, BeamOptions, Geometry, Options, Phantom};
 use crate::{Error, Job, Result};
 
 const MAX_ROWS: usize = 65_536;
@@ -25,17 +25,24 @@ pub struct PhantomOptions {
     /// Columns of the detector
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", default_value_t = Self::default().size))]
     pub size: usize,
-    /// Projections over the half turn; by default π/2 times the size
+    /// Projections over the half turn, or for a cone beam or laminography the full one; by default π/2 times the size
     #[cfg_attr(feature = "clap", arg(long, value_name = "A"))]
     pub angles: Option<usize>,
-    /// Rows of the detector, which all see the same slice
+    /// Rows of the detector, which in a parallel beam all see the same slice
     #[cfg_attr(feature = "clap", arg(long, value_name = "R", default_value_t = Self::default().rows))]
     pub rows: usize,
+    /// The size of the detector's pixel in micrometres, for a cone beam
+    #[cfg_attr(feature = "clap", arg(long, value_name = "UM", allow_negative_numbers = true))]
+    pub pixel_size: Option<f64>,
+    /// A cone beam or laminography, which see a solid head.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub beam: BeamOptions,
 }
 
 impl Default for PhantomOptions {
     fn default() -> Self {
-        Self { size: 512, angles: None, rows: 1 }
+        Self { size: 512, angles: None, rows: 1, pixel_size: None, beam: BeamOptions::default() }
     }
 }
 
@@ -58,7 +65,7 @@ pub fn write_phantom(
     output: impl AsRef<Path>,
 ) -> Result<PhantomReport> {
     let output = output.as_ref();
-    let &PhantomOptions { size, angles, rows } = options;
+    let &PhantomOptions { size, angles, rows, pixel_size, beam } = options;
     let geometry = match angles {
         Some(count) => Geometry::check_size(size, count).map(|()| Geometry::half_turn(size, count)),
         None => Geometry::fully_sampled(size),
@@ -74,8 +81,24 @@ pub fn write_phantom(
         );
         return Err(Error::option("size", problem));
     }
+    let pixel_size =
+        pixel_size.into_iter().fold(Options::default(), Options::pixel_size).micrometres()?;
+    let geometry = match beam.is_parallel() {
+        true => geometry,
+        false => Geometry::from_radians(size, geometry.radians().iter().map(|angle| 2.0 * angle)),
+    };
+    let beam = beam.geometry(geometry.clone(), rows, pixel_size)?;
     job.guard().check(output)?;
-    let sinogram = Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry);
+    let frame: Box<dyn Fn(usize) -> Array2<f32>> = match beam {
+        Some(beam) => {
+            let (head, half_height) = solid_head(&beam)?;
+            Box::new(move |angle| head.view(&beam, half_height, angle))
+        }
+        None => {
+            let sinogram = Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry);
+            Box::new(move |angle| repeat(sinogram.row(angle).to_owned(), rows))
+        }
+    };
 
     let is_raw = is_hdf5(output);
     let is_sinogram = !is_raw && (rows == 1 || shows_one_slice(output));
@@ -88,20 +111,60 @@ pub fn write_phantom(
         let count = |integral: f32| {
             DARK + (f32::from(FLAT - DARK) * (-attenuation * integral).exp()).round() as u16
         };
-        let frame = |angle| repeat(sinogram.row(angle).mapv(count), rows);
-        write_dxchange(output, &degrees, flat.view(), dark.view(), frame)?;
+        let counts = |angle| match frame(angle) {
+            frame if options.beam.is_parallel() => repeat(frame.row(0).mapv(count), rows),
+            frame => frame.mapv(count),
+        };
+        write_dxchange(output, &degrees, flat.view(), dark.view(), counts)?;
     } else {
         let mut file = VolumeFile::create(output, &shape, "")?;
         if is_sinogram {
+            let mut sinogram = Array2::zeros((angles, size));
+            for (angle, mut line) in sinogram.outer_iter_mut().enumerate() {
+                line.assign(&frame(angle).row(rows / 2));
+            }
             file.write(&[0], sinogram.view().insert_axis(Axis(0)))?;
         } else {
-            for (angle, row) in sinogram.outer_iter().enumerate() {
-                file.write(&[angle], repeat(row.to_owned(), rows).view().insert_axis(Axis(0)))?;
+            for angle in 0..angles {
+                file.write(&[angle], frame(angle).view().insert_axis(Axis(0)))?;
             }
         }
         file.finish()?;
     }
     Ok(PhantomReport { shape, center: geometry.center(), attenuation })
+}
+
+/// A head that every view shows whole, and half its height. For laminography it is flat.
+fn solid_head(geometry: &BeamGeometry) -> Result<(Phantom, f64)> {
+    let half_width = geometry.plane.columns() as f64 / 2.0;
+    let room = (geometry.rows as f64 - 0.5 - geometry.center_row).min(geometry.center_row + 0.5);
+    geometry.reach(Options::default().region(geometry.side())?)?;
+    if geometry.rows == 1 && geometry.is_cone {
+        return Ok((
+            Phantom::shepp_logan(half_width * geometry.rays.fan_angle(half_width).cos()),
+            1e9,
+        ));
+    }
+    if room < 2.0 {
+        return Err(Error::option(
+            "rows",
+            "a solid head needs at least 2 to either side of the `center-row`",
+        ));
+    }
+    let (radius, half_height) = if geometry.is_cone {
+        let radius = half_width * geometry.rays.fan_angle(half_width).cos();
+        (
+            radius,
+            radius.min(
+                room * geometry.rays.fan_angle(room).cos()
+                    * (1.0 - radius * geometry.rays.divergence / 2.0),
+            ),
+        )
+    } else {
+        let radius = half_width.min(0.9 * room / geometry.rays.radians.sin().abs());
+        (radius, radius.min(room) / 3.0)
+    };
+    Ok((Phantom::shepp_logan(radius), half_height))
 }
 
 fn repeat<T: Clone>(row: Array1<T>, rows: usize) -> Array2<T> {

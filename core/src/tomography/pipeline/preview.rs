@@ -54,7 +54,10 @@ impl Preview {
         let found = match known {
             Some((_, found)) => found,
             None if options.rows.is_some() => find_center(&self.scan, options.clone())?,
-            None => self.examination()?.align(options.half_acquisition, true)?.0.center,
+            None => {
+                let settings = PipelineOptions::of_search(&options).completed(&self.scan)?;
+                self.examination()?.align(&settings, true)?.0.center
+            }
         };
         self.center = Some((options, found));
         Ok(found)
@@ -112,21 +115,21 @@ impl Preview {
         row: usize,
         options: &PipelineOptions,
     ) -> Result<Array2<f32>> {
-        let search = CenterOptions::default().half_acquisition(options.half_acquisition);
+        let options = &of_row(0, options).completed(&self.scan)?;
+        let search = options.search();
         let center =
             options.center.map_or_else(|| self.center(search).map(|found| found.column), Ok)?;
-        // The centre and the region speak of the detector's pixels, which a binned sinogram has lost.
         let given = of_row(0, options).center(center);
         let settled = match self.settled.take().filter(|[before, _]| *before == given) {
             Some([_, after]) => after,
             None => {
-                given.check()?;
                 self.examination()?.settle(device, given.clone(), None, &mut |_| Ok(())).await?
             }
         };
         self.settled = Some([given, settled.clone()]);
         let options = &settled;
-        let mut pipeline = if options.bin == 1 {
+        // The centre and the region speak of the detector's pixels, which a binned sinogram has lost.
+        let mut pipeline = if options.bin == 1 && options.beam.is_parallel() {
             let sinogram = self.sinogram_async(device, row, options).await?.clone();
             let mut corrected = Scan::from_samples(self.scan.projections.path(), sinogram)?;
             let examination = self.examination()?;

@@ -1,14 +1,16 @@
 //! The scan of a volume, from file to file.
 
+use std::ops::Range;
 use std::path::Path;
 
 use cubelens_io::{Scan, ScanOptions, VolumeInfo, VolumeWriter};
-use ndarray::Ix3;
+use ndarray::{Array3, Ix3};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Angles;
-use crate::tomography::{Geometry, Projector};
+use super::layout::pieces;
+use crate::tomography::{BeamOptions, Geometry, Options, Projector, RayProjector};
 use crate::{Error, Job, Result, Span, Warning, WarningKind};
 
 /// The slices that are read at once, and their projections, have about so many values.
@@ -23,12 +25,19 @@ pub struct ProjectOptions {
     /// The number of projections; a file of angles tells it too
     #[cfg_attr(feature = "clap", arg(long, value_name = "A"))]
     pub views: Option<usize>,
-    /// In degrees: a range such as 0..=360, or a text file or .npy; by default 0..180
+    /// In degrees: a range such as 0..=360, or a text file or .npy; by default 0..180, or 0..360 for a cone beam or laminography
     #[cfg_attr(feature = "clap", arg(long, value_name = "RANGE|FILE", allow_hyphen_values = true))]
     pub angles: Option<Angles>,
     /// The column of the rotation axis; by default the middle
     #[cfg_attr(feature = "clap", arg(long, value_name = "C", allow_negative_numbers = true))]
     pub center: Option<f64>,
+    /// The size of the detector's pixel in micrometres; the volume's values are then cm⁻¹
+    #[cfg_attr(feature = "clap", arg(long, value_name = "UM", allow_negative_numbers = true))]
+    pub pixel_size: Option<f64>,
+    /// A cone beam or laminography.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub beam: BeamOptions,
 }
 
 /// What [`project`] has written.
@@ -43,8 +52,9 @@ pub struct ProjectReport {
 
 impl ProjectOptions {
     fn degrees(&self, columns: usize) -> Result<Vec<f64>> {
-        let half_turn = Angles::Range(Span { start: 0.0, end: 180.0, inclusive: false });
-        let angles = self.angles.as_ref().unwrap_or(&half_turn);
+        let end = if self.beam.is_parallel() { 180.0 } else { 360.0 };
+        let usual = Angles::Range(Span { start: 0.0, end, inclusive: false });
+        let angles = self.angles.as_ref().unwrap_or(&usual);
         let degrees = match (angles, self.views) {
             (Angles::Range(_), None) => {
                 return Err(Error::option("views", "give it, or a file of `angles`"));
@@ -64,6 +74,8 @@ impl ProjectOptions {
 
 /// Writes the line integrals of a slice `(N, N)` or a volume `(rows, N, N)`, as `(angles, N)` or
 /// `(angles, rows, N)`. The input is any file or folder that a [`Scan`] opens. HDF5 gets the angles too.
+///
+/// For a cone beam or laminography the device holds the whole volume.
 pub fn project(
     job: &Job,
     input: impl AsRef<Path>,
@@ -90,8 +102,11 @@ pub fn project(
     job.guard().reads_scan(&volume).reads(list).check(output)?;
     let geometry = Geometry::from_degrees(side, degrees.iter().copied());
     let center = options.center.unwrap_or(geometry.center());
+    let geometry = geometry.with_center(center);
+    let units = options.pixel_size.into_iter().fold(Options::default(), Options::pixel_size);
+    let beam = options.beam.geometry(geometry.clone(), rows, units.micrometres()?)?;
+    let per_voxel = (1.0 / units.unit()? / options.beam.magnification()) as f32;
     let device = job.device()?;
-    let mut projector = Projector::new(device, &geometry.with_center(center))?;
 
     let views = degrees.len();
     // Only HDF5 has angles, and there a sinogram has three axes.
@@ -104,29 +119,48 @@ pub fn project(
         ..VolumeInfo::default()
     };
     let shape = info.shape[usize::from(is_lone_slice)..].into();
-    let file = VolumeWriter::create(output, info)?;
-    let step = (PART_VALUES / (side * side.max(views)) / 2).max(1) * 2;
-    for first in (0..rows).step_by(step) {
-        job.progress("rows", first, rows)?;
-        let count = step.min(rows - first);
-        let read =
-            if volume.is_sinogram { (0..side, 0..1) } else { (first..first + count, 0..side) };
-        let slices = volume.projections.samples(read.0, read.1)?.into_f32();
+    let read = |rows: Range<usize>| -> Result<Array3<f32>> {
+        let count = rows.len();
+        let (frames, lines) = if volume.is_sinogram { (0..side, 0..1) } else { (rows, 0..side) };
+        let slices = volume.projections.samples(frames, lines)?.into_f32();
         if slices.iter().any(|value| !value.is_finite()) {
             job.warn(Warning::new(
                 WarningKind::NotFinite,
                 "values that are not finite were taken as zero",
             ))?;
         }
-        let slices =
-            slices.into_shape_with_order(Ix3(count, side, side)).expect("it has so many values");
-        let scan = projector.forward(&device.upload(slices.view())?)?.download()?;
-        let bytes = bytemuck::cast_slice(scan.as_slice().expect("it is new"));
-        match count == rows {
-            true => file.put(0, file.info().shape[0], bytes),
-            false => file.put_rows(first..first + count, bytes),
-        }?;
+        Ok(slices.into_shape_with_order(Ix3(count, side, side)).expect("it has so many values")
+            * per_voxel)
+    };
+    let file = VolumeWriter::create(output, info)?;
+    if let Some(beam) = beam {
+        let projector = RayProjector::new(device, &beam)?;
+        device.check_floats(&[rows, side, side])?;
+        let volume = device.upload(read(0..rows)?.view())?;
+        for angles in pieces(
+            0..views,
+            if is_lone_slice { views } else { PART_VALUES.div_ceil(4 * rows * side) },
+        ) {
+            job.progress("views", angles.start, views)?;
+            let scan = projector.forward_views(&volume, angles.clone())?.download()?;
+            file.put(angles.start, if is_lone_slice { 1 } else { angles.len() }, bytes_of(&scan))?;
+        }
+    } else {
+        let mut projector = Projector::new(device, &geometry)?;
+        for some in pieces(0..rows, (PART_VALUES / (side * side.max(views)) / 2).max(1) * 2) {
+            job.progress("rows", some.start, rows)?;
+            let scan =
+                projector.forward(&device.upload(read(some.clone())?.view())?)?.download()?;
+            match some.len() == rows {
+                true => file.put(0, file.info().shape[0], bytes_of(&scan)),
+                false => file.put_rows(some, bytes_of(&scan)),
+            }?;
+        }
     }
     file.finish()?;
     Ok(ProjectReport { shape, center })
+}
+
+fn bytes_of(scan: &Array3<f32>) -> &[u8] {
+    bytemuck::cast_slice(scan.as_slice().expect("it is new"))
 }

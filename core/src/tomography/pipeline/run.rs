@@ -82,7 +82,7 @@ impl<'a> Run<'a> {
             prepare(job, subject, &mut settings, place.local, delivery)?;
 
         settings.tilt = pipeline.tilt().map(Tilt::Degrees);
-        settings.half_acquisition = pipeline.reader.workload.widened > 0;
+        settings.half_acquisition = pipeline.is_half_acquisition;
         let mut record = Record::new(&pipeline, &settings)?;
         let has_own_window = sample_type != SampleType::F32 && given_window.is_none();
         let window = match has_own_window {
@@ -96,7 +96,7 @@ impl<'a> Run<'a> {
 
         let scan = &subject.scan;
         let [down, across] = pipeline.reader.workload.bin.map(|factor| factor as f64);
-        let voxel_size = settings.plan.micrometres()?.or(scan.pixel_size).map(|width| {
+        let voxel_size = settings.plan_at_axis()?.micrometres()?.or(scan.pixel_size).map(|width| {
             let aspect =
                 scan.pixel_height.zip(scan.pixel_size).map_or(1.0, |(tall, wide)| tall / wide);
             [width * aspect * down, width * across, width * across]
@@ -232,7 +232,9 @@ fn prepare(
     delivery: Delivery,
 ) -> Result<(Pipeline, Option<f64>)> {
     if scan.degrees.is_none() && examination.is_none() {
-        let end = if options.half_acquisition || scan.is_half_acquisition { 360 } else { 180 };
+        let is_full_turn =
+            options.half_acquisition || scan.is_half_acquisition || !options.beam.is_parallel();
+        let end = if is_full_turn { 360 } else { 180 };
         job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
     }
     let known = examination.take();
@@ -285,6 +287,7 @@ fn keeping_rows(scan: &Scan, options: &PipelineOptions) -> Scan {
         (angles * columns) as u64 * (kept.len() * scan.projections.sample_type().bytes()) as u64;
     if scan.projections.grain()[1] >= height.max(2)
         && options.memory.is_none()
+        && options.beam.is_parallel()
         && bytes <= KEPT_BYTES
     {
         scan.projections = io::keep_rows(&scan.projections, vec![kept]);

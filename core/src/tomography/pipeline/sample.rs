@@ -27,13 +27,15 @@ fn spread_pairs(height: usize, count: usize) -> Vec<Range<usize>> {
 }
 
 impl Pipeline {
-    /// The blocks of the sample, whatever its own rows are, and what reads them.
-    pub(super) fn sample(&self, may_keep_rows: bool) -> (Reader, Vec<Block>) {
+    /// What reads the sample, whatever its own rows are, and the blocks and the number of its slices.
+    pub(super) fn sample(&self, may_keep_rows: bool) -> (Reader, Vec<Block>, usize) {
         let mut reader = self.reader.clone();
         let workload = &self.reader.workload;
-        let count = PAIRS[usize::from(workload.margin_rows() > PAIRS[0])];
-        let blocks =
-            Vec::from_iter(workload.blocks(reader.layout, spread_pairs(workload.height(), count)));
+        let is_oblique = workload.volumetric.is_some();
+        let count = PAIRS[usize::from(is_oblique || workload.margin_rows() > PAIRS[0])];
+        let runs = spread_pairs(workload.height(), count);
+        let slices = runs.iter().map(Range::len).sum();
+        let blocks = Vec::from_iter(workload.blocks(reader.layout, runs));
 
         let firsts = blocks.iter().filter(|block| block.angles.start == 0);
         let read = Vec::from_iter(
@@ -46,16 +48,21 @@ impl Pipeline {
             * angles as u64;
         let room =
             cubelens_backends::host_room().map_or(KEPT_BYTES, |room| KEPT_BYTES.min(room / 4));
-        if may_keep_rows && workload.grain[1] >= height && read.len() > 1 && bytes <= room {
+        if may_keep_rows
+            && !is_oblique
+            && workload.grain[1] >= height
+            && read.len() > 1
+            && bytes <= room
+        {
             reader.scan.projections = keep_rows(&reader.scan.projections, read);
         }
 
-        (reader, blocks)
+        (reader, blocks, slices)
     }
 
     /// The sample's sinograms as the plan takes them, `(angles, rows, columns)`.
     async fn sampled_sinograms(&mut self, may_keep_rows: bool) -> Result<Array3<f32>> {
-        let (reader, blocks) = self.sample(may_keep_rows);
+        let (reader, blocks, _) = self.sample(may_keep_rows);
         let mut sinograms = Vec::new();
         let mut spare = None;
         for block in blocks {

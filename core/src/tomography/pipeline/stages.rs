@@ -6,9 +6,11 @@ use cubelens_backends::Buffer;
 use cubelens_io::SampleType;
 use ndarray::{Array2, Array3, Axis};
 
-use super::layout::{Block, Layout, Workload};
+use super::layout::{Block, Layout, Workload, pieces};
 use super::slots::{Finished, Loaded, Staged};
+use super::sweep::{Pass, Sweeper};
 use crate::tomography::Plan;
+use crate::tomography::backproject::Part;
 use crate::tomography::correct::parts::{Drift, Fields, Frames, Resampling};
 use crate::tomography::correct::{
     Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
@@ -16,6 +18,13 @@ use crate::tomography::correct::{
 };
 use crate::tomography::volume::{CircleMask, Window};
 use crate::{Device, Lent, Result};
+
+/// What makes the slices.
+pub enum Reconstruction {
+    /// Each from its own sinogram.
+    Parallel(Lent<Plan>),
+    Oblique(Box<Sweeper>),
+}
 
 /// The public steps, in the order in which they run.
 pub struct Steps {
@@ -27,7 +36,7 @@ pub struct Steps {
     pub paganin: Option<Paganin>,
     pub rings: Option<RingRemoval>,
     pub half_acquisition: Option<HalfAcquisition>,
-    pub plan: Lent<Plan>,
+    pub reconstruction: Reconstruction,
     pub circle: Option<CircleMask>,
     /// Without one, slices stay floats whatever the workload's type.
     pub window: Option<Window>,
@@ -82,7 +91,7 @@ impl Stages {
             })?,
             integrals: device.buffer(layout.block_angles * frame)?,
             chunks: (0..layout.chunks)
-                .map(|_| device.buffer(lines * workload.columns()))
+                .map(|_| device.buffer(workload.chunk_len(&layout) as usize))
                 .collect::<Result<_>>()?,
             wide: device.buffer(lines * workload.widened)?,
             floats: device.buffer(match workload.delivery.sample_type {
@@ -94,12 +103,11 @@ impl Stages {
 
     /// The rows of each chunk of a block's slab.
     fn chunk_rows(&self, block: &Block) -> impl Iterator<Item = Range<usize>> + use<> {
-        let end = block.slab.end;
-        let rows = self.layout.chunk_rows;
-        block.slab.clone().step_by(rows).map(move |first| first..end.min(first + rows))
+        let is_one = block.pass.is_some() && self.workload.streams_views();
+        pieces(block.slab.clone(), if is_one { block.slab.len() } else { self.layout.chunk_rows })
     }
 
-    /// Corrects a block into the slab. If that completes the slab, it gives the rows of its chunks.
+    /// Corrects a block into the slab. If that completes some slices, it gives the rows of their chunks.
     pub fn take(
         &mut self,
         Loaded { block, samples, fields, .. }: &Loaded,
@@ -140,11 +148,35 @@ impl Stages {
             slab = paganin.apply(slab.transmissions())?.minus_log();
         }
 
+        let is_streamed = block.pass.is_some() && workload.streams_views();
+        let held = if is_streamed { block.angles.clone() } else { 0..workload.raw[0] };
         for (rows, chunk) in chunk_rows.iter().zip(&mut self.chunks) {
-            slab.write(&self.device, [rows.len(), workload.columns()], chunk, block.angles.start)?;
+            slab.write(&self.device, [rows.len(), workload.columns()], chunk, first - held.start)?;
             slab = slab.shifted([rows.len() as i32, 0]);
         }
-        Ok(if block.angles.end == workload.raw[0] { chunk_rows } else { Vec::new() })
+        let complete = if block.angles.end == held.end { chunk_rows } else { Vec::new() };
+        match &block.pass {
+            Some(pass) => self.back_project(pass, held, complete),
+            None => Ok(complete),
+        }
+    }
+
+    /// Hands on the chunks that are complete, which hold these angles.
+    fn back_project(
+        &mut self,
+        pass: &Pass,
+        angles: Range<usize>,
+        chunks: Vec<Range<usize>>,
+    ) -> Result<Vec<Range<usize>>> {
+        let Steps { rings, reconstruction: Reconstruction::Oblique(sweeper), .. } = &mut self.steps
+        else {
+            unreachable!("only a back-projection has passes");
+        };
+        for (rows, chunk) in chunks.into_iter().zip(&mut self.chunks) {
+            rings.iter_mut().try_for_each(|rings| rings.run_buffer(chunk, rows.len()))?;
+            sweeper.take(pass, Part { values: chunk, angles: angles.clone(), rows })?;
+        }
+        sweeper.end_block(pass, self.layout.chunk_rows)
     }
 
     /// Removes the rings of the chunk with these rows, and gives its number.
@@ -191,11 +223,21 @@ impl Stages {
             self.steps.window.map_or(4, |_| self.workload.delivery.sample_type.bytes());
         let room = (self.workload.chunk_rows(&self.layout) * pixels * sample_bytes).div_ceil(4);
         let mut slices = spare.map_or_else(|| Staged::new(&self.device, room), Ok)?;
-        let number = self.finish_sinograms(block, &rows)?;
+        let number = if block.pass.is_none() { self.finish_sinograms(block, &rows)? } else { None };
         let sinograms = number.map_or(&self.wide, |number| &self.chunks[number]);
         let floats =
             if self.steps.window.is_some() { &mut self.floats } else { &mut slices.device };
-        self.steps.plan.run_buffers(sinograms, rows.len(), floats)?;
+        let wanted = match (&mut self.steps.reconstruction, &block.pass) {
+            (Reconstruction::Oblique(sweeper), Some(pass)) => {
+                sweeper.copy_chunk(pass, rows.clone(), floats)?;
+                rows.clone()
+            }
+            (Reconstruction::Parallel(plan), None) => {
+                plan.run_buffers(sinograms, rows.len(), floats)?;
+                rows.start.max(block.wanted.start)..rows.end.min(block.wanted.end)
+            }
+            _ => unreachable!("its blocks are those of its workload"),
+        };
         if let Some(circle) = &self.steps.circle {
             circle.run_buffer(floats, rows.len())?;
         }
@@ -209,7 +251,6 @@ impl Stages {
             )?;
         }
         let place = |row: usize| (row - rows.start) * pixels * sample_bytes;
-        let wanted = rows.start.max(block.wanted.start)..rows.end.min(block.wanted.end);
         Ok(Finished {
             slices,
             rows: wanted.clone().map(|row| row * self.workload.bin[0]).collect(),

@@ -82,7 +82,7 @@ fn window_about([least, greatest]: [f64; 2]) -> Result<Window> {
 impl Pipeline {
     /// Chooses a window from a fixed sample of all the detector's rows, so that every shard gets the same.
     pub(super) fn sample_window(&mut self, job: &Job, may_keep_rows: bool) -> Result<Window> {
-        let (reader, blocks) = self.sample(may_keep_rows);
+        let (reader, blocks, total) = self.sample(may_keep_rows);
         let workload = &reader.workload;
         let mut ends = [f64::MAX, f64::MIN];
         let measure = |_: &[usize], bytes: &[u8]| {
@@ -93,11 +93,6 @@ impl Pipeline {
             }
             Ok(())
         };
-        let total = blocks
-            .iter()
-            .filter(|block| block.angles.start == 0)
-            .map(|block| block.wanted.len())
-            .sum();
         let mut progress = |done| {
             job.progress("samples", done, total)
                 .map_or(ControlFlow::Break(()), ControlFlow::Continue)

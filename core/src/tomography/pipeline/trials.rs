@@ -79,9 +79,9 @@ impl TrialOptions {
 
 /// As [`find_center`](crate::tomography::find_center), and tells the job of all that is odd about the scan and the result.
 pub fn examine_center(job: &Job, scan: &Scan, options: &CenterOptions) -> Result<Center> {
-    let examination = Examination::new(scan.clone(), options.rows.clone())?;
-    let (found, warnings) = examination
-        .judge(&PipelineOptions::default().half_acquisition(options.half_acquisition))?;
+    let settings = PipelineOptions::of_search(options).completed(scan)?;
+    let (found, warnings) =
+        Examination::new(scan.clone(), options.rows.clone())?.judge(&settings)?;
     job.warn_of(diagnose(scan)?.into_iter().chain(warnings).chain(found.warning()))?;
     Ok(found)
 }
@@ -113,9 +113,7 @@ pub fn write_trials(
 
     let rows = search.rows.clone().unwrap_or(0..height);
     let row = rows.start + rows.len() / 2;
-    let settings = PipelineOptions::default()
-        .remove_rings(options.remove_rings)
-        .half_acquisition(search.half_acquisition);
+    let settings = PipelineOptions::of_search(search).remove_rings(options.remove_rings);
     let mut preview = Preview::new(scan);
     let side = width.min(SHOWN_SIDE);
     let mut shown = Array3::zeros((centers.len(), side, side));

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use cubelens_io::{Field, Scan, upside_down};
 
+use crate::tomography::BeamGeometry;
+
 /// A scan whose first row is the top one.
 pub fn scan(mut scan: Scan) -> Scan {
     if scan.is_flipped_up_down {
@@ -35,4 +37,10 @@ pub fn degrees(scan: &Scan, degrees: Vec<f64>) -> Vec<f64> {
     } else {
         degrees
     }
+}
+
+/// A geometry of the stored frames, in that scan.
+pub fn beam(scan: &Scan, geometry: BeamGeometry) -> BeamGeometry {
+    let opposite = (geometry.rows - 1) as f64 - geometry.center_row;
+    if scan.is_flipped_up_down { geometry.with_center_row(opposite) } else { geometry }
 }

@@ -1,0 +1,208 @@
+//! Adds a batch of filtered views `(angles, rows, columns)` to slices `(slices, height, width)`.
+//!
+//! A cube owns 16 × 16 columns of `depth` voxels, and a thread one such column, in its registers. For
+//! each view the cube copies the patch of the detector that it projects to into shared memory. Cubes
+//! lie on a grid from slice 0, and each sum goes through the views in their order, so a voxel has the
+//! same bits in whatever slab and batches it is made.
+
+use cubecl::prelude::*;
+
+use super::geometry::MAX_MAGNIFICATION;
+use crate::kernel::{Complex, Held, ReadOnly, unit_index};
+
+/// The side of a cube's tile.
+pub const TILE: usize = 16;
+/// The most views of a launch.
+pub const BATCH: usize = 64;
+/// A warp has 8 × 4 threads, which see about eleven columns of three rows. This pitch gives those
+/// different banks.
+const PATCH_COLUMNS: usize = 43;
+/// With the patches' places, as many as fit in 16 KiB.
+const PATCH_ROWS: usize = 88;
+/// Rounding moves a voxel's place on the detector by less than this.
+const MARGIN: f32 = 0.25;
+
+/// Some rows of some views. Beyond them, their edges are repeated.
+#[derive(CubeType, CubeLaunch)]
+pub struct Views {
+    pub values: ReadOnly<f32>,
+    /// The cosine and the sine of each angle of the scan.
+    pub directions: ReadOnly<Complex>,
+    pub first_angle: Held<usize>,
+    pub angles: Held<usize>,
+    pub first_row: Held<i32>,
+    pub rows: Held<i32>,
+    pub columns: Held<i32>,
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub struct Beam {
+    /// Among the columns of the views.
+    pub center: Held<f32>,
+    pub center_row: Held<f32>,
+    pub divergence: Held<f32>,
+    pub sine: Held<f32>,
+    pub cosine: Held<f32>,
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub struct Voxels {
+    /// The x and the y of each slice's first.
+    pub left: f32,
+    pub top: f32,
+    pub width: usize,
+    pub height: usize,
+    pub first_slice: usize,
+    pub slices: usize,
+    /// Zero if the slices hold nothing yet.
+    pub continues: u32,
+}
+
+#[cube]
+impl Views {
+    fn at(&self, view: usize, row: i32, column: i32) -> f32 {
+        let line =
+            view * *self.rows as usize + (row - *self.first_row).clamp(0, *self.rows - 1) as usize;
+        self.values[line * *self.columns as usize + column.clamp(0, *self.columns - 1) as usize]
+    }
+}
+
+#[cube]
+impl Beam {
+    fn magnification(&self, s: f32) -> f32 {
+        1.0 / (1.0 + s * *self.divergence).max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)))
+    }
+}
+
+/// Stores the first and the count of the samples that `origin + m·(middle ± reach)` lies between, for
+/// any `m` from `near` to `far`.
+#[cube]
+fn store_span(
+    spans: &mut SharedMemory<i32>,
+    place: usize,
+    origin: f32,
+    middle: f32,
+    reach: f32,
+    near: f32,
+    far: f32,
+) {
+    let (low, high) = (middle - reach, middle + reach);
+    let first = (origin + (near * low).min(far * low) - MARGIN).floor() as i32;
+    spans[place] = first;
+    spans[place + 1] = (origin + (near * high).max(far * high) + MARGIN).floor() as i32 + 2 - first;
+}
+
+#[cube(launch_unchecked)]
+pub fn back_project(
+    views: &Views,
+    beam: &Beam,
+    voxels: &Voxels,
+    volume: &mut Array<f32>,
+    #[comptime] depth: usize,
+) {
+    let mut spans = SharedMemory::<i32>::new(comptime!(4 * BATCH));
+    let mut patch = SharedMemory::<f32>::new(comptime!(PATCH_ROWS * PATCH_COLUMNS));
+    let unit = unit_index();
+    let (across, down) = (voxels.width.div_ceil(TILE), voxels.height.div_ceil(TILE));
+    let (tile_column, tile_row) = (CUBE_POS % across * TILE, CUBE_POS / across % down * TILE);
+    let first_slice = (voxels.first_slice / depth + CUBE_POS / (across * down)) * depth;
+    let height = (f32::cast_from(first_slice) - *beam.center_row) * *beam.cosine;
+    let steps = f32::new(comptime!(depth as f32 - 1.0));
+
+    if unit < *views.angles {
+        let direction = views.directions[*views.first_angle + unit];
+        let half = f32::new(comptime!((TILE as f32 - 1.0) / 2.0));
+        let x = voxels.left + f32::cast_from(tile_column) + half;
+        let y = voxels.top - f32::cast_from(tile_row) - half;
+        let s = y * direction[0] - x * direction[1];
+        let reach = half * (direction[0].abs() + direction[1].abs());
+        let (near, far) = (beam.magnification(s - reach), beam.magnification(s + reach));
+        let t = x * direction[0] + y * direction[1];
+        store_span(&mut spans, 4 * unit, *beam.center, t, reach, near, far);
+        let rise = 0.5 * steps * *beam.cosine;
+        let middle = height + rise + s * *beam.sine;
+        let spread = rise + reach * (*beam.sine).abs();
+        store_span(&mut spans, 4 * unit + 2, *beam.center_row, middle, spread, near, far);
+    }
+
+    let column = tile_column + unit % 8 + unit / 32 % 2 * 8;
+    let row = tile_row + unit / 8 % 4 + unit / 64 * 4;
+    let x = voxels.left + f32::cast_from(column);
+    let y = voxels.top - f32::cast_from(row);
+    let pixels = voxels.width * voxels.height;
+    let pixel = row * voxels.width + column;
+    let slices = select(column < voxels.width && row < voxels.height, voxels.slices, 0);
+    // It wraps round for the voxels above the first slice, which are then past the last.
+    let first = first_slice - voxels.first_slice;
+    let mut sums = Array::<f32>::new(depth);
+    #[unroll]
+    for z in 0..depth {
+        sums[z] = 0.0;
+        if voxels.continues != 0 && first + z < slices {
+            sums[z] = volume[(first + z) * pixels + pixel];
+        }
+    }
+
+    for view in 0..*views.angles {
+        sync_cube();
+        let (left, columns) = (spans[4 * view], spans[4 * view + 1] as usize);
+        let (top, rows) = (spans[4 * view + 2], spans[4 * view + 3] as usize);
+        let fits = columns <= PATCH_COLUMNS && rows <= PATCH_ROWS;
+        if fits {
+            for patch_column in range_stepped(unit % 32, columns, 32) {
+                for patch_row in range_stepped(unit / 32, rows, 8) {
+                    patch[patch_row * PATCH_COLUMNS + patch_column] =
+                        views.at(view, top + patch_row as i32, left + patch_column as i32);
+                }
+            }
+        }
+        sync_cube();
+
+        let direction = views.directions[*views.first_angle + view];
+        let s = y * direction[0] - x * direction[1];
+        let m = beam.magnification(s);
+        let u = *beam.center + m * (x * direction[0] + y * direction[1]) - left as f32;
+        let v = *beam.center_row + m * (height + s * *beam.sine) - top as f32;
+        let slope = m * *beam.cosine;
+        let whole = u.floor();
+        let right_weight = m * m * (u - whole);
+        let left_weight = m * m - right_weight;
+        if fits {
+            // The clamps change nothing, but hold each access within the patch whatever the rounding.
+            let start = (whole as i32).clamp(0, comptime!(PATCH_COLUMNS as i32 - 2)) as usize;
+            let v = v.min(f32::new(comptime!(PATCH_ROWS as f32 - 1.01)) - steps * slope).max(0.0);
+            #[unroll]
+            for z in 0..depth {
+                let place = fma(f32::new(comptime!(z as f32)), slope, v);
+                let above = place as u32;
+                let fraction = place - above as f32;
+                let index = above as usize * PATCH_COLUMNS + start;
+                let (first, second) = (patch[index], patch[index + 1]);
+                let first = fma(fraction, patch[index + PATCH_COLUMNS] - first, first);
+                let second = fma(fraction, patch[index + PATCH_COLUMNS + 1] - second, second);
+                sums[z] = fma(left_weight, first, fma(right_weight, second, sums[z]));
+            }
+        } else {
+            // Near the source of a wide cone.
+            let start = left + whole as i32;
+            #[unroll]
+            for z in 0..depth {
+                let place = fma(f32::new(comptime!(z as f32)), slope, v);
+                let fraction = place - place.floor();
+                let above = top + place.floor() as i32;
+                let (first, second) =
+                    (views.at(view, above, start), views.at(view, above, start + 1));
+                let first = fma(fraction, views.at(view, above + 1, start) - first, first);
+                let second = fma(fraction, views.at(view, above + 1, start + 1) - second, second);
+                sums[z] = fma(left_weight, first, fma(right_weight, second, sums[z]));
+            }
+        }
+    }
+
+    #[unroll]
+    for z in 0..depth {
+        if first + z < slices {
+            volume[(first + z) * pixels + pixel] = sums[z];
+        }
+    }
+}

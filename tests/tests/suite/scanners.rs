@@ -1,0 +1,121 @@
+//! Nikon's and Bruker's parameter files.
+
+use std::path::Path;
+
+use cubelens::WarningKind;
+use cubelens::io::{Field, Picture, Scan};
+use cubelens::tomography::{Pipeline, PipelineOptions};
+use cubelens_tests::environment::{cpu, data};
+use ndarray::Array4;
+
+use crate::refusal;
+
+const NIKON: &str = "[XTekCT]\nName=bolt\nInputSeparator=_\nInputFolderName=frames\nSrcToObject=20\n\
+    SrcToDetector=100\nDetectorPixelSizeX=0.2\nDetectorPixelSizeY=0.2\nWhiteLevel=60000.0\nProjections=4\n\
+    InitialAngle=10\nAngularStep=90\n[Xrays]\nName=other\n";
+const BRUKER: &str = "[System]\nScanner=SkyScan1272\n[Acquisition]\nFilename Prefix=Größe_\nNumber Of Files=  5\n\
+    Number Of Rows=    6\nImage Pixel Size (um)=2.5\nObject to Source (mm)=0.050\nCamera to Source (mm)=0.2\n\
+    Optical Axis (line)=3\nReference Intensity=57000\nRotation Step (deg)=90.000\nRotation Direction=CC\n";
+
+/// Each frame has its number as its counts.
+fn save_frames(folder: &Path, name: impl Fn(usize) -> String, numbers: std::ops::Range<usize>) {
+    std::fs::create_dir_all(folder).unwrap();
+    for number in numbers {
+        let frame = Picture::from_values(Array4::from_elem((1, 6, 20, 1), 1000.0 + number as f32));
+        frame.save(folder.join(name(number))).unwrap();
+    }
+}
+
+fn save_latin(path: &Path, text: &str) {
+    std::fs::write(path, Vec::from_iter(text.chars().map(|letter| letter as u8))).unwrap();
+}
+
+fn numbers(scan: &Scan) -> Vec<f32> {
+    let frames = scan.projections.samples(0..scan.projections.shape()[0], 0..1).unwrap().into_f32();
+    frames.iter().step_by(20).map(|counts| counts - 1000.0).collect()
+}
+
+#[test]
+fn nikons_frames_are_the_first_of_its_folder_and_turn_backward() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("bolt.XTEKCT");
+    save_frames(&folder.path().join("frames"), |number| format!("Bolt_{number:04}.tif"), 1..6);
+    let spaced =
+        NIKON.replace('=', " = ").replace('\n', "\r\n\r\n").replace("0.2", "0,2").to_lowercase();
+    for text in [NIKON.into(), format!("\u{feff}{spaced}")] {
+        std::fs::write(&path, text).unwrap();
+        for scan in [Scan::open(&path).unwrap(), Scan::open(folder.path()).unwrap()] {
+            assert_eq!(numbers(&scan), [1.0, 2.0, 3.0, 4.0]);
+            assert_eq!(scan.degrees, Some(vec![-10.0, -100.0, -190.0, -280.0]));
+            assert!(
+                scan.pixel_size == Some(40.0)
+                    && matches!(scan.flat, Some(Field::Constant(60000.0)))
+            );
+            assert!(scan.files.contains(&path));
+        }
+    }
+    for (line, other, cause) in [
+        ("Projections=4", "Projections=7", "bolt_0006.tif is missing, and 1 more"),
+        ("Projections=4", "Projections=1e9", "Projections"),
+        ("SrcToObject=20", "SrcToObject=far", "SrcToObject"),
+        ("WhiteLevel=60000.0", "", "WhiteLevel"),
+        ("InitialAngle=10", "ObjectTilt=30", "ObjectTilt"),
+    ] {
+        std::fs::write(&path, NIKON.replace(line, other)).unwrap();
+        let message = refusal(Scan::open(&path));
+        assert!(message.contains(cause) && message.contains("bolt.XTEKCT"), "{message}");
+    }
+}
+
+#[test]
+fn a_real_nikon_file_gives_its_own_voxel() {
+    let Some(real) = data("scans/nikon/settings.xtekct") else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let text = std::fs::read_to_string(real).unwrap().replace("Projections=3142", "Projections=2");
+    std::fs::write(folder.path().join("scan.xtekct"), text).unwrap();
+    save_frames(folder.path(), |number| format!("SNO20160707_R02_01_Cu025_{number:04}.tif"), 1..3);
+    // Its VoxelSizeX, which is not read.
+    assert!(
+        (Scan::open(folder.path()).unwrap().pixel_size.unwrap() / 13.609_171_291_8 - 1.0).abs()
+            < 1e-6
+    );
+}
+
+#[test]
+fn brukers_count_may_include_its_arc_picture() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("scan.log");
+    save_latin(&path, BRUKER);
+    save_latin(&folder.path().join("scan_rec.log"), BRUKER);
+    save_latin(&folder.path().join("copy.log"), "copied 5 files");
+    save_frames(folder.path(), |number| format!("Größe_{number:08}.tif"), 0..4);
+    save_frames(folder.path(), |_| "Größe__arc.tif".into(), 9..10);
+    let scan = Scan::open(folder.path()).unwrap();
+    assert_eq!(
+        (numbers(&scan), &scan.degrees),
+        (vec![0.0, 1.0, 2.0, 3.0], &Some(vec![0.0, 90.0, 180.0, 270.0]))
+    );
+    save_frames(folder.path(), |number| format!("Größe_{number:08}.tif"), 4..5);
+    assert_eq!(numbers(&Scan::open(&path).unwrap()).len(), 5);
+    assert!(refusal(Scan::open(folder.path().join("copy.log"))).contains("[Acquisition]"));
+
+    let warns_of_its_row = |text: &str, center_row| {
+        save_latin(&path, text);
+        let mut options = PipelineOptions::default().center(9.5);
+        options.beam.center_row = center_row;
+        let warnings =
+            Pipeline::new(&cpu(), Scan::open(&path).unwrap(), options).unwrap().warnings();
+        warnings.iter().any(|warning| warning.kind == WarningKind::CenterRowUnsure)
+    };
+    let high = BRUKER.replace("(line)=3", "(line)=0");
+    assert!(
+        !warns_of_its_row(BRUKER, None)
+            && warns_of_its_row(&high, None)
+            && !warns_of_its_row(&high, Some(0.0))
+    );
+
+    save_latin(&folder.path().join("second.log"), &BRUKER.replace("Größe_", "Größe_0"));
+    assert!(refusal(Scan::open(folder.path())).contains("several scans"));
+    save_latin(&path, &format!("{BRUKER}Scanning Trajectory=SPIRAL"));
+    assert!(refusal(Scan::open(&path)).contains("SPIRAL"));
+}
