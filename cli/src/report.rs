@@ -29,8 +29,7 @@ impl Report {
 
     /// The report of a command that wrote one array.
     pub fn wrote(output: &Path, shape: &[usize]) -> Self {
-        let sides: Vec<_> = shape.iter().map(usize::to_string).collect();
-        let size = if shape.is_empty() { "one value".into() } else { sides.join(" × ") };
+        let size = sides(shape);
         let output = output.to_string_lossy();
         Self::summary(
             format!("wrote {size} to {output}"),
@@ -110,6 +109,12 @@ impl Report {
             _ => failure.map_or(Ok(()), |message| Err(anyhow!(message))),
         }
     }
+}
+
+/// A shape, for a person.
+pub fn sides(shape: &[usize]) -> String {
+    let lens = Vec::from_iter(shape.iter().map(usize::to_string));
+    if lens.is_empty() { "one value".into() } else { lens.join(" × ") }
 }
 
 fn add_common_keys(fields: &mut Value, job: &Job, warnings: Vec<Warning>) {

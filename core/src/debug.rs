@@ -28,6 +28,7 @@ plans!(
     filter::BankPlan,
     filter::Plan,
     matching::Matcher,
+    register::Drift,
     register::Plan,
     separable::Plan,
     sift::Plan,

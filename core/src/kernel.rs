@@ -59,6 +59,17 @@ pub fn magnitude(value: Complex) -> f32 {
     unit * (real * real + imaginary * imaginary).sqrt()
 }
 
+/// The weight of a sample at this distance, which is at most 2, in Keys's cubic interpolation.
+#[cube]
+pub fn keys(distance: f32) -> f32 {
+    let away = distance.abs();
+    select(
+        away < 1.0,
+        (1.5 * away - 2.5) * away * away + 1.0,
+        ((2.5 - 0.5 * away) * away - 4.0) * away + 2.0,
+    )
+}
+
 /// A [`Sample`](crate::Sample) of `bytes` bytes, from words, since WGSL has no narrower type.
 #[cube]
 pub fn unpack_sample(words: &Array<u32>, index: usize, #[comptime] bytes: usize) -> f32 {

@@ -64,7 +64,7 @@ pub use device::{
 };
 pub use error::{Error, ErrorKind, Result};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
-pub use job::batch::{Outcome, is_batch};
+pub use job::batch::{Outcome, for_each_file, is_batch};
 pub use job::{Job, JobOptions, Observer};
 pub use ndarray;
 pub use num_complex::Complex32;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::input::Input;
 #[cfg(not(target_family = "wasm"))]
-use crate::{Result, error::At, format::Format};
+use crate::{Result, error::At, format::is_picture};
 
 /// Drops hidden files, and puts the others in natural order whatever their case: `p2` comes before
 /// `P10`.
@@ -28,18 +28,14 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<Input>> {
     entries.collect::<Result<_>>().map(arrange)
 }
 
-/// The PNG, JPEG, TIFF and PNM files in a folder and in those below it, in natural order. Hidden
+/// The pictures in a folder and in those below it, in natural order. Hidden
 /// files and links to folders are left out.
 #[cfg(not(target_family = "wasm"))]
 pub fn pictures_in(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
     let mut pictures = Vec::new();
     for Input { path } in entries(folder.as_ref())? {
         if !path.is_dir() {
-            let is_picture = matches!(
-                Format::of(&path),
-                Some(Format::Png | Format::Jpeg | Format::Tiff | Format::Pnm)
-            );
-            pictures.extend(is_picture.then_some(path));
+            pictures.extend(is_picture(&path).then_some(path));
         } else if !path.is_symlink() {
             pictures.extend(pictures_in(path)?);
         }

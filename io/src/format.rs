@@ -14,6 +14,9 @@ pub(crate) enum Format {
     Png,
     Jpeg,
     Pnm,
+    /// These two are only read.
+    Bmp,
+    Webp,
 }
 
 impl Format {
@@ -29,6 +32,8 @@ impl Format {
             "png" => Some(Self::Png),
             "jpg" | "jpeg" => Some(Self::Jpeg),
             "pnm" | "pbm" | "pgm" | "ppm" => Some(Self::Pnm),
+            "bmp" => Some(Self::Bmp),
+            "webp" => Some(Self::Webp),
             _ => None,
         }
     }
@@ -37,6 +42,12 @@ impl Format {
 /// Whether a file of this name holds numbers, and not a picture to look at.
 pub fn holds_numbers(path: &Path) -> bool {
     matches!(Format::of(path), Some(Format::Npy | Format::Tiff))
+}
+
+/// Whether a file of this name is a picture, and not NumPy's array.
+pub fn is_picture(path: &Path) -> bool {
+    use Format::{Bmp, Jpeg, Png, Pnm, Tiff, Webp};
+    matches!(Format::of(path), Some(Png | Jpeg | Tiff | Pnm | Bmp | Webp))
 }
 
 /// Whether a volume of this name shows only its middle slice.

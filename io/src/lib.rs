@@ -40,7 +40,7 @@ pub use guard::Guard;
 #[cfg(not(target_family = "wasm"))]
 pub use hdf5::{PHANTOM_DARK, PHANTOM_FLAT, write_dxchange};
 #[cfg(not(target_family = "wasm"))]
-pub use output::{abandon_outputs, create_folder};
+pub use output::{abandon_outputs, create_folder, write_text};
 #[cfg(not(target_family = "wasm"))]
 pub use picture::PageWriter;
 #[cfg(target_family = "wasm")]

@@ -167,3 +167,8 @@ impl Pending {
         Ok(pending)
     }
 }
+
+/// Writes a file of text, whole or not at all.
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
+    Pending::filled(path, |file| Ok(io::Write::write_all(file, text.as_bytes())?))?.commit()
+}

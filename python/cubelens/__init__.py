@@ -8,13 +8,14 @@ them. NumPy in gives NumPy out. An array on a GPU gives an `Array`, which stays 
 """
 
 from . import fft as fft
+from ._alignment import Drift, Registration, register, shift, warp
 from ._arrays import asarray
 from ._corrections import minus_log, normalize, paganin, remove_rings, remove_zingers
 from ._errors import Error, Warning
 from ._features import Features, Matches, match, sift
 from ._native import VERSION as _VERSION
 from ._native import Array, Device, clear_cache, devices
-from ._pictures import Registration, blur, edges, filter, kernel, register, spectrum
+from ._pictures import blur, edges, filter, kernel, spectrum
 from ._projector import Projector
 from ._scans import Center, Scan, find_center, open_scan, reconstruct
 
@@ -24,6 +25,7 @@ __all__ = [
     "Array",
     "Center",
     "Device",
+    "Drift",
     "Error",
     "Features",
     "Matches",
@@ -48,6 +50,8 @@ __all__ = [
     "register",
     "remove_rings",
     "remove_zingers",
+    "shift",
     "sift",
     "spectrum",
+    "warp",
 ]

@@ -1,49 +1,46 @@
-"""Blurs, spectra, registration and filters.
+"""Blurs, spectra and filters.
 
-As for the command, an array of three axes is (height, width, channels) if the last has at most four,
-and else (pages, height, width). The last of two or four channels is alpha.
+As for the command, the last of three or more axes is the channels if it has at most four. Those
+before the height and the width are pages. The last of two or four channels is alpha.
 """
 
+import math
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import DeviceLike, Operand, Values, device_for, floats, in_parts, operand, reshaped
-from ._errors import NoRoomError, bad_input, bad_option, warn_of
+from ._errors import NoRoomError, bad_input, bad_option
 from ._keywords import as_json
 from ._native import Array, Device
 
-
-@dataclass(frozen=True)
-class Registration:
-    """How `register` moves its first picture onto its second."""
-
-    #: Down and to the right, in pixels.
-    shift: tuple[float, float]
-    #: 1 for equal pictures, and near 0 for unrelated ones.
-    peak: float
-    #: False if the peak is hardly higher than that of unrelated pictures.
-    sure: bool
+Sigma: TypeAlias = float | Sequence[float] | None
 
 
-def _as_pages(picture: Operand) -> Operand:
+def as_pages(picture: Operand) -> Operand:
     """As (pages, height, width, channels)."""
     shape = picture.shape
     has_channels = len(shape) > 2 and shape[-1] <= 4
-    if not 2 <= len(shape) <= 3 + has_channels:
+    if len(shape) < 2:
         raise bad_input(f"a picture's shape is {shape}, not ([pages,] height, width[, channels])")
-    shape = shape if has_channels else (*shape, 1)
-    pages: Operand = reshaped(picture, (1,) * (4 - len(shape)) + shape)
+    *leading, height, width, channels = shape if has_channels else (*shape, 1)
+    pages: Operand = reshaped(picture, (math.prod(leading), height, width, channels))
     return pages
 
 
-def _planes(pages: Operand) -> Operand:
-    """The grey of `_as_pages`, as (pages, height, width)."""
+def _page_axes(picture: Operand) -> tuple[int, ...]:
+    """Those that a grey result keeps."""
+    shape = picture.shape
+    leading = shape[: -3 if len(shape) > 2 and shape[-1] <= 4 else -2]
+    return () if leading == (1,) else leading
+
+
+def grey_planes(pages: Operand) -> Operand:
+    """The grey of `as_pages`, as (pages, height, width)."""
     if pages.shape[3] == 1:
         planes: Operand = reshaped(pages, pages.shape[:3])
         return planes
@@ -54,50 +51,64 @@ def _planes(pages: Operand) -> Operand:
 
 def grey(picture: Operand) -> Operand:
     """The one plane of a picture."""
-    planes = _planes(_as_pages(picture))
+    planes = grey_planes(as_pages(picture))
     if planes.shape[0] != 1:
         raise bad_input(f"the picture has {planes.shape[0]} pages, not one")
     plane: Operand = reshaped(planes, planes.shape[1:])
     return plane
 
 
+def _is_plain(pages: NDArray[Any], options: dict[str, Any]) -> bool:
+    """Whether each plane can be blurred by itself, with no look at holes."""
+    is_finite = pages.dtype.kind != "f" or bool(np.isfinite(pages).all())
+    return is_finite and np.shape(options["sigma"]) != (3,) and not options.get("ignore_nan")
+
+
 def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edges: bool) -> Any:
     chosen, keywords = device_for(device, picture), as_json(options)
     values = operand(picture, "the picture")
-    pages = _as_pages(values)
+    pages = as_pages(values)
 
     def work(planes: Array) -> Array:
         return _native.blur(planes, keywords, keeps_edges)
 
-    if pages.shape[3] == 1:
+    if np.shape(options["sigma"]) == (3,) and len(leading := _page_axes(values)) > 1:
+        if isinstance(pages, Array):
+            raise bad_option("sigma", "only a picture on the host is blurred so")
+        volumes = np.split(pages, math.prod(leading[:-1]))
+        blurred = [_smooth(volume, chosen, options, keeps_edges) for volume in volumes]
+        return np.stack(blurred).reshape(values.shape)
+    if pages.shape[3] == 1 and (isinstance(pages, Array) or _is_plain(pages, options)):
         try:
-            return reshaped(in_parts(work, _planes(pages), chosen, 0), values.shape)
+            return reshaped(in_parts(work, grey_planes(pages), chosen, 0), values.shape)
         except NoRoomError:
             if isinstance(pages, Array):
                 raise
     if not isinstance(pages, Array):
         tiled = _native.blur_tiles(chosen, pages.astype("f4", copy=False), keywords, keeps_edges)
         return tiled.reshape(values.shape)
-    if pages.shape[3] != 3:
+    if pages.shape[3] != 3 and options.get("alpha", True) and not options.get("no_alpha"):
         raise bad_input("a picture with alpha is blurred only from the host")
     planes = work(_native.permute(pages, [0, 3, 1, 2]))
     return reshaped(_native.permute(planes, [0, 2, 3, 1]), values.shape)
 
 
 def blur(
-    picture: Values, sigma: float | None = None, *, device: DeviceLike = None, **options: Any
+    picture: Values, sigma: Sigma = None, *, device: DeviceLike = None, **options: Any
 ) -> Values:
     """The Gaussian of `scipy.ndimage.gaussian_filter` on each page and channel, as float32.
 
-    `sigma` is in pixels. `border` is "reflect", "mirror", "nearest", "wrap" or "constant". Of three
-    axes the last is the channels if it has at most four, and of two or four the last is alpha.
+    `sigma` is in pixels, and may be (y, x) or for a volume (z, y, x). `border` is "reflect", "mirror",
+    "nearest", "wrap" or "constant". `ignore_nan` takes the mean of the finite samples. Of three axes
+    the last is the channels if it has at most four, and of two or four the last is alpha unless
+    `no_alpha`.
     """
     blurred: Values = _smooth(picture, device, options | {"sigma": sigma}, False)
     return blurred
 
 
 def edges(
-    picture: Values, sigma: float | None = None, *, device: DeviceLike = None, **options: Any
+    picture: Values, sigma: Sigma = None, *, device: DeviceLike = None, **options: Any
 ) -> Values:
     """A picture minus its `blur` of `sigma` pixels, which takes the same keywords."""
     detail: Values = _smooth(picture, device, options | {"sigma": sigma}, True)
@@ -107,21 +118,11 @@ def edges(
 def spectrum(picture: Values, *, device: DeviceLike = None) -> Values:
     """ln(1 + |F|²) of each page's grey, with frequency zero in the middle."""
     chosen = device_for(device, picture)
-    planes = _planes(_as_pages(operand(picture, "the picture")))
+    values = operand(picture, "the picture")
+    planes = grey_planes(as_pages(values))
     power = in_parts(_native.spectrum, planes, chosen, 0)
-    result: Values = reshaped(power, planes.shape[planes.shape[0] == 1 :])
+    result: Values = reshaped(power, _page_axes(values) + planes.shape[1:])
     return result
-
-
-def register(first: Any, second: Any, *, device: DeviceLike = None) -> Registration:
-    """The shift in pixels that moves one picture onto another of its size, by phase correlation."""
-    chosen = device_for(device, first, second)
-    a, b = (grey(operand(picture, "a picture")) for picture in (first, second))
-    if a.shape != b.shape:
-        raise bad_input(f"the first picture is {a.shape}, but the second is {b.shape}")
-    shift, peak, sure, warnings = _native.register(floats(a, chosen), floats(b, chosen))
-    warn_of(warnings)
-    return Registration(shift, peak, sure)
 
 
 def kernel(kind: str, *, device: DeviceLike = None, **options: Any) -> NDArray[np.float32]:
@@ -177,15 +178,15 @@ def filter(
     """
     chosen = device_for(device, picture, kernel)
     values = operand(picture, "the picture")
-    pages = _as_pages(values)
+    pages = as_pages(values)
     taps = None if kernel is None else _taps(kernel)
     bank = None if taps is None else taps.reshape((1,) * (3 - taps.ndim) + taps.shape)
     respond = _responder(bank, as_json(options), chosen)
     if taps is None or taps.ndim == 3:
-        responses = _each_plane(respond, _planes(pages))
-        result = reshaped(responses, responses.shape[pages.shape[0] == 1 :])
+        responses = _each_plane(respond, grey_planes(pages))
+        result = reshaped(responses, _page_axes(values) + responses.shape[1:])
     elif isinstance(pages, Array) or pages.shape[3] == 1:
-        result = reshaped(_each_plane(respond, _planes(pages)), values.shape)
+        result = reshaped(_each_plane(respond, grey_planes(pages)), values.shape)
     else:
         channels = [np.asarray(_each_plane(respond, plane)) for plane in np.moveaxis(pages, 3, 0)]
         result = reshaped(np.stack(channels, -1), values.shape)

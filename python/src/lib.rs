@@ -39,7 +39,8 @@ mod _native {
     use crate::fourier::{resize, transform};
     #[pymodule_export]
     use crate::pictures::{
-        blur, blur_tiles, filter, filter_tiles, grey, kernel, register, spectrum,
+        Drift, blur, blur_tiles, filter, filter_tiles, grey, kernel, register, shift, spectrum,
+        warp,
     };
     #[pymodule_export]
     use crate::projector::Projector;

@@ -1,5 +1,7 @@
 //! Blurs, spectra, registration and filters. The `tiles` forms take a picture on the host, of any size.
 
+use std::sync::{Mutex, PoisonError};
+
 use cubelens::filter::{Bank, BankPlan, FileOptions, KernelKind, KernelOptions, c1, dominant};
 use cubelens::io::Picture;
 use cubelens::{blur as blurs, fft, register as registration};
@@ -33,11 +35,22 @@ fn blur_options(keywords: &str, keeps_edges: bool) -> Outcome<blurs::Options> {
 #[pyfunction]
 pub fn blur(py: Python, planes: &Array, keywords: &str, keeps_edges: bool) -> PyResult<Array> {
     call(py, || {
-        let key = (planes.plane_shape()?, blur_options(keywords, keeps_edges)?);
-        let mut plan = PLANS.lend(planes.on(), key, |(shape, options)| {
-            blurs::Plan::new(planes.on(), *shape, options.clone())
-        })?;
-        Array::new(plan.run(&*planes.any_floats()?)?)
+        let (shape, options) = (planes.plane_shape()?, blur_options(keywords, keeps_edges)?);
+        let lend = |options| {
+            PLANS.lend(planes.on(), (shape, options), |(shape, options): &(_, blurs::Options)| {
+                blurs::Plan::new(planes.on(), *shape, options.clone())
+            })
+        };
+        let values = planes.any_floats()?;
+        let mut plan = lend(options.clone())?;
+        // By FFT, one value that is not finite would spoil its whole plane.
+        if plan.method() == blurs::Method::Fft
+            && options.profile.is_none()
+            && !values.dot(&values)?.is_finite()
+        {
+            plan = lend(options.method(blurs::Method::Direct))?;
+        }
+        Array::new(plan.run(&values)?)
     })
 }
 
@@ -82,19 +95,60 @@ pub fn spectrum(py: Python, planes: &Array) -> PyResult<Array> {
 }
 
 /// The shift, the peak, whether that is sure, and the warnings.
+type Found = ((f64, f64), f64, bool, Warnings);
+
+fn found(found: registration::Registration) -> Found {
+    ((found.dy, found.dx), found.peak, found.is_sure, spelled(found.warning()))
+}
+
 #[pyfunction]
-pub fn register(
-    py: Python,
-    first: &Array,
-    second: &Array,
-) -> PyResult<((f64, f64), f64, bool, Warnings)> {
+pub fn register(py: Python, first: &Array, second: &Array) -> PyResult<Found> {
     call(py, || {
         let mut plan = PLANS.lend(first.on(), first.plane_shape()?, |&shape| {
             registration::Plan::new(first.on(), shape)
         })?;
-        let found = plan.run(&*first.plane()?, &*second.plane()?)?;
-        Ok(((found.dy, found.dx), found.peak, found.is_sure, spelled(found.warning())))
+        Ok(found(plan.run(&*first.plane()?, &*second.plane()?)?))
     })
+}
+
+/// Of planes `(…, height, width)`.
+#[pyfunction]
+pub fn shift(py: Python, planes: &Array, by: [f64; 2]) -> PyResult<Array> {
+    call(py, || Array::new(registration::shift(&*planes.any_floats()?, by)?))
+}
+
+#[pyfunction]
+pub fn warp(
+    py: Python,
+    plane: &Array,
+    matrix: [[f64; 3]; 3],
+    shape: (usize, usize),
+) -> PyResult<Array> {
+    call(py, || Array::new(cubelens::matching::warp(&*plane.plane()?, matrix, shape, 0.0)?))
+}
+
+/// Follows the pages of one stack.
+#[pyclass(frozen, module = "cubelens._native")]
+pub struct Drift(Mutex<registration::Drift>);
+
+#[pymethods]
+impl Drift {
+    #[new]
+    fn new(py: Python, device: &Device, shape: (usize, usize), keywords: &str) -> PyResult<Self> {
+        call(py, || {
+            Ok(Self(registration::Drift::new(&device.open()?, shape, parse(keywords)?)?.into()))
+        })
+    }
+
+    /// Of one of the grey planes `(pages, height, width)`.
+    fn next_page(&self, py: Python, planes: &Array, page: usize) -> PyResult<Found> {
+        call(py, || {
+            let floats = planes.floats(planes.stack_shape()?)?;
+            let plane = floats.view(page..page + 1)?;
+            let mut drift = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(found(drift.next_page(&*plane.reshaped(planes.plane_shape()?)?)?))
+        })
+    }
 }
 
 #[pyfunction]

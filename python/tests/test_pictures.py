@@ -80,3 +80,21 @@ def test_a_shift_is_found_by_phase_and_by_features(device):
     assert np.array_equal(cubelens.match(*features, ratio=0.7, device=device).pairs, found.pairs)
     masked = cubelens.sift(first, mask=np.indices((128, 128))[1] > 63, double=False, device=device)
     assert masked.keypoints[:, 0].min() > 63
+
+
+def test_a_volume_with_holes_is_blurred(device):
+    x = rng.random((2, 7, 12, 13))
+    x[1, 3, 4, 5] = np.nan
+    sums = [ndimage.gaussian_filter(each, (0, 1, 2, 1)) for each in (np.nan_to_num(x), 1.0 * (x == x))]
+    filled = cubelens.blur(x, (1, 2, 1), ignore_nan=True, device=device)
+    assert distance(filled, sums[0] / sums[1]) < 1e-5
+
+
+def test_a_stack_loses_its_drift(device):
+    stack = np.array([SCENE[2 * page : 2 * page + 128, page : page + 128] for page in range(5)])
+    drift = cubelens.register(stack, to="mean", device=device)
+    assert drift.sure.all() and drift.shifts[4] == pytest.approx((8, 4), abs=0.1)
+    aligned = cubelens.shift(stack, drift.shifts, device=device)
+    assert distance(aligned[4, 10:, 6:], stack[0, 10:, 6:]) < 0.01
+    warped = cubelens.warp(stack[4], [[1, 0, 4], [0, 1, 8], [0, 0, 1]], (128, 128), device=device)
+    assert distance(warped[10:, 6:], stack[0, 10:, 6:]) < 1e-5

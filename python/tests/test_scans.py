@@ -112,3 +112,13 @@ def test_a_projector_has_its_adjoint_and_tv_its_weight(device):
     direct = cubelens.reconstruct(sparse, DEGREES[::6], CENTER, device=device)
     unseen = [distance(projector.forward(each), discs(rows=1)) for each in (slices, direct)]
     assert unseen[0] < unseen[1]
+
+
+def test_a_cone_beam_gives_a_ball_its_attenuation(device):
+    """The ball has 2 per cm and a radius of 0.5 mm; the source is 10 mm from it and 20 from the detector."""
+    up, across = (np.indices((32, 32)) - 15.5) * 0.1
+    miss = 10 * np.sin(np.arctan(np.hypot(up, across) / 20))
+    scan = np.tile(0.2 * 2 * np.sqrt(np.maximum(0.25 - miss**2, 0)), (60, 1, 1))
+    cone = {"source_to_axis": 10, "source_to_detector": 20, "pixel_size": 100}
+    volume = cubelens.reconstruct(scan, center=15.5, device=device, **cone)
+    assert volume[13:19, 13:19, 13:19].mean() == pytest.approx(2, 0.02)

@@ -10,11 +10,14 @@ use cubelens::blur::{self, Options};
 use crate::report::Report;
 
 #[derive(Args)]
-#[command(after_help = "Example: cubelens blur photo.png --sigma 3 -o soft.png")]
+#[command(after_help = "Examples:
+  cubelens blur photo.png --sigma 3 -o soft.png
+  cubelens blur *.tif --sigma 1,2,2 --ignore-nan -o 'soft/{name}.tif'")]
 pub struct Arguments {
-    /// PNG, JPEG, TIFF, PNM or .npy
-    input: PathBuf,
-    /// Any of the same formats
+    /// PNG, JPEG, TIFF, PNM, BMP, WebP or .npy
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// PNG, JPEG, TIFF, PNM or .npy; {name} stands for each input's
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -22,9 +25,13 @@ pub struct Arguments {
 }
 
 pub fn run(
-    Arguments { input, output, options }: Arguments,
+    Arguments { inputs, output, options }: Arguments,
     edges: bool,
     job: &Job,
 ) -> Result<Report> {
-    Ok(Report::wrote(&output, &blur::file(job, input, &output, &options.edges(edges))?))
+    let options = options.edges(edges);
+    options.validate()?;
+    super::pictures::run(job, &inputs, &output, |job, input, output| {
+        blur::file(job, input, output, &options)
+    })
 }

@@ -14,15 +14,18 @@ use crate::report::Report;
     after_help = "Example: cubelens filter photo.jpg --bank gabor --orientation-map -o map.png"
 )]
 pub struct Arguments {
-    /// A picture; for a bank, colours become grey
-    input: PathBuf,
-    /// .npy or .tif for the numbers; .png for a contact sheet
+    /// Pictures; for a bank, colours become grey
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// .npy or .tif for the numbers; .png for a contact sheet. {name} stands for each input's
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
     options: FileOptions,
 }
 
-pub fn run(Arguments { input, output, options }: Arguments, job: &Job) -> Result<Report> {
-    Ok(Report::wrote(&output, &filter::file(job, input, &output, &options)?))
+pub fn run(Arguments { inputs, output, options }: Arguments, job: &Job) -> Result<Report> {
+    super::pictures::run(job, &inputs, &output, |job, input, output| {
+        filter::file(job, input, output, &options)
+    })
 }

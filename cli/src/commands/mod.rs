@@ -14,6 +14,7 @@ mod info;
 mod kernel;
 mod matching;
 mod phantom;
+mod pictures;
 mod project;
 mod recon;
 mod register;
@@ -55,7 +56,7 @@ pub enum Command {
     /// Take a picture minus its blur
     #[command(after_help = "Example: cubelens edges photo.png --sigma 3 -o detail.png")]
     Edges(blur::Arguments),
-    /// Find the shift between two pictures
+    /// Find the shift between two pictures, or correct the drift of a stack
     Register(register::Arguments),
     /// Generate a filter's taps
     Kernel(kernel::Arguments),

@@ -2,41 +2,55 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use cubelens::Job;
-use cubelens::io::Photo;
-use cubelens::register::Plan;
+use cubelens::register::{Options, Registration, pair_files, stack_file};
 use serde_json::json;
 
 use crate::report::Report;
 
 #[derive(Args)]
-#[command(after_help = "Example: cubelens register first.png second.png --json")]
+#[command(after_help = "Examples:
+  cubelens register first.png second.png --json
+  cubelens register stack.tif --to mean -o aligned.tif")]
 pub struct Arguments {
-    /// The picture to be moved
+    /// The picture to be moved, or a stack whose drift is corrected
     a: PathBuf,
     /// The picture, of the same size, that it moves onto
-    b: PathBuf,
+    #[arg(conflicts_with = "to")]
+    b: Option<PathBuf>,
+    /// Write the moved picture, or the aligned stack
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
 }
 
-pub fn run(Arguments { a, b }: Arguments, job: &Job) -> Result<Report> {
-    let first = Photo::open(&a)?.into_grey();
-    let second = Photo::open(&b)?.into_grey();
-    ensure!(
-        first.shape() == second.shape(),
-        "{} is {:?}, but {} is {:?}; crop them alike",
-        a.display(),
-        first.shape(),
-        b.display(),
-        second.shape()
-    );
-    let device = job.device()?;
-    let mut plan = Plan::new(device, first.dim())?;
-    let found = plan.run(&device.upload(first.view())?, &device.upload(second.view())?)?;
-    job.warn_of(found.warning())?;
-    Ok(Report::answer(
-        format!("dy {:.3}  dx {:.3}  peak {:.2}", found.dy, found.dx, found.peak),
-        json!({ "shift": [found.dy, found.dx], "peak": found.peak, "sure": found.is_sure }),
-    ))
+fn line(found: &Registration) -> String {
+    format!("dy {:.3}  dx {:.3}  peak {:.2}", found.dy, found.dx, found.peak)
+}
+
+pub fn run(Arguments { a, b, output, options }: Arguments, job: &Job) -> Result<Report> {
+    let output = output.as_deref();
+    let (answer, mut fields) = match b {
+        Some(b) => {
+            let found = pair_files(job, a, b, output)?;
+            (
+                line(&found),
+                json!({ "shift": [found.dy, found.dx], "peak": found.peak, "sure": found.is_sure }),
+            )
+        }
+        None => {
+            let pages = stack_file(job, a, output, &options)?;
+            let fields = json!({
+                "shifts": Vec::from_iter(pages.iter().map(|found| [found.dy, found.dx])),
+                "peaks": Vec::from_iter(pages.iter().map(|found| found.peak)),
+                "sure": pages.iter().all(|found| found.is_sure),
+            });
+            (Vec::from_iter(pages.iter().map(line)).join("\n"), fields)
+        }
+    };
+    fields["output"] = json!(output.map(|path| path.to_string_lossy()));
+    Ok(Report::answer(answer, fields))
 }

@@ -14,18 +14,20 @@ use crate::report::Report;
 #[derive(Args)]
 #[command(after_help = "Example: cubelens spectrum photo.jpg -o spectrum.png")]
 pub struct Arguments {
-    /// A picture; colours become grey
-    input: PathBuf,
-    /// A picture to look at, or .npy or .tif for ln(1 + |F|²)
+    /// Pictures; colours become grey
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// A picture to look at, or .npy or .tif for ln(1 + |F|²). {name} stands for each input's
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 }
 
-pub fn run(Arguments { input, output }: Arguments, job: &Job) -> Result<Report> {
-    let shape = map_pages(job, input, &output, |picture| {
-        let power =
-            log_power_spectrum(&job.device()?.upload(picture.grey().view())?)?.download()?;
-        Ok(Picture::from_values(power.insert_axis(Axis(3))))
-    })?;
-    Ok(Report::wrote(&output, &shape))
+pub fn run(Arguments { inputs, output }: Arguments, job: &Job) -> Result<Report> {
+    super::pictures::run(job, &inputs, &output, |job, input, output| {
+        map_pages(job, input, output, |picture| {
+            let power =
+                log_power_spectrum(&job.device()?.upload(picture.grey().view())?)?.download()?;
+            Ok(Picture::from_values(power.insert_axis(Axis(3))).with_pages_of(&picture))
+        })
+    })
 }

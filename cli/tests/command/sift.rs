@@ -59,6 +59,17 @@ fn match_finds_a_shift_and_nothing_between_strangers() {
     assert_eq!(image::image_dimensions(folder.path("lines.png")).unwrap(), (228, 120));
     let shift = |row: usize| report["homography"][row][2].as_f64().unwrap();
     assert!((shift(0) + 12.0).hypot(shift(1) + 7.0) < 0.1, "{report}");
+
+    let report = folder.run("match a.npy b.npy --warp moved.npy --matches pairs.csv -o lines.npy");
+    assert_eq!(report["warnings"][0]["kind"], "drawing");
+    let moved = folder.load::<f32>("moved.npy");
+    let expected = scene.slice(s![8..119, 13..119]).mapv(f32::from);
+    assert!(cubelens_tests::distance(&moved.slice(s![1..112, 1..107]), &expected) < 0.02);
+    let table = std::fs::read_to_string(folder.path("pairs.csv")).unwrap();
+    let inliers = Vec::from_iter(table.lines().skip(1).filter(|line| line.ends_with(",1")));
+    assert!(table.starts_with("x1,y1,x2,y2,inlier\n") && report["inliers"] == inliers.len());
+    let first = Vec::from_iter(inliers[0].split(',').map(|word| word.parse::<f32>().unwrap()));
+    assert!((first[0] - first[2] - 12.0).hypot(first[1] - first[3] - 7.0) < 3.0);
     assert!(folder.run("match a.npy stranger.npy")["homography"].is_null());
 }
 
@@ -143,4 +154,29 @@ fn colmap_gets_cameras_features_and_matches() {
         .chunks(2)
         .filter(|pair| (x(&first, pair[0]) - x(&third, pair[1]) - 20.0).abs() < 1.0);
     assert!(matches.len() > 200 && right.count() * 2 > matches.len() * 95 / 100);
+}
+
+#[test]
+fn colmap_keeps_the_coarsest_features_and_pairs_by_powers_of_two() {
+    let folder = Workspace::new();
+    std::fs::create_dir(folder.path("photos")).unwrap();
+    for number in 0..7 {
+        save_photo(&folder, &format!("photos/{number}.jpg"), texture((120, 160), 4).view());
+    }
+    let sigmas = |flags: &str| {
+        let report =
+            folder.run(&format!("colmap photos -o a.db --matching sequential --overlap 3 {flags}"));
+        // Photos 1, 2, 3 and 4 apart.
+        assert_eq!(report["pairs"], 6 + 5 + 4 + 3);
+        let database = rusqlite::Connection::open(folder.path("a.db")).unwrap();
+        let query = "SELECT data FROM keypoints WHERE image_id = 1";
+        let bytes: Vec<u8> = database.query_one(query, [], |row| row.get(0)).unwrap();
+        let mut sigmas = Vec::from_iter(
+            bytes.as_chunks().0.iter().skip(2).step_by(4).map(|bytes| f32::from_le_bytes(*bytes)),
+        );
+        sigmas.sort_by(|a, b| b.total_cmp(a));
+        sigmas.dedup();
+        sigmas
+    };
+    assert_eq!(sigmas("--max-features 20"), sigmas("")[..20]);
 }

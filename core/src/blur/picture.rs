@@ -1,11 +1,11 @@
 //! Pictures on the host, channel by channel.
 //!
 //! Where a plane does not fit the device, it is filtered along its rows in bands, and then along
-//! its columns in strips. Tiles of that shape need no overlap, whatever the sigma.
+//! its columns in strips, and a volume last across its pages. Tiles of that shape need no overlap, whatever the sigma.
 
-use ndarray::{Array4, ArrayView3, ArrayView4, ArrayViewMut3, Axis, Slice};
+use ndarray::{Array3, Array4, ArrayView3, ArrayView4, ArrayViewMut3, Axis, Slice};
 
-use super::Options;
+use super::{Method, Options, holes};
 use crate::pointwise::Pointwise;
 use crate::{Device, Error, Result};
 
@@ -18,8 +18,9 @@ const COPIES: u64 = 4 + 4 * PADDING;
 
 /// Filters `(pages, height, width, channels)` of any size, in tiles where the device requires it.
 ///
-/// Of two or four channels, the last is alpha, and weights the others: the colour of a transparent
-/// pixel does not spread.
+/// Of two or four channels, the last is by default alpha, and weights the others: the colour of a
+/// transparent pixel does not spread. A value that is not finite makes NaN of all that a Gaussian
+/// reaches from it, unless the options ignore those.
 ///
 /// ```
 /// use cubelens::{Device, blur};
@@ -38,23 +39,8 @@ pub fn picture(
     pollster::block_on(picture_async(device, picture, options))
 }
 
-/// Filters each page of a file into another, which may be the same. It gives the output's shape.
-#[cfg(all(feature = "io", not(target_family = "wasm")))]
-pub fn file(
-    job: &crate::Job,
-    input: impl AsRef<std::path::Path>,
-    output: impl AsRef<std::path::Path>,
-    options: &Options,
-) -> Result<Vec<usize>> {
-    crate::io::map_pages(job, input, output, |part| {
-        let result =
-            part.with_values(picture(job.device()?, part.values().view(), options.clone())?);
-        Ok(if options.edges { result.unbounded() } else { result })
-    })
-}
-
 /// Filters `(pages, height, width, channels)` of any size, in tiles where the device requires it.
-/// Of two or four channels, the last is alpha, and weights the others.
+/// Of two or four channels, the last is by default alpha, and weights the others.
 pub async fn picture_async(
     device: &Device,
     picture: ArrayView4<'_, f32>,
@@ -68,40 +54,57 @@ pub async fn picture_async(
     result.assign(&picture);
     let channels = picture.dim().3;
     // A copy keeps the colours that alpha hides, and a high pass has no mean to weight.
-    let averages = match options.gaussian_sigma() {
-        Some(sigma) => super::gaussian_radius(sigma) > 0,
-        None => !options.edges,
-    };
-    let weighted = averages && matches!(channels, 2 | 4);
-    let (mut colours, mut alpha) =
-        result.view_mut().split_at(Axis(3), channels - usize::from(weighted));
-    let original = |channel| picture.index_axis(Axis(3), channel);
-    let subtraction = |channel| options.subtracts().then(|| (Pointwise::From, original(channel)));
+    let is_gaussian = (0..3).any(|axis| options.reach(axis) > 0);
+    let averages = is_gaussian || options.profile.is_some() && !options.edges;
+    let or_zero = |value: f32| if value.is_finite() { value } else { 0.0 };
+    let alpha = (averages && options.alpha && matches!(channels, 2 | 4))
+        .then(|| picture.index_axis(Axis(3), channels - 1).mapv(or_zero));
+    let mut coverage_of_alpha = None;
 
-    let tiler = Tiler { device, options: &options, floor: 0.0 };
-    if !weighted {
-        for (channel, plane) in colours.axis_iter_mut(Axis(3)).enumerate() {
-            tiler.filter(plane, &[], subtraction(channel).as_slice()).await?;
+    for (channel, mut plane) in result.axis_iter_mut(Axis(3)).enumerate() {
+        let original = picture.index_axis(Axis(3), channel);
+        let has_holes = is_gaussian && original.iter().any(|value| !value.is_finite());
+        let mut options = options.clone();
+        if has_holes {
+            plane.mapv_inplace(or_zero);
+            // Deep in a hole the weights are far below the FFT's rounding.
+            options.convolution.method =
+                if options.ignore_nan { Method::Direct } else { options.convolution.method };
         }
-        return Ok(result);
-    }
-    let opacity = original(channels - 1);
-    let mut coverage = alpha.index_axis_mut(Axis(3), 0);
-    tiler.filter(coverage.view_mut(), &[], &[]).await?;
-    let tiler =
-        Tiler { floor: LEAST_ALPHA * opacity.fold(0.0, |most, alpha| alpha.max(most)), ..tiler };
-    for (channel, plane) in colours.axis_iter_mut(Axis(3)).enumerate() {
-        let weight = (Pointwise::Over, coverage.view());
-        let subtraction = subtraction(channel);
-        let after: Vec<_> = [weight]
-            .into_iter()
-            .chain(subtraction.map(|(operation, view)| (operation, view.reborrow())))
-            .collect();
-        tiler.filter(plane, &[(Pointwise::Times, opacity)], &after).await?;
-    }
-    if let Some(subtraction) = subtraction(channels - 1) {
-        coverage.assign(&opacity);
-        tiler.filter(coverage, &[], &[subtraction]).await?;
+        let tiler = Tiler { device, options: &options, floor: 0.0 };
+        let subtraction = options.subtracts().then_some((Pointwise::From, original));
+        let opacity = alpha.as_ref().filter(|_| channel + 1 < channels);
+        let floor = opacity
+            .map_or(0.0, |alpha| LEAST_ALPHA * alpha.fold(0.0, |most, alpha| alpha.max(most)));
+        if options.ignore_nan && is_gaussian {
+            let mut weights = original.mapv(|value| f32::from(value.is_finite()));
+            opacity.iter().for_each(|&alpha| weights *= alpha);
+            let coverage = tiler.filtered(weights.clone()).await?;
+            Tiler { floor, ..tiler }
+                .weigh(plane.view_mut(), [weights.view(), coverage.view()], subtraction)
+                .await?;
+            if opacity.is_none() {
+                plane.zip_mut_with(&coverage, |mean, &weight| {
+                    *mean = if weight > 0.0 { *mean } else { f32::NAN }
+                });
+            }
+            continue;
+        }
+        if let Some(alpha) = opacity {
+            let coverage = match coverage_of_alpha.take() {
+                Some(known) => known,
+                None => tiler.filtered(alpha.clone()).await?,
+            };
+            Tiler { floor, ..tiler }
+                .weigh(plane.view_mut(), [alpha.view(), coverage.view()], subtraction)
+                .await?;
+            coverage_of_alpha = Some(coverage);
+        } else {
+            tiler.filter(plane.view_mut(), &[], subtraction.as_slice()).await?;
+        }
+        if has_holes {
+            holes::spoil(plane, original, &options);
+        }
     }
     Ok(result)
 }
@@ -109,6 +112,7 @@ pub async fn picture_async(
 /// Arithmetic with another plane, done on each tile while it is on the device.
 type Steps<'a, 'b> = &'a [(Pointwise, ArrayView3<'b, f32>)];
 
+#[derive(Clone, Copy)]
 struct Tiler<'a> {
     device: &'a Device,
     options: &'a Options,
@@ -116,6 +120,22 @@ struct Tiler<'a> {
 }
 
 impl Tiler<'_> {
+    async fn filtered(&self, mut planes: Array3<f32>) -> Result<Array3<f32>> {
+        self.filter(planes.view_mut(), &[], &[]).await.map(|()| planes)
+    }
+
+    /// The mean with these weights, whose own blur is the coverage.
+    async fn weigh(
+        &self,
+        planes: ArrayViewMut3<'_, f32>,
+        [weights, coverage]: [ArrayView3<'_, f32>; 2],
+        last: Option<(Pointwise, ArrayView3<'_, f32>)>,
+    ) -> Result<()> {
+        let mut after = vec![(Pointwise::Over, coverage.view())];
+        after.extend(last.as_ref().map(|(operation, other)| (*operation, other.view())));
+        self.filter(planes, &[(Pointwise::Times, weights)], &after).await
+    }
+
     /// Filters the planes `(pages, height, width)` in place.
     async fn filter(
         &self,
@@ -126,27 +146,36 @@ impl Tiler<'_> {
         let bytes = (self.device.limits().buffer_bytes / PADDING)
             .min(self.device.raw.free_memory() / COPIES);
         let pixels = (bytes / 4).min(1 << 28) as usize;
-        let (_, height, width) = planes.dim();
+        let (pages, height, width) = planes.dim();
+        let is_volume = self.options.reach(0) > 0;
+        let in_page = if is_volume { &[] } else { after };
         if height * width <= pixels {
             let tile = [pixels / (height * width), height, width];
-            return self.sweep(planes, tile, [true, true], before, after).await;
+            self.sweep(planes.view_mut(), tile, [Some(1), Some(2)], before, in_page).await?;
+        } else {
+            let [band, strip] =
+                [[1, (pixels / width).max(1), width], [1, height, (pixels / height).max(1)]];
+            self.sweep(planes.view_mut(), band, [None, Some(2)], before, &[]).await?;
+            self.sweep(planes.view_mut(), strip, [Some(1), None], &[], in_page).await?;
         }
-        self.sweep(
-            planes.view_mut(),
-            [1, (pixels / width).max(1), width],
-            [false, true],
-            before,
-            &[],
-        )
-        .await?;
-        self.sweep(planes, [1, height, (pixels / height).max(1)], [true, false], &[], after).await
+        if !is_volume {
+            return Ok(());
+        }
+        // Each row of all the pages is a plane.
+        let after = Vec::from_iter(
+            after
+                .iter()
+                .map(|(operation, other)| (*operation, other.view().permuted_axes([1, 0, 2]))),
+        );
+        let tile = [(pixels / (pages * width)).max(1), pages, (pixels / pages).clamp(1, width)];
+        self.sweep(planes.permuted_axes([1, 0, 2]), tile, [Some(0), None], &[], &after).await
     }
 
     async fn sweep(
         &self,
         mut planes: ArrayViewMut3<'_, f32>,
         tile: [usize; 3],
-        axes: [bool; 2],
+        axes: [Option<usize>; 2],
         before: Steps<'_, '_>,
         after: Steps<'_, '_>,
     ) -> Result<()> {

@@ -172,10 +172,14 @@ fn write_responses(
     for_each_part(job, input, |part, pages| {
         part.grey().outer_iter().try_for_each(|page| {
             let responses = respond(page)?;
-            let shape = [&[pages][..usize::from(pages > 1)], responses.shape()].concat();
+            let shape = [&part.page_axes(pages), responses.shape()].concat();
             let begun =
                 file.take().map_or_else(|| StackFile::create(output, &shape, columns), Ok)?;
-            file.insert(begun).write(responses.into_dyn())
+            let file = file.insert(begun);
+            if responses.shape()[1..] == *page.shape() {
+                file.keep_pixel_size(&part);
+            }
+            file.write(responses.into_dyn())
         })
     })?;
     file.expect("a picture has a page").finish()

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cubelens_io::format::holds_numbers;
 use cubelens_io::sheets::Sheet;
-use cubelens_io::{Numbers, PageWriter};
+use cubelens_io::{Numbers, PageWriter, Picture};
 use ndarray::ArrayD;
 
 use crate::Result;
@@ -41,6 +41,13 @@ impl StackFile {
             )),
         };
         Ok(Self { target, path: path.into(), shape: shape.into() })
+    }
+
+    /// For planes that lie as a picture's do.
+    pub fn keep_pixel_size(&mut self, of: &Picture) {
+        if let Target::Numbers(writer) = &mut self.target {
+            writer.keep_pixel_size(of);
+        }
     }
 
     pub fn write(&mut self, values: ArrayD<f32>) -> Result<()> {

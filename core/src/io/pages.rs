@@ -26,11 +26,25 @@ pub fn guard_output<'a>(
 }
 
 /// How many items of the first axis to read at once. It refuses one that cannot fit the memory.
-fn part_len(path: &Path, item: &[usize]) -> Result<usize> {
+pub(crate) fn part_len(path: &Path, item: &[usize]) -> Result<usize> {
     let samples = item.iter().fold(1usize, |count, &len| count.saturating_mul(len));
     let room = cubelens_backends::check_host_room((samples as u64).saturating_mul(LEAST_BYTES));
     room.map_err(|error| Error::from(error).about(path))?;
     Ok((PART_SAMPLES / samples.max(1)).max(1))
+}
+
+/// How many of a picture's values are not finite.
+fn count_holes(picture: &Picture) -> usize {
+    match picture.samples() {
+        Samples::F32(values) => values.iter().filter(|value| !value.is_finite()).count(),
+        _ => 0,
+    }
+}
+
+/// `effect` says what they do.
+pub(crate) fn warn_of_holes(job: &Job, path: &Path, count: usize, effect: &str) -> Result<()> {
+    let message = format!("{}: {count} of its values are not finite, and {effect}", path.display());
+    job.warn_of((count > 0).then(|| Warning::new(WarningKind::NotFinite, message)))
 }
 
 /// Hands `take` a picture's pages in parts, each with the number of all pages.
@@ -42,25 +56,44 @@ pub(crate) fn for_each_part(
     let mut file = PictureFile::open(path)?;
     let [pages, page @ ..] = file.shape();
     let step = part_len(path, &page)?;
-    let mut not_finite = 0;
+    let mut holes = 0;
     for done in (0..pages).step_by(step) {
         if pages > step {
             job.progress("pages", done, pages)?;
         }
         let part = file.read(step)?;
-        if let Samples::F32(values) = part.samples() {
-            not_finite += values.iter().filter(|value| !value.is_finite()).count();
-        }
+        holes += count_holes(&part);
         take(part, pages)?;
     }
-    if not_finite > 0 {
-        let message = format!(
-            "{}: {not_finite} of its values are not finite, and may spoil the whole result",
-            path.display()
-        );
-        job.warn(Warning::new(WarningKind::NotFinite, message))?;
+    warn_of_holes(job, path, holes, "may spoil the whole result")
+}
+
+/// A picture's file, which is begun as its first pages come.
+pub(crate) struct PictureOutput<'a> {
+    job: &'a Job,
+    path: &'a Path,
+    writer: Option<PageWriter>,
+}
+
+impl<'a> PictureOutput<'a> {
+    pub fn new(job: &'a Job, path: &'a Path) -> Self {
+        Self { job, path, writer: None }
     }
-    Ok(())
+
+    /// Adds some of so many pages.
+    pub fn write(&mut self, part: &Picture, pages: usize) -> Result<()> {
+        let begun = self
+            .writer
+            .take()
+            .map_or_else(|| PageWriter::for_picture(self.path, part, pages), Ok)?;
+        warn_of_pages(self.job, pages, self.path)?;
+        Ok(self.writer.insert(begun).write_picture(part)?)
+    }
+
+    /// Gives its shape.
+    pub fn finish(self) -> Result<Vec<usize>> {
+        finish(self.writer)
+    }
 }
 
 /// Writes what `map` makes of a picture's pages, a few at a time, and gives the output's shape.
@@ -75,15 +108,9 @@ pub fn map_pages(
 ) -> Result<Vec<usize>> {
     let output = output.as_ref();
     guard_output(job, input.as_ref(), [], output)?;
-    let mut writer = None;
-    for_each_part(job, input.as_ref(), |part, pages| {
-        let result = map(part)?;
-        let begun =
-            writer.take().map_or_else(|| PageWriter::for_picture(output, &result, pages), Ok)?;
-        warn_of_pages(job, pages, output)?;
-        Ok(writer.insert(begun).write_picture(&result)?)
-    })?;
-    finish(writer)
+    let mut file = PictureOutput::new(job, output);
+    for_each_part(job, input.as_ref(), |part, pages| file.write(&map(part)?, pages))?;
+    file.finish()
 }
 
 /// Writes what `map` makes of an array, in parts along its first axis if that is a batch. `map` is

@@ -30,7 +30,7 @@ impl Photo {
             let name = name.as_ref().display();
             return Err(Error::Input(format!("{name}: it has {} pages, not one", shape[0])));
         }
-        let is_grey = shape[3] < 3;
+        let is_grey = shape[3] == 1;
         let samples = match picture.samples() {
             Samples::U8(raw) if is_grey => raw.slice(s![0, .., .., 0]).into_owned().into(),
             Samples::U16(raw) if is_grey => raw.slice(s![0, .., .., 0]).into_owned().into(),

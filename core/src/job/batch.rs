@@ -64,7 +64,8 @@ fn name_of(input: &Path) -> OsString {
 /// Refuses inputs that would share an output.
 pub(crate) fn items(inputs: &[impl AsRef<Path>], pattern: &Path) -> Result<Vec<Item>> {
     if inputs.len() > 1 && !has_name(pattern) {
-        let problem = format!("for {} inputs it needs {NAME}, as in 'out/{NAME}/'", inputs.len());
+        let problem =
+            format!("for {} inputs it needs {NAME}, as in 'out/{NAME}.tif'", inputs.len());
         return Err(Error::option("output", problem));
     }
     let mut seen = HashMap::new();
@@ -115,4 +116,38 @@ pub(crate) fn run<T>(
         Outcome { input: item.input, output: item.output, result, warnings, seconds }
     };
     items.into_iter().enumerate().map(outcome).collect()
+}
+
+/// Has `work` make an output of each input file in turn, on one device, and goes on after one that fails.
+///
+/// In `output`, `{name}` stands for the input's stem, and missing folders are made. No output replaces
+/// another's input. Inputs of one name are an error before any work.
+///
+/// ```
+/// use cubelens::{Job, JobOptions, blur};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
+/// let inputs = [folder.join("absent.png"), folder.join("grey.png")];
+/// cubelens::io::Picture::from_values(ndarray::Array4::ones((1, 8, 8, 1))).save(&inputs[1])?;
+/// let job = Job::new(JobOptions::default());
+/// let outcomes = cubelens::for_each_file(&job, &inputs, folder.join("soft/{name}.tif"), |job, input, output| {
+///     blur::file(job, input, output, &blur::Options::gaussian(2.0))
+/// })?;
+/// assert!(outcomes[0].result.is_err() && folder.join("soft/grey.tif").exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn for_each_file<T>(
+    job: &Job,
+    inputs: &[impl AsRef<Path>],
+    output: impl AsRef<Path>,
+    mut work: impl FnMut(&Job, &Path, &Path) -> Result<T>,
+) -> Result<Vec<Outcome<T>>> {
+    let items = items(inputs, output.as_ref())?;
+    // Without a device all would fail.
+    job.device()?;
+    Ok(run(job, items, &job.guard().reads(inputs), |job, item| {
+        item.output.parent().map_or(Ok(()), cubelens_io::create_folder)?;
+        work(job, &item.input, &item.output)
+    }))
 }

@@ -1,14 +1,16 @@
 //! A database of a folder's features and matches, from which COLMAP's mapper starts (Schönberger and
 //! Frahm, CVPR 2016).
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use cubelens_io::colmap::{Camera, Database};
 use cubelens_io::format::names_folder;
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::Matcher;
+use crate::sift::Features;
 use crate::sift::extractor::photos_in;
 use crate::{Error, Job, Result, sift};
 
@@ -18,6 +20,9 @@ const RESIDENT: usize = 32;
 const OVERLAP: usize = 10;
 const CONTRAST: f64 = 0.02;
 const MAX_FEATURES: usize = 8192;
+#[cfg(feature = "clap")]
+const LIMIT_HELP: &str =
+    "Keep only so many places, those of the coarsest scales; each may have several angles";
 
 /// Which pairs of photos are matched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +33,7 @@ pub enum Pairing {
     /// Each photo with every other.
     #[default]
     Exhaustive,
-    /// Each photo with the next few by name, as for a video's frames.
+    /// Each photo with the next few by name, and with those 1, 2, 4 and so on after it, as for a video's frames.
     Sequential,
 }
 
@@ -39,19 +44,20 @@ pub enum Pairing {
 #[non_exhaustive]
 #[cfg_attr(feature = "clap", command(
     mut_arg("contrast", |flag| flag.default_value(CONTRAST.to_string())),
-    mut_arg("max_features", |flag| flag.default_value(MAX_FEATURES.to_string())),
+    mut_arg("max_features", |flag| flag.default_value(MAX_FEATURES.to_string()).help(LIMIT_HELP)),
 ))]
 pub struct Options {
     /// Which pairs of photos to match
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
     pub matching: Pairing,
-    /// The later photos that a sequential match takes; by default 10
+    /// The next photos that a sequential match takes, and as many powers of two; by default 10
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub overlap: Option<usize>,
     /// The tests that a match must pass.
     #[cfg_attr(feature = "clap", command(flatten))]
     pub matcher: super::Options,
-    /// How the features are found. The default has COLMAP's contrast, and its limit on their number.
+    /// How the features are found. The default has COLMAP's contrast, and its limit on their
+    /// number, which here keeps the places of the coarsest scales.
     #[cfg_attr(feature = "clap", command(flatten))]
     pub sift: sift::Options,
 }
@@ -110,18 +116,30 @@ pub fn write_database(
 
     let mut descriptors = Vec::new();
     let mut unknown = 0;
-    let extractor = sift::Extractor::new(job, options.sift.clone());
-    let skipped = extractor.for_each(&photos, false, |path, photo, features| {
-        let parts = path.strip_prefix(folder).unwrap_or(path).iter().map(|part| part.to_str());
-        let parts = parts.collect::<Option<Vec<_>>>();
-        let name =
-            parts.ok_or(Error::Input("COLMAP needs names in UTF-8".into()).about(path))?.join("/");
-        let camera = Camera::of(path, photo.shape());
-        unknown += usize::from(camera.focal_length().is_none());
-        database.add_image(&name, &camera, features.table().view(), features.descriptors.view())?;
-        descriptors.push(features.descriptors);
-        Ok(())
-    })?;
+    let mut unlimited = options.sift.clone();
+    let limit = unlimited.max_features.take().unwrap_or(usize::MAX);
+    let skipped = sift::Extractor::new(job, unlimited).for_each(
+        &photos,
+        false,
+        |path, photo, features| {
+            let features = coarsest(features, limit);
+            let parts = path.strip_prefix(folder).unwrap_or(path).iter().map(|part| part.to_str());
+            let parts = parts.collect::<Option<Vec<_>>>();
+            let name = parts
+                .ok_or(Error::Input("COLMAP needs names in UTF-8".into()).about(path))?
+                .join("/");
+            let camera = Camera::of(path, photo.shape());
+            unknown += usize::from(camera.focal_length().is_none());
+            database.add_image(
+                &name,
+                &camera,
+                features.table().view(),
+                features.descriptors.view(),
+            )?;
+            descriptors.push(features.descriptors);
+            Ok(())
+        },
+    )?;
     if unknown > 0 {
         job.note(format_args!(
             "the focal length is unknown for {unknown} of the photos; COLMAP will start from a guess"
@@ -133,7 +151,25 @@ pub fn write_database(
     Ok(Report { skipped, ..report })
 }
 
-/// Matches each photo with the `reach` after it.
+/// Those of the `limit` places with the largest scales, in their order. Like COLMAP, it counts a place
+/// once for all its angles. The strongest are mostly tiny, and seldom found again from another side.
+fn coarsest(features: Features, limit: usize) -> Features {
+    let mut places = Vec::from_iter(
+        features.keypoints.iter().map(|point| [point.sigma, point.y, point.x].map(f32::to_bits)),
+    );
+    let own = places.clone();
+    places.sort_unstable_by(|a, b| b.cmp(a));
+    places.dedup();
+    let Some(dropped) = places.get(limit) else { return features };
+    let kept = Vec::from_iter((0..own.len()).filter(|&number| own[number] > *dropped));
+    Features {
+        keypoints: kept.iter().map(|&number| features.keypoints[number]).collect(),
+        descriptors: features.descriptors.select(Axis(0), &kept),
+    }
+}
+
+/// Matches each photo with the `reach` after it, and with those as many powers of two after it, which
+/// COLMAP's sequential matcher verifies.
 fn match_pairs(
     job: &Job,
     descriptors: &[Array2<u8>],
@@ -143,7 +179,10 @@ fn match_pairs(
 ) -> Result<Report> {
     let device = job.device()?;
     let pictures = descriptors.len();
-    let all_pairs = (0..pictures).map(|later| later.min(reach)).sum();
+    let is_step =
+        |step: &usize| *step <= reach || step.is_power_of_two() && (step.ilog2() as usize) < reach;
+    let steps = Vec::from_iter((1..pictures).filter(is_step));
+    let all_pairs = steps.iter().map(|step| pictures - step).sum();
     let mut report = Report {
         pictures,
         features: descriptors.iter().map(|rows| rows.nrows()).sum(),
@@ -152,11 +191,16 @@ fn match_pairs(
     for (block, start) in descriptors.chunks(RESIDENT).zip((0..).step_by(RESIDENT)) {
         let resident: Vec<_> =
             block.iter().map(|rows| device.upload(rows.view())).collect::<Result<_>>()?;
-        let end = start + block.len();
-        for (second, candidates) in descriptors.iter().enumerate().take(end + reach).skip(start + 1)
-        {
-            let candidates = device.upload(candidates.view())?;
-            for first in second.saturating_sub(reach).max(start)..second.min(end) {
+        let mut partners = BTreeMap::<usize, Vec<usize>>::new();
+        for first in start..start + block.len() {
+            for second in steps.iter().map(|step| first + step).filter(|&second| second < pictures)
+            {
+                partners.entry(second).or_default().push(first);
+            }
+        }
+        for (second, firsts) in partners {
+            let candidates = device.upload(descriptors[second].view())?;
+            for first in firsts {
                 let matches = matcher.matches(&resident[first - start], &candidates)?;
                 database.add_matches([first, second], &matches)?;
                 report.matches += matches.len();

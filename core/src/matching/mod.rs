@@ -16,6 +16,8 @@
 #[cfg(all(feature = "colmap", not(target_family = "wasm")))]
 pub mod colmap;
 mod cpu;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+mod files;
 mod homography;
 mod kernels;
 mod views;
@@ -25,6 +27,8 @@ use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix2;
 use serde::{Deserialize, Serialize};
 
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use files::{FileOptions, files};
 pub use homography::{Homography, RansacOptions};
 pub use views::Correspondence;
 pub use warp::warp;

@@ -1,14 +1,29 @@
-//! The product of two spectra's phases, and the search for its peak.
+//! The window, the product of two spectra's phases, and the search for its peak.
 
 use cubecl::prelude::*;
 
-use super::FLOOR;
+use super::correlation::FLOOR;
 use crate::kernel::{Complex, ReadOnly, conjugate, magnitude, multiply, scale, thread_index};
 
 #[cube]
 fn phase(bins: &Array<Complex>, index: usize) -> Complex {
     let size = magnitude(bins[index]) + FLOOR * magnitude(bins[0]);
     bins[index] / Complex::new(size.max(f32::new(comptime!(f32::MIN_POSITIVE))))
+}
+
+/// A thread owns a pixel. `window` has a factor for each row, and then for each column.
+#[cube(launch_unchecked)]
+pub fn fade(
+    picture: &ReadOnly<f32>,
+    window: &ReadOnly<f32>,
+    faded: &mut Array<f32>,
+    height: usize,
+    width: usize,
+) {
+    let index = thread_index();
+    if index < height * width {
+        faded[index] = picture[index] * (window[index / width] * window[height + index % width]);
+    }
 }
 
 /// A thread owns a bin of the half spectrum `(height, bins)`.
@@ -28,21 +43,28 @@ pub fn multiply_phases(
     }
 }
 
-/// A thread owns a column, and writes the bits of its highest value and that value's row.
+/// A thread owns `rows` of a column, and writes the bits of their highest value and that value's row.
 #[cube(launch_unchecked)]
-pub fn column_summits(values: &ReadOnly<f32>, peaks: &mut Array<u32>, height: usize, width: usize) {
-    let column = thread_index();
-    if column < width {
-        let mut highest = values[column];
-        let mut peak_row = u32::new(0);
-        for row in 1..height {
+pub fn column_summits(
+    values: &ReadOnly<f32>,
+    peaks: &mut Array<u32>,
+    height: usize,
+    width: usize,
+    rows: usize,
+) {
+    let index = thread_index();
+    let (first, column) = (index / width * rows, index % width);
+    if first < height {
+        let mut highest = values[first * width + column];
+        let mut peak_row = first as u32;
+        for row in first + 1..height.min(first + rows) {
             let value = values[row * width + column];
             if value > highest {
                 highest = value;
                 peak_row = row as u32;
             }
         }
-        peaks[2 * column] = u32::reinterpret(highest);
-        peaks[2 * column + 1] = peak_row;
+        peaks[2 * index] = u32::reinterpret(highest);
+        peaks[2 * index + 1] = peak_row;
     }
 }

@@ -5,6 +5,9 @@
 //! into a peak at the shift. A Gaussian weight on that product makes the peak a Gaussian, whose
 //! centre three samples along each axis give exactly.
 //!
+//! What both pictures have in one place draws the peak toward no shift. So hot pixels are removed first,
+//! and a shift is sure only if it stays when the windows are moved. [`Drift`] follows a stack.
+//!
 //! ```
 //! use cubelens::{Device, register};
 //!
@@ -18,26 +21,31 @@
 //! # Ok::<(), cubelens::Error>(())
 //! ```
 
+mod correlation;
+mod drift;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+mod files;
 mod kernels;
+mod translation;
 
-use std::f64::consts::PI;
+use ndarray::Ix2;
 
-use cubelens_backends::{Buffer, launch, on_gpu};
-use ndarray::{Array2, Ix2};
-use num_complex::Complex32;
-use rayon::prelude::*;
+use correlation::{Correlation, Peak};
+pub use drift::{Drift, Options, Reference};
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use files::{pair_files, stack_file};
+pub use translation::shift;
 
-use crate::fft::{self, RealInversePlan, RealPlan, signed};
-use crate::kernel::THREADS;
-use crate::pointwise::Pointwise;
-use crate::{Border, Device, DeviceArray, Error, Result, Warning, WarningKind, layout};
+use crate::tomography::correct::ZingerRemoval;
+use crate::{Device, DeviceArray, Error, Result, Warning, WarningKind};
 
-/// The sigma of the peak in pixels. A wider one ignores more of the noisy high frequencies.
-const PEAK_SIGMA: f64 = 1.2;
-/// Bins below this share of the mean's are too near rounding error to have their phase trusted.
-const FLOOR: f32 = 1e-7;
 /// Unrelated pictures give a peak of about 20 over the root of their pixels.
 const SURE_PEAK: f64 = 30.0;
+/// The windows are moved by the shift and so many pixels more, and the shift may then change by the second.
+const PROBE: f64 = 3.0;
+const STEADY: f64 = 0.5;
+/// A peak at no shift may be the camera's own pattern, if another has this share of its height.
+const RIVAL: f64 = 0.3;
 
 /// How the first picture moves onto the second.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,75 +57,48 @@ pub struct Registration {
     pub dx: f64,
     /// The height of the correlation's peak: 1 for equal pictures, and near 0 for unrelated ones.
     pub peak: f64,
-    /// It is false where the peak is hardly higher than that of unrelated pictures.
+    /// It is false where the shift may be over a pixel off.
     pub is_sure: bool,
+    doubt: Option<Doubt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Doubt {
+    Weak,
+    Blurred,
+    Pattern,
 }
 
 impl Registration {
     /// Its warning, unless it is sure.
     pub fn warning(&self) -> Option<Warning> {
-        let message = "the peak is weak: the pictures may not show the same scene";
-        (!self.is_sure).then(|| Warning::new(WarningKind::RegisterUnsure, message))
+        let message = match self.doubt? {
+            Doubt::Weak => "the peak is weak: the pictures may not show the same scene",
+            Doubt::Blurred => {
+                "the pictures have too little fine detail to tell their shift to a pixel"
+            }
+            Doubt::Pattern => {
+                "no shift fits best, but another fits too: a pattern of the camera may hide the true one"
+            }
+        };
+        Some(Warning::new(WarningKind::RegisterUnsure, message))
     }
 }
 
 /// Registers pairs of grey pictures of one size.
 pub struct Plan {
     device: Device,
-    window: DeviceArray<f32, Ix2>,
-    /// The weight of each row of the half spectrum, then of each column.
-    weights: Buffer<f32>,
-    forward: RealPlan,
-    inverse: RealInversePlan,
-    /// Of each picture, then the product of their phases.
-    spectra: [DeviceArray<Complex32, Ix2>; 3],
-    plane: DeviceArray<f32, Ix2>,
-    /// The highest value of each column, and its row as a float's bits.
-    peaks: Buffer<[u32; 2]>,
-}
-
-/// The Gaussian weights of an axis, with a mean of 1.
-fn weights(len: usize) -> Vec<f32> {
-    let weight =
-        |bin| (-2.0 * (PI * PEAK_SIGMA * signed(bin, len) as f64 / len as f64).powi(2)).exp();
-    let mean = (0..len).map(weight).sum::<f64>() / len as f64;
-    (0..len).map(|bin| (weight(bin) / mean) as f32).collect()
-}
-
-/// The offset of a Gaussian's centre from the middle of three samples, and its height over theirs.
-fn vertex(samples: [f32; 3]) -> (f64, f64) {
-    let middle = f64::from(samples[1]);
-    let [before, after] =
-        [samples[0], samples[2]].map(|sample| (f64::from(sample) / middle).clamp(1e-6, 1.0).ln());
-    let offset = if before + after < 0.0 { 0.5 * (before - after) / (before + after) } else { 0.0 };
-    (offset, (0.25 * (after - before) * offset).exp())
+    correlation: Correlation,
+    /// Each picture without its hot pixels.
+    mended: [DeviceArray<f32, Ix2>; 2],
 }
 
 impl Plan {
     /// Plans for pictures of `(height, width)`.
     pub fn new(device: &Device, shape: (usize, usize)) -> Result<Self> {
-        let (height, width) = shape;
-        let options = fft::Options::default();
-        let forward = RealPlan::new(device, &[height, width], options.clone())?;
-        // Hann's window, divided by the size so that no bin is larger than the picture's values.
-        let fade = |len: usize| -> Vec<f32> {
-            (0..len)
-                .map(|at| ((PI * (at as f64 + 0.5) / len as f64).sin().powi(2) / len as f64) as f32)
-                .collect()
-        };
-        let (down, across) = (fade(height), fade(width));
-        let half = || DeviceArray::unwritten(device, Ix2(height, width / 2 + 1));
-        Ok(Self {
-            device: device.clone(),
-            window: device
-                .upload(Array2::from_shape_fn(shape, |(y, x)| down[y] * across[x]).view())?,
-            weights: device.table(&[weights(height), weights(width)].concat())?,
-            forward,
-            inverse: RealInversePlan::new(device, &[height, width], options)?,
-            spectra: [half()?, half()?, half()?],
-            plane: DeviceArray::unwritten(device, Ix2(height, width))?,
-            peaks: device.buffer(width)?,
-        })
+        let correlation = Correlation::new(device, shape)?;
+        let plane = || DeviceArray::unwritten(device, Ix2(shape.0, shape.1));
+        Ok(Self { device: device.clone(), correlation, mended: [plane()?, plane()?] })
     }
 
     /// Finds the shift by which `first` moves onto `second`.
@@ -136,92 +117,60 @@ impl Plan {
         first: &DeviceArray<f32, Ix2>,
         second: &DeviceArray<f32, Ix2>,
     ) -> Result<Registration> {
+        let (height, width) = self.mended[0].dim();
         let pictures = [("the first picture", first), ("the second picture", second)];
-        for ((role, picture), spectrum) in pictures.into_iter().zip(&mut self.spectra) {
-            picture.check(role, &self.device, self.window.shape())?;
-            picture.to_f32_into(&mut self.plane)?;
-            Pointwise::Times.run(&mut self.plane, &self.window, 0.0)?;
-            self.forward.run_into(&self.plane, spectrum)?;
+        for ((role, picture), mended) in pictures.into_iter().zip(&mut self.mended) {
+            picture.check(role, &self.device, &[height, width])?;
+            ZingerRemoval::new(&self.device).run_buffers(
+                &picture.buffer,
+                [1, height, width],
+                &mut mended.buffer,
+            )?;
         }
-        self.multiply_phases()?;
-        self.inverse.run_into(&self.spectra[2], &mut self.plane)?;
-
-        let (row, column) = self.find_peak().await?;
-        let windows = [(row as isize - 1, 3), (column as isize - 1, 3)];
-        let near = layout::window(&self.plane, &windows, Border::Wrap)?.download_async().await?;
-        if !(near[(1, 1)].is_finite() && near[(1, 1)] > 0.0) {
-            return Err(Error::Input(
-                "a picture is all zero, or has values that are not finite".into(),
-            ));
+        let mut found = judge(&mut self.correlation, self.mended.each_ref()).await?;
+        if found.is_none_or(|found| found.doubt == Some(Doubt::Weak)) {
+            // Specks that have moved are the scene itself.
+            if let Some(mut raw) = judge(&mut self.correlation, [first, second]).await? {
+                if raw.is_sure && raw.dy.hypot(raw.dx) < STEADY {
+                    (raw.is_sure, raw.doubt) = (false, Some(Doubt::Pattern));
+                }
+                found = Some(raw);
+            }
         }
-        let (down, rise_y) = vertex([0, 1, 2].map(|at| near[(at, 1)]));
-        let (across, rise_x) = vertex([0, 1, 2].map(|at| near[(1, at)]));
-        let (height, width) = self.plane.dim();
-        let peak = (f64::from(near[(1, 1)]) * rise_y * rise_x).min(1.0);
-        Ok(Registration {
-            dy: signed(row, height) as f64 + down,
-            dx: signed(column, width) as f64 + across,
-            peak,
-            is_sure: peak >= (SURE_PEAK / (self.plane.len() as f64).sqrt()).min(0.5),
+        found.ok_or_else(|| {
+            Error::Input("a picture is all zero, or has values that are not finite".into())
         })
     }
+}
 
-    /// The second spectrum's phases less the first's, weighted.
-    fn multiply_phases(&mut self) -> Result<()> {
-        let [first, second, product] = &mut self.spectra;
-        let (height, bins) = first.dim();
-        let len = first.len();
-        if self.device.is_cpu() {
-            let first = first.buffer.host();
-            let second = second.buffer.host();
-            let weights = self.weights.host();
-            let phase = |bins: &[Complex32], at: usize| {
-                bins[at].unscale((bins[at].norm() + FLOOR * bins[0].norm()).max(f32::MIN_POSITIVE))
-            };
-            product.buffer.host_mut().par_iter_mut().enumerate().for_each(|(at, value)| {
-                *value = phase(second, at)
-                    * phase(first, at).conj()
-                    * weights[at / bins]
-                    * weights[height + at % bins];
-            });
-            return Ok(());
-        }
-        // Bounds: the spectra have one shape, and there is a weight for each row and column.
-        on_gpu!(self.device.raw, |gpu| launch!(
-            gpu,
-            len.div_ceil(THREADS),
-            THREADS,
-            kernels::multiply_phases(
-                first.buffer.arg(),
-                second.buffer.arg(),
-                self.weights.arg(),
-                product.buffer.arg_out(),
-                height,
-                bins
-            )
-        ))?;
-        Ok(())
-    }
-
-    /// The row and the column of the correlation's highest value; of equals, the first.
-    async fn find_peak(&mut self) -> Result<(usize, usize)> {
-        let (height, width) = self.plane.dim();
-        if self.device.is_cpu() {
-            let values = self.plane.buffer.host();
-            let best = (0..values.len())
-                .fold(0, |best, at| if values[at] > values[best] { at } else { best });
-            return Ok((best / width, best % width));
-        }
-        // Bounds: there is a record for each column of the plane.
-        on_gpu!(self.device.raw, |gpu| launch!(
-            gpu,
-            width.div_ceil(THREADS),
-            THREADS,
-            kernels::column_summits(self.plane.buffer.arg(), self.peaks.arg_out(), height, width)
-        ))?;
-        let peaks = self.peaks.to_vec().await?;
-        let value = |column: usize| f32::from_bits(peaks[column][0]);
-        let column = (0..width).fold(0, |best, at| if value(at) > value(best) { at } else { best });
-        Ok((peaks[column][1] as usize, column))
-    }
+/// Nothing, if there is no peak at all.
+async fn judge(
+    correlation: &mut Correlation,
+    pictures: [&DeviceArray<f32, Ix2>; 2],
+) -> Result<Option<Registration>> {
+    let Some(Peak { shift, height, rival }) = correlation.run(pictures, [0, 0]).await? else {
+        return Ok(None);
+    };
+    let least = (SURE_PEAK / (pictures[0].len() as f64).sqrt()).min(0.5);
+    let doubt = if height < least {
+        Some(Doubt::Weak)
+    } else if shift[0].hypot(shift[1]) < STEADY && rival > least.max(RIVAL * height) {
+        Some(Doubt::Pattern)
+    } else {
+        let probe = [0, 1].map(|axis| {
+            let beyond = PROBE.min((pictures[0].shape()[axis] / 8) as f64);
+            (shift[axis] + beyond.copysign(shift[axis])).round() as isize
+        });
+        let second = correlation.run(pictures, probe).await?;
+        let is_steady =
+            |other: Peak| (0..2).all(|axis| (other.shift[axis] - shift[axis]).abs() < STEADY);
+        (!second.is_some_and(is_steady)).then_some(Doubt::Blurred)
+    };
+    Ok(Some(Registration {
+        dy: shift[0],
+        dx: shift[1],
+        peak: height,
+        is_sure: doubt.is_none(),
+        doubt,
+    }))
 }

@@ -108,7 +108,8 @@ impl fmt::Debug for Extractor<'_> {
 pub(crate) fn photos_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let photos = cubelens_io::pictures_in(folder)?;
     if photos.is_empty() {
-        return Err(Error::Input("it holds no PNG, JPEG, TIFF or PNM picture".into()).about(folder));
+        return Err(Error::Input("it holds no PNG, JPEG, TIFF, PNM, BMP or WebP picture".into())
+            .about(folder));
     }
     Ok(photos)
 }

@@ -27,6 +27,7 @@ mod options;
 mod pyramid;
 mod tiled_pass;
 mod tiling;
+mod white;
 
 use ndarray::{Array2, ArrayView2, Ix2};
 
@@ -171,9 +172,7 @@ impl Plan {
                 self.shape
             )));
         }
-        let magnitudes = picture.iter().map(|&sample| sample.into().abs());
-        let largest = async { Ok(magnitudes.filter(|size| size.is_finite()).fold(0.0, f32::max)) };
-        let white = self.options.white::<T>(largest).await?;
+        let white = self.options.white::<T>(async { Ok(white::largest(picture)) }).await?;
         self.extract(Input::Host(picture), white).await
     }
 
@@ -193,10 +192,7 @@ impl Plan {
             let samples = ArrayView2::from_shape(self.shape, picture.buffer.host());
             return self.run_async(samples.expect("its shape is checked")).await;
         }
-        let largest = async {
-            Ok(picture.min_max_async().await?.map_or(0.0, |(least, most)| most.max(-least)))
-        };
-        let white = self.options.white::<T>(largest).await?;
+        let white = self.options.white::<T>(white::largest_on_gpu(picture)).await?;
         self.extract(Input::Device(picture), white).await
     }
 

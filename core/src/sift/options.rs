@@ -16,7 +16,7 @@ pub struct Options {
     /// Keep only so many, the strongest
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub max_features: Option<usize>,
-    /// The value of white; by default 255 for 8 bits, else the maximum rounded up to a power of two
+    /// The value of white; by default 255 for 8 bits, else the maximum, but for hot pixels, rounded up to a power of two
     #[cfg_attr(feature = "clap", arg(long, value_name = "MAX"))]
     pub range: Option<f64>,
     /// Search at most so many octaves; by default all
@@ -107,7 +107,7 @@ impl Options {
     }
 
     /// The value of white. The default is 255 for `u8`, and otherwise the picture's largest
-    /// magnitude rounded up to a power of two.
+    /// magnitude, but for isolated hot pixels, rounded up to a power of two.
     pub fn range(mut self, white: f64) -> Self {
         self.range = Some(white);
         self

@@ -1,10 +1,12 @@
 //! Reads a picture's file, a few pages at a time.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use ndarray::{Axis, Slice};
 
+use super::metadata::Metadata;
 use super::{PLAIN, Picture, decode, tiff};
 use crate::error::At;
 use crate::format::Format;
@@ -26,6 +28,7 @@ pub struct PictureFile {
     source: Source,
     shape: [usize; 4],
     axes: [bool; 4],
+    metadata: Metadata,
     done: usize,
 }
 
@@ -35,9 +38,9 @@ fn axes_of(shape: &[usize]) -> Option<[bool; 4]> {
         [_] => Some([false, false, true, false]),
         [_, _] => Some(PLAIN),
         [_, _, ..=4] => Some([false, true, true, true]),
-        [_, _, _] => Some([true, true, true, false]),
-        [_, _, _, ..=4] => Some([true; 4]),
-        _ => None,
+        [_, .., _, _, ..=4] => Some([true; 4]),
+        [_, _, _, ..] => Some([true, true, true, false]),
+        [] => None,
     }
 }
 
@@ -55,37 +58,49 @@ impl PictureFile {
             (std::array::from_fn(|axis| samples.shape()[axis]), Source::Whole(Some(samples)))
         };
         let mut axes = PLAIN;
+        let mut metadata = Metadata::default();
         let (shape, source) = match Format::of(path) {
             Some(Format::Tiff) => {
-                let pages = tiff::Pages::open(input, orients).at(path)?;
+                let mut pages = tiff::Pages::open(input, orients).at(path)?;
+                metadata = pages.metadata().at(path)?;
                 (pages.shape(), Source::Tiff(pages.into()))
             }
-            Some(Format::Png | Format::Jpeg | Format::Pnm) => {
-                whole(decode::read(input, orients).at(path)?)
+            Some(Format::Png | Format::Jpeg | Format::Pnm | Format::Bmp | Format::Webp) => {
+                let samples;
+                (samples, metadata) = decode::read(input, orients).at(path)?;
+                whole(samples)
             }
             Some(Format::Npy) => {
                 let file = NpyFile::open(input)?;
                 let refusal = || format!("its shape {:?} is no picture's", file.shape);
                 axes = axes_of(&file.shape).ok_or_else(refusal).at(path)?;
+                let in_page = axes[1..].iter().filter(|&&is_kept| is_kept).count();
+                let (leading, page) = file.shape.split_at(file.shape.len() - in_page);
+                let mut lens = page.iter().copied();
+                let mut shape =
+                    [leading.iter().fold(1, |count, &len| len.saturating_mul(count)), 1, 1, 1];
+                (1..4)
+                    .filter(|&axis| axes[axis])
+                    .for_each(|axis| shape[axis] = lens.next().unwrap_or(1));
+                metadata.page_axes = if leading.len() > 1 { leading.into() } else { Vec::new() };
                 if file.fortran {
-                    let insert = |samples, axis| each_type!(samples, |array| => array.insert_axis(Axis(axis)));
-                    whole((0..4).filter(|&axis| !axes[axis]).fold(file.samples()?, insert))
+                    whole(each_type!(file.samples()?, |array| => {
+                        array.into_shape_clone(&shape[..]).expect("it has as many samples")
+                    }))
                 } else {
-                    let mut lens = file.shape.iter().copied();
-                    let shape =
-                        axes.map(|is_kept| is_kept.then(|| lens.next()).flatten().unwrap_or(1));
                     (shape, Source::Npy(file))
                 }
             }
             _ => {
-                let problem = "a picture is read from .png, .jpg, .tif, .pgm, .ppm or .npy";
+                let problem =
+                    "a picture is read from .png, .jpg, .tif, .pgm, .ppm, .bmp, .webp or .npy";
                 return Err(Error::of_kind(ErrorKind::InvalidInput, path, problem));
             }
         };
         if shape.contains(&0) {
             return Err("it has no pixels").at(path);
         }
-        Ok(Self { path: path.clone(), source, shape, axes, done: 0 })
+        Ok(Self { path: path.clone(), source, shape, axes, metadata, done: 0 })
     }
 
     /// Pages, height, width and channels.
@@ -93,11 +108,22 @@ impl PictureFile {
         self.shape
     }
 
+    /// The times, the slices and the channels that its pages are counted through, in that order. Only
+    /// an ImageJ hyperstack has pages for channels, and only that or an array has times.
+    pub fn hyperstack(&self) -> [usize; 3] {
+        self.metadata.hyperstack(self.shape[0])
+    }
+
     /// Up to `count` more pages.
     pub fn read(&mut self, count: usize) -> Result<Picture> {
-        let [total, height, width, channels] = self.shape;
-        let pages = self.done..total.min(self.done.saturating_add(count));
+        let pages = self.done..self.shape[0].min(self.done.saturating_add(count));
         self.done = pages.end;
+        self.read_pages(pages)
+    }
+
+    /// Any of its pages. Once all have been read together, none may be left.
+    pub fn read_pages(&mut self, pages: Range<usize>) -> Result<Picture> {
+        let [total, height, width, channels] = self.shape;
         let samples = match &mut self.source {
             Source::Whole(all) if pages.len() == total => all.take(),
             Source::Whole(all) => all.as_ref().map(|all| {
@@ -110,6 +136,11 @@ impl PictureFile {
             Source::Tiff(file) => Some(file.read(pages).at(&self.path)?),
         };
         let samples = samples.ok_or("all its pages have been read").at(&self.path)?;
-        Ok(Picture { depth: samples.sample_type(), samples, axes: self.axes })
+        Ok(Picture {
+            depth: samples.sample_type(),
+            samples,
+            axes: self.axes,
+            metadata: self.metadata.clone(),
+        })
     }
 }

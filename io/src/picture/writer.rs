@@ -10,6 +10,7 @@ use num_complex::Complex32;
 
 use super::Picture;
 use super::encode::Encoder;
+use super::metadata::{Metadata, Resolution, Unit};
 use crate::error::{At, Problem, unsuitable};
 use crate::format::Format;
 use crate::output::Pending;
@@ -17,7 +18,7 @@ use crate::{Numbers, Result, SampleType, npy};
 
 enum Target {
     Npy(File),
-    Picture(Encoder<File>),
+    Picture(Box<Encoder<File>>),
 }
 
 /// A file that takes its pages in order, and its name when it has them all.
@@ -40,7 +41,7 @@ impl PageWriter {
     pub fn for_picture(path: &Path, like: &Picture, pages: usize) -> Result<Self> {
         let mut lens: [usize; 4] = std::array::from_fn(|axis| like.samples.shape()[axis]);
         lens[0] = pages;
-        Self::create::<f32>(path, like.array_shape(lens), lens, like.depth)
+        Self::create::<f32>(path, like.array_shape(lens), lens, like.depth, like.metadata.clone())
     }
 
     /// Begins an array of this shape, which is real or complex as `like` is.
@@ -54,7 +55,7 @@ impl PageWriter {
                 return Err(unsuitable("complex values are written as .npy")).at(path);
             }
         };
-        create(path, shape.into(), as_pages(shape), SampleType::F32)
+        create(path, shape.into(), as_pages(shape), SampleType::F32, Metadata::default())
     }
 
     fn create<T: WritableElement>(
@@ -62,15 +63,26 @@ impl PageWriter {
         shape: Vec<usize>,
         lens: [usize; 4],
         depth: SampleType,
+        metadata: Metadata,
     ) -> Result<Self> {
         let (pending, mut file) = Pending::create(path)?;
         let target = if Format::of(path) == Some(Format::Npy) {
             file.write_all(&npy::header::<T>(&shape).at(path)?).at(path)?;
             Target::Npy(file)
         } else {
-            Target::Picture(Encoder::new(file, path, lens, depth).at(path)?)
+            Target::Picture(Encoder::new(file, path, lens, depth, metadata).at(path)?.into())
         };
         Ok(Self { target, pending, remaining: shape.iter().product(), shape })
+    }
+
+    /// Gives the pages that follow the pixel size of a picture.
+    pub fn keep_pixel_size(&mut self, of: &Picture) {
+        if let (Target::Picture(encoder), Some(density)) =
+            (&mut self.target, of.metadata.per_metre())
+        {
+            encoder.metadata.resolution =
+                Resolution::new(density.map(|each| each / 100.0), Unit::Centimetre);
+        }
     }
 
     /// The shape of the whole, as an array.

@@ -72,8 +72,7 @@ impl Tiffs {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop().filter(|(file, _)| *file == page.file);
         let mut reader = spare.map_or_else(|| tiff::open(input), |(_, reader)| Ok(reader))?;
-        reader.seek_to_image(page.number)?;
-        let mut samples = tiff::decode_page(&mut reader, true)?;
+        let mut samples = tiff::decode_page(&mut reader, page.number, true)?;
         // The decoder inverts such a page, but counts are counts however they are to be shown.
         match &mut samples {
             _ if !page.info.is_white_zero => {}

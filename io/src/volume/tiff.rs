@@ -9,7 +9,7 @@ use tiff::tags::{PhotometricInterpretation, ResolutionUnit, SampleFormat, Tag};
 use super::{SOFTWARE, VolumeInfo};
 use crate::SampleType;
 use crate::error::Problem;
-use crate::picture::encode::needs_big_tiff;
+use crate::picture::encode::{fraction, needs_big_tiff};
 
 /// The slices begin at a multiple of this, so that a reader can map them.
 const ALIGNMENT: usize = 64;
@@ -47,16 +47,6 @@ fn ome_xml(info: &VolumeInfo) -> String {
     )
 }
 
-/// Pixels to the centimetre, where TIFF's fraction can hold them.
-fn resolution(micrometres: f64) -> Option<Rational> {
-    let fraction = |d: u32| {
-        let n = (1e4 / micrometres * f64::from(d)).round();
-        // Some readers take both for signed.
-        (1.0..f64::from(i32::MAX)).contains(&n).then_some(Rational { n: n as u32, d })
-    };
-    (0..=9).rev().find_map(|power| fraction(10u32.pow(power)))
-}
-
 /// All of a file but its slices, which follow one after another.
 pub(super) fn header(info: &VolumeInfo, is_ome: bool) -> Result<Vec<u8>, Problem> {
     let description = if is_ome { ome_xml(info) } else { ascii(&info.parameters) };
@@ -81,7 +71,7 @@ fn directories<K: TiffKind>(
         SampleType::F32 => SampleFormat::IEEEFP,
         _ => SampleFormat::Uint,
     };
-    let known = info.voxel_size.and_then(|[_, y, x]| resolution(x).zip(resolution(y)));
+    let known = info.voxel_size.and_then(|[_, y, x]| fraction(1e4 / x).zip(fraction(1e4 / y)));
     let unit = if known.is_some() { ResolutionUnit::Centimeter } else { ResolutionUnit::None };
     let (across, down) = known.unwrap_or((Rational { n: 1, d: 1 }, Rational { n: 1, d: 1 }));
 

@@ -184,8 +184,14 @@ impl VolumeWriter {
                     (1, height, width, 1),
                     values_in(kind, middle).collect(),
                 )?;
-                Encoder::new(&self.file, self.path(), [1, height, width, 1], kind)?
-                    .write(page.view())
+                Encoder::new(
+                    &self.file,
+                    self.path(),
+                    [1, height, width, 1],
+                    kind,
+                    Default::default(),
+                )?
+                .write(page.view())
             }
             Format::Mrc => {
                 let found: Vec<_> = bytes

@@ -1,10 +1,10 @@
-//! Transforms, complex arithmetic, rearrangements and registration.
+//! Transforms, complex arithmetic and rearrangements.
 
 use std::f64::consts::TAU;
 
 use cubelens::complex::{Operation, abs2};
 use cubelens::fft::{Filter, Options, Plan, RealInversePlan, RealPlan, log_power_spectrum};
-use cubelens::{Border, Complex32, Device, layout, register};
+use cubelens::{Border, Complex32, Device, layout};
 use ndarray::{Array, Array2, ArrayD, ArrayView, Axis, Dimension, Slice, Zip, arr1, s};
 use num_complex::Complex64;
 
@@ -206,26 +206,6 @@ pub async fn the_spectrum_is_centred(device: &Device) -> Outcome {
         )?;
     }
     Ok(())
-}
-
-/// The scene is a sum of small Gaussian spots, so it is known between its pixels too.
-pub async fn registration_finds_a_fraction_of_a_pixel(device: &Device) -> Outcome {
-    let spots = noise((900, 3), 11).mapv(f64::from);
-    let view = |down: f64, right: f64| {
-        Array2::from_shape_fn((96, 72), |(y, x)| {
-            let glow = |spot: ndarray::ArrayView1<f64>| {
-                let y = y as f64 - down - 48.0 - 60.0 * spot[0];
-                let x = x as f64 - right - 36.0 - 50.0 * spot[1];
-                spot[2] * (-(y * y + x * x) / 2.5).max(-30.0).exp()
-            };
-            (5.0 + spots.outer_iter().map(glow).sum::<f64>()) as f32
-        })
-    };
-    let first = device.upload(view(0.0, 0.0).view())?;
-    let second = device.upload(view(-4.3, 2.55).view())?;
-    let found = register::Plan::new(device, (96, 72))?.run_async(&first, &second).await?;
-    let error = (found.dy + 4.3).hypot(found.dx - 2.55);
-    if error < 0.05 && found.peak > 0.8 { Ok(()) } else { Err(format!("{found:?}").into()) }
 }
 
 /// Lengths that end within a word.

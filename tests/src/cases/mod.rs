@@ -10,6 +10,7 @@ pub mod filters;
 pub mod fourier;
 pub mod iteration;
 pub mod matching;
+pub mod registration;
 pub mod sift;
 pub mod tomography;
 pub mod volume;
@@ -43,8 +44,9 @@ pub const ALL: &[(&str, Case)] = cases![
     fourier::elements_move_to_their_places,
     fourier::axes_change_their_order,
     fourier::the_spectrum_is_centred,
-    fourier::registration_finds_a_fraction_of_a_pixel,
     fourier::samples_become_floats,
+    registration::a_shift_is_found_to_a_fraction_of_a_pixel,
+    registration::a_quadratic_is_moved_exactly,
     blur::taps_equal_the_explicit_sum,
     blur::alpha_weights_the_colours,
     filters::generators_equal_their_formulas,

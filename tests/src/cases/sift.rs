@@ -86,9 +86,10 @@ pub async fn a_spot_is_found_at_its_place_and_size(device: &Device) -> Outcome {
     if is_right { Ok(()) } else { Err(format!("{found:?}").into()) }
 }
 
-/// Its white level is found on the device too.
+/// Its white level is found on the device too, and is not that of a hot pixel.
 pub async fn a_picture_on_the_device_gives_the_same_features(device: &Device) -> Outcome {
-    let picture = texture((61, 83), 3).mapv(|value| 13 * u16::from(value));
+    let mut picture = texture((61, 83), 3).mapv(|value| 13 * u16::from(value));
+    picture[(0, 40)] = u16::MAX;
     let mut plan = Plan::new(device, picture.dim(), Options::default())?;
     let expected = plan.run_async(picture.view()).await?;
     let actual = plan.run_on_device_async(&device.upload(picture.view())?).await?;

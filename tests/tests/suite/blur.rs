@@ -4,10 +4,10 @@ use cubelens::Device;
 use cubelens::blur::{self, Method, Options};
 use cubelens_tests::cases::blur::check_separable;
 use cubelens_tests::environment::{cpu, device_options, devices};
-use cubelens_tests::reference::convolution::gaussian;
+use cubelens_tests::reference::convolution::{convolve, gaussian};
 use cubelens_tests::reference::fourier::transform;
 use cubelens_tests::{distance, noise};
-use ndarray::{Array2, Array4, s};
+use ndarray::{Array2, Array4, Axis, aview1, s};
 use proptest::prelude::*;
 
 use crate::{BORDERS, refusal, seeded, some_devices};
@@ -98,6 +98,51 @@ fn sigma_zero_copies_even_what_alpha_hides() {
     for device in devices() {
         let options = Options::gaussian(0.0).method(Method::Fft);
         assert_eq!(blur::picture(&device, picture.view(), options).unwrap(), picture);
+    }
+}
+
+#[test]
+fn a_nan_spoils_what_the_kernel_reaches_unless_it_is_ignored() {
+    let mut plane = noise((30, 41), 5) + 2.0;
+    (plane[(1, 20)], plane[(17, 40)]) = (f32::NAN, f32::INFINITY);
+    let picture = plane.view().insert_axis(Axis(0)).insert_axis(Axis(3));
+    let known = plane.mapv(|value| f32::from(value.is_finite()));
+    let values = plane.mapv(|value| if value.is_finite() { value } else { 0.0 });
+    for (device, border) in
+        devices().iter().flat_map(|device| [(device, Border::Mirror), (device, Border::Wrap)])
+    {
+        let spoilt = gaussian(&plane, 1.5, border).mapv(|value| !value.is_finite());
+        let means = gaussian(&values, 1.5, border) / gaussian(&known, 1.5, border);
+        for method in [Method::Direct, Method::Fft] {
+            let mut options = Options::gaussian(1.5).border(border).method(method);
+            let blurred = blur::picture(device, picture, options.clone()).unwrap();
+            assert_eq!(blurred.slice(s![0, .., .., 0]).mapv(f32::is_nan), spoilt);
+            options.ignore_nan = true;
+            let filled = blur::picture(device, picture, options).unwrap();
+            assert!(distance(&filled.slice(s![0, .., .., 0]), &means) < 1e-6, "{device:?}");
+        }
+    }
+}
+
+#[test]
+fn a_volume_is_blurred_along_each_axis_by_its_own_sigma() {
+    let volume: Array4<f32> = noise((9, 40, 50, 1), 6) + 1.0;
+    let sigmas = [1.5, 0.0, 0.7];
+    let mut expected = volume.mapv(f64::from);
+    for axis in [0, 2] {
+        let radius = (4.0 * sigmas[axis] + 0.5) as i32;
+        let tap = |offset| (-0.5 * (f64::from(offset) / sigmas[axis]).powi(2)).exp();
+        let taps = Vec::from_iter((-radius..=radius).map(tap));
+        let taps = (&aview1(&taps) / taps.iter().sum::<f64>()).insert_axis(Axis(0));
+        for mut line in expected.lanes_mut(Axis(axis)) {
+            let blurred = convolve(&line.view().insert_axis(Axis(0)), &taps, Border::Reflect);
+            line.assign(&blurred.row(0));
+        }
+    }
+    for small in device_options() {
+        let device = Device::open(small.memory_budget(130_000)).unwrap();
+        let actual = blur::picture(&device, volume.view(), Options::volume(sigmas)).unwrap();
+        assert!(distance(&actual, &expected) < 1e-6, "{device:?}");
     }
 }
 

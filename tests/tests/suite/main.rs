@@ -21,6 +21,7 @@ mod options;
 mod parsers;
 mod pictures;
 mod pipeline;
+mod registration;
 mod released;
 mod safety;
 mod scanners;

@@ -57,6 +57,7 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
             {
                 "number | \"auto\"".into()
             }
+            _ if is(TypeId::of::<blur::Sigma>()) => "number | number[]".into(),
             _ if is(TypeId::of::<[usize; 4]>()) => "[number, number, number, number]".into(),
             _ => union(flag.unwrap().get_possible_values().iter().map(|value| value.get_name())),
         };
@@ -145,4 +146,5 @@ fn flags_and_stored_options_have_the_librarys_defaults() {
     check_defaults::<filter::KernelOptions>(&[]);
     check_defaults::<sift::FileOptions>(&[]);
     check_defaults::<matching::colmap::Options>(&[]);
+    check_defaults::<cubelens::register::Options>(&[]);
 }

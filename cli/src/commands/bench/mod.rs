@@ -3,6 +3,7 @@
 mod bank;
 mod beam;
 mod blur;
+mod drift;
 mod fourier;
 mod matching;
 mod recon;
@@ -67,6 +68,7 @@ const CASES: &[Case] = &[
         blur::gaussian(device, 16.0, Direct)
     }),
     ("gaussian-16-fft", "4096² at σ = 16, by FFT", |device, _| blur::gaussian(device, 16.0, Fft)),
+    ("drift-2048", "a page of 2048², registered and moved", |device, _| drift::time(device)),
     ("bank-11", "32 filters of 11 × 11 on 2048²", |device, _| bank::time(device, 11, Auto)),
     ("bank-31", "32 filters of 31 × 31 on 2048²", |device, _| bank::time(device, 31, Auto)),
     ("bank-9-direct", "32 filters of 9 × 9, summed", |device, _| bank::time(device, 9, Direct)),

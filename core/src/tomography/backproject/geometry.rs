@@ -72,7 +72,7 @@ impl BeamGeometry {
         Self { rays, is_cone: true, ..Self::laminography(plane, rows, 0.0) }
     }
 
-    /// A parallel beam that sinks by so many degrees toward slice 0.
+    /// A parallel beam that runs at so many degrees toward slice 0.
     pub fn laminography(plane: Geometry, rows: usize, degrees: f64) -> Self {
         Self {
             plane,

@@ -18,7 +18,7 @@ pub struct BeamOptions {
     /// Millimetres from that source to the detector; the pixel size is then the detector's own
     #[cfg_attr(feature = "clap", arg(long, value_name = "MM", allow_negative_numbers = true, help_heading = HEADING))]
     pub source_to_detector: Option<f64>,
-    /// Laminography: the degrees between the beam and the slices, positive if it sinks toward slice 0
+    /// Laminography: the degrees between the beam and the slices, positive if it runs toward slice 0
     #[cfg_attr(feature = "clap", arg(long, value_name = "DEG", allow_negative_numbers = true, help_heading = HEADING))]
     pub lamino_angle: Option<f64>,
     /// The row of the source's plane, or in laminography of the sample's; by default the middle

@@ -5,7 +5,7 @@ use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix3;
 use rayon::prelude::*;
 
-use crate::kernel::{ReadOnly, THREADS, thread_index};
+use crate::kernel::{ReadOnly, THREADS, keys, thread_index};
 use crate::{Device, DeviceArray, Error, Result};
 
 const MAX_DEGREES: f64 = 45.0;
@@ -31,17 +31,6 @@ pub struct TiltCorrection {
     size: [usize; 2],
     center: f64,
     radians: f64,
-}
-
-/// The weight of a sample at this distance, which is at most 2.
-#[cube]
-fn keys(distance: f32) -> f32 {
-    let away = distance.abs();
-    select(
-        away < 1.0,
-        (1.5 * away - 2.5) * away * away + 1.0,
-        ((2.5 - 0.5 * away) * away - 4.0) * away + 2.0,
-    )
 }
 
 /// Rows count from the detector's first, so that a pixel has the same bits in whatever part it is.

@@ -120,6 +120,7 @@ impl Description {
         }
         let frames = Vec::from_iter(numbers.filter_map(|number| found.remove(&number)));
         let count = frames.len();
+        let folder = frames[0].path.with_file_name(".");
         let scan = Scan::new(Arc::new(Tiffs::open(&input.path, frames)?));
         if scan.projections.shape()[0] != count {
             return Err("its frames' files have several pages each").at(&input.path);
@@ -139,6 +140,7 @@ impl Description {
                 .into_iter()
                 .chain(found.values())
                 .map(|file| file.path.clone())
+                .chain([folder])
                 .collect(),
             ..scan
         })

@@ -1,0 +1,112 @@
+//! Matches the pictures of two files, and writes what they have in common.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use cubelens_io::Picture;
+use cubelens_io::format::is_picture;
+use ndarray::{Array4, Axis, s};
+use serde::{Deserialize, Serialize};
+
+use super::{Correspondence, Matcher, Options, warp};
+use crate::io::Photo;
+use crate::{Error, Job, Result, Warning, WarningKind, sift};
+
+/// The settings of [`files`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[non_exhaustive]
+pub struct FileOptions {
+    /// Draw up to 200 of the inliers, or of the matches if there is no homography
+    #[cfg_attr(feature = "clap", arg(short, long, value_name = "FILE"))]
+    pub output: Option<PathBuf>,
+    /// Write the first picture warped onto the second
+    #[cfg_attr(feature = "clap", arg(long, value_name = "PICTURE"))]
+    pub warp: Option<PathBuf>,
+    /// Write x1,y1,x2,y2,inlier for each match
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE.csv"))]
+    pub matches: Option<PathBuf>,
+    /// The tests that a match must pass.
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub matcher: Options,
+    /// How the features are found.
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub sift: sift::Options,
+}
+
+fn table(found: &Correspondence) -> String {
+    let mut agrees = vec![0; found.points.len()];
+    found.inliers().iter().for_each(|&number| agrees[number] = 1);
+    let mut text = String::from("x1,y1,x2,y2,inlier\n");
+    for (points, agrees) in found.points.iter().zip(agrees) {
+        let [[x1, y1], [x2, y2]] = points.map(|point| point.map(|place| place as f32));
+        writeln!(text, "{x1},{y1},{x2},{y2},{agrees}").expect("a string takes all");
+    }
+    text
+}
+
+/// Each channel, with the picture's depth. Where it does not reach, all are zero.
+fn warped(
+    job: &Job,
+    picture: &Picture,
+    found: &Correspondence,
+    shape: (usize, usize),
+) -> Result<Picture> {
+    let problem = format!("the {} matches agree on no homography", found.pairs.len());
+    let matrix = found.homography.as_ref().ok_or(Error::option("warp", problem))?.normalized();
+    let values = picture.values();
+    let mut result: Array4<f32> =
+        crate::device::host_zeros(ndarray::Ix4(1, shape.0, shape.1, values.dim().3))?;
+    for (channel, plane) in result.index_axis_mut(Axis(0), 0).axis_iter_mut(Axis(2)).enumerate() {
+        let source = job.device()?.upload(values.slice(s![0, .., .., channel]))?;
+        warp(&source, matrix, shape, 0.0)?.download_into(plane)?;
+    }
+    Ok(picture.with_values(result))
+}
+
+/// Finds and matches the features of two pictures, fits a homography from the first to the second, and
+/// writes the files that the options name.
+pub fn files(
+    job: &Job,
+    first: impl AsRef<Path>,
+    second: impl AsRef<Path>,
+    options: &FileOptions,
+) -> Result<Correspondence> {
+    let (first, second) = (first.as_ref(), second.as_ref());
+    let mut guard = job.guard().reads([first, second]);
+    [&options.output, &options.warp, &options.matches]
+        .into_iter()
+        .flatten()
+        .try_for_each(|path| guard.check(path))?;
+    if let Some(path) = options
+        .output
+        .as_ref()
+        .filter(|path| cubelens_io::format::holds_numbers(path) && !is_picture(path))
+    {
+        let message = format!(
+            "{} gets a drawing of the matches; `matches` writes their numbers",
+            path.display()
+        );
+        job.warn(Warning::new(WarningKind::Drawing, message))?;
+    }
+    let picture = Picture::open(first)?;
+    let photos = [Photo::new(first, &picture)?, Photo::open(second)?];
+    let picture = options.warp.as_ref().map(|path| (path, picture));
+    let mut matcher = Matcher::new(job.device()?, options.matcher.clone())?;
+    let mut extractor = sift::Extractor::new(job, options.sift.clone());
+    let found =
+        matcher.correspond(&extractor.features(&photos[0])?, &extractor.features(&photos[1])?)?;
+
+    if let Some((path, picture)) = picture {
+        warped(job, &picture, &found, photos[1].shape())?.save(path)?;
+    }
+    if let Some(path) = &options.matches {
+        cubelens_io::write_text(path, &table(&found))?;
+    }
+    if let Some(path) = &options.output {
+        let [a, b] = photos.map(Photo::into_grey);
+        found.draw([a.view(), b.view()]).save(path)?;
+    }
+    Ok(found)
+}

@@ -1,0 +1,99 @@
+//! Registers the pictures of files, and writes them moved.
+
+use std::path::Path;
+
+use cubelens_io::{Picture, PictureFile, name_runs};
+use ndarray::Axis;
+
+use super::{Drift, Options, Plan, Registration, shift};
+use crate::io::Photo;
+use crate::io::pages::{PictureOutput, part_len};
+use crate::{Error, Job, Result, Warning, WarningKind};
+
+/// Each channel of each page, with the picture's depth.
+fn moved(job: &Job, picture: &Picture, by: &Registration) -> Result<Picture> {
+    let mut values = picture.values();
+    for mut page in values.outer_iter_mut() {
+        for plane in page.axis_iter_mut(Axis(2)) {
+            shift(&job.device()?.upload(plane.view())?, [by.dy, by.dx])?.download_into(plane)?;
+        }
+    }
+    Ok(picture.with_values(values))
+}
+
+/// How one picture moves onto another of its size. It warns unless that is sure, and writes the first so
+/// moved to any `output`.
+pub fn pair_files(
+    job: &Job,
+    first: impl AsRef<Path>,
+    second: impl AsRef<Path>,
+    output: Option<&Path>,
+) -> Result<Registration> {
+    let (first, second) = (first.as_ref(), second.as_ref());
+    output.map_or(Ok(()), |output| job.guard().reads([first, second]).check(output))?;
+    let picture = Picture::open(first)?;
+    let [a, b] = [Photo::new(first, &picture)?, Photo::open(second)?].map(Photo::into_grey);
+    if a.dim() != b.dim() {
+        let [first, second] = [first, second].map(Path::display);
+        return Err(Error::Input(format!(
+            "{first} is {:?}, but {second} is {:?}; crop them alike",
+            a.shape(),
+            b.shape()
+        )));
+    }
+    let device = job.device()?;
+    let found =
+        Plan::new(device, a.dim())?.run(&device.upload(a.view())?, &device.upload(b.view())?)?;
+    job.warn_of(found.warning())?;
+    if let Some(output) = output {
+        moved(job, &picture, &found)?.save(output)?;
+    }
+    Ok(found)
+}
+
+/// How each page of a file moves onto the first, as a [`Drift`] finds it. It warns of those that are
+/// unsure, and writes the aligned stack to any `output`, a page at a time.
+///
+/// In a hyperstack, the pages of one time move together, or with no times those of one slice.
+pub fn stack_file(
+    job: &Job,
+    input: impl AsRef<Path>,
+    output: Option<&Path>,
+    options: &Options,
+) -> Result<Vec<Registration>> {
+    let input = input.as_ref();
+    output.map_or(Ok(()), |output| job.guard().reads([input]).check(output))?;
+    let mut file = PictureFile::open(input)?;
+    let [pages, height, width, channels] = file.shape();
+    let group = match file.hyperstack() {
+        [1, _, channels] => channels,
+        [times, ..] => pages / times,
+    };
+    if pages == group {
+        return Err(Error::Input(
+            "it is one picture, not a stack; name a second one to move it onto".into(),
+        )
+        .about(input));
+    }
+    part_len(input, &[group, height, width, channels])?;
+    let device = job.device()?;
+    let mut drift = Drift::new(device, (height, width), options.clone())?;
+    let mut written = output.map(|output| PictureOutput::new(job, output));
+    let mut all = Vec::new();
+    while all.len() < pages {
+        job.progress("pages", all.len(), pages)?;
+        let part = file.read(group)?;
+        let found = drift.next_page(&device.upload(part.grey().sum_axis(Axis(0)).view())?)?;
+        if let Some(written) = &mut written {
+            written.write(&moved(job, &part, &found)?, pages)?;
+        }
+        all.extend(std::iter::repeat_n(found, group));
+    }
+    let unsure = Vec::from_iter((0..pages).filter(|&page| !all[page].is_sure));
+    if let Some(reason) = unsure.first().and_then(|&page| all[page].warning()) {
+        let message = format!("the shift of {} is unsure: {reason}", name_runs("page", &unsure));
+        job.warn(Warning::new(WarningKind::RegisterUnsure, message))?;
+    }
+    written.map(PictureOutput::finish).transpose()?;
+    Ok(all)
+}
