@@ -58,7 +58,11 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path.display(), *self.problem)
+        // Decoders pass on the standard library's words for it, often as plain text.
+        let problem = ["failed to fill whole buffer", "unexpected end of file"]
+            .iter()
+            .fold(self.problem.to_string(), |text, words| text.replace(words, "it is cut short"));
+        write!(f, "{}: {problem}", self.path.display())
     }
 }
 

@@ -1,11 +1,11 @@
 //! Finds the files of a folder, in the order that people number them.
 
-#[cfg(not(target_family = "wasm"))]
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use crate::Result;
 use crate::input::Input;
 #[cfg(not(target_family = "wasm"))]
-use crate::{Result, error::At, format::is_picture};
+use crate::{error::At, format::is_picture};
 
 /// Drops hidden files, and puts the others in natural order whatever their case: `p2` comes before
 /// `P10`.
@@ -28,10 +28,15 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<Input>> {
     entries.collect::<Result<_>>().map(arrange)
 }
 
+#[cfg(target_family = "wasm")]
+pub(crate) fn entries(folder: &Path) -> Result<Vec<Input>> {
+    Ok(arrange(crate::blob::entries(folder).iter().map(Input::new).collect()))
+}
+
 /// The pictures in a folder and in those below it, in natural order. Hidden
 /// files and links to folders are left out.
 #[cfg(not(target_family = "wasm"))]
-pub fn pictures_in(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+pub fn pictures_in(folder: impl AsRef<Path>) -> Result<Vec<std::path::PathBuf>> {
     let mut pictures = Vec::new();
     for Input { path } in entries(folder.as_ref())? {
         if !path.is_dir() {

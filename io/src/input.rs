@@ -23,7 +23,32 @@ pub(crate) struct Input {
     /// Its extension tells the format, and messages name it.
     pub path: PathBuf,
     #[cfg(target_family = "wasm")]
-    handle: Handle,
+    handle: Option<Handle>,
+}
+
+/// It fails if there is nothing at the path.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn is_folder(path: &Path) -> io::Result<bool> {
+    Ok(std::fs::metadata(path)?.is_dir())
+}
+
+#[cfg(target_family = "wasm")]
+pub(crate) fn is_folder(path: &Path) -> io::Result<bool> {
+    let is_folder = crate::blob::find(path).is_none();
+    if is_folder && crate::blob::below(path).is_empty() { Err(not_chosen()) } else { Ok(is_folder) }
+}
+
+#[cfg(target_family = "wasm")]
+fn not_chosen() -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, "it is not among the chosen files")
+}
+
+/// The one name of all that lead to a file or a folder.
+pub(crate) fn resolved(path: &Path) -> PathBuf {
+    #[cfg(target_family = "wasm")]
+    return crate::blob::plain(path);
+    #[cfg(not(target_family = "wasm"))]
+    path.canonicalize().unwrap_or(path.into())
 }
 
 #[cfg(not(target_family = "wasm"))]
@@ -43,15 +68,20 @@ impl Input {
 
 #[cfg(target_family = "wasm")]
 impl Input {
-    pub fn new(file: &web_sys::File) -> Self {
-        Self { path: Path::new(&file.name()).into(), handle: Handle::new(file) }
+    /// One of those that are [mounted](crate::mount).
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self { path: path.as_ref().into(), handle: crate::blob::find(path.as_ref()) }
+    }
+
+    pub fn of_file(file: &web_sys::File) -> Self {
+        Self { path: file.name().into(), handle: Some(Handle::new(file)) }
     }
 
     pub fn open(&self) -> io::Result<Handle> {
-        Ok(self.handle.clone())
+        self.handle.clone().ok_or_else(not_chosen)
     }
 
     pub fn len(&self) -> io::Result<u64> {
-        Ok(self.handle.len)
+        Ok(self.open()?.len)
     }
 }

@@ -26,11 +26,12 @@ mod runs;
 mod samples;
 mod scan;
 mod view;
-#[cfg(not(target_family = "wasm"))]
 mod volume;
 
 #[cfg(not(target_family = "wasm"))]
 pub use array::{Numbers, NumbersFile};
+#[cfg(target_family = "wasm")]
+pub use blob::mount;
 pub use error::{Error, Result};
 pub use features::FeatureFormat;
 #[cfg(not(target_family = "wasm"))]
@@ -50,14 +51,14 @@ pub use runs::name_runs;
 #[cfg(not(target_family = "wasm"))]
 pub use samples::values_in;
 pub use samples::{SampleType, Samples, SamplesMut, samples_in};
-#[cfg(not(target_family = "wasm"))]
-pub use scan::read_angles;
-#[cfg(target_family = "wasm")]
-pub use scan::scan_of_files;
 pub use scan::{
-    Cone, Field, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes, sink_fn, span_of,
+    Cone, Field, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes, read_angles, sink_fn,
+    span_of,
 };
+#[cfg(target_family = "wasm")]
+pub use scan::{Gathered, gather};
 pub use scan::{concatenate, keep_rows, select_frames, upside_down};
 use view::scale_for_viewing;
+pub use volume::VolumeInfo;
 #[cfg(not(target_family = "wasm"))]
-pub use volume::{Claim, SliceFolder, VolumeFile, VolumeInfo, VolumeWriter, zarr};
+pub use volume::{Claim, SliceFolder, VolumeFile, VolumeWriter, zarr};

@@ -114,7 +114,6 @@ impl RawArray {
     }
 
     /// The whole array at full precision, in its stored order.
-    #[cfg(not(target_family = "wasm"))]
     pub fn numbers(&self) -> Result<Vec<f64>> {
         let read = || -> Result<_, Problem> {
             let mut file = self.input.open()?;

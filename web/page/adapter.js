@@ -11,5 +11,4 @@ const info = (await gpu?.requestAdapter({ powerPreference: "high-performance" })
 
 export const adapterName = info?.description || [info?.vendor, info?.architecture].join(" ").trim();
 
-/** A GPU in software is so slow that the samples are made smaller for it. */
-export const sampleScale = info?.isFallbackAdapter ? 0.5 : 1;
+export const hasSoftwareAdapter = info?.isFallbackAdapter ?? false;

@@ -71,15 +71,6 @@ export function save(name, content) {
 }
 
 /**
- * A file's name as one word of a shell's command.
- * @param {string} name
- */
-export function quoted(name) {
-  const path = name.startsWith("-") ? `./${name}` : name;
-  return /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
-}
-
-/**
  * @param {number} value
  * @param {number} [digits]
  */

@@ -1,6 +1,6 @@
-// Opens the device, and starts each view when it is first shown.
+// Starts each view when it is first shown.
 
-import { open } from "./package/index.js";
+import { hasSoftwareAdapter } from "./adapter.js";
 import { find } from "./dom.js";
 import { View } from "./view.js";
 import { device } from "./views/device.js";
@@ -10,7 +10,44 @@ import { sift } from "./views/sift.js";
 import { tomography } from "./views/tomography.js";
 
 const VIEWS = Object.entries({ tomography, fourier, filters, sift, device });
+const asked = new URLSearchParams(location.search).get("backend");
+const backend = asked === "wgpu" || asked === "cpu" ? asked : "auto";
 const status = find(document, "#backend", HTMLElement);
+/** @type {Map<string, Promise<View | void>>} */
+const started = new Map();
+
+/** @param {View} view */
+function announce(view) {
+  const { device } = view.lens;
+  const isCpu = device.backend === "cpu";
+  status.textContent = isCpu
+    ? "On the CPU"
+    : `On WebGPU${device.isHardwareGpu ? "" : ", in software"}`;
+  const reason = hasSoftwareAdapter ? "#software" : "#fallback";
+  find(document, reason, HTMLElement).hidden = !isCpu || backend === "cpu";
+  return view;
+}
+
+/** @param {Error} error */
+function refuse(error) {
+  status.textContent = `cubelens cannot start: ${error.message}`;
+}
+
+function show() {
+  const [shown, start] = VIEWS.find(([name]) => location.hash === `#${name}`) ?? VIEWS[0];
+  for (const [name] of VIEWS) {
+    const section = find(document, `[data-view=${name}]`, HTMLElement);
+    section.hidden = name !== shown;
+    find(document, `[href="#${name}"]`, HTMLElement).ariaCurrent = name === shown ? "page" : null;
+    if (name === shown && !started.has(name))
+      started.set(name, View.open(section, backend, start).then(announce, refuse));
+    // The device is timed alone.
+    const isInTheWay = name !== shown && [name, shown].includes("device");
+    started
+      .get(name)
+      ?.then((view) => (isInTheWay ? view?.pause() : name === shown && view?.resume()));
+  }
+}
 
 // A file that misses its view must not replace the page.
 for (const type of ["dragover", "dragleave", "drop"]) {
@@ -19,28 +56,5 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     document.body.classList.toggle("dragging", type === "dragover");
   });
 }
-
-try {
-  // Unlike `auto`, this takes an adapter in software too.
-  const lens = await open({ backend: "wgpu" }).catch(() => open({ backend: "cpu" }));
-  const isCpu = lens.device.backend === "cpu";
-  status.textContent = isCpu ? "On the CPU" : "On WebGPU";
-  find(document, "#fallback", HTMLElement).hidden = !isCpu;
-
-  const started = new Set();
-  const show = () => {
-    const [shown, start] = VIEWS.find(([name]) => location.hash === `#${name}`) ?? VIEWS[0];
-    for (const [name] of VIEWS) {
-      find(document, `[data-view=${name}]`, HTMLElement).hidden = name !== shown;
-      find(document, `[href="#${name}"]`, HTMLElement).ariaCurrent = name === shown ? "page" : null;
-    }
-    if (started.has(shown)) return;
-    started.add(shown);
-    const view = new View(find(document, `[data-view=${shown}]`, HTMLElement), lens);
-    view.run(() => start(view).then(() => view.compute()));
-  };
-  addEventListener("hashchange", show);
-  show();
-} catch (error) {
-  status.textContent = `cubelens cannot start: ${error instanceof Error ? error.message : error}`;
-}
+addEventListener("hashchange", show);
+show();

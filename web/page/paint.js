@@ -1,27 +1,29 @@
 // Turns numbers into something to look at.
 
-import { contextOf, create, fitPixels } from "./dom.js";
+import { contextOf, create } from "./dom.js";
 
-/** @import { Grid } from "./package/types.js" */
+/** @import { Grid, Image } from "./package/types.js" */
+/** @typedef {Grid & { hasAlpha?: boolean }} Paintable */
 /** @typedef {[low: number, high: number]} Span */
 
 /** So many values stand for a picture of any size. */
 const SAMPLES = 100_000;
 const BINS = 96;
 
-/** @param {Grid} grid */
-function sampled({ data }) {
+/** @param {Paintable} grid */
+function sampled({ data, shape, hasAlpha }) {
   const step = Math.floor(data.length / SAMPLES) | 1;
-  const values = Float32Array.from(
-    { length: Math.ceil(data.length / step) },
-    (_, index) => data[index * step],
+  const value = (/** @type {number} */ at) =>
+    hasAlpha && (at + 1) % shape[2] === 0 ? NaN : data[at];
+  const values = Float32Array.from({ length: Math.ceil(data.length / step) }, (_, index) =>
+    value(index * step),
   );
   return values.filter(Number.isFinite).sort();
 }
 
 /**
  * The values between which all but a share at either end lie.
- * @param {Grid} grid
+ * @param {Paintable} grid
  * @returns {Span}
  */
 export function spanOf(grid, clipped = 0.001) {
@@ -44,20 +46,44 @@ export function signedSpanOf(grid, clipped) {
 }
 
 /**
- * A canvas of a grey or an RGB grid, or of every `step`th pixel of it. NaN is transparent.
+ * How a picture and what is made from it are shown: at 8 bits as stored, and else stretched.
+ * @param {Image} image
+ * @returns {{ span: Span, opaque: number | undefined }}
+ */
+export function lookOf(image) {
+  const { data, shape, hasAlpha, grey } = image;
+  let opaque = grey.white ?? Number.MIN_VALUE;
+  if (hasAlpha)
+    for (let at = shape[2] - 1; at < data.length; at += shape[2])
+      opaque = Math.max(opaque, data[at] || 0);
+  return {
+    span: grey.white ? [0, grey.white] : spanOf(image),
+    opaque: hasAlpha ? opaque : undefined,
+  };
+}
+
+/**
+ * A canvas of a grid, or of every `step`th pixel of it. Three channels or more are RGB. NaN is transparent,
+ * and the last channel is alpha if `opaque` gives its scale.
  * @param {Grid} grid
  * @param {Span} span
+ * @param {{ step?: number, opaque?: number }} [options]
  */
-export function paint({ data, shape: [rows, columns, channels = 1] }, [low, high], step = 1) {
+export function paint(
+  { data, shape: [rows, columns, channels = 1] },
+  [low, high],
+  { step = 1, opaque } = {},
+) {
   const [width, height] = [Math.ceil(columns / step), Math.ceil(rows / step)];
   const image = new ImageData(width, height);
-  const [pixels, gain, next] = [image.data, 255 / (high - low), channels > 1 ? 1 : 0];
+  const [pixels, gain, next] = [image.data, 255 / (high - low), channels > 2 ? 1 : 0];
   for (let y = 0, to = 0; y < height; y++) {
     for (let x = 0; x < width; x++, to += 4) {
       const from = (y * columns + x) * step * channels;
       for (let channel = 0; channel < 3; channel++)
         pixels[to + channel] = (data[from + channel * next] - low) * gain;
-      pixels[to + 3] = Number.isNaN(data[from]) ? 0 : 255;
+      const alpha = opaque ? (255 * data[from + channels - 1]) / opaque : 255;
+      pixels[to + 3] = Number.isNaN(data[from]) ? 0 : alpha;
     }
   }
   const canvas = create("canvas", { width, height });
@@ -66,19 +92,19 @@ export function paint({ data, shape: [rows, columns, channels = 1] }, [low, high
 }
 
 /**
- * Draws counts on a logarithmic scale, strong within the window and faint outside it.
- * @param {HTMLCanvasElement} canvas
+ * A canvas of counts on a logarithmic scale, strong within the window and faint outside it.
  * @param {Grid} grid
  * @param {Span} span
  * @param {Span} window
  */
-export function drawHistogram(canvas, grid, [low, high], window) {
+export function histogram(grid, [low, high], window) {
+  const canvas = create("canvas", { width: 5 * BINS, height: 112 });
   const counts = new Float32Array(BINS);
   for (const value of sampled(grid))
     counts[Math.floor(((value - low) / (high - low)) * (BINS - 1))]++;
-  const context = fitPixels(canvas);
+  const context = contextOf(canvas);
   const [width, tallest] = [canvas.width / BINS, Math.log1p(Math.max(...counts))];
-  context.fillStyle = getComputedStyle(canvas).color;
+  context.fillStyle = "#2f9c98";
   counts.forEach((count, bin) => {
     const value = low + ((bin + 0.5) / (BINS - 1)) * (high - low);
     context.globalAlpha = value >= window[0] && value <= window[1] ? 1 : 0.25;
@@ -89,4 +115,5 @@ export function drawHistogram(canvas, grid, [low, high], window) {
       (-canvas.height * Math.log1p(count)) / tallest,
     );
   });
+  return canvas;
 }

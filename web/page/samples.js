@@ -1,10 +1,15 @@
 // Generated pictures, so that every view has something to show at once.
 
-import { sampleScale } from "./adapter.js";
 import { contextOf, create, pngOf } from "./dom.js";
 
+/** @import { Lens } from "./package/types.js" */
+
 const [WIDTH, HEIGHT] = [512, 384];
-export const PHANTOM_SIZE = 512 * sampleScale;
+
+/** @type {(lens: Lens) => number} Without a real GPU, the samples are smaller. */
+const scaleFor = (lens) => (lens.device.isHardwareGpu ? 1 : 0.5);
+/** @type {(lens: Lens) => number} */
+export const phantomSize = (lens) => WIDTH * scaleFor(lens);
 
 /**
  * A town by night: straight edges for the spectrum, every direction for the filters, and many
@@ -71,12 +76,15 @@ function drawTown(context) {
 
 /**
  * A grey TIFF file. A canvas's own files have four channels.
- * @param {import("./package/types.js").Lens} lens
+ * @param {Lens} lens
  * @param {string} name
  * @param {{ right?: number, down?: number, degrees?: number, zoom?: number }} [motion]
  */
 export async function sample(lens, name, { right = 0, down = 0, degrees = 0, zoom = 1 } = {}) {
-  const canvas = create("canvas", { width: WIDTH * sampleScale, height: HEIGHT * sampleScale });
+  const canvas = create("canvas", {
+    width: WIDTH * scaleFor(lens),
+    height: HEIGHT * scaleFor(lens),
+  });
   const context = contextOf(canvas);
   const moved = new DOMMatrix().translate(canvas.width / 2 + right, canvas.height / 2 + down);
   context.setTransform(

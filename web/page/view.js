@@ -1,18 +1,72 @@
-// What all views share: their form, their files, and running the newest request.
+// What all views share. All that one shows, saves and complains of is derived from its form.
 
 import { Picker, Slider } from "./controls.js";
-import { find, fromTemplate, pngOf, save } from "./dom.js";
+import { create, find, fromTemplate, save } from "./dom.js";
+import { droppedFiles } from "./dropped.js";
+import { drop, read, showModes, spell } from "./form.js";
+import { open } from "./package/index.js";
 import { Viewer } from "./viewer.js";
 
-/** @import { Lens, Picture } from "./package/types.js" */
-/** @typedef {Picture & { name: string }} Named */
+/** @import { State } from "./form.js" */
+/** @import { Lens, Progress, Warning } from "./package/types.js" */
+/** @import { Shown } from "./viewer.js" */
+/** @typedef {(state: State, outcome: Outcome) => Promise<void>} Compute */
+
+/** Stopping a job costs its worker, with the compiled kernels. So a new request waits this long for it. */
+export const PATIENCE = 2000;
+
+/** What follows from one state. After a failure, only the pictures and the drawings so far are shown. */
+export class Outcome {
+  /** By the viewer's id. @type {Record<string, Shown>} */
+  pictures = {};
+  /** They fill the elements of the class `derived`, and suggest values. @type {(() => void)[]} */
+  drawings = [];
+  summary = "";
+  /** @type {Warning[]} */
+  warnings = [];
+  /** @type {string[]} */
+  commands = [];
+  /** By the `data-save` of their buttons. @type {Record<string, { name: string, make: () => Promise<BlobPart> }>} */
+  files = {};
+  problem = "";
+}
 
 export class View {
   #queue = Promise.resolve();
   #jobs = 0;
   #isUpdateQueued = false;
-  /** Recomputes what the form asks for. */
-  compute = async () => {};
+  #isPaused = false;
+  /** When the running job began. */
+  #began = 0;
+  /** @type {number | undefined} */
+  #deadline;
+  #outcome = new Outcome();
+  /** @type {Compute} */
+  #compute = async () => {};
+  /** The milliseconds of {@link PATIENCE}, or more where a new worker has much to do again. */
+  patience = PATIENCE;
+  /** A second lens that the running job uses. @type {Lens | undefined} */
+  helper;
+
+  /**
+   * Each view has a worker of its own, so that none waits for another.
+   * @param {HTMLElement} section
+   * @param {"auto" | "wgpu" | "cpu"} backend
+   * @param {(view: View) => Promise<Compute>} start
+   */
+  static async open(section, backend, start) {
+    /** @type {View | undefined} */
+    let view;
+    const lens = await open({
+      backend,
+      onProgress: (progress) => view && view.#showProgress(progress),
+    });
+    view = new View(section, lens);
+    view.#compute = await start(view);
+    view.#listen();
+    view.update();
+    return view;
+  }
 
   /**
    * @param {HTMLElement} section
@@ -21,185 +75,184 @@ export class View {
   constructor(section, lens) {
     this.section = section;
     this.lens = lens;
-    section.append(fromTemplate("outcome"));
-    find(section, "form", HTMLFormElement).onsubmit = (event) => event.preventDefault();
-    const copy = () =>
-      navigator.clipboard.writeText(find(section, "code", HTMLElement).textContent);
-    find(section, ".command button", HTMLElement).onclick = () => this.run(copy);
-    section.addEventListener("input", () => this.#showMode());
-    this.#showMode();
+    this.form = find(section, "form", HTMLFormElement);
+    const results = find(section, ".results", HTMLElement);
+    results.prepend(fromTemplate("outcome"));
+    results.append(fromTemplate("command"));
   }
 
-  /** Hides what the chosen mode has no use for. */
-  #showMode() {
-    for (const element of this.section.querySelectorAll("[data-for]")) {
-      element.toggleAttribute(
-        "hidden",
-        !element.getAttribute("data-for")?.split(" ").includes(this.choice("mode")),
-      );
+  #listen() {
+    const { section, form } = this;
+    form.onsubmit = (event) => event.preventDefault();
+    form.addEventListener("input", () => this.update());
+    this.#button("stop").onclick = () => this.#stop();
+    this.#button("again").onclick = () => this.update();
+    this.#button("copy").onclick = () => this.#copy();
+    for (const button of this.#savers())
+      button.onclick = () => this.#save(button.dataset.save ?? "");
+    for (const button of form.querySelectorAll("button")) {
+      const sliders = button.dataset.automatic?.split(" ");
+      if (!sliders) continue;
+      button.onclick = () => {
+        sliders.forEach((name) => (this.slider(name).isAutomatic = true));
+        this.update();
+      };
     }
-  }
-
-  /**
-   * Runs a job after the earlier ones, and shows its failure.
-   * @param {() => Promise<unknown>} job
-   */
-  run(job) {
-    const problem = find(this.section, ".problem", HTMLElement);
-    this.section.ariaBusy = String(++this.#jobs > 0);
-    this.#queue = this.#queue.then(async () => {
-      try {
-        await job();
-        problem.textContent = "";
-      } catch (error) {
-        problem.textContent = error instanceof Error ? error.message : String(error);
-      }
-      this.section.ariaBusy = String(--this.#jobs > 0);
+    document.addEventListener("drop", ({ target, dataTransfer }) => {
+      if (section.hidden || !dataTransfer || !(target instanceof Element)) return;
+      droppedFiles(dataTransfer).then(
+        (files) => drop(section, target, files),
+        (error) => this.#complain(`the folder cannot be read: ${error.message}`),
+      );
     });
   }
 
-  /** Asks for {@link compute}. It reads the form when its turn comes, so stale requests drop out. */
+  /** @param {string} name */
+  #button(name) {
+    return find(this.section, `button.${name}`, HTMLButtonElement);
+  }
+
+  #savers() {
+    return [...this.form.querySelectorAll("button")].filter((button) => button.dataset.save);
+  }
+
+  /**
+   * Runs a job after the earlier ones. Meanwhile the results are marked as old, and none can be saved.
+   * @param {() => Promise<void>} job
+   */
+  #run(job) {
+    this.#jobs++;
+    this.#showBusy();
+    this.#queue = this.#queue.then(async () => {
+      this.#began = performance.now();
+      this.tell("Working…");
+      await job().catch((error) => this.#complain(error.message));
+      clearTimeout(this.#deadline);
+      this.#jobs--;
+      this.#showBusy();
+    });
+  }
+
+  #showBusy() {
+    const isBusy = this.#jobs > 0;
+    this.section.ariaBusy = String(isBusy);
+    this.#button("copy").disabled = isBusy || this.#outcome.commands.length === 0;
+    for (const button of this.#savers())
+      button.disabled = isBusy || !this.#outcome.files[button.dataset.save ?? ""];
+  }
+
+  /** Derives all from the form. That is read when its turn comes, so requests in between drop out. */
   update() {
+    showModes(this.section);
+    this.#isPaused = false;
     if (this.#isUpdateQueued) return;
     this.#isUpdateQueued = true;
-    this.run(() => {
+    if (this.#jobs > 0)
+      this.#deadline = setTimeout(
+        () => this.#stop(),
+        this.#began + this.patience - performance.now(),
+      );
+    this.#run(async () => {
       this.#isUpdateQueued = false;
-      return this.compute();
+      const outcome = new Outcome();
+      let isStopped = false;
+      try {
+        await this.#compute(read(this.form), outcome);
+      } catch (error) {
+        if (this.#isUpdateQueued) return;
+        isStopped = error instanceof DOMException && error.name === "AbortError";
+        outcome.problem = isStopped
+          ? "Stopped."
+          : error instanceof Error
+            ? error.message
+            : String(error);
+        Object.assign(outcome, { summary: "", commands: [], files: {} });
+      }
+      this.#button("again").hidden = !isStopped;
+      this.#show(outcome);
     });
   }
 
+  #stop() {
+    this.lens.cancel();
+    this.helper?.cancel();
+  }
+
+  /** Stops its work, until it is resumed. */
+  pause() {
+    this.#isPaused ||= this.#jobs > 0;
+    this.#stop();
+  }
+
+  resume() {
+    if (this.#isPaused) this.update();
+  }
+
+  /** @param {Outcome} outcome */
+  #show(outcome) {
+    const { section } = this;
+    this.#outcome = outcome;
+    for (const viewer of section.querySelectorAll("lens-viewer"))
+      if (viewer instanceof Viewer) viewer.show(outcome.pictures[viewer.id] ?? {});
+    section.querySelectorAll(".derived").forEach((element) => element.replaceChildren());
+    outcome.drawings.forEach((draw) => draw());
+    this.#complain(outcome.problem);
+    const messages = new Set(outcome.warnings.map(({ message }) => spell(this.form, message)));
+    find(section, ".warnings", HTMLElement).replaceChildren(
+      ...[...messages].map((text) => create("li", {}, text)),
+    );
+    find(section, ".summary", HTMLElement).textContent = outcome.summary;
+    find(section, "code", HTMLElement).textContent = outcome.commands.join("\n");
+  }
+
+  /** @param {string} message */
+  #complain(message) {
+    find(this.section, ".problem", HTMLElement).textContent = spell(this.form, message);
+  }
+
+  /** @param {string} key */
+  #save(key) {
+    const { name, make } = this.#outcome.files[key];
+    this.#run(async () => save(name, await make()));
+  }
+
+  async #copy() {
+    const button = this.#button("copy");
+    try {
+      await navigator.clipboard.writeText(this.#outcome.commands.join("\n"));
+      button.textContent = "Copied";
+    } catch {
+      getSelection()?.selectAllChildren(find(this.section, "code", HTMLElement));
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  }
+
+  /** @param {Progress} progress */
+  #showProgress(progress) {
+    if (progress.stage === "compiling") this.tell("Compiling kernels for this size…");
+    else this.tell(`${progress.done} of ${progress.total} slices`, progress.done / progress.total);
+  }
+
   /**
-   * @param {string} summary
-   * @param {string[]} commands
+   * Says what the running job does.
+   * @param {string} text
+   * @param {number} [share]
    */
-  report(summary, ...commands) {
-    find(this.section, ".summary", HTMLElement).textContent = summary;
-    find(this.section, "code", HTMLElement).textContent = commands
-      .map((it) => `cubelens ${it}`)
-      .join("\n");
+  tell(text, share) {
+    find(this.section, ".busy span", HTMLElement).textContent = text;
+    const bar = find(this.section, "progress", HTMLProgressElement);
+    if (share === undefined) bar.removeAttribute("value");
+    else bar.value = share;
   }
 
   /** @param {string} name */
   slider(name) {
-    return find(this.section, `[name=${name}]`, Slider);
+    return find(this.form, `[name=${name}]`, Slider);
   }
 
   /** @param {string} name */
-  choice(name) {
-    return find(this.section, `[name=${name}]`, HTMLSelectElement).value;
+  picker(name) {
+    return find(this.form, `[name=${name}]`, Picker);
   }
-
-  /** @param {string} id */
-  viewer(id) {
-    return find(this.section, `#${id}`, Viewer);
-  }
-
-  /**
-   * @param {string} names
-   * @param {() => void} listener
-   */
-  onInput(names, listener = () => this.update()) {
-    for (const name of names.split(" "))
-      find(this.section, `[name=${name}]`, Element).addEventListener("input", listener);
-  }
-
-  /**
-   * @param {string} name
-   * @param {() => Promise<unknown>} job
-   */
-  onClick(name, job) {
-    find(this.section, `button[name=${name}]`, HTMLElement).onclick = () => this.run(job);
-  }
-
-  /**
-   * Takes the files that are chosen in a zone or dropped on it. The first zone also takes those
-   * that are dropped anywhere else.
-   * @param {Element} zone
-   * @param {(files: File[]) => Promise<void>} take
-   */
-  onFiles(zone, take) {
-    const input = find(zone, "input", HTMLInputElement);
-    /** @param {File[]} files */
-    const start = (files) => files.length > 0 && this.run(() => take(files).then(this.compute));
-    input.onchange = () => {
-      start([...(input.files ?? [])]);
-      input.value = "";
-    };
-    const isFirst = zone.contains(this.section.querySelector("[type=file]"));
-    document.addEventListener("drop", ({ target, dataTransfer }) => {
-      const aimed = target instanceof Element ? target.closest(".drop") : null;
-      if (!this.section.hidden && (aimed ? zone.contains(aimed) : isFirst))
-        start([...(dataTransfer?.files ?? [])]);
-    });
-  }
-
-  /**
-   * The pictures of the view's pickers, kept up to date. Several files at once fill them in turn.
-   * @param {Promise<File>[]} samples
-   */
-  async pictures(...samples) {
-    const pickers = [...this.section.querySelectorAll("lens-picker")].filter(
-      (it) => it instanceof Picker,
-    );
-    /** @type {Named[]} */
-    const pictures = [];
-    /** @type {(index: number, file: File, isSample: boolean) => Promise<void>} */
-    const load = async (index, file, isSample) => {
-      pictures[index] = { ...(await this.lens.readPicture(file)), name: file.name };
-      pickers[index].show(file, isSample);
-    };
-    for (const [first, picker] of pickers.entries()) {
-      await load(first, await samples[first], true);
-      this.onFiles(picker, async (files) => {
-        for (const [step, file] of files.slice(0, pickers.length - first).entries())
-          await load(first + step, file, false);
-      });
-    }
-    return pictures;
-  }
-
-  /**
-   * Lets the buttons `tiff` and `png` save a viewer's numbers, and what it shows of them.
-   * @param {string} id
-   */
-  offerSaving(id) {
-    const viewer = this.viewer(id);
-    this.onClick(
-      "tiff",
-      async () => viewer.grid && save(`${id}.tif`, await this.lens.encodeTiff(viewer.grid)),
-    );
-    this.onClick(
-      "png",
-      async () => viewer.painted && save(`${id}.png`, await pngOf(viewer.painted)),
-    );
-  }
-}
-
-/**
- * Remembers the last result of a job, for as long as it is called with the same arguments.
- * @template {unknown[]} Arguments
- * @template Result
- * @param {(...parameters: Arguments) => Promise<Result>} job
- * @returns {(...parameters: Arguments) => Promise<Result>}
- */
-export function remembered(job) {
-  /** @type {{ parameters: Arguments, result: Result } | undefined} */
-  let last;
-  return async (...parameters) => {
-    if (!last?.parameters.every((it, index) => it === parameters[index])) {
-      last = { parameters, result: await job(...parameters) };
-    }
-    return last.result;
-  };
-}
-
-/**
- * A job's result, and the milliseconds that it took.
- * @template Result
- * @param {() => Promise<Result>} job
- * @returns {Promise<[Result, number]>}
- */
-export async function timed(job) {
-  const start = performance.now();
-  return [await job(), performance.now() - start];
 }

@@ -6,6 +6,10 @@ import { paint, spanOf } from "./paint.js";
 /** @import { Grid } from "./package/types.js" */
 /** @import { Span } from "./paint.js" */
 /**
+ * A grid, or a note on why there is none.
+ * @typedef {{ grid?: Grid, span?: Span, opaque?: number, overlay?: Overlay, note?: string }} Shown
+ */
+/**
  * Draws over the picture, in its pixels. `hair` is the width of a thin line.
  * @typedef {(context: CanvasRenderingContext2D, hair: number) => void} Overlay
  */
@@ -19,6 +23,12 @@ export class Viewer extends HTMLElement {
   grid;
   /** @type {HTMLCanvasElement | undefined} */
   painted;
+  /** How that was painted. */
+  #look = "";
+  /** Of the last grid. Another of this shape keeps the zoom. */
+  #shape = "";
+  /** Where each finger or button that is down was last. @type {Map<number, number[]>} */
+  #pointers = new Map();
   /** @type {Overlay | undefined} */
   #overlay;
   #zoom = 1;
@@ -39,15 +49,17 @@ export class Viewer extends HTMLElement {
     new ResizeObserver(() => this.#draw()).observe(canvas);
 
     canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
+      this.#pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
       this.#probe(this.#pointAt(event));
+      if (event.isTrusted) canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
-      if (canvas.hasPointerCapture(event.pointerId))
-        this.#panBy([event.movementX, event.movementY]);
+      this.#drag(event);
       this.#probe(this.#pointAt(event));
     };
-    canvas.onpointerleave = () => this.#probe([-1, -1]);
+    canvas.onpointerup = canvas.onpointercancel = (event) => this.#pointers.delete(event.pointerId);
+    // A finger leaves as soon as it has tapped.
+    canvas.onpointerleave = (event) => event.pointerType === "touch" || this.#probe([-1, -1]);
     canvas.ondblclick = () => this.#zoomBy(0);
     canvas.onwheel = (event) => {
       // Otherwise the wheel belongs to the page.
@@ -67,14 +79,31 @@ export class Viewer extends HTMLElement {
   }
 
   /**
-   * A grid of the same shape keeps the zoom.
-   * @param {Grid} grid
-   * @param {{ span?: Span, overlay?: Overlay }} [options]
+   * One pointer pans, and two pinch.
+   * @param {PointerEvent} event
    */
-  show(grid, { span = spanOf(grid), overlay } = {}) {
-    const isAlike = String(grid.shape) === String(this.grid?.shape);
-    [this.grid, this.painted, this.#overlay] = [grid, paint(grid, span), overlay];
-    this.#zoomBy(isAlike ? 1 : 0);
+  #drag(event) {
+    const [before, now] = [this.#pointers.get(event.pointerId), [event.offsetX, event.offsetY]];
+    if (!before) return;
+    const other = [...this.#pointers.values()].find((it) => it !== before);
+    this.#pointers.set(event.pointerId, now);
+    if (!other) return this.#panBy([now[0] - before[0], now[1] - before[1]]);
+    const [from, to] = [before, now].map(([x, y]) => Math.hypot(x - other[0], y - other[1]) + 1);
+    this.#zoomBy(to / from, this.#pointAt({ offsetX: other[0], offsetY: other[1] }));
+  }
+
+  /** @param {Shown} shown */
+  show({ grid, span = grid && spanOf(grid), opaque, overlay, note = "" }) {
+    const look = String([span, opaque]);
+    if (grid !== this.grid || look !== this.#look)
+      this.painted = grid && span && paint(grid, span, { opaque });
+    [this.grid, this.#look, this.#overlay] = [grid, look, overlay];
+    find(this, ".note", HTMLElement).textContent = note;
+    this.#canvas.classList.toggle("transparent", opaque !== undefined);
+    this.#probe([-1, -1]);
+    const shape = grid ? String(grid.shape.slice(0, 2)) : this.#shape;
+    this.#zoomBy(shape === this.#shape ? 1 : 0);
+    this.#shape = shape;
   }
 
   /** The width and the height of the whole picture on the screen. */
@@ -88,7 +117,7 @@ export class Viewer extends HTMLElement {
     return fitted.map((it) => it * this.#zoom);
   }
 
-  /** @param {MouseEvent} event */
+  /** @param {{ offsetX: number, offsetY: number }} event */
   #pointAt({ offsetX, offsetY }) {
     const offsets = [
       offsetX - this.#canvas.clientWidth / 2,
@@ -120,10 +149,12 @@ export class Viewer extends HTMLElement {
   #probe(point) {
     const [rows = 0, columns = 0, channels = 1] = this.grid?.shape ?? [];
     const [x, y] = [Math.floor(point[0] * columns), Math.floor(point[1] * rows)];
-    const value =
-      channels === 1 && x >= 0 && x < columns ? this.grid?.data[y * columns + x] : undefined;
-    find(this, ".probe", HTMLElement).textContent =
-      value === undefined ? "" : `${x}, ${y}: ${rounded(value)}`;
+    const isInside = x >= 0 && x < columns && y >= 0 && y < rows;
+    const values =
+      this.grid?.data.subarray((y * columns + x) * channels).subarray(0, channels) ?? [];
+    find(this, ".probe", HTMLElement).textContent = isInside
+      ? `${x}, ${y}: ${Array.from(values, (it) => rounded(it)).join(" ")}`
+      : "";
   }
 
   #draw() {

@@ -2,7 +2,7 @@
 
 use cubelens::Device;
 use cubelens::io::FeatureFormat;
-use cubelens::matching::{self, Matcher};
+use cubelens::matching::{self, Candidates, Matcher};
 use cubelens::sift::{Features, Options, Plan};
 use ndarray::{Array2, Ix2};
 use web_sys::js_sys::{Float32Array, Uint8Array, Uint32Array};
@@ -32,9 +32,36 @@ pub async fn sift(device: &Device, picture: Value, options: Value) -> Outcome {
     Ok(object([("keypoints", floats(&features.table())), ("descriptors", descriptors.into())]))
 }
 
-pub async fn matches(device: &Device, a: Value, b: Value, options: Value) -> Outcome {
-    let mut matcher = Matcher::new(device, options.options(matching::Options::default())?)?;
-    let found = matcher.correspond_async(&read_features(&a)?, &read_features(&b)?).await?;
+/// The neighbours that were found last, so that another ratio needs no search.
+pub struct Searched {
+    descriptors: [Array2<u8>; 2],
+    is_mutual: bool,
+    candidates: Candidates,
+}
+
+pub async fn matches(
+    device: &Device,
+    [a, b, options]: [Value; 3],
+    last: &mut Option<Searched>,
+) -> Outcome {
+    let options = options.options(matching::Options::default())?;
+    let is_mutual = options.cross_check;
+    let mut matcher = Matcher::new(device, options)?;
+    let (a, b) = (read_features(&a)?, read_features(&b)?);
+    let descriptors = [a.descriptors.clone(), b.descriptors.clone()];
+    let candidates = match last
+        .take()
+        .filter(|last| last.descriptors == descriptors && last.is_mutual == is_mutual)
+    {
+        Some(last) => last.candidates,
+        None => {
+            let (first, second) =
+                (device.upload(descriptors[0].view())?, device.upload(descriptors[1].view())?);
+            matcher.candidates_async(&first, &second).await?
+        }
+    };
+    let found = matcher.correspond_among(&candidates, &a, &b)?;
+    *last = Some(Searched { descriptors, is_mutual, candidates });
     let words = |numbers: &[usize]| {
         Uint32Array::from(&numbers.iter().map(|&number| number as u32).collect::<Vec<_>>()[..])
             .into()
@@ -44,6 +71,7 @@ pub async fn matches(device: &Device, a: Value, b: Value, options: Value) -> Out
         ("pairs", words(found.pairs.as_flattened())),
         ("inliers", words(found.inliers())),
         ("homography", matrix.unwrap_or(wasm_bindgen::JsValue::NULL)),
+        ("csv", found.to_csv().into()),
     ]))
 }
 

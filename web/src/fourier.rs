@@ -5,7 +5,7 @@ use cubelens::fft::{Options, RealInversePlan, RealPlan, log_power_spectrum};
 use cubelens::{Device, DeviceArray, blur, register};
 use ndarray::{Axis, Ix2, s};
 
-use crate::values::{Outcome, Value, complex_grid, grid, list, object};
+use crate::values::{Outcome, Value, complex_grid, grid, list, object, warnings};
 
 pub fn upload(device: &Device, picture: &Value) -> Outcome<DeviceArray<f32, Ix2>> {
     Ok(device.upload(picture.grid()?.view())?)
@@ -45,8 +45,14 @@ pub async fn spectrum(device: &Device, picture: Value) -> Outcome {
     Ok(grid(&log_power_spectrum(&upload(device, &picture)?)?.download_async().await?))
 }
 
+/// The sigma has no default here.
+pub fn blur_options(options: &Value) -> Outcome<blur::Options> {
+    let sigma = options.get("sigma");
+    options.options(blur::Options::gaussian(if sigma.is_array() { 0.0 } else { sigma.number()? }))
+}
+
 pub async fn blur(device: &Device, picture: Value, options: Value) -> Outcome {
-    let settings = options.options(blur::Options::gaussian(options.get("sigma").number()?))?;
+    let settings = blur_options(&options)?;
     let picture = picture.grid::<Ix2>()?.insert_axis(Axis(0)).insert_axis(Axis(3));
     let result = blur::picture_async(device, picture.view(), settings).await?;
     Ok(grid(&result.slice(s![0, .., .., 0])))
@@ -55,5 +61,10 @@ pub async fn blur(device: &Device, picture: Value, options: Value) -> Outcome {
 pub async fn register(device: &Device, a: Value, b: Value) -> Outcome {
     let (a, b) = (upload(device, &a)?, upload(device, &b)?);
     let found = register::Plan::new(device, a.dim())?.run_async(&a, &b).await?;
-    Ok(object([("shift", list([found.dy, found.dx])), ("peak", found.peak.into())]))
+    Ok(object([
+        ("shift", list([found.dy, found.dx])),
+        ("peak", found.peak.into()),
+        ("sure", found.is_sure.into()),
+        ("warnings", warnings(found.warning().as_slice())),
+    ]))
 }

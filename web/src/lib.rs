@@ -4,28 +4,35 @@
 mod features;
 mod filters;
 mod fourier;
+mod pictures;
 mod scan;
 mod values;
 
-use cubelens::io::{Photo, Picture};
 use cubelens::{Backend, Device, DeviceOptions};
-use ndarray::{Axis, Ix2};
 use wasm_bindgen::prelude::*;
-use web_sys::js_sys::{Array, Function, Uint8Array};
+use web_sys::js_sys::{Array, Function};
 
 use values::{Outcome, Value, grid, object};
 
-/// A device, and the scan that is open on it.
+/// A device, the scan that is open on it, and what is kept from one call to the next.
 #[wasm_bindgen]
 pub struct Engine {
     device: Device,
+    on_progress: Function,
     scan: Option<scan::Opened>,
+    picture: pictures::Decoded,
+    searched: Option<features::Searched>,
 }
 
 #[wasm_bindgen]
 impl Engine {
     /// `on_panic` is given the message of a panic, after which nothing here may be used.
-    pub async fn open(backend: JsValue, on_panic: Function) -> Result<Engine, JsValue> {
+    /// `on_progress` is given the slices of a volume that are done, and their number.
+    pub async fn open(
+        backend: JsValue,
+        on_panic: Function,
+        on_progress: Function,
+    ) -> Result<Engine, JsValue> {
         std::panic::set_hook(Box::new(move |panic| {
             let message = format!("cubelens failed, perhaps for lack of memory: {panic}");
             let _ = on_panic.call1(&JsValue::NULL, &message.into());
@@ -35,7 +42,10 @@ impl Engine {
         let options = backend.into_iter().fold(DeviceOptions::default(), DeviceOptions::backend);
         Ok(Self {
             device: Device::open_async(options).await.map_err(values::Failure::from)?,
+            on_progress,
             scan: None,
+            picture: Default::default(),
+            searched: None,
         })
     }
 
@@ -57,26 +67,33 @@ impl Engine {
                 Ok(object([
                     ("backend", info.backend().to_string().into()),
                     ("name", info.name().into()),
+                    ("isHardwareGpu", info.is_hardware_gpu().into()),
                 ]))
             }
-            "readPicture" => read_picture(first),
-            "encodeTiff" => {
-                let picture = Picture::from_values(
-                    first.grid::<Ix2>()?.insert_axis(Axis(0)).insert_axis(Axis(3)),
-                );
-                Ok(Uint8Array::from(&picture.encode("picture.tif")?[..]).into())
-            }
+            "readPicture" => pictures::read_grey(first),
+            "openImage" => self.picture.open(first),
+            "edit" => self.picture.edit(device, first, second, third).await,
+            "encodeTiff" => pictures::encode_tiff(first),
+            "encodePng" => pictures::encode_png(device, first, second).await,
             "phantom" => scan::phantom(first),
             "openScan" => {
                 self.scan = None;
-                self.scan.insert(scan::Opened::new(first, second)?).describe()
+                self.scan.insert(scan::Opened::new(first, second, third)?).describe()
             }
-            "findCenter" | "sinogram" | "slice" => {
+            "findCenter" | "examine" | "sinogram" | "slice" | "volume" => {
                 let scan = self.scan.as_mut().ok_or("no scan is open")?;
                 match name {
-                    "findCenter" => scan.find_center(),
+                    "findCenter" => scan.find_center(&first),
+                    "examine" => scan.examine(&first),
                     "sinogram" => Ok(grid(scan.sinogram(device, &first).await?)),
-                    _ => scan.slice(device, first).await,
+                    "slice" => scan.slice(device, first).await,
+                    _ => {
+                        let tell = &self.on_progress;
+                        let progress = |done: usize, total: usize| {
+                            _ = tell.call2(&JsValue::NULL, &done.into(), &total.into())
+                        };
+                        scan.volume(device, first, progress).await
+                    }
                 }
             }
             "rfft" => fourier::forward(device, first).await,
@@ -89,21 +106,10 @@ impl Engine {
             "convolve" => filters::convolve(device, first, second, third).await,
             "bank" => filters::bank(device, first, second).await,
             "sift" => features::sift(device, first, second).await,
-            "match" => features::matches(device, first, second, third).await,
+            "match" => features::matches(device, [first, second, third], &mut self.searched).await,
             "warp" => features::warp(device, first, second, third).await,
             "encodeFeatures" => features::encode(first, second),
             _ => Err(format!("there is no call {name}").into()),
         }
     }
-}
-
-fn read_picture(file: Value) -> Outcome {
-    let file: web_sys::File = file.cast("a File")?;
-    let photo = Photo::new(file.name(), &cubelens_io::picture_of_file(&file)?)?;
-    let white = photo.white();
-    let grey = grid(&photo.into_grey());
-    if let Some(white) = white {
-        values::set(&grey, "white", white.into());
-    }
-    Ok(grey)
 }

@@ -1,15 +1,24 @@
 //! The calls on a scan.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use cubelens::Device;
 use cubelens::io::{Field, Scan};
 use cubelens::tomography::{
-    Center, CenterOptions, Geometry, Phantom, PipelineOptions, Preview, diagnose,
+    Angles, Center, CenterOptions, Geometry, Phantom, PipelineOptions, Preview, SourceOptions,
+    diagnose,
 };
 use ndarray::Array2;
+use serde_json::json;
+use wasm_bindgen::JsValue;
+use web_sys::js_sys::{Float32Array, Uint8Array};
 
-use crate::values::{Outcome, Value, grid, list, object};
+use crate::values::{Outcome, Value, grid, list, object, plain, set, warnings};
 
 const MAX_PHANTOM: usize = 4096;
+/// Browsers make no longer array than 2 GB.
+const MAX_VOXELS: u64 = 500_000_000;
 
 pub fn phantom(size: Value) -> Outcome {
     let size = Some(size.count()?).filter(|side| (1..=MAX_PHANTOM).contains(side));
@@ -19,59 +28,144 @@ pub fn phantom(size: Value) -> Outcome {
 }
 
 /// A scan, and what has been computed of it.
-pub struct Opened(Preview);
+pub struct Opened {
+    preview: Preview,
+    /// The file or the folder that it is from, and the options that were found or given.
+    source: (Option<PathBuf>, SourceOptions),
+    unused: Vec<PathBuf>,
+}
+
+fn describe_field(field: &Option<Field>) -> Option<String> {
+    Some(match field.as_ref()? {
+        Field::Frames(stack) => {
+            let (frames, files) = (stack.shape()[0], BTreeSet::from_iter(stack.files()));
+            let ends = BTreeSet::from_iter(files.first().into_iter().chain(files.last()));
+            let names = Vec::from_iter(ends.iter().map(|path| path.display().to_string()));
+            format!(
+                "{frames} frame{} in {}",
+                if frames == 1 { "" } else { "s" },
+                names.join(" to ")
+            )
+        }
+        Field::Constant(counts) => format!("{counts} counts"),
+        _ => "given".into(),
+    })
+}
+
+fn center(Center { column, is_sure, tilt, .. }: Center) -> JsValue {
+    object([
+        ("center", column.into()),
+        ("sure", is_sure.into()),
+        ("tilt", tilt.map_or(JsValue::NULL, Into::into)),
+    ])
+}
 
 impl Opened {
-    pub fn new(source: Value, options: Value) -> Outcome<Self> {
-        let mut scan = match source.is_array() {
-            true => cubelens_io::scan_of_files(&source.list(|file| file.cast("a File"))?)?,
-            false => Scan::from_samples("the scan", source.grid::<ndarray::IxDyn>()?)?,
+    /// `source` is a grid, or the names of some of the `files`. Others of those may be named by the options.
+    pub fn new(source: Value, options: Value, files: Value) -> Outcome<Self> {
+        cubelens_io::mount(&files.list(|file| file.cast("a File"))?)?;
+        let mut settings = options.options(SourceOptions::default())?;
+        if let Some(Angles::File(text)) = &settings.angles {
+            settings.angles = text.to_string_lossy().parse().ok();
+        }
+        let degrees = options.optional("degrees", |degrees| degrees.list(Value::number))?;
+        settings.angles = degrees.map(Angles::List).or(settings.angles);
+        let (scan, path, unused) = if source.is_array() {
+            let found = settings.gather(&source.list(Value::parse)?)?;
+            (found.scan, Some(found.path), found.unused)
+        } else {
+            (Scan::from_samples("the scan", source.grid::<ndarray::IxDyn>()?)?, None, Vec::new())
         };
-        scan.degrees =
-            options.optional("degrees", |degrees| degrees.list(Value::number))?.or(scan.degrees);
-        scan.flat = options
-            .optional("flat", Value::number)?
-            .map(|counts| Field::Constant(counts as f32))
-            .or(scan.flat);
-        Ok(Self(Preview::new(scan)))
+        Ok(Self { preview: Preview::new(settings.apply(scan)?), source: (path, settings), unused })
     }
 
     pub fn describe(&self) -> Outcome {
-        let scan = self.0.scan();
-        // A scan that cannot be read to its end may still have rows to show.
-        let found = diagnose(scan).unwrap_or_default();
-        let describe = |warning: &cubelens::Warning| {
-            object([
-                ("kind", warning.kind.to_string().into()),
-                ("message", (&warning.message).into()),
-            ])
+        let scan = self.preview.scan();
+        let (input, SourceOptions { flat, dark, angles, .. }) = &self.source;
+        let angles: Option<&Path> = match angles {
+            Some(Angles::File(path)) => Some(path),
+            _ => None,
         };
-        Ok(object([
-            ("shape", list(scan.projections.shape())),
-            ("looksRaw", (scan.flat.is_none() && scan.looks_raw()?).into()),
-            ("warnings", list(&scan.warnings)),
-            ("diagnosis", list(found.iter().map(describe))),
-        ]))
+        let described = plain(&json!({
+            "shape": scan.projections.shape(),
+            "looksRaw": scan.flat.is_none() && scan.looks_raw()?,
+            "warnings": scan.warnings,
+            // A scan that cannot be read to its end may still have rows to show.
+            "diagnosis": diagnose(scan).unwrap_or_default(),
+            "source": { "input": input, "flat": flat, "dark": dark, "angles": angles, "unused": self.unused },
+            "parts": {
+                "origin": scan.origin,
+                "flat": describe_field(&scan.flat),
+                "dark": describe_field(&scan.dark),
+                "degrees": scan.degrees.as_ref().map(|degrees| [degrees.first(), degrees.last()]),
+            },
+        }));
+        Ok(described)
     }
 
-    pub fn find_center(&mut self) -> Outcome {
-        let Center { column, is_sure, .. } = self.0.center(CenterOptions::default())?;
-        Ok(object([("center", column.into()), ("sure", is_sure.into())]))
+    pub fn find_center(&mut self, options: &Value) -> Outcome {
+        Ok(center(self.preview.center(options.options(CenterOptions::default())?)?))
+    }
+
+    pub fn examine(&mut self, options: &Value) -> Outcome {
+        let (found, all) = self.preview.examine(&options.options(PipelineOptions::default())?)?;
+        Ok(set(center(found), "warnings", warnings(&all)))
     }
 
     fn read_options(&self, options: &Value) -> Outcome<(usize, PipelineOptions)> {
-        let middle = self.0.scan().projections.shape()[1] / 2;
+        let middle = self.preview.scan().projections.shape()[1] / 2;
         let row = options.optional("row", Value::count)?.unwrap_or(middle);
         Ok((row, options.options(PipelineOptions::default())?))
     }
 
     pub async fn sinogram(&mut self, device: &Device, options: &Value) -> Outcome<&Array2<f32>> {
         let (row, settings) = self.read_options(options)?;
-        Ok(self.0.sinogram_async(device, row, &settings).await?)
+        Ok(self.preview.sinogram_async(device, row, &settings).await?)
     }
 
     pub async fn slice(&mut self, device: &Device, options: Value) -> Outcome {
         let (row, settings) = self.read_options(&options)?;
-        Ok(grid(&self.0.slice_async(device, row, &settings).await?))
+        let slice = grid(&self.preview.slice_async(device, row, &settings).await?);
+        Ok(set(slice, "warnings", warnings(self.preview.warnings())))
+    }
+
+    /// The slices go straight into JavaScript's memory, since the module's own is scarce.
+    pub async fn volume(
+        &mut self,
+        device: &Device,
+        options: Value,
+        progress: impl Fn(usize, usize) + Sync,
+    ) -> Outcome {
+        let settings = options.options(PipelineOptions::default())?;
+        let (mut pipeline, info) = self.preview.whole_async(device, &settings).await?;
+        let voxels: u64 = info.shape.iter().map(|&len| len as u64).product();
+        if voxels > MAX_VOXELS {
+            let shape = info.shape;
+            return Err(format!(
+                "a volume of {shape:?} is past a browser's 2 GB; bin it, or use the command"
+            )
+            .into());
+        }
+        let data = Float32Array::new_with_length(voxels as u32);
+        let bytes = Uint8Array::new(&data.buffer());
+        let mut done = 0;
+        progress(0, info.shape[0]);
+        let take = |rows: &[usize], slices: &[u8]| {
+            let start = done * info.slice_bytes();
+            bytes.subarray(start as u32, (start + slices.len()) as u32).copy_from(slices);
+            done += rows.len();
+            progress(done, info.shape[0]);
+            Ok(())
+        };
+        pipeline.stream_async(take).await?;
+        let all = Vec::from_iter(
+            pipeline.warnings().into_iter().chain(pipeline.bad_pixel_warning_async().await?),
+        );
+        Ok(object([
+            ("data", data.into()),
+            ("shape", list(info.shape)),
+            ("warnings", warnings(&all)),
+            ("tiffHeader", Uint8Array::from(&info.tiff_header()?[..]).into()),
+        ]))
     }
 }

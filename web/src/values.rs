@@ -177,14 +177,22 @@ impl Value {
     }
 }
 
-pub fn set(object: &JsValue, key: &str, value: JsValue) {
-    Reflect::set(object, &key.into(), &value).expect("a plain object takes any field");
+/// The object, with one more field.
+pub fn set(object: JsValue, key: &str, value: JsValue) -> JsValue {
+    Reflect::set(&object, &key.into(), &value).expect("a plain object takes any field");
+    object
+}
+
+pub fn plain(value: &Json) -> JsValue {
+    value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).expect("it is JSON")
+}
+
+pub fn warnings(all: &[cubelens::Warning]) -> JsValue {
+    plain(&json!(all))
 }
 
 pub fn object<const N: usize>(fields: [(&str, JsValue); N]) -> JsValue {
-    let object = Object::new().into();
-    fields.into_iter().for_each(|(key, value)| set(&object, key, value));
-    object
+    fields.into_iter().fold(Object::new().into(), |object, (key, value)| set(object, key, value))
 }
 
 pub fn list<T: Into<JsValue>>(values: impl IntoIterator<Item = T>) -> JsValue {

@@ -17,7 +17,7 @@ const SCRIPT: &str = "return new Promise((resolve, reject) => {
 
 pub fn test(tools: &Browser) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    wasm::build("cubelens-tests", wasm::Profile::Quick, folder.path())?;
+    wasm::build("cubelens-tests", folder.path())?;
     std::fs::write(folder.path().join("index.html"), PAGE)?;
     let session = Session::start(tools, true)?;
     session.visit(&server::serve(folder.path().into())?)?;

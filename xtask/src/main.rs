@@ -7,6 +7,7 @@ mod python;
 mod sanitize;
 mod server;
 mod setup;
+mod vite;
 mod wasm;
 mod web;
 mod webdriver;
@@ -20,7 +21,7 @@ use process::{cargo, run};
 const USAGE: &str = "usage: cargo xtask TASK
   test     set up what is missing, and run every test
   browser  run only the tests in Chromium
-  page     run only the page's
+  page     run only the page's and the JavaScript package's
   python   run only the Python package's
   web      build the page and serve it; with --out DIR, only write it there
   sanitize run every kernel under compute-sanitizer, on CUDA; a test binary may be named
@@ -35,7 +36,7 @@ fn main() -> ExitCode {
         ["page"] => setup::browser().and_then(|tools| page::test(&tools)),
         ["python"] => python::Environment::new().and_then(|python| python.test(&required())),
         ["web"] => web::serve(),
-        ["web", "--out", folder] => web::write(folder.as_ref(), wasm::Profile::Small),
+        ["web", "--out", folder] => web::write(folder.as_ref()),
         ["sanitize"] => sanitize::sanitize(None),
         ["sanitize", suite] => sanitize::sanitize(Some(suite)),
         ["lint"] => lint(),

@@ -1,4 +1,4 @@
-//! Runs `web/tests/page.js` in headless Chromium, with WebGPU and without.
+//! Runs `web/tests/page.js` in headless Chromium, on WebGPU and on the CPU.
 //!
 //! The script is a generator. It yields the names of tests that have passed, and the commands that
 //! the page shows, which are run here on the CPU for it to compare with.
@@ -6,38 +6,35 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
 use crate::process::{cargo, root, run};
 use crate::setup::Browser;
-use crate::wasm::{self, Profile};
 use crate::webdriver::Session;
-use crate::{server, web};
+use crate::{python, server, vite, wasm, web};
 
 pub fn test(tools: &Browser) -> Result<()> {
     run(&mut cargo("test --locked --no-run --test command"))?;
     let site = tempfile::tempdir()?;
     // The page must work below any prefix.
     let folder = site.path().join("some/prefix");
-    web::write(&folder, Profile::Quick)?;
+    web::write(&folder)?;
     web::copy(&root().join("web/tests"), &folder.join("tests"))?;
-    let tooth =
-        std::env::var_os("CUBELENS_DATA").map(|data| Path::new(&data).join("scans/tooth.h5"));
-    match &tooth {
-        Some(path) => drop(
-            std::fs::copy(path, folder.join("tooth.h5"))
-                .with_context(|| path.display().to_string())?,
-        ),
-        None => println!("left out: dropping tooth.h5, since CUBELENS_DATA is not set"),
-    }
+    run(python::Environment::new()?
+        .command("python web/tests/inputs.py")
+        .arg(folder.join("inputs")))?;
     let url = server::serve(site.path().into())? + "some/prefix/";
 
-    for has_webgpu in [true, false] {
+    // The page prefers the CPU to an adapter in software, unless it is asked.
+    for (has_webgpu, query, suite) in
+        [(false, "", "onCpu"), (true, "?backend=wgpu", "onWebGpu"), (true, "", "byDefault")]
+    {
         let session = Session::start(tools, has_webgpu)?;
-        session.visit(&url)?;
-        let settings = format!("{{ hasWebGpu: {has_webgpu}, hasTooth: {} }}", tooth.is_some());
-        session.evaluate(&format!("return import('./tests/page.js').then(it => void (window.steps = it.tests({settings})))"))?;
+        session.visit(&format!("{url}{query}"))?;
+        session.evaluate(&format!(
+            "return import('./tests/page.js').then(it => void (window.steps = it.{suite}()))"
+        ))?;
         let mut answer = Value::Null;
         let mut passed = 0;
         loop {
@@ -61,10 +58,11 @@ pub fn test(tools: &Browser) -> Result<()> {
         }
         ensure!(passed > 0, "no test of the page has run");
     }
-    Ok(())
+    vite::test(tools, &folder.join("package"))?;
+    web::check_size(&folder)
 }
 
-/// Runs the lines of `commands` in a shell, beside `files`, and gives what they print.
+/// Runs the lines of `commands` in a shell, beside `files`, and gives what the last prints, or the `failure`.
 fn run_natively(request: &Value, folder: &Path) -> Result<Value> {
     for (name, bytes) in request["files"].as_object().into_iter().flatten() {
         std::fs::write(folder.join(name), serde_json::from_value::<Vec<u8>>(bytes.clone())?)?;
@@ -76,7 +74,7 @@ fn run_natively(request: &Value, folder: &Path) -> Result<Value> {
     let output =
         Command::new("sh").args(["-ec", &script]).arg(binary).current_dir(folder).output()?;
     if !output.status.success() {
-        bail!("{commands}\n{}", String::from_utf8_lossy(&output.stderr));
+        return Ok(json!({ "failure": String::from_utf8_lossy(&output.stderr) }));
     }
     let reports = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     Ok(reports.last().transpose()?.unwrap_or_default())

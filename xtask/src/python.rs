@@ -29,7 +29,7 @@ impl Environment {
     }
 
     /// One of its programs, with arguments that hold no spaces.
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
         let mut command = in_workspace(self.program(name), arguments);
         command.env("PYTHONDONTWRITEBYTECODE", "1");
@@ -51,8 +51,8 @@ impl Environment {
     }
 
     pub fn lint(&self) -> Result<()> {
-        run(&mut self.command("ruff check --no-cache python tests"))?;
-        run(&mut self.command("ruff format --no-cache --check python tests"))?;
+        run(&mut self.command("ruff check --no-cache python tests web/tests"))?;
+        run(&mut self.command("ruff format --no-cache --check python tests web/tests"))?;
         run(self.command("mypy --cache-dir").arg(self.0.join("mypy")))
     }
 }

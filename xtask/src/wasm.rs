@@ -10,21 +10,14 @@ use crate::process::{cargo, output, run};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 
-pub enum Profile {
-    Quick,
-    Small,
-}
+const PROFILE: &str = "web";
 
 /// Writes `module.js` and `module_bg.wasm` into `folder`.
-pub fn build(package: &str, profile: Profile, folder: &Path) -> Result<()> {
-    let (profile, built) = match profile {
-        Profile::Quick => ("dev", "debug"),
-        Profile::Small => ("web", "web"),
-    };
-    let flags = format!("--package {package} --profile {profile} --target {TARGET}");
+pub fn build(package: &str, folder: &Path) -> Result<()> {
+    let flags = format!("--package {package} --profile {PROFILE} --target {TARGET}");
     run(&mut cargo(&format!("rustc --locked --lib --crate-type cdylib {flags}")))?;
     let file = format!("{}.wasm", package.replace('-', "_"));
-    let binary = target_folder()?.join(TARGET).join(built).join(file);
+    let binary = target_folder()?.join(TARGET).join(PROFILE).join(file);
     Bindgen::new()
         .input_path(binary)
         .web(true)?

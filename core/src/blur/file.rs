@@ -6,8 +6,9 @@ use std::path::Path;
 use cubelens_io::{Picture, PictureFile};
 use ndarray::{Axis, s};
 
-use super::{Options, picture};
-use crate::io::pages::{PictureOutput, guard_output, part_len, warn_of_holes};
+use super::Options;
+use crate::io::edits::{IN_BLUR, blurred, count_holes, holes_warning};
+use crate::io::pages::{PictureOutput, guard_output, part_len};
 use crate::{Border, Error, Job, Result};
 
 /// The slices that `own` of `depth` are blurred from, as up to three runs, and where `own` begin in those.
@@ -62,27 +63,20 @@ pub fn file(
         let (runs, skipped) = with_margins(own.clone(), depth, options);
         let parts = runs.iter().map(|run| file.read_pages(page_of(run.start)..page_of(run.end)));
         let mut parts = parts.collect::<Result<Vec<Picture>, _>>()?;
-        let mut values = parts[0].values();
-        for part in parts.drain(1..) {
-            values
-                .append(Axis(0), part.values().view())
-                .map_err(|cause| Error::Limit(cause.to_string()))?;
+        let mut part = parts.remove(0);
+        for more in parts {
+            let joined =
+                ndarray::concatenate(Axis(0), &[part.values().view(), more.values().view()]);
+            part = part.with_values(joined.map_err(|cause| Error::Limit(cause.to_string()))?);
         }
-        let like = parts.remove(0);
-        let like = if options.alpha { like } else { like.without_alpha() };
-        let kept = s![skipped * group..(skipped + own.len()) * group, .., .., ..];
-        holes += values.slice(kept).iter().filter(|value| !value.is_finite()).count();
-
-        let settings = Options { alpha: like.has_alpha(), ..options.clone() };
-        for channel in 0..group {
-            let mut slices = values.slice_mut(s![channel..;group, .., .., ..]);
-            let blurred = picture(job.device()?, slices.view(), settings.clone())?;
-            slices.assign(&blurred);
+        let kept = skipped * group..(skipped + own.len()) * group;
+        holes += count_holes(&part, kept.clone());
+        let mut result = pollster::block_on(blurred(job.device()?, part, group, options))?;
+        if own.len() < depth && reach > 0 {
+            result = result.with_values(result.values().slice_move(s![kept, .., .., ..]));
         }
-        let result = like.with_values(values.slice_move(kept));
-        written.write(&if options.edges { result.unbounded() } else { result }, pages)?;
+        written.write(&result, pages)?;
     }
-    let effect = "spoil all that the kernel reaches from them; `ignore-nan` leaves them out";
-    warn_of_holes(job, input, if options.ignore_nan { 0 } else { holes }, effect)?;
+    job.warn_of(holes_warning(input, holes, IN_BLUR).filter(|_| !options.ignore_nan))?;
     written.finish()
 }

@@ -18,7 +18,7 @@ use ndarray::{ArrayView, Dimension, IntoDimension};
 
 pub(crate) use array::count;
 pub use array::{DeviceArray, Element, Sample};
-#[cfg(all(feature = "io", not(target_family = "wasm")))]
+#[cfg(feature = "io")]
 pub(crate) use copy::copy;
 pub use host::HostArray;
 pub(crate) use host::host_zeros;

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use cubelens_io::format::holds_numbers;
-use cubelens_io::{Numbers, Picture, sheets};
+use cubelens_io::{Numbers, sheets};
 use ndarray::{Array3, ArrayView2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::stack_file::StackFile;
 use super::{Bank, BankKind, BankOptions, KernelKind, KernelOptions, Options};
+use crate::io::edits::convolved;
 use crate::io::pages::{for_each_part, guard_output, map_pages, warn_of_pages};
 use crate::{Error, Job, Result};
 
@@ -106,7 +107,9 @@ pub fn file(
         (Some(path), None) => match given_taps(path)? {
             (taps, true) => (Bank::from_kernels(taps)?, None),
             (taps, false) => {
-                let convolve = |part| convolve_planes(job, &part, taps.clone(), &options.plan);
+                let convolve = |part| {
+                    pollster::block_on(convolved(job.device()?, &part, taps.clone(), &options.plan))
+                };
                 return map_pages(job, input, output, convolve);
             }
         },
@@ -183,24 +186,4 @@ fn write_responses(
         })
     })?;
     file.expect("a picture has a page").finish()
-}
-
-/// One filter leaves a picture its pages and its channels, and one that averages its depth too.
-fn convolve_planes(
-    job: &Job,
-    picture: &Picture,
-    taps: Array3<f32>,
-    options: &Options,
-) -> Result<Picture> {
-    let averages = taps.iter().all(|&tap| tap >= 0.0) && (taps.sum() - 1.0).abs() < 1e-3;
-    let filter = Bank::from_kernels(taps)?;
-    let mut values = picture.values();
-    for mut page in values.outer_iter_mut() {
-        for mut plane in page.axis_iter_mut(Axis(2)) {
-            let response = filter.apply(job.device()?, plane.view(), options.clone())?;
-            plane.assign(&response.index_axis(Axis(0), 0));
-        }
-    }
-    let result = picture.with_values(values);
-    Ok(if averages { result } else { result.unbounded() })
 }

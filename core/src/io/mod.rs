@@ -15,7 +15,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// The command's own operations on files use more of this than is stable.
+// The front ends use more of these than is stable.
+#[doc(hidden)]
+pub mod edits;
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
 pub mod pages;

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use cubelens_io::format::holds_numbers;
-use cubelens_io::{Guard, Numbers, NumbersFile, PageWriter, Picture, PictureFile, Samples};
+use cubelens_io::{Guard, Numbers, NumbersFile, PageWriter, Picture, PictureFile};
 
+use super::edits::{ELSEWHERE, count_holes, holes_warning};
 use crate::{Error, Job, Result, Warning, WarningKind};
 
 /// Pages are read together up to this many samples, which is enough to keep a GPU busy.
@@ -33,20 +34,6 @@ pub(crate) fn part_len(path: &Path, item: &[usize]) -> Result<usize> {
     Ok((PART_SAMPLES / samples.max(1)).max(1))
 }
 
-/// How many of a picture's values are not finite.
-fn count_holes(picture: &Picture) -> usize {
-    match picture.samples() {
-        Samples::F32(values) => values.iter().filter(|value| !value.is_finite()).count(),
-        _ => 0,
-    }
-}
-
-/// `effect` says what they do.
-pub(crate) fn warn_of_holes(job: &Job, path: &Path, count: usize, effect: &str) -> Result<()> {
-    let message = format!("{}: {count} of its values are not finite, and {effect}", path.display());
-    job.warn_of((count > 0).then(|| Warning::new(WarningKind::NotFinite, message)))
-}
-
 /// Hands `take` a picture's pages in parts, each with the number of all pages.
 pub(crate) fn for_each_part(
     job: &Job,
@@ -62,10 +49,10 @@ pub(crate) fn for_each_part(
             job.progress("pages", done, pages)?;
         }
         let part = file.read(step)?;
-        holes += count_holes(&part);
+        holes += count_holes(&part, ..);
         take(part, pages)?;
     }
-    warn_of_holes(job, path, holes, "may spoil the whole result")
+    job.warn_of(holes_warning(path, holes, ELSEWHERE))
 }
 
 /// A picture's file, which is begun as its first pages come.

@@ -1,6 +1,5 @@
 //! Matches the pictures of two files, and writes what they have in common.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use cubelens_io::Picture;
@@ -33,17 +32,6 @@ pub struct FileOptions {
     /// How the features are found.
     #[cfg_attr(feature = "clap", command(flatten))]
     pub sift: sift::Options,
-}
-
-fn table(found: &Correspondence) -> String {
-    let mut agrees = vec![0; found.points.len()];
-    found.inliers().iter().for_each(|&number| agrees[number] = 1);
-    let mut text = String::from("x1,y1,x2,y2,inlier\n");
-    for (points, agrees) in found.points.iter().zip(agrees) {
-        let [[x1, y1], [x2, y2]] = points.map(|point| point.map(|place| place as f32));
-        writeln!(text, "{x1},{y1},{x2},{y2},{agrees}").expect("a string takes all");
-    }
-    text
 }
 
 /// Each channel, with the picture's depth. Where it does not reach, all are zero.
@@ -102,7 +90,7 @@ pub fn files(
         warped(job, &picture, &found, photos[1].shape())?.save(path)?;
     }
     if let Some(path) = &options.matches {
-        cubelens_io::write_text(path, &table(&found))?;
+        cubelens_io::write_text(path, &found.to_csv())?;
     }
     if let Some(path) = &options.output {
         let [a, b] = photos.map(Photo::into_grey);

@@ -95,6 +95,14 @@ pub struct Neighbours {
     pub runner_up: Option<u32>,
 }
 
+/// The neighbours of one set of descriptors in another, and for a cross-check the other way round.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Candidates {
+    forward: Vec<Neighbours>,
+    backward: Option<Vec<Neighbours>>,
+}
+
 /// The result of [`Matcher::search`], still on the device.
 #[derive(Debug)]
 pub struct Search<'a> {
@@ -184,24 +192,33 @@ impl Matcher {
         first: &Descriptors,
         second: &Descriptors,
     ) -> Result<Vec<[usize; 2]>> {
-        let Options { ratio, cross_check } = self.options;
+        let candidates = self.candidates_async(first, second).await?;
+        Ok(self.passing(&candidates))
+    }
+
+    /// All the searching of [`matches_async`](Self::matches_async), which serves for any ratio.
+    #[doc(hidden)]
+    pub async fn candidates_async(
+        &mut self,
+        first: &Descriptors,
+        second: &Descriptors,
+    ) -> Result<Candidates> {
         let forward = self.search(first, second)?.download_async().await?;
-        let backward = if cross_check {
-            self.search(second, first)?.download_async().await?
-        } else {
-            Vec::new()
+        let backward = match self.options.cross_check {
+            true => Some(self.search(second, first)?.download_async().await?),
+            false => None,
         };
-        let passes = |(row, found): &(usize, Neighbours)| {
+        Ok(Candidates { forward, backward })
+    }
+
+    fn passing(&self, Candidates { forward, backward }: &Candidates) -> Vec<[usize; 2]> {
+        let ratio = self.options.ratio;
+        let passes = |(row, found): &(usize, &Neighbours)| {
             found.runner_up.is_none_or(|distance| {
                 f64::from(found.nearest) < ratio * ratio * f64::from(distance)
-            }) && (!cross_check || backward[found.index].index == *row)
+            }) && backward.as_ref().is_none_or(|backward| backward[found.index].index == *row)
         };
-        Ok(forward
-            .into_iter()
-            .enumerate()
-            .filter(passes)
-            .map(|(row, found)| [row, found.index])
-            .collect())
+        forward.iter().enumerate().filter(passes).map(|(row, found)| [row, found.index]).collect()
     }
 
     fn launch(&mut self, queries: &Descriptors, candidates: &Descriptors) -> Result<()> {

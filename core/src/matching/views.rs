@@ -1,6 +1,8 @@
 //! From the features of two pictures to the map between them.
 
-use super::{Homography, Matcher, RansacOptions};
+use std::fmt::Write;
+
+use super::{Candidates, Homography, Matcher, RansacOptions};
 use crate::Result;
 use crate::sift::{Features, Keypoint};
 
@@ -20,6 +22,18 @@ impl Correspondence {
     /// The numbers of the matches that agree with the homography.
     pub fn inliers(&self) -> &[usize] {
         self.homography.as_ref().map_or(&[], |fit| &fit.inliers)
+    }
+
+    /// A header, and `x1,y1,x2,y2,inlier` for each match.
+    pub fn to_csv(&self) -> String {
+        let mut agrees = vec![0; self.points.len()];
+        self.inliers().iter().for_each(|&number| agrees[number] = 1);
+        let mut text = String::from("x1,y1,x2,y2,inlier\n");
+        for (points, agrees) in self.points.iter().zip(agrees) {
+            let [[x1, y1], [x2, y2]] = points.map(|point| point.map(|place| place as f32));
+            writeln!(text, "{x1},{y1},{x2},{y2},{agrees}").expect("a string takes all");
+        }
+        text
     }
 
     /// The pictures side by side, with lines for up to 200 of the inliers, or of the matches if there
@@ -53,7 +67,19 @@ impl Matcher {
         first.check().and(second.check())?;
         let queries = self.device.upload(first.descriptors.view())?;
         let candidates = self.device.upload(second.descriptors.view())?;
-        let pairs = self.matches_async(&queries, &candidates).await?;
+        let candidates = self.candidates_async(&queries, &candidates).await?;
+        self.correspond_among(&candidates, first, second)
+    }
+
+    /// The same from the candidates of these features.
+    #[doc(hidden)]
+    pub fn correspond_among(
+        &self,
+        candidates: &Candidates,
+        first: &Features,
+        second: &Features,
+    ) -> Result<Correspondence> {
+        let pairs = self.passing(candidates);
         let point = |keypoint: Keypoint| [keypoint.x, keypoint.y].map(f64::from);
         let points: Vec<_> = pairs
             .iter()

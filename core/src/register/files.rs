@@ -5,20 +5,13 @@ use std::path::Path;
 use cubelens_io::{Picture, PictureFile, name_runs};
 use ndarray::Axis;
 
-use super::{Drift, Options, Plan, Registration, shift};
-use crate::io::Photo;
+use super::{Drift, Options, Plan, Registration};
 use crate::io::pages::{PictureOutput, part_len};
+use crate::io::{Photo, edits};
 use crate::{Error, Job, Result, Warning, WarningKind};
 
-/// Each channel of each page, with the picture's depth.
 fn moved(job: &Job, picture: &Picture, by: &Registration) -> Result<Picture> {
-    let mut values = picture.values();
-    for mut page in values.outer_iter_mut() {
-        for plane in page.axis_iter_mut(Axis(2)) {
-            shift(&job.device()?.upload(plane.view())?, [by.dy, by.dx])?.download_into(plane)?;
-        }
-    }
-    Ok(picture.with_values(values))
+    pollster::block_on(edits::moved(job.device()?, picture, [by.dy, by.dx]))
 }
 
 /// How one picture moves onto another of its size. It warns unless that is sure, and writes the first so

@@ -30,14 +30,15 @@ pub use correct::Correction;
 pub use fourier::{Filter, Method, Options, PixelSize, Plan, Projector};
 pub use geometry::Geometry;
 pub use phantom::Phantom;
-#[cfg(all(feature = "io", not(target_family = "wasm")))]
-pub use pipeline::{
-    Angles, PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, ReconOptions,
-    ReconReport, Reference, SourceOptions, StorageOptions, Trial, TrialOptions, TrialReport,
-    examine_center, open_scan, project, reconstruct, reconstruct_batch, reconstruct_on_device,
-    reconstruct_to_array, rehearse, scan_on_device, try_options, write_phantom, write_trials,
-};
 #[cfg(feature = "io")]
 pub use pipeline::{
-    FlatMethod, Pipeline, PipelineOptions, Preview, Progress, Shard, Tilt, diagnose,
+    Angles, FlatMethod, Pipeline, PipelineOptions, Preview, Progress, Reference, Shard,
+    SourceOptions, Tilt, diagnose, open_scan,
+};
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use pipeline::{
+    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, ReconOptions, ReconReport,
+    StorageOptions, Trial, TrialOptions, TrialReport, examine_center, project, reconstruct,
+    reconstruct_batch, reconstruct_on_device, reconstruct_to_array, rehearse, scan_on_device,
+    try_options, write_phantom, write_trials,
 };

@@ -1,51 +1,52 @@
-//! An HDF5 file in a browser, where the library of the other platforms cannot open one. It knows
-//! neither other files nor virtual datasets.
+//! An HDF5 file in a browser, where the library of the other platforms cannot open one. It knows no
+//! virtual datasets.
 
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use hdf5_reader::error::Error;
-use hdf5_reader::storage::{Storage, StorageBuffer};
 use hdf5_reader::{Dataset, Datatype, H5Type, Hdf5File, SliceInfo, SliceInfoElem};
 
 use super::frames_shape;
-use crate::error::{At, Problem};
-use crate::input::{Handle, Input};
-use crate::samples::{checked_count, zeroed};
+use super::linked::{self, Trail, lock};
+use crate::error::{At, Problem, problem, within};
+use crate::input::Input;
+use crate::samples::checked_count;
 use crate::scan::check_read;
-use crate::{Result, SampleType, SamplesMut, Stack};
+use crate::{Result, SampleType, SamplesMut, Scan, Stack};
 
-impl Storage for Handle {
-    fn len(&self) -> u64 {
-        self.len
-    }
-
-    fn read_range(&self, offset: u64, len: usize) -> Result<StorageBuffer, Error> {
-        let mut bytes = zeroed(&[len]).map_err(std::io::Error::other)?;
-        self.read_at(offset, &mut bytes)?;
-        Ok(StorageBuffer::from_vec(bytes))
-    }
-}
+/// The library lists no member that it cannot open. These are asked for by name, so that the cause is told.
+const VITAL: [&str; 3] = ["data", "image_key", "rotation_angle"];
+const VIRTUAL_LAYOUT: u8 = 3;
 
 pub(super) struct Container {
     path: PathBuf,
     file: Hdf5File,
+    trail: Arc<Mutex<Trail>>,
 }
 
 impl Container {
     pub fn open(input: &Input) -> Result<Self, Problem> {
-        let file = Hdf5File::from_storage(Arc::new(input.open()?));
-        Ok(Self {
-            path: input.path.clone(),
-            file: file.map_err(|cause| format!("it cannot be read as HDF5: {cause}"))?,
-        })
+        let trail = Arc::default();
+        let file = linked::open(input, &trail)
+            .map_err(|cause| within("it cannot be read as HDF5", explain(cause)))?;
+        Ok(Self { path: input.path.clone(), file, trail })
     }
 
-    /// The names in a group, and whether each is a group.
-    pub fn children(&self, group: &str) -> Vec<(String, bool)> {
-        let group = if group.is_empty() { self.file.root_group() } else { self.file.group(group) };
-        let (groups, datasets) = group.and_then(|group| group.member_names()).unwrap_or_default();
+    /// The names in a group, and whether each is a group. A dangling link is none.
+    pub fn children(&self, above: &str) -> Vec<(String, bool)> {
+        let group = if above.is_empty() { self.file.root_group() } else { self.file.group(above) };
+        let (groups, mut datasets) =
+            group.and_then(|group| group.member_names()).unwrap_or_default();
+        for leaf in VITAL.map(String::from) {
+            let is_listed = groups.contains(&leaf) || datasets.contains(&leaf);
+            if !is_listed && !matches!(self.shape(&format!("{above}/{leaf}")), Ok(None)) {
+                datasets.push(leaf);
+            }
+        }
         groups
             .into_iter()
             .map(|group| (group, true))
@@ -53,15 +54,32 @@ impl Container {
             .collect()
     }
 
-    /// Nothing, if there is no such dataset.
+    /// Nothing, if there is no such dataset. A link to a missing file is an error.
     pub fn shape(&self, name: &str) -> Result<Option<Vec<usize>>, Problem> {
+        let before = lock(&self.trail).missing.len();
         match self.file.dataset(name) {
             Ok(dataset) => Ok(Some(
                 dataset.shape().iter().map(|&len| len.try_into()).collect::<Result<_, _>>()?,
             )),
-            Err(cause) if is_absence(&cause) => Ok(None),
-            Err(cause) => Err(format!("{name}: {cause}").into()),
+            Err(cause)
+                if matches!(root(&cause), Error::DatasetNotFound(_) | Error::GroupNotFound(_)) =>
+            {
+                let missing = lock(&self.trail).missing.get(before).cloned();
+                let refusal = |file| {
+                    format!("{name} is in {file}, which was not chosen; choose both together")
+                };
+                missing.map_or(Ok(None), |file| Err(problem(ErrorKind::NotFound, refusal(file))))
+            }
+            Err(cause) => Err(within(name, explain(cause))),
         }
+    }
+
+    /// Of a scan whose angles may be in a file that was not chosen.
+    pub fn doubt(&self, scan: &Scan) -> Option<String> {
+        let missing = BTreeSet::from_iter(lock(&self.trail).missing.clone());
+        let names = Vec::from_iter(missing).join(", ");
+        (scan.degrees.is_none() && !names.is_empty())
+            .then(|| format!("it has no angles, but links to files that were not chosen: {names}"))
     }
 
     pub fn numbers(&self, name: &str) -> Result<Vec<f64>, Problem> {
@@ -99,7 +117,7 @@ impl Container {
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        vec![self.path.clone()]
+        lock(&self.trail).found.iter().cloned().collect()
     }
 
     pub fn frames(&self, name: &str, _is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
@@ -109,10 +127,26 @@ impl Container {
 }
 
 /// The library wraps its errors in the path that was asked for.
-fn is_absence(error: &Error) -> bool {
+fn root(error: &Error) -> &Error {
     match error {
-        Error::Context { source, .. } => is_absence(source),
-        other => matches!(other, Error::DatasetNotFound(_) | Error::GroupNotFound(_)),
+        Error::Context { source, .. } => root(source),
+        other => other,
+    }
+}
+
+/// In a user's words.
+fn explain(error: Error) -> Problem {
+    match root(&error) {
+        Error::InvalidMagic => "it is of another format".into(),
+        Error::UnexpectedEof { .. } | Error::OffsetOutOfBounds(_) => "it is cut short".into(),
+        Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => "it is cut short".into(),
+        Error::UnsupportedLayoutClass(VIRTUAL_LAYOUT) => {
+            "it is a virtual dataset, which a browser cannot read; use the command".into()
+        }
+        Error::UnsupportedFilter(_) => {
+            "its compression is none of gzip, LZF, LZ4, Zstandard, bitshuffle and Blosc; repack it with h5repack".into()
+        }
+        other => other.to_string().into(),
     }
 }
 
@@ -122,7 +156,7 @@ fn numbers(dataset: &Dataset, part: &SliceInfo) -> Result<Vec<f64>, Problem> {
         part: &SliceInfo,
         widen: fn(T) -> f64,
     ) -> Result<Vec<f64>, Problem> {
-        Ok(dataset.read_slice(part)?.into_iter().map(widen).collect())
+        Ok(dataset.read_slice(part).map_err(explain)?.into_iter().map(widen).collect())
     }
     match *dataset.dtype() {
         Datatype::FloatingPoint { size: 4, .. } => read::<f32>(dataset, part, f64::from),

@@ -8,6 +8,8 @@ mod browser;
 mod dataset;
 #[cfg(not(target_family = "wasm"))]
 mod dxchange;
+#[cfg(target_family = "wasm")]
+mod linked;
 #[cfg(not(target_family = "wasm"))]
 mod links;
 mod metadata;
@@ -33,9 +35,7 @@ use native::Container;
 pub(crate) use ownership::is_foreign;
 #[cfg(not(target_family = "wasm"))]
 pub use ownership::{PHANTOM_DARK, PHANTOM_FLAT};
-#[cfg(not(target_family = "wasm"))]
-pub(crate) use scan::open_reference;
-pub(crate) use scan::open_scan;
+pub(crate) use scan::{open_reference, open_scan};
 
 /// A dataset of two axes is one frame.
 fn frames_shape(name: &str, shape: &[usize]) -> Result<[usize; 3], String> {

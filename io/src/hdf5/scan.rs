@@ -17,7 +17,6 @@ pub(crate) fn open_scan(input: &Input, options: &ScanOptions) -> Result<Scan> {
     Container::open(input).and_then(|file| Source(file).scan(options)).at(&input.path)
 }
 
-#[cfg(not(target_family = "wasm"))]
 pub(crate) fn open_reference(
     input: &Input,
     dataset: Option<&str>,
@@ -139,6 +138,8 @@ impl Source {
         }
         metadata::add_tomoscan(&self.0, &mut scan, !options.skips_angles)?;
         setup::add_setup(&self.0, &mut scan, key.as_deref());
+        #[cfg(target_family = "wasm")]
+        scan.warnings.extend(self.0.doubt(&scan).filter(|_| !options.skips_angles));
         Ok(Scan { files: self.0.files(), ..scan })
     }
 
@@ -206,7 +207,6 @@ impl Source {
     }
 
     /// The frames of `dataset`, or the file's frames of a role, or all of a file that has no others.
-    #[cfg(not(target_family = "wasm"))]
     fn reference(
         &self,
         dataset: Option<&str>,
@@ -237,7 +237,6 @@ impl Source {
     }
 
     /// Whether there are angles of this name, and the sample turns.
-    #[cfg(not(target_family = "wasm"))]
     fn sweeps(&self, name: &str) -> bool {
         self.degrees(name).is_ok_and(|degrees| crate::span_of(&degrees) > 1.0)
     }

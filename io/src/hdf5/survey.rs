@@ -122,13 +122,11 @@ impl<'a> Survey<'a> {
         }
     }
 
-    #[cfg(not(target_family = "wasm"))]
     pub fn has_key(&self) -> bool {
         self.called("image_key").next().is_some()
     }
 
     /// The one dataset of pictures, under the first of its names, in a file that has no other.
-    #[cfg(not(target_family = "wasm"))]
     pub fn only_frames(&self) -> Result<String, Problem> {
         let pictures = self.names.iter().filter_map(|name| match self.shape(name).ok()?[..] {
             [rows, columns] | [_, rows, columns] if rows > 0 && columns > 1 => {

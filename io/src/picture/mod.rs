@@ -70,7 +70,9 @@ impl Picture {
         }
     }
 
-    fn from_bytes(page: Array4<u8>) -> Self {
+    /// A picture of 8 bits.
+    #[doc(hidden)]
+    pub fn from_bytes(page: Array4<u8>) -> Self {
         Self {
             samples: Samples::U8(page.into_dyn()),
             depth: SampleType::U8,
@@ -216,7 +218,7 @@ impl Picture {
 /// Reads a picture or a `.npy` file of a browser, in a worker.
 #[cfg(target_family = "wasm")]
 pub fn picture_of_file(file: &web_sys::File) -> Result<Picture> {
-    Picture::read(&Input::new(file), true)
+    Picture::read(&Input::of_file(file), true)
 }
 
 /// Applies an EXIF orientation, from 1 to 8, to `(height, width, channels)`.

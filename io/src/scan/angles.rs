@@ -1,5 +1,6 @@
 //! Lists of angles in files of their own.
 
+use std::io::Read;
 use std::path::Path;
 
 use crate::error::{At, Problem};
@@ -17,17 +18,20 @@ const MAX_TEXT_BYTES: u64 = 100 << 20;
 /// Lines may have `#` comments, and a column may have decimal commas.
 pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
     let path = path.as_ref();
+    let input = Input::new(path);
     if Format::of(path) != Some(Format::Npy) {
-        if std::fs::metadata(path).at(path)?.len() > MAX_TEXT_BYTES {
+        if input.len().at(path)? > MAX_TEXT_BYTES {
             return Err(Error::of_kind(
                 std::io::ErrorKind::OutOfMemory,
                 path,
                 "it is past the limit of 100 MiB for a list of angles",
             ));
         }
-        return parse(&encoding_rs::UTF_8.decode(&std::fs::read(path).at(path)?).0).at(path);
+        let mut bytes = Vec::new();
+        input.open().and_then(|mut file| file.read_to_end(&mut bytes)).at(path)?;
+        return parse(&encoding_rs::UTF_8.decode(&bytes).0).at(path);
     }
-    let file = NpyFile::open(&Input::new(path))?;
+    let file = NpyFile::open(&input)?;
     if file.shape.iter().filter(|&&len| len > 1).count() > 1 {
         return Err(format!("its shape {:?} is not a list of angles", file.shape)).at(path);
     }

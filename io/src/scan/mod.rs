@@ -1,13 +1,13 @@
 //! Where a reconstruction's projections come from, and where its slices go.
 
-#[cfg(not(target_family = "wasm"))]
 mod angles;
 mod arrays;
 mod choice;
 mod derived;
 mod fits;
+#[cfg(target_family = "wasm")]
+mod gather;
 mod names;
-#[cfg(not(target_family = "wasm"))]
 mod references;
 mod scanners;
 mod series;
@@ -20,21 +20,21 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayView3, s};
 
-#[cfg(not(target_family = "wasm"))]
 pub use angles::read_angles;
 use arrays::{Flat, RawFrames};
 pub(crate) use derived::from_sinograms;
 pub use derived::{concatenate, keep_rows, select_frames, upside_down};
+#[cfg(target_family = "wasm")]
+pub use gather::{Gathered, gather};
 pub use scanners::Cone;
 pub(crate) use stack::check_read;
 pub use stack::{Field, Stack, fix_shapes};
 use tiffs::Tiffs;
 
 use crate::error::{At, unsuitable};
-#[cfg(not(target_family = "wasm"))]
 use crate::folder::entries;
 use crate::format::Format;
-use crate::input::Input;
+use crate::input::{Input, is_folder};
 use crate::{Result, SampleType, Samples};
 
 /// Takes slices in the order of their rows.
@@ -205,11 +205,10 @@ impl Scan {
         Self::open_with(path, &ScanOptions::default())
     }
 
-    /// As [`open`](Self::open), with datasets named.
-    #[cfg(not(target_family = "wasm"))]
+    /// As `open`, with datasets named.
     pub fn open_with(path: impl AsRef<Path>, options: &ScanOptions) -> Result<Self> {
         let path = path.as_ref();
-        let is_folder = std::fs::metadata(path).at(path)?.is_dir();
+        let is_folder = is_folder(path).at(path)?;
         let names_datasets = options.data_path.is_some()
             || options.key_path.is_some()
             || options.angles_path.is_some();
@@ -273,18 +272,6 @@ impl Scan {
         let side = columns.div_ceil(16);
         Ok(whole > 0.0 && mean(0, side).min(mean(columns - side, columns)) > 1.02 * whole)
     }
-}
-
-/// Opens a browser's HDF5, TIFF or `.npy` file, or several TIFF files as a folder, in a worker.
-/// HDF5 may have gzip and links within the file.
-#[cfg(target_family = "wasm")]
-pub fn scan_of_files(files: &[web_sys::File]) -> Result<Scan> {
-    let inputs: Vec<_> = files.iter().map(Input::new).collect();
-    let [input] = &inputs[..] else {
-        return series::open_folder(Path::new("the set of files"), crate::folder::arrange(inputs));
-    };
-    input.open().and_then(|file| file.keep()).at(&input.path)?;
-    Scan::read(input, &ScanOptions::default())
 }
 
 /// How far the angles go from the first.

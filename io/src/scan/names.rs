@@ -28,7 +28,6 @@ impl Role {
     }
 
     /// Whether the name has one of its marks, which may also be a part of the sample's name.
-    #[cfg(not(target_family = "wasm"))]
     pub(super) fn is_in_name(self, file: &Input) -> bool {
         self.marks().iter().any(|mark| is_marked(file, mark))
     }

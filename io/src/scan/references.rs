@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::arrays::Flat;
 use super::series;
-use super::{Role, concatenate, open_file};
+use super::{Role, open_file};
 use crate::error::At;
-use crate::folder::{arrange, entries};
+use crate::folder::entries;
 use crate::format::Format;
-use crate::input::Input;
+use crate::input::{Input, is_folder, resolved};
 use crate::{Error, Result, Scan, Stack, hdf5};
 
 /// The file and the dataset of `FILE.h5:/dataset`.
@@ -22,13 +22,16 @@ fn split_dataset(path: &Path) -> Option<(PathBuf, &str)> {
 }
 
 /// The files that a pattern with `*`, `?` or `[` matches, if it is one.
+#[cfg(not(target_family = "wasm"))]
 fn matches(pattern: &Path) -> Result<Option<Vec<Input>>> {
     let Some(text) = pattern.to_str().filter(|text| text.contains(['*', '?', '['])) else {
         return Ok(None);
     };
     let paths = glob::glob(text)
         .map_err(|error| Error::of_kind(ErrorKind::InvalidInput, pattern, error.msg))?;
-    let files = arrange(paths.flatten().filter(|path| path.is_file()).map(Input::new).collect());
+    let files = crate::folder::arrange(
+        paths.flatten().filter(|path| path.is_file()).map(Input::new).collect(),
+    );
     if files.is_empty() {
         return Err(Error::of_kind(ErrorKind::NotFound, pattern, "no file matches it"));
     }
@@ -70,31 +73,25 @@ impl Scan {
     /// other frames too, only those of the role are taken.
     pub fn open_reference(&self, source: impl AsRef<Path>, role: Role) -> Result<Arc<dyn Stack>> {
         let source = source.as_ref();
-        if source.is_dir() {
-            let is_own = source.canonicalize().ok() == self.projections.path().canonicalize().ok();
+        let kind = is_folder(source);
+        if matches!(kind, Ok(true)) {
+            let is_own = resolved(source) == resolved(self.projections.path());
             let files = of_role(source, series::among(source, entries(source)?)?, role, is_own)?;
             return series::open_frames(source, files);
         }
-        if !source.exists() {
-            if let Some((file, dataset)) = split_dataset(source) {
-                return hdf5::open_reference(
-                    &Input::new(file),
-                    Some(dataset),
-                    role,
-                    self.is_sinogram,
-                );
-            }
-            if let Some(files) = matches(source)? {
-                let files = of_role(source, files, role, false)?;
-                return concatenate(
-                    files
-                        .iter()
-                        .map(|file| self.reference_in(file, role))
-                        .collect::<Result<_>>()?,
-                );
-            }
+        if let (Err(_), Some((file, dataset))) = (&kind, split_dataset(source)) {
+            return hdf5::open_reference(&Input::new(file), Some(dataset), role, self.is_sinogram);
         }
-        std::fs::metadata(source).at(source)?;
+        #[cfg(not(target_family = "wasm"))]
+        if kind.is_err()
+            && let Some(files) = matches(source)?
+        {
+            let files = of_role(source, files, role, false)?;
+            return super::concatenate(
+                files.iter().map(|file| self.reference_in(file, role)).collect::<Result<_>>()?,
+            );
+        }
+        kind.at(source)?;
         self.reference_in(&Input::new(source), role)
     }
 

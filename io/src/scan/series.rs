@@ -12,14 +12,15 @@ use super::tiffs::Tiffs;
 use super::{Role, fits, scanners};
 use crate::error::At;
 use crate::format::Format;
-use crate::input::Input;
+use crate::input::{Input, is_folder};
 use crate::{Error, Field, Result, Scan, Stack};
 
 /// The TIFF files among a folder's entries, or else its FITS files.
 pub(super) fn among(folder: &Path, entries: Vec<Input>) -> Result<Vec<Input>> {
     let of_format = |format| {
-        let is_frame =
-            |file: &&Input| Format::of(&file.path) == Some(format) && !file.path.is_dir();
+        let is_frame = |file: &&Input| {
+            Format::of(&file.path) == Some(format) && !is_folder(&file.path).unwrap_or(false)
+        };
         Vec::from_iter(entries.iter().filter(is_frame).cloned())
     };
     [Format::Tiff, Format::Fits]

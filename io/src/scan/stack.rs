@@ -173,7 +173,6 @@ impl Field {
         arrays::in_memory(name.as_ref(), samples.into(), Flat::Frame).map(Self::Frames)
     }
 
-    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         match self {
             Self::Constant(_) => Vec::new(),

@@ -7,7 +7,7 @@ use mrc::{FileEndian, Header};
 
 use super::arrays::{Flat, RawFrames};
 use crate::error::{At, Problem, within};
-use crate::input::Input;
+use crate::input::{Input, is_folder};
 use crate::raw::{Element, RawArray, Scaling};
 use crate::{Result, Scan};
 
@@ -76,11 +76,10 @@ pub(super) fn open_scan(input: &Input, takes_angles: bool) -> Result<Scan> {
         return Ok(scan);
     }
     // IMOD keeps the refined angles in the first, and the stage's in the second.
-    #[cfg(not(target_family = "wasm"))]
     if let Some(list) = ["tlt", "rawtlt"]
         .map(|ending| input.path.with_extension(ending))
         .iter()
-        .find(|list| list.is_file())
+        .find(|list| matches!(is_folder(list), Ok(false)))
     {
         scan.degrees = Some(crate::read_angles(list)?);
         scan.origin = format!("angles {}", list.display());

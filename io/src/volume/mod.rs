@@ -1,16 +1,26 @@
 //! Where a reconstruction's slices go.
 
+#[cfg(not(target_family = "wasm"))]
 mod claim;
+#[cfg(not(target_family = "wasm"))]
 mod file;
+#[cfg(not(target_family = "wasm"))]
 mod folder;
+#[cfg(not(target_family = "wasm"))]
 mod mrc;
 mod tiff;
+#[cfg(not(target_family = "wasm"))]
 mod writer;
+#[cfg(not(target_family = "wasm"))]
 pub mod zarr;
 
+#[cfg(not(target_family = "wasm"))]
 pub use claim::Claim;
+#[cfg(not(target_family = "wasm"))]
 pub use file::VolumeFile;
+#[cfg(not(target_family = "wasm"))]
 pub use folder::SliceFolder;
+#[cfg(not(target_family = "wasm"))]
 pub use writer::VolumeWriter;
 
 use crate::SampleType;
@@ -40,6 +50,12 @@ impl VolumeInfo {
     /// The size of one slice.
     pub fn slice_bytes(&self) -> usize {
         self.shape[1].saturating_mul(self.shape[2]).saturating_mul(self.sample_type.bytes())
+    }
+
+    /// All of its TIFF file but the slices, which follow.
+    #[cfg(target_family = "wasm")]
+    pub fn tiff_header(&self) -> crate::Result<Vec<u8>> {
+        crate::error::At::at(tiff::header(self, false), "the volume".as_ref())
     }
 
     fn bytes(&self) -> u64 {

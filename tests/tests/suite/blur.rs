@@ -1,7 +1,7 @@
 //! Separable convolution and blurs.
 
-use cubelens::Device;
 use cubelens::blur::{self, Method, Options};
+use cubelens::{Border, Device};
 use cubelens_tests::cases::blur::check_separable;
 use cubelens_tests::environment::{cpu, device_options, devices};
 use cubelens_tests::reference::convolution::{convolve, gaussian};

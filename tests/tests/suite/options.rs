@@ -82,6 +82,7 @@ fn the_typescript_types_are_those_of_the_library() {
         format!("export type BankKind = {};\n", union(names::<filter::BankKind>())),
         format!("export type FeatureFormat = {};\n", union(names::<FeatureFormat>())),
         interface::<PipelineOptions>("Slice", &["rows", "shard", "memory"]),
+        interface::<tomography::CenterOptions>("Center", &["rows"]),
         interface::<separable::Options>("Convolution", &[]),
         interface::<blur::Options>("Blur", &[]),
         interface::<filter::KernelOptions>("Kernel", &[]),

@@ -3,6 +3,10 @@
 export default function init(): Promise<unknown>;
 
 export class Engine {
-  static open(backend: string, onPanic: (message: string) => void): Promise<Engine>;
+  static open(
+    backend: string,
+    onPanic: (message: string) => void,
+    onProgress: (done: number, total: number) => void,
+  ): Promise<Engine>;
   call(name: string, parameters: unknown[]): Promise<unknown>;
 }

@@ -10,6 +10,8 @@ export interface Slice {
   bin?: number;
   /** The column of the rotation axis, from 0; by default it is found. */
   center?: number;
+  /** The row of the source's plane, or in laminography of the sample's; by default the middle. */
+  centerRow?: number;
   /** Set to zero what lies outside the inscribed circle, or one of this ratio to it. */
   circle?: number;
   /** Millimetres from the sample to the detector. */
@@ -26,6 +28,8 @@ export interface Slice {
   halfAcquisition?: boolean;
   /** By default 200 for sirt, 20 for cgls and 50 for tv. */
   iterations?: number;
+  /** Laminography: the degrees between the beam and the slices, positive if it runs toward slice 0. */
+  laminoAngle?: number;
   /** How the slices are made. */
   method?: "gridding" | "sinc" | "sirt" | "cgls" | "tv";
   /** Scale each projection so that the air at the detector's sides transmits 1. */
@@ -44,10 +48,29 @@ export interface Slice {
   ringSize?: number;
   /** Keep only this rectangle of each slice: its left column, top row, width and height. */
   roi?: [number, number, number, number];
+  /** Millimetres from the source of a cone beam to the rotation axis. */
+  sourceToAxis?: number;
+  /** Millimetres from that source to the detector; the pixel size is then the detector's own. */
+  sourceToDetector?: number;
   /** Turn the projections for an axis of this tilt, positive where its column grows with the row. */
   tilt?: number | "auto";
   /** Of the total variation; by default the one that best predicts held-out angles. */
   weight?: number;
+}
+
+export interface Center {
+  /** The row of the source's plane, or in laminography of the sample's; by default the middle. */
+  centerRow?: number;
+  /** The scan is a full turn about an axis near the detector's edge. */
+  halfAcquisition?: boolean;
+  /** Laminography: the degrees between the beam and the slices, positive if it runs toward slice 0. */
+  laminoAngle?: number;
+  /** The size of the detector's pixel in micrometres, or auto for the scan's own; a cone beam needs it. */
+  pixelSize?: number | "auto";
+  /** Millimetres from the source of a cone beam to the rotation axis. */
+  sourceToAxis?: number;
+  /** Millimetres from that source to the detector; the pixel size is then the detector's own. */
+  sourceToDetector?: number;
 }
 
 export interface Convolution {
@@ -58,16 +81,20 @@ export interface Convolution {
 }
 
 export interface Blur {
+  /** By default true. */
+  alpha?: boolean;
   /** What lies past the picture's edges. */
   border?: "reflect" | "mirror" | "nearest" | "wrap" | "constant";
   /** By default false. */
   edges?: boolean;
+  /** Take the weighted mean of the finite samples, which fills holes. */
+  ignoreNan?: boolean;
   /** How the convolution is computed. */
   method?: "auto" | "direct" | "fft";
   /** A fixed filter instead of a Gaussian. */
   profile?: "qfft";
-  /** The Gaussian's standard deviation in pixels; 0 does not blur. */
-  sigma?: number;
+  /** The Gaussian's standard deviation in pixels, or one for each axis; 0 does not blur. */
+  sigma?: number | number[];
 }
 
 export interface Kernel {
@@ -117,7 +144,7 @@ export interface Sift {
   maxFeatures?: number;
   /** Search at most so many octaves; by default all. */
   octaves?: number;
-  /** The value of white; by default 255 for 8 bits, else the maximum rounded up to a power of two. */
+  /** The value of white; by default 255 for 8 bits, else the maximum, but for hot pixels, rounded up to a power of two. */
   range?: number;
   /** By default true. */
   rootSift?: boolean;

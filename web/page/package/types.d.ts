@@ -18,7 +18,42 @@ export interface Picture extends Grid {
 export interface Device {
   backend: "wgpu" | "cpu";
   name: string;
+  /** It is false for the CPU, and for WebGPU in software. */
+  isHardwareGpu: boolean;
 }
+
+/** A call has begun to compile kernels, or has made so many slices of a volume. */
+export type Progress = { stage: "compiling" } | { stage: "slices"; done: number; total: number };
+
+/** One of the command's warnings. An option that its message names stands in backticks. */
+export interface Warning {
+  kind: string;
+  message: string;
+}
+
+/** `[height, width, channels]`, with the stored values. */
+export interface Pixels extends Grid {
+  /** The last channel is alpha. */
+  hasAlpha: boolean;
+}
+
+/** What the commands `blur` or `edges`, `filter --kernel`, `register -o` and `filter --orientation-map` do. */
+export type Edit =
+  | ({ operation: "blur"; sigma: number | number[] } & Options.Blur)
+  | ({ operation: "convolve"; kernel: Grid } & Options.Convolution)
+  | { operation: "shift"; shift: number[] }
+  | ({ operation: "orientation" } & BankOptions);
+
+/** A picture's file, with its colours. */
+export interface Image extends Pixels {
+  readonly grey: Picture;
+  edit(edit: Edit): Promise<Pixels & { warnings: Warning[] }>;
+  /** The bytes that the command would write to a `.png`, `.jpg`, `.tif` or `.pnm` of this name. */
+  encode(edit: Edit, name: string): Promise<Uint8Array<ArrayBuffer>>;
+}
+
+/** A file's `webkitRelativePath`, or a name with slashes, puts it in a folder. */
+export type Files = File | File[] | FileList;
 
 /** What lies past a picture's edges, by SciPy's names. The default is `reflect`. */
 export type Border = NonNullable<Options.Convolution["border"]>;
@@ -26,8 +61,18 @@ export type Border = NonNullable<Options.Convolution["border"]>;
 export interface ScanOptions {
   /** The angle of each projection. The default is the file's, else even steps up to 180°. */
   degrees?: number[];
+  /** The same as a range such as `0..=180`, or as text or `.npy`. */
+  angles?: string | Files;
+  /** The angles are radians. */
+  radians?: boolean;
   /** The counts without the sample, in place of the file's flats. */
-  flat?: number;
+  flat?: number | Files;
+  /** The counts without the beam, likewise. */
+  dark?: number | Files;
+  /** The projections to leave out, each run from its first up to its end. */
+  skip?: [start: number, end: number][];
+  /** The HDF5 dataset of the frames, if it is not found. */
+  dataPath?: string;
 }
 
 export interface SliceOptions extends Options.Slice {
@@ -43,11 +88,46 @@ export interface Scan {
   /** What is odd about its files, as warnings for a person. */
   readonly warnings: string[];
   /** What its files and a few rows show to be odd, with the kinds of the command's warnings. */
-  readonly diagnosis: { kind: string; message: string }[];
-  findCenter(): Promise<{ center: number; sure: boolean }>;
+  readonly diagnosis: Warning[];
+  /** The command's input and flags for it, and the files that were of no use. Loose files are in `FOLDER`. */
+  readonly source: {
+    input: string | null;
+    flat: (number | string)[];
+    dark: (number | string)[];
+    angles: string | null;
+    unused: string[];
+  };
+  /** For a person: what was read as what, and the first and the last angle. */
+  readonly parts: {
+    origin: string;
+    flat: string | null;
+    dark: string | null;
+    degrees: number[] | null;
+  };
+  findCenter(options?: Options.Center): Promise<Axis>;
+  /** The same, with the warnings of the command that need no slice. */
+  examine(options?: Options.Slice): Promise<Axis & { warnings: Warning[] }>;
   /** The corrected line integrals of a row, `[angles, columns]`. */
   sinogram(options?: SliceOptions): Promise<Grid>;
-  slice(options?: SliceOptions): Promise<Grid>;
+  /** With the warnings that `examine` cannot give. */
+  slice(options?: SliceOptions): Promise<Grid & { warnings?: Warning[] }>;
+  /** Of all rows, or of those from a first up to an end. It may have up to 2 GB. */
+  volume(options?: Options.Slice & { rows?: [start: number, end: number] }): Promise<Volume>;
+}
+
+export interface Axis {
+  center: number;
+  sure: boolean;
+  /** In degrees, if enough rows tell it. */
+  tilt: number | null;
+}
+
+/** `[slices, height, width]` */
+export interface Volume extends Grid {
+  /** Those that `examine` cannot give. */
+  warnings: Warning[];
+  /** As `recon` writes it, with its parameters and its voxel size. */
+  toTiff(): Blob;
 }
 
 /** The generators of `cubelens kernel`, with its defaults. Angles are degrees. */
@@ -88,16 +168,21 @@ export interface Matches {
   inliers: Uint32Array;
   /** Nine, by rows, from the first picture to the second. */
   homography: number[] | null;
+  /** The text of `match --matches`. */
+  csv: string;
 }
 
 /** A device in a worker of its own. Calls run in order, copy their arguments, and reject on failure. */
 export interface Lens {
   readonly device: Device;
 
-  /** Reads PNG, JPEG, TIFF, PNM or `.npy` as grey. */
+  /** Reads PNG, JPEG, TIFF, PNM, BMP, WebP or `.npy` as grey. */
   readPicture(file: File): Promise<Picture>;
-  /** The bytes of an f32 TIFF file. */
+  openImage(file: File): Promise<Image>;
+  /** The bytes of an f32 TIFF file, of a plane or of `[pages, height, width]`. */
   encodeTiff(picture: Grid): Promise<Uint8Array<ArrayBuffer>>;
+  /** The bytes of a PNG of 8 bits, whose black and white are the window's ends. */
+  encodePng(picture: Grid, window: [low: number, high: number]): Promise<Uint8Array<ArrayBuffer>>;
   encodeFeatures(
     features: Features,
     format: Options.FeatureFormat,
@@ -105,8 +190,8 @@ export interface Lens {
 
   /** The sinogram of the Shepp–Logan head, as `cubelens phantom` writes it. */
   phantom(size: number): Promise<Grid>;
-  /** One HDF5, TIFF or `.npy` file, TIFF projections, or a scan or a sinogram in memory. */
-  openScan(source: File[] | Grid, options?: ScanOptions): Promise<Scan>;
+  /** A scan's files, with any linked files, flats, darks and angles; or a scan or a sinogram in memory. */
+  openScan(source: Files | Grid, options?: ScanOptions): Promise<Scan>;
 
   /** NumPy's `rfft2`. */
   rfft(picture: Grid): Promise<ComplexGrid>;
@@ -121,9 +206,12 @@ export interface Lens {
   /** The centred ln(1 + |F|²). */
   spectrum(picture: Grid): Promise<Grid>;
   /** With `edges`, the picture less its blur. */
-  blur(picture: Grid, options: Options.Blur & { sigma: number }): Promise<Grid>;
+  blur(picture: Grid, options: Options.Blur & { sigma: number | number[] }): Promise<Grid>;
   /** `shift` is [down, right], by which `a` moves onto `b`. `peak` is near 0 for unrelated pictures. */
-  register(a: Grid, b: Grid): Promise<{ shift: number[]; peak: number }>;
+  register(
+    a: Grid,
+    b: Grid,
+  ): Promise<{ shift: number[]; peak: number; sure: boolean; warnings: Warning[] }>;
 
   kernel(kernel: Kernel): Promise<Grid>;
   convolve(picture: Grid, kernel: Grid, options?: Options.Convolution): Promise<Grid>;
@@ -135,9 +223,14 @@ export interface Lens {
   /** The picture as it looks after the homography, in a frame of `shape`. NaN marks what it lacks. */
   warp(picture: Grid, homography: number[], shape: number[]): Promise<Grid>;
 
+  /** Rejects the calls that are under way with an `AbortError`. The next starts a new worker; scans and images stay usable. */
+  cancel(): void;
   /** Ends the worker, and rejects the calls that are under way. */
   close(): void;
 }
 
-/** Opens WebGPU, else the CPU. A backend asked for by name is used or refused. */
-export function open(options?: { backend?: "auto" | "wgpu" | "cpu" }): Promise<Lens>;
+/** Opens WebGPU if that is hardware, else the CPU. A backend asked for by name is used or refused. */
+export function open(options?: {
+  backend?: "auto" | "wgpu" | "cpu";
+  onProgress?: (progress: Progress) => void;
+}): Promise<Lens>;

@@ -6,6 +6,16 @@ import init, { Engine } from "./module.js";
 let engine;
 let queue = Promise.resolve();
 
+// CubeCL compiles a kernel at its first launch, and does not say so.
+if (globalThis.GPUDevice) {
+  const { prototype } = globalThis.GPUDevice;
+  const create = prototype.createComputePipeline;
+  prototype.createComputePipeline = function (descriptor) {
+    postMessage({ progress: { stage: "compiling" } });
+    return create.call(this, descriptor);
+  };
+}
+
 /**
  * The memory of a result's typed arrays, which can be handed over instead of copied.
  * @param {unknown} value
@@ -24,7 +34,11 @@ async function call(name, parameters) {
   if (name !== "open") return engine.call(name, parameters);
   await init();
   // After a panic the module's state is unknown, and its promise never settles.
-  engine = await Engine.open(String(parameters[0]), (fatal) => postMessage({ fatal }));
+  engine = await Engine.open(
+    String(parameters[0]),
+    (fatal) => postMessage({ fatal }),
+    (done, total) => postMessage({ progress: { stage: "slices", done, total } }),
+  );
   return engine.call("device", []);
 }
 

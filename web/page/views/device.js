@@ -3,11 +3,11 @@
 import { open } from "../package/index.js";
 import { adapterName } from "../adapter.js";
 import { create, find } from "../dom.js";
-import { PHANTOM_SIZE, sample } from "../samples.js";
-import { timed } from "../view.js";
+import { timed } from "../jobs.js";
+import { phantomSize, sample } from "../samples.js";
 
 /** @import { Grid, Lens, Picture } from "../package/types.js" */
-/** @import { View } from "../view.js" */
+/** @import { Compute, View } from "../view.js" */
 /** @typedef {[name: string, run: () => Promise<ArrayLike<number>>]} Operation */
 
 /** The first run compiles kernels. A third is made only where it is quick. */
@@ -31,17 +31,23 @@ async function operations(lens, picture, sinogram) {
     // A place counts once, so that a further direction on one device does not shift all later ranks.
     return [...new Set(keypoints.filter((_, index) => index % 5 === 4))].slice(0, 50);
   };
+  const marked = { ...features, descriptors: features.descriptors.slice() };
+  const match = async () => {
+    // Unless a descriptor differs, a call uses the last one's neighbours again.
+    marked.descriptors[0] ^= 1;
+    return (await lens.match(marked, features)).homography ?? [];
+  };
   return [
-    [`Slice of ${PHANTOM_SIZE}² from ${sinogram.shape[0]} angles`, () => numbers(scan.slice())],
+    [
+      `Slice of ${sinogram.shape[1]}² from ${sinogram.shape[0]} angles`,
+      () => numbers(scan.slice()),
+    ],
     [`FFT of ${size}`, () => numbers(lens.rfft(picture))],
     ["Product of two spectra", () => numbers(lens.complex("mul", spectrum, spectrum))],
     ["Blur at σ = 4", () => numbers(lens.blur(picture, { sigma: 4 }))],
     ["Bank of 24 Gabor filters", () => numbers(bank().then((it) => it.responses))],
     ["SIFT, by its 50 strongest places", ranks],
-    [
-      "Matching, by its homography",
-      async () => (await lens.match(features, features)).homography ?? [],
-    ],
+    ["Matching, by its homography", match],
   ];
 }
 
@@ -69,45 +75,52 @@ function distance(actual, expected) {
   return Math.sqrt(error / size);
 }
 
-/** @param {View} view */
+/**
+ * @param {View} view
+ * @returns {Promise<Compute>}
+ */
 export async function device(view) {
   const { lens, section } = view;
-  find(section, "[name=adapter]", HTMLOutputElement).value =
-    (lens.device.backend === "wgpu" && adapterName) || lens.device.name;
-  const [picture, sinogram] = [
-    await lens.readPicture(await sample(view.lens, "town.tif")),
-    await lens.phantom(PHANTOM_SIZE),
-  ];
-  const body = find(section, "tbody", HTMLTableSectionElement);
-  /** @type {ArrayLike<number>[]} */
-  const results = [];
+  const isCpu = lens.device.backend === "cpu";
+  const adapter = `${adapterName || lens.device.name}${lens.device.isHardwareGpu ? "" : ", in software"}`;
+  find(section, ".adapter", HTMLElement).textContent = isCpu ? "The CPU, on one thread" : adapter;
+  section.classList.toggle("on-cpu", isCpu);
+  find(section, "button.measure", HTMLElement).onclick = () => view.update();
+  const picture = await lens.readPicture(await sample(lens, "town.tif"));
+  const sinogram = await lens.phantom(phantomSize(lens));
 
-  view.compute = async () => {
-    view.report("Timing each operation…", "devices", "bench");
-    body.replaceChildren();
-    for (const [index, [name, run]] of (await operations(lens, picture, sinogram)).entries()) {
-      const cells = ["…", "–", "–"].map((text) => create("td", {}, text));
-      body.append(create("tr", {}, create("th", { scope: "row" }, name), ...cells));
-      [results[index], cells[0].textContent] = await measure(run);
+  /** @param {Lens} timedLens */
+  const measureAll = async (timedLens) => {
+    const all = await operations(timedLens, picture, sinogram);
+    const rows = [];
+    for (const [name, run] of all) {
+      view.tell(`${name}${timedLens === lens ? "" : ", on the CPU"}`, rows.length / all.length);
+      const [result, time] = await measure(run);
+      rows.push({ name, result, time });
     }
-    view.report(
-      "The command line has larger cases, and times them on the device alone.",
-      "devices",
-      "bench",
-    );
+    return rows;
   };
-  view.onClick("compare", async () => {
-    const cpu = await open({ backend: "cpu" });
-    try {
-      for (const [index, [, run]] of (await operations(cpu, picture, sinogram)).entries()) {
-        const [[expected, time], { cells }] = [await measure(run), body.rows[index]];
-        [cells[2].textContent, cells[3].textContent] = [
-          time,
-          distance(results[index], expected).toExponential(0),
-        ];
-      }
-    } finally {
-      cpu.close();
-    }
-  });
+  return async ({ compare }, outcome) => {
+    const own = await measureAll(lens);
+    const cpu = compare ? await open({ backend: "cpu" }) : undefined;
+    view.helper = cpu;
+    const others = await (cpu && measureAll(cpu).finally(cpu.close));
+    const rows = own.map(({ name, result, time }, index) => {
+      const other = others?.[index];
+      const cells = [
+        time,
+        other?.time ?? "–",
+        other ? distance(result, other.result).toExponential(0) : "–",
+      ];
+      return create(
+        "tr",
+        {},
+        create("th", { scope: "row" }, name),
+        ...cells.map((text) => create("td", {}, text)),
+      );
+    });
+    outcome.drawings.push(() => find(section, "tbody", HTMLElement).append(...rows));
+    outcome.summary = "The command line has larger cases, and times them on the device alone.";
+    outcome.commands.push("cubelens devices", "cubelens bench");
+  };
 }

@@ -1,12 +1,15 @@
 // One filter beside its response, its bank as a gallery, and the orientation map.
 
-import { create, find, quoted } from "../dom.js";
+import { command, stem } from "../command.js";
+import { create, find } from "../dom.js";
+import { cut, middle } from "../grids.js";
+import { duration, remembered, timed } from "../jobs.js";
 import { paint, signedSpanOf, spanOf } from "../paint.js";
 import { sample } from "../samples.js";
-import { remembered, timed } from "../view.js";
+import { describe, opener } from "./pictures.js";
 
-/** @import { BankOptions, Grid, Kernel } from "../package/types.js" */
-/** @import { View } from "../view.js" */
+/** @import { BankOptions, Edit, Grid, Kernel } from "../package/types.js" */
+/** @import { Compute, View } from "../view.js" */
 /** @typedef {BankOptions["kind"]} Kind */
 
 const ORIENTATIONS = 8;
@@ -21,46 +24,18 @@ const BANK_SIDE = 1024;
 const THUMBNAIL_WIDTH = 256;
 
 /**
- * @param {Grid} picture
- * @param {number} side
- * @returns {Grid}
- */
-function middle({ data, shape: [rows, columns] }, side) {
-  const [height, width] = [Math.min(rows, side), Math.min(columns, side)];
-  const [part, first] = [
-    new Float32Array(height * width),
-    ((rows - height) >> 1) * columns + ((columns - width) >> 1),
-  ];
-  for (let y = 0; y < height; y++)
-    part.set(data.subarray(first + y * columns).subarray(0, width), y * width);
-  return { data: part, shape: [height, width] };
-}
-
-/**
- * @param {Grid} stack
- * @param {number} index
- * @returns {Grid}
- */
-function page({ data, shape: [, height, width] }, index) {
-  return {
-    data: data.subarray(index * height * width).subarray(0, height * width),
-    shape: [height, width],
-  };
-}
-
-/**
+ * The orientation map, and a button for each filter.
  * @param {View} view
  * @param {Grid} picture
  * @param {Kind} kind
  */
-async function showBank(view, picture, kind) {
+async function runBank(view, picture, kind) {
   const { scale, scales } = KINDS[kind];
   const bank = await view.lens.bank(middle(picture, BANK_SIDE), {
     kind,
     scales,
     orientations: ORIENTATIONS,
   });
-  view.viewer("orientation").show(bank.colours, { span: [0, 255] });
   const [count, span] = [
     bank.responses.shape[0],
     kind === "dog" ? signedSpanOf(bank.responses) : spanOf(bank.responses),
@@ -70,10 +45,10 @@ async function showBank(view, picture, kind) {
       scales[Math.floor(index / ORIENTATIONS)],
       ((index % ORIENTATIONS) * 180) / ORIENTATIONS,
     ];
-    const response = page(bank.responses, index);
+    const response = cut(bank.responses, 0, index);
     // All kernels come at the size of the largest.
     const kernel = middle(
-      page(bank.kernels, index),
+      cut(bank.kernels, 0, index),
       Math.ceil((bank.kernels.shape[1] * size) / Math.max(...scales)) | 1,
     );
     const onclick = () => {
@@ -82,7 +57,9 @@ async function showBank(view, picture, kind) {
       view.update();
     };
     const title = `${scale} ${size}, angle ${theta}°`;
-    const thumbnail = paint(response, span, Math.ceil(response.shape[1] / THUMBNAIL_WIDTH));
+    const thumbnail = paint(response, span, {
+      step: Math.ceil(response.shape[1] / THUMBNAIL_WIDTH),
+    });
     return create(
       "button",
       { type: "button", title, ariaLabel: title, onclick },
@@ -90,37 +67,59 @@ async function showBank(view, picture, kind) {
       paint(kernel, signedSpanOf(kernel, 0)),
     );
   });
-  find(view.section, ".gallery", HTMLElement).replaceChildren(...buttons);
+  return { colours: bank.colours, buttons };
 }
 
-/** @param {View} view */
+/**
+ * @param {View} view
+ * @returns {Promise<Compute>}
+ */
 export async function filters(view) {
-  const pictures = await view.pictures(sample(view.lens, "town.tif"));
-  const updateBank = remembered(showBank);
+  const open = opener(view, "a", await sample(view.lens, "town.tif"));
+  const bankOf = remembered((/** @type {Grid} */ grey, /** @type {Kind} */ kind) =>
+    runBank(view, grey, kind),
+  );
 
-  view.compute = async () => {
-    const [[picture], kind] = [pictures, /** @type {Kind} */ (view.choice("mode"))];
+  return async (state, outcome) => {
+    const picture = await open(state.a);
+    outcome.pictures.picture = { grid: picture, ...picture.look };
+    const kind = /** @type {Kind} */ (state.mode);
     const { scale, scales, others } = KINDS[kind];
-    const values = [scale, ...others, "theta"].map((name) => [name, view.slider(name).value]);
-    const kernel = await view.lens.kernel(
-      /** @type {Kernel} */ ({ kind, normalize: "unit", ...Object.fromEntries(values) }),
-    );
-    const [response, milliseconds] = await timed(() => view.lens.convolve(picture, kernel));
-    view.viewer("kernel").show(kernel, { span: signedSpanOf(kernel, 0) });
-    view.viewer("response").show(response, { span: signedSpanOf(response) });
-    await updateBank(view, picture, kind);
+    const values = {
+      ...Object.fromEntries([scale, ...others, "theta"].map((name) => [name, state[name]])),
+      normalize: "unit",
+    };
+    const kernel = await view.lens.kernel(/** @type {Kernel} */ ({ kind, ...values }));
+    /** @type {Edit[]} */
+    const [convolve, orient] = [
+      { operation: "convolve", kernel },
+      { operation: "orientation", kind, scales, orientations: ORIENTATIONS },
+    ];
+    const [response, milliseconds] = await timed(() => picture.edit(convolve));
+    const { colours, buttons } = await bankOf(picture.grey, kind);
+    outcome.pictures.kernel = { grid: kernel, span: signedSpanOf(kernel, 0) };
+    outcome.pictures.response = { grid: response, span: signedSpanOf(response) };
+    outcome.pictures.orientation = { grid: colours, span: [0, 255] };
+    outcome.drawings.push(() => find(view.section, ".gallery", HTMLElement).append(...buttons));
+    outcome.warnings.push(...response.warnings);
+    outcome.summary = `${kernel.shape.join(" × ")} taps on ${describe(picture)}, in ${duration(milliseconds)}.`;
+    if (Math.max(...picture.shape) > BANK_SIDE)
+      outcome.summary += ` The bank and the map show the middle ${BANK_SIDE} pixels; a saved map has all.`;
 
-    const name = quoted(picture.name);
-    view.report(
-      `${kernel.shape.join(" × ")} taps on ${picture.shape.join(" × ")} in grey, in ${milliseconds.toFixed(0)} ms.` +
-        (Math.max(...picture.shape) > BANK_SIDE
-          ? ` The bank and the map show the middle ${BANK_SIDE} pixels.`
-          : ""),
-      `kernel ${kind} ${values.map(([flag, value]) => `--${flag} ${value}`).join(" ")} --normalize unit -o kernel.npy`,
-      `filter ${name} --kernel kernel.npy -o response.npy`,
-      `filter ${name} --bank ${kind} --scales ${scales} --orientations ${ORIENTATIONS} --orientation-map -o map.png`,
+    const [result, map] = [`${kind}.${state.format}`, "orientation.png"].map(
+      (end) => `${stem(picture.name)}_${end}`,
     );
+    outcome.commands.push(
+      command(`kernel ${kind}`, [], values, "kernel.npy"),
+      command("filter", [picture.name], { kernel: "kernel.npy" }, result),
+      command(
+        "filter",
+        [picture.name],
+        { bank: kind, scales: scales.join(), orientations: ORIENTATIONS, orientationMap: true },
+        map,
+      ),
+    );
+    outcome.files.result = { name: result, make: () => picture.encode(convolve, result) };
+    outcome.files.map = { name: map, make: () => picture.encode(orient, map) };
   };
-  view.onInput("mode theta period phase sigma size gamma");
-  view.offerSaving("response");
 }

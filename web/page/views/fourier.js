@@ -1,105 +1,92 @@
 // A picture, its spectrum, and what arithmetic on spectra makes of it.
 
-import { quoted } from "../dom.js";
-import { signedSpanOf, spanOf } from "../paint.js";
+import { command, stem } from "../command.js";
+import { asChannels, asPages, cut } from "../grids.js";
+import { duration, remembered, timed } from "../jobs.js";
+import { signedSpanOf } from "../paint.js";
 import { sample } from "../samples.js";
-import { remembered, timed } from "../view.js";
+import { describe, opener } from "./pictures.js";
 
-/** @import { Border, Grid } from "../package/types.js" */
-/** @import { Named, View } from "../view.js" */
-/** @typedef {{ summary: string, commands: string[] }} Outcome */
+/** @import { State } from "../form.js" */
+/** @import { Edit, Grid, Lens } from "../package/types.js" */
+/** @import { Compute, Outcome, View } from "../view.js" */
+/** @import { Named } from "./pictures.js" */
+/** @typedef {(lens: Lens, pictures: Named[], state: State, outcome: Outcome) => Promise<void>} Operation */
 
-/**
- * @param {View} view
- * @param {Named} picture
- * @param {string} mode
- * @returns {Promise<Outcome>}
- */
-async function blur(view, picture, mode) {
-  const [sigma, border] = [
-    view.slider("sigma").value,
-    /** @type {Border} */ (view.choice("border")),
-  ];
-  const result = await view.lens.blur(picture, { sigma, border, edges: mode === "edges" });
-  view
-    .viewer("result")
-    .show(result, { span: mode === "edges" ? signedSpanOf(result) : spanOf(picture) });
-  view.viewer("result-spectrum").show(await view.lens.spectrum(result));
-  return {
-    summary: "",
-    commands: [`${mode} ${quoted(picture.name)} --sigma ${sigma} --border ${border} -o result.npy`],
+/** @type {Operation} */
+async function blur(lens, [a], { mode, sigma, border, format }, outcome) {
+  /** @type {Edit} */
+  const edit = { operation: "blur", sigma, border, edges: mode === "edges" };
+  const result = await a.edit(edit);
+  outcome.pictures.result = {
+    grid: result,
+    ...(edit.edges ? { span: signedSpanOf(result) } : a.look),
   };
+  outcome.pictures["result-spectrum"] = { grid: await lens.spectrum(cut(result, 2, 0)) };
+  outcome.warnings.push(...result.warnings);
+  const name = `${stem(a.name)}_${mode}.${format}`;
+  outcome.commands.push(command(mode, [a.name], { sigma, border }, name));
+  outcome.files.result = { name, make: () => a.encode(edit, name) };
 }
 
-/**
- * @param {View} view
- * @param {Named[]} pictures
- * @returns {Promise<Outcome>}
- */
-async function register(view, [a, b]) {
-  const { shift, peak } = await view.lens.register(a, b);
-  const [down, right] = shift;
-  view.viewer("result").show(await view.lens.warp(a, [1, 0, right, 0, 1, down, 0, 0, 1], b.shape));
-  return {
-    summary: `A moves ${down.toFixed(2)} down and ${right.toFixed(2)} right onto B, with a peak of ${peak.toFixed(2)}. `,
-    commands: [`register ${quoted(a.name)} ${quoted(b.name)}`],
-  };
+/** @type {Operation} */
+async function register(lens, [a, b], { format }, outcome) {
+  const { shift, peak, sure, warnings } = await lens.register(a.grey, b.grey);
+  /** @type {Edit} */
+  const edit = { operation: "shift", shift };
+  outcome.pictures.result = { grid: await a.edit(edit), ...a.look };
+  outcome.warnings.push(...warnings);
+  const [down, right] = shift.map((it) => it.toFixed(2));
+  outcome.summary = `${sure ? "A moves" : "It is unsure that A moves"} ${down} down and ${right} right onto B, with a peak of ${peak.toFixed(2)}. `;
+  const name = `${stem(a.name)}_moved.${format}`;
+  outcome.commands.push(command("register", [a.name, b.name], {}, name));
+  outcome.files.result = { name, make: () => a.encode(edit, name) };
 }
 
-/**
- * @param {View} view
- * @param {Named[]} pictures
- * @param {"add" | "mul" | "div" | "correlate"} mode
- * @returns {Promise<Outcome>}
- */
-async function combine(view, [a, b], mode) {
-  const { lens } = view;
-  const result = await lens.irfft(
-    await lens.complex(mode, await lens.rfft(a), await lens.rfft(b)),
-    a.shape[1],
+/** @type {Operation} Each channel by itself, which the file has as a page. */
+async function combine(lens, [a, b], { mode }, outcome) {
+  const [, length, channels] = a.shape;
+  if (channels !== b.shape[2])
+    throw new Error(`A has ${channels} channels, but B has ${b.shape[2]}`);
+  /** @type {Grid[]} */
+  const planes = [];
+  for (let channel = 0; channel < channels; channel++) {
+    const [first, second] = await Promise.all([a, b].map((it) => lens.rfft(cut(it, 2, channel))));
+    planes.push(await lens.irfft(await lens.complex(mode, first, second), length));
+  }
+  outcome.pictures.result = { grid: asChannels(a.hasAlpha ? planes.slice(0, -1) : planes) };
+  const name = `${stem(a.name)}_${mode}.tif`;
+  const [first, second] = ["spectrum_a.npy", "spectrum_b.npy"];
+  outcome.commands.push(
+    command("fft", [a.name], { real: true }, first),
+    command("fft", [b.name], { real: true }, second),
+    ...(mode === "correlate" ? [command("complex conj", [second], {}, second)] : []),
+    command(`complex ${mode === "correlate" ? "mul" : mode}`, [first, second], {}, first),
+    command("fft", [first], { real: true, inverse: true, length }, name),
   );
-  view.viewer("result").show(result);
-  const commands = [
-    `fft ${quoted(a.name)} --real -o a.npy`,
-    `fft ${quoted(b.name)} --real -o b.npy`,
-    ...(mode === "correlate" ? ["complex conj b.npy -o b.npy"] : []),
-    `complex ${mode === "correlate" ? "mul" : mode} a.npy b.npy -o c.npy`,
-    `fft c.npy --real --inverse --length ${a.shape[1]} -o result.npy`,
-  ];
-  return { summary: "", commands };
+  outcome.files.result = { name, make: () => lens.encodeTiff(asPages(planes)) };
 }
 
-/** @param {View} view */
+/**
+ * @param {View} view
+ * @returns {Promise<Compute>}
+ */
 export async function fourier(view) {
-  const pictures = await view.pictures(
-    sample(view.lens, "town.tif"),
-    sample(view.lens, "town-shifted.tif", { right: 37, down: -21 }),
-  );
-  const showInputs = remembered(async (/** @type {Grid} */ a, /** @type {Grid} */ b) => {
-    view.viewer("first").show(a);
-    view.viewer("second").show(b);
-    view.viewer("spectrum").show(await view.lens.spectrum(a));
-  });
+  const { lens } = view;
+  const openA = opener(view, "a", await sample(lens, "town.tif"));
+  const openB = opener(view, "b", await sample(lens, "town-shifted.tif", { right: 37, down: -21 }));
+  const spectrum = remembered((/** @type {Grid} */ grey) => lens.spectrum(grey));
 
-  view.compute = async () => {
-    const [[a, b], mode] = [pictures, view.choice("mode")];
-    await showInputs(a, b);
-    const [{ summary, commands }, milliseconds] = await timed(() => {
-      if (mode === "blur" || mode === "edges") return blur(view, a, mode);
-      if (String(a.shape) !== String(b.shape)) {
-        throw new Error(
-          `A is ${a.shape.join(" × ")}, but B is ${b.shape.join(" × ")}; choose two of one size`,
-        );
-      }
-      return mode === "register"
-        ? register(view, pictures)
-        : combine(view, pictures, /** @type {"add"} */ (mode));
-    });
-    view.report(
-      `${summary}${a.shape.join(" × ")} in grey, in ${milliseconds.toFixed(0)} ms.`,
-      ...commands,
-    );
+  return async (state, outcome) => {
+    const a = await openA(state.a);
+    outcome.pictures.first = { grid: a, ...a.look };
+    outcome.pictures.spectrum = { grid: await spectrum(a.grey) };
+    const b = state.b && (await openB(state.b));
+    if (b) outcome.pictures.second = { grid: b, ...b.look };
+    if (b && String(a.grey.shape) !== String(b.grey.shape))
+      throw new Error(`A is ${describe(a)}, but B is ${describe(b)}; choose two of one size`);
+    const operation = b ? (state.mode === "register" ? register : combine) : blur;
+    const [, milliseconds] = await timed(() => operation(lens, [a, b], state, outcome));
+    outcome.summary += `${describe(a)}, in ${duration(milliseconds)}.`;
   };
-  view.onInput("mode sigma border");
-  view.offerSaving("result");
 }

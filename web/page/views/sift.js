@@ -1,12 +1,15 @@
 // The keypoints of two pictures, their matches, and one warped onto the other.
 
-import { quoted, save } from "../dom.js";
+import { command, stem } from "../command.js";
+import { duration, remembered, timed } from "../jobs.js";
 import { paint, spanOf } from "../paint.js";
 import { sample } from "../samples.js";
-import { remembered, timed } from "../view.js";
+import { opener } from "./pictures.js";
 
 /** @import { Features, Grid, Matches } from "../package/types.js" */
-/** @import { Named, View } from "../view.js" */
+/** @import { Compute, View } from "../view.js" */
+/** @import { Shown } from "../viewer.js" */
+/** @import { Named } from "./pictures.js" */
 
 /** More would hide the pictures. */
 const [DRAWN_KEYPOINTS, DRAWN_MATCHES] = [300, 80];
@@ -65,88 +68,119 @@ function inlierPoints(features, { pairs, inliers }) {
 }
 
 /**
- * @param {View} view
- * @param {Grid[]} pictures
+ * @param {Grid} both from {@link sideBySide}
+ * @param {number} width that of the first
  * @param {number[][]} points
+ * @returns {Shown}
  */
-function showInliers(view, pictures, points) {
+function withInliers(both, width, points) {
   const shown = points.filter((_, index) => index % Math.ceil(points.length / DRAWN_MATCHES) === 0);
   /** @param {CanvasRenderingContext2D} context */
   const overlay = (context) =>
     shown.forEach(([x, y, toX, toY], index) => {
       context.strokeStyle = `${COLOURS[index % COLOURS.length]}b0`;
-      context.stroke(new Path2D(`M${x} ${y}L${toX + pictures[0].shape[1]} ${toY}`));
+      context.stroke(new Path2D(`M${x} ${y}L${toX + width} ${toY}`));
     });
-  view.viewer("matches").show(sideBySide(pictures), { span: [0, 1], overlay });
+  return { grid: both, span: [0, 1], overlay };
 }
 
-/** @param {View} view */
+/**
+ * @param {Named} below
+ * @param {HTMLCanvasElement} warped
+ * @param {number} blend
+ * @returns {Shown}
+ */
+function blended(below, warped, blend) {
+  /** @param {CanvasRenderingContext2D} context */
+  const overlay = (context) => {
+    context.fillStyle = `rgb(0 0 0 / ${0.8 * blend})`;
+    context.fillRect(-0.5, -0.5, below.shape[1], below.shape[0]);
+    context.globalAlpha = blend;
+    context.drawImage(warped, -0.5, -0.5);
+  };
+  return { grid: below, ...below.look, overlay };
+}
+
+/**
+ * @param {View} view
+ * @returns {Promise<Compute>}
+ */
 export async function sift(view) {
   const { lens } = view;
-  const pictures = await view.pictures(
-    sample(view.lens, "town.tif"),
-    sample(view.lens, "town-turned.tif", { degrees: 24, zoom: 0.78 }),
+  const samples = {
+    a: await sample(lens, "town.tif"),
+    b: await sample(lens, "town-turned.tif", { degrees: 24, zoom: 0.78 }),
+  };
+  const sides = Object.entries(samples).map(([side, file]) => ({
+    side,
+    open: opener(view, side, file),
+    extract: remembered((/** @type {Grid} */ grey, /** @type {object} */ options) =>
+      timed(() => lens.sift(grey, options)),
+    ),
+  }));
+  const join = remembered(async (/** @type {Grid} */ a, /** @type {Grid} */ b) =>
+    sideBySide([a, b]),
   );
-  const extractors = ["keypoints-a", "keypoints-b"].map((id) =>
-    remembered(async (/** @type {Named} */ picture, /** @type {number} */ contrast) => {
-      const features = await lens.sift(picture, { contrast });
-      view.viewer(id).show(picture, { overlay: (context) => drawKeypoints(context, features) });
-      return features;
-    }),
-  );
-  const extract = (/** @type {number} */ side) =>
-    extractors[side](pictures[side], view.slider("contrast").value);
   const match = remembered(
-    async (/** @type {Features} */ a, /** @type {Features} */ b, /** @type {number} */ ratio) => {
-      const matches = await lens.match(a, b, { ratio });
-      const points = inlierPoints([a, b], matches);
-      showInliers(view, pictures, points);
+    async (
+      /** @type {Named} */ a,
+      /** @type {Named} */ b,
+      /** @type {Features} */ first,
+      /** @type {Features} */ second,
+      /** @type {number} */ ratio,
+    ) => {
+      const [matches, milliseconds] = await timed(() => lens.match(first, second, { ratio }));
       const warped =
-        matches.homography && (await lens.warp(pictures[0], matches.homography, pictures[1].shape));
-      return { ...matches, points, warped: warped && paint(warped, spanOf(pictures[0])) };
+        matches.homography &&
+        paint(await lens.warp(a.grey, matches.homography, b.grey.shape), a.look.span);
+      return { ...matches, warped, milliseconds, points: inlierPoints([first, second], matches) };
     },
   );
-  const matchBoth = async () =>
-    match(await extract(0), await extract(1), view.slider("ratio").value);
 
-  view.compute = async () => {
-    const [contrast, ratio, blend] = ["contrast", "ratio", "blend"].map(
-      (name) => view.slider(name).value,
+  return async (state, outcome) => {
+    const { contrast, maxFeatures, ratio, blend } = state;
+    const options = { contrast, maxFeatures };
+    const format = /** @type {"npz" | "colmap" | "lowe"} */ (state.format);
+    const found = [];
+    for (const { side, open, extract } of sides) {
+      view.tell(`Finding the features of ${side.toUpperCase()}…`, found.length / 3);
+      const picture = await open(state[side]);
+      const [features, milliseconds] = await extract(picture.grey, options);
+      found.push({ picture, features, milliseconds, count: features.keypoints.length / 5 });
+      outcome.pictures[`keypoints-${side}`] = {
+        grid: picture,
+        ...picture.look,
+        overlay: (context) => drawKeypoints(context, features),
+      };
+      const name = {
+        npz: `${stem(picture.name)}.npz`,
+        colmap: `${picture.name}.txt`,
+        lowe: `${stem(picture.name)}.key`,
+      }[format];
+      outcome.commands.push(command("sift", [picture.name], options, name));
+      outcome.files[side] = { name, make: () => lens.encodeFeatures(features, format) };
+    }
+    view.tell("Matching…", 2 / 3);
+    const [a, b] = found.map(({ picture }) => picture);
+    const { pairs, inliers, csv, warped, points, milliseconds } = await match(
+      a,
+      b,
+      found[0].features,
+      found[1].features,
+      ratio,
     );
-    const [{ pairs, inliers, warped }, milliseconds] = await timed(matchBoth);
-    /** @param {CanvasRenderingContext2D} context */
-    const overlay = (context) => {
-      context.globalAlpha = 1;
-      context.fillStyle = `rgb(0 0 0 / ${warped ? 0.8 * blend : 0})`;
-      context.fillRect(-0.5, -0.5, pictures[1].shape[1], pictures[1].shape[0]);
-      context.globalAlpha = blend;
-      if (warped) context.drawImage(warped, -0.5, -0.5);
-    };
-    view.viewer("overlay").show(pictures[1], { overlay });
+    outcome.pictures.matches = withInliers(await join(a.grey, b.grey), a.shape[1], points);
+    outcome.pictures.overlay = warped
+      ? blended(b, warped, blend)
+      : { note: "The matches agree on no homography" };
 
-    const counts = [await extract(0), await extract(1)].map((it) => it.keypoints.length / 5);
-    const names = pictures.map((it) => quoted(it.name));
-    view.report(
-      `${counts.join(" and ")} features, ${pairs.length / 2} matches, ` +
-        `${warped ? `${inliers.length} inliers` : "no homography"}, in ${milliseconds.toFixed(0)} ms.`,
-      `match ${names.join(" ")} --contrast ${contrast} --ratio ${ratio} -o matches.png`,
+    const counts = found.map(({ count }) =>
+      count === maxFeatures ? `the strongest ${count}` : count,
     );
+    const time = duration(milliseconds + found[0].milliseconds + found[1].milliseconds);
+    outcome.summary = `Features: ${counts.join(" and ")}. ${pairs.length / 2} matches, ${warped ? `${inliers.length} inliers` : "no homography"}, in ${time}.`;
+    const name = `${stem(a.name)}_matches.csv`;
+    outcome.commands.push(command("match", [a.name, b.name], { ...options, ratio, matches: name }));
+    outcome.files.matches = { name, make: async () => csv };
   };
-  view.onInput("contrast ratio blend");
-  ["saveA", "saveB"].forEach((button, side) =>
-    view.onClick(button, async () => {
-      const [format, { name }] = [
-        /** @type {"npz" | "colmap" | "lowe"} */ (view.choice("format")),
-        pictures[side],
-      ];
-      const stem = name.replace(/\.[^.]*$/, "");
-      const file = { npz: `${stem}.npz`, colmap: `${name}.txt`, lowe: `${stem}.key` }[format];
-      save(file, await lens.encodeFeatures(await extract(side), format));
-    }),
-  );
-  view.onClick("saveMatches", async () => {
-    const { homography, points } = await matchBoth();
-    const rows = homography && [0, 3, 6].map((first) => homography.slice(first, first + 3));
-    save("matches.json", JSON.stringify({ homography: rows, points }));
-  });
 }

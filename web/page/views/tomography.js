@@ -1,144 +1,285 @@
-// A scan's sinogram, Fourier plane and slice.
+// A scan's slice, with its sinogram and Fourier plane, or its whole volume in three cuts.
 
-import { find, quoted } from "../dom.js";
-import { drawHistogram, spanOf } from "../paint.js";
-import { PHANTOM_SIZE } from "../samples.js";
-import { remembered, timed } from "../view.js";
+import { command, stem } from "../command.js";
+import { Source } from "../controls.js";
+import { create, find, rounded } from "../dom.js";
+import { cut } from "../grids.js";
+import { duration, remembered, timed } from "../jobs.js";
+import { histogram, spanOf } from "../paint.js";
+import { phantomSize } from "../samples.js";
+import { PATIENCE } from "../view.js";
 
-/** @import { Grid, Scan, SliceOptions } from "../package/types.js" */
+/** @import { State } from "../form.js" */
+/** @import { Grid, Scan, ScanOptions, SliceOptions } from "../package/types.js" */
 /** @import { Span } from "../paint.js" */
-/** @import { View } from "../view.js" */
+/** @import { Compute, Outcome, View } from "../view.js" */
+/**
+ * An open scan with its options, and how to write the command of an output.
+ * @typedef {{ scan: Scan, options: SliceOptions, name: string, recon: (more: object, output: string) => string }} Job
+ */
+
+/** The controls that the centre depends on, and all that are the package's options of those names. */
+const SEARCH = [
+  "halfAcquisition",
+  "pixelSize",
+  "sourceToAxis",
+  "sourceToDetector",
+  "laminoAngle",
+  "centerRow",
+];
+const OPTIONS = [
+  "center",
+  "method",
+  "filter",
+  "iterations",
+  "weight",
+  "bin",
+  "removeRings",
+  "removeZingers",
+  "normalizeDose",
+  "tilt",
+  "paganin",
+  "energy",
+  "distance",
+  ...SEARCH,
+];
+const CUTS = ["z", "y", "x"];
+
+/** @type {(state: State, names: string[]) => State} */
+const pick = (state, names) =>
+  Object.fromEntries(names.filter((name) => name in state).map((name) => [name, state[name]]));
+/** @type {(value: any) => any} A text field's number, or else its word. */
+const typed = (value) =>
+  typeof value === "string" && Number.isFinite(Number(value)) ? Number(value) : value;
 
 /**
- * Even steps over a range such as `0..180` or `0..=360`.
- * @param {string} range
+ * The runs of projections to leave out, so that `views` stay in even steps.
  * @param {number} count
+ * @param {number} views
+ * @returns {[number, number][]}
  */
-function steps(range, count) {
-  const step =
-    Number(range.replace(/.*[.=]/, "")) / Math.max(1, count - Number(range.includes("=")));
-  return Array.from({ length: count }, (_, index) => index * step);
+function skipped(count, views) {
+  if (!(Number.isInteger(views) && views >= 1 && views <= count))
+    throw new Error(`“Views” must be a whole number from 1 to ${count}`);
+  const kept = (/** @type {number} */ view) => Math.floor((view * count) / views);
+  /** @type {[number, number][]} */
+  const runs = Array.from({ length: views }, (_, view) => [kept(view) + 1, kept(view + 1)]);
+  return runs.filter(([start, end]) => start < end);
 }
 
 /**
- * The slice's histogram, and its sliders for the level and the window. They follow each new slice
- * until the user moves them.
+ * Says which files were used as what.
+ * @param {View} view
+ * @param {Scan} scan
+ */
+function showParts(view, { shape, source, parts }) {
+  const range = parts.degrees?.map((it) => `${rounded(it, 5)}°`).join(" to ");
+  const { unused } = source;
+  const lines = {
+    Frames: `${shape.join(" × ")} in ${source.input}${parts.origin && ` (${parts.origin})`}`,
+    Angles: range
+      ? range + (source.angles ? `, from ${source.angles}` : "")
+      : "none; even steps are assumed",
+    Flat: parts.flat ?? "none",
+    Dark: parts.dark ?? "none",
+    Unused:
+      unused.slice(0, 4).join(", ") + (unused.length > 4 ? ` and ${unused.length - 4} more` : ""),
+  };
+  for (const [term, text] of Object.entries(lines))
+    if (text)
+      find(view.form, ".parts", HTMLElement).append(create("dt", {}, term), create("dd", {}, text));
+}
+
+/**
+ * The values that are black and white. The sliders follow the data until the user moves them.
+ * @param {View} view
+ * @param {State} state
+ * @param {Outcome} outcome
+ * @param {Grid} grid
+ * @returns {Span}
+ */
+function windowOf(view, state, outcome, grid) {
+  const [all, [low, high]] = [spanOf(grid, 0), spanOf(grid)];
+  const { level = Number(rounded((low + high) / 2)), window = Number(rounded(high - low)) } = state;
+  if (!(window > 0)) throw new Error("“Window” must be above 0");
+  const span = /** @type {Span} */ (
+    [level - window / 2, level + window / 2].map((it) => Number(rounded(it, 7)))
+  );
+  outcome.drawings.push(() => {
+    view.slider("level").suggest(...all, level);
+    view.slider("window").suggest((all[1] - all[0]) / 1000, 1.5 * (all[1] - all[0]), window);
+    find(view.form, ".histogram", HTMLElement).append(histogram(grid, all, span));
+  });
+  return span;
+}
+
+/**
+ * @param {View} view
+ * @returns {(job: Job, state: State, outcome: Outcome) => Promise<void>}
+ */
+function slices(view) {
+  const reconstruct = remembered(
+    async (/** @type {Scan} */ scan, /** @type {SliceOptions} */ options) => {
+      const sinogram = await scan.sinogram(options);
+      const [slice, milliseconds] = await timed(() => scan.slice(options));
+      const isDirect = ["gridding", "sinc"].includes(options.method ?? "gridding");
+      const direct = isDirect
+        ? undefined
+        : await scan.slice({
+            ...options,
+            method: "gridding",
+            iterations: undefined,
+            weight: undefined,
+          });
+      return { sinogram, slice, direct, milliseconds, plane: await view.lens.spectrum(slice) };
+    },
+  );
+  return async ({ scan, options, name, recon }, state, outcome) => {
+    const { row = scan.shape[1] >> 1, format } = state;
+    outcome.drawings.push(() => view.slider("row").suggest(0, scan.shape[1] - 1, row));
+    const { sinogram, slice, direct, plane, milliseconds } = await reconstruct(scan, {
+      ...options,
+      row,
+    });
+    const span = windowOf(view, state, outcome, slice);
+    outcome.pictures = {
+      slice: { grid: slice, span },
+      direct: { grid: direct, span },
+      sinogram: { grid: sinogram },
+      plane: { grid: plane },
+    };
+    outcome.warnings.push(...(slice.warnings ?? []));
+    outcome.summary = `Row ${row}, ${slice.shape.join(" × ")} from ${scan.shape[0]} views, in ${duration(milliseconds)}.`;
+
+    const output = `${name}_row${row}.${format}`;
+    outcome.commands.push(
+      recon({ rows: `${row}..${row + 1}`, window: format === "png" && span.join("..") }, output),
+    );
+    const make = async () =>
+      format === "png"
+        ? view.lens.encodePng(slice, span)
+        : (await scan.volume({ ...options, rows: [row, row + 1] })).toTiff();
+    outcome.files.result = { name: output, make };
+  };
+}
+
+/**
+ * @param {View} view
+ * @returns {(job: Job, state: State, outcome: Outcome) => Promise<void>}
+ */
+function volumes(view) {
+  const reconstruct = remembered((/** @type {Scan} */ scan, /** @type {SliceOptions} */ options) =>
+    timed(() => scan.volume(options)),
+  );
+  return async ({ scan, options, name, recon }, state, outcome) => {
+    const [volume, milliseconds] = await reconstruct(scan, options);
+    const span = windowOf(view, state, outcome, volume);
+    CUTS.forEach((slider, axis) => {
+      const len = volume.shape[axis];
+      const place = state[slider] ?? len >> 1;
+      outcome.drawings.push(() => view.slider(slider).suggest(0, len - 1, place));
+      const isInside = Number.isInteger(place) && place >= 0 && place < len;
+      outcome.pictures[`cut-${slider}`] = isInside
+        ? { grid: cut(volume, axis, place), span }
+        : { note: `${slider} is from 0 to ${len - 1}` };
+    });
+    outcome.warnings.push(...volume.warnings);
+    outcome.summary = `${volume.shape.join(" × ")} from ${scan.shape[0]} views, in ${duration(milliseconds)}.`;
+    const output = `${name}_volume.tif`;
+    outcome.commands.push(recon({}, output));
+    outcome.files.result = { name: output, make: async () => volume.toTiff() };
+  };
+}
+
+/**
+ * What was set for one scan does not hold for the next.
  * @param {View} view
  */
-function windowing(view) {
-  const [viewer, level, width] = [
-    view.viewer("slice"),
-    view.slider("level"),
-    view.slider("window"),
-  ];
-  let follows = true;
-  const show = (slice = viewer.grid) => {
-    if (!slice) return;
-    const all = spanOf(slice, 0);
-    if (follows) {
-      const [low, high] = spanOf(slice);
-      level.span(...all);
-      width.span(0, 1.5 * (all[1] - all[0]));
-      [level.value, width.value] = [(low + high) / 2, high - low];
-    }
-    /** @type {Span} */
-    const span = [level.value - width.value / 2, level.value + width.value / 2];
-    viewer.show(slice, { span });
-    drawHistogram(find(view.section, ".histogram", HTMLCanvasElement), slice, all, span);
-  };
-  const follow = () => (follows = true);
-  view.onInput("level window", () => {
-    follows = false;
-    show();
-  });
-  view.onClick("auto", async () => follow() && show());
-  return { show, follow };
+function forgetScan({ form }) {
+  for (const control of form.querySelectorAll("[name]")) {
+    if (control instanceof Source) control.show([]);
+    else if (control.matches("lens-slider")) Object.assign(control, { isAutomatic: true });
+    else if (control.matches("[name=radians], [name=dataPath]"))
+      Object.assign(control, { checked: false, value: "" });
+  }
 }
 
-/** @param {View} view */
+/**
+ * @param {View} view
+ * @returns {Promise<Compute>}
+ */
 export async function tomography(view) {
-  const { lens, section } = view;
-  const [center, row, display] = [view.slider("center"), view.slider("row"), windowing(view)];
-  const [flat, rings] = ["flat", "rings"].map((name) =>
-    find(section, `[name=${name}]`, HTMLInputElement),
+  const { lens } = view;
+  const size = phantomSize(lens);
+  const phantom = new File([await lens.encodeTiff(await lens.phantom(size))], "phantom.tif");
+  view.picker("scan").show([phantom], true);
+  view.picker("scan").addEventListener("input", () => forgetScan(view));
+
+  /** @type {(files: File[], flat: any, dark: any, angles: any, more: ScanOptions) => Promise<Scan>} */
+  const open = (files, flat, dark, angles, more) =>
+    lens.openScan(files, { flat, dark, angles, ...more });
+  const [openAll, openSome] = [remembered(open), remembered(open)];
+  const findCenter = remembered((/** @type {Scan} */ scan, /** @type {State} */ search) =>
+    scan.findCenter(search),
   );
-  /** @type {File[] | Grid} */
-  let source = await lens.phantom(PHANTOM_SIZE);
-  let scan = await lens.openScan(source);
-  let [flags, isUnsure] = ["", false];
+  const [showSlice, showVolume] = [slices(view), volumes(view)];
+  /** @type {Scan | undefined} */
+  let examined;
 
-  center.span(0, PHANTOM_SIZE - 1);
-  center.value = (PHANTOM_SIZE - 1) / 2;
-
-  const findCenter = async () => {
-    const found = await scan.findCenter();
-    [center.value, isUnsure] = [found.center, !found.sure];
-  };
-  /** A source that fails leaves the scan as it was. */
-  const reopen = async (next = source, range = view.choice("angles"), white = flat.value) => {
-    const options = { flat: white ? Number(white) : undefined };
-    let opened = await lens.openScan(next, options);
-    if (range)
-      opened = await lens.openScan(next, { ...options, degrees: steps(range, opened.shape[0]) });
-    const found = await opened.findCenter();
-    [source, scan, flags] = [
-      next,
-      opened,
-      (range && ` --angles ${range}`) + (white && ` --flat ${white}`),
-    ];
-    center.span(0, scan.shape[2] - 1);
-    row.span(0, scan.shape[1] - 1);
-    [center.value, isUnsure] = [found.center, !found.sure];
-    display.follow();
-  };
-  const showSinogram = remembered(
-    async (
-      /** @type {Scan} */ scan,
-      /** @type {number} */ row,
-      /** @type {boolean} */ removeRings,
-    ) => view.viewer("sinogram").show(await scan.sinogram({ row, removeRings })),
-  );
-
-  view.compute = async () => {
-    const [method, filter, removeRings] = [
-      view.choice("method"),
-      view.choice("filter"),
-      rings.checked,
-    ];
-    const options = { row: row.value, center: center.value, method, filter, removeRings };
-    await showSinogram(scan, options.row, removeRings);
-    const [slice, milliseconds] = await timed(() =>
-      scan.slice(/** @type {SliceOptions} */ (options)),
+  return async (state, outcome) => {
+    const began = performance.now();
+    const inputs = /** @type {const} */ ([state.scan, state.flat, state.dark, state.angles]);
+    const datasets = pick(state, ["radians", "dataPath"]);
+    const options = pick({ ...state, ...(state.tilt && { tilt: typed(state.tilt) }) }, OPTIONS);
+    view.tell("Reading the scan…");
+    const all = await openAll(...inputs, datasets);
+    const [count, , columns] = all.shape;
+    outcome.drawings.push(() => {
+      showParts(view, all);
+      view.slider("views").suggest(Math.min(8, count), count, count);
+    });
+    const skip = skipped(count, state.views ?? count);
+    // Few views may not tell the centre.
+    if (skip.length > 0) {
+      const { center, sure } = await findCenter(all, pick(state, SEARCH));
+      if (!sure && !("center" in options))
+        outcome.warnings.push({
+          kind: "center-unsure",
+          message: `the centre ${center} is unsure; check the angles, and drag it`,
+        });
+      options.center ??= center;
+    }
+    const scan = skip.length > 0 ? await openSome(...inputs, { ...datasets, skip }) : all;
+    const { center, warnings } = await scan.examine(options);
+    if (scan !== examined) view.patience = PATIENCE + performance.now() - began;
+    examined = scan;
+    outcome.warnings.push(...warnings);
+    outcome.drawings.push(() =>
+      view.slider("center").suggest(0, columns - 1, options.center ?? center),
     );
-    display.show(slice);
-    view.viewer("plane").show(await lens.spectrum(slice));
 
-    const files = Array.isArray(source) ? source : undefined;
-    const input = files ? (files.length > 1 ? "FOLDER" : quoted(files[0].name)) : "phantom.npy";
-    const [angles, rows, columns] = scan.shape;
-    view.report(
-      `${angles} projections of ${rows} × ${columns}, reconstructed in ${milliseconds.toFixed(0)} ms.` +
-        (scan.looksRaw ? " This looks like raw counts: give a flat." : "") +
-        scan.warnings.map((warning) => ` ${warning}.`).join("") +
-        (isUnsure ? " The centre is unsure: check the angles, and drag it." : ""),
-      ...(files ? [] : [`phantom --size ${PHANTOM_SIZE} -o phantom.npy`]),
-      `recon ${input}${flags} --center ${options.center} --rows ${options.row}..${options.row + 1}` +
-        ` --method ${method} --filter ${filter}${removeRings ? " --remove-rings" : ""} -o slice.tif`,
+    view.tell(
+      options.method === "tv" && !("weight" in options)
+        ? "Choosing the weight, and iterating…"
+        : "Reconstructing…",
+    );
+    const { input, flat, dark, angles } = scan.source;
+    const source = {
+      angles: angles ?? state.angles,
+      ...datasets,
+      flat,
+      dark,
+      skip: skip.map((run) => run.join("..")).join() || undefined,
+    };
+    if (state.scan[0] === phantom)
+      outcome.commands.push(command("phantom", [], { size }, phantom.name));
+    /** @type {Job["recon"]} */
+    const recon = (more, output) =>
+      command("recon", [input ?? ""], { ...source, ...options, ...more }, output);
+    await (state.mode === "volume" ? showVolume : showSlice)(
+      { scan, options, name: stem(input ?? ""), recon },
+      state,
+      outcome,
     );
   };
-  row.span(0, 0);
-  view.onInput("center row method filter rings");
-  view.onInput("center", () => (isUnsure = false));
-  for (const control of [flat, find(section, "[name=angles]", HTMLElement)]) {
-    control.onchange = () => view.run(() => reopen().then(view.compute));
-  }
-  view.onClick("find", () => findCenter().then(view.compute));
-  view.onFiles(find(section, ".drop", HTMLElement), async (files) => {
-    await reopen(files, "", "");
-    flat.value = find(section, "[name=angles]", HTMLSelectElement).value = "";
-    row.value = Math.floor(scan.shape[1] / 2);
-    find(section, "[name=source]", HTMLOutputElement).value =
-      files.length > 1 ? `${files.length} files` : files[0].name;
-  });
-  view.offerSaving("slice");
 }

@@ -48,7 +48,6 @@ pub fn ceiling(scan: &Scan, band: &Band) -> f32 {
 }
 
 /// Warns where the air beside the sample does not transmit 1, in line integrals `(angles, columns)`.
-#[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a browser runs no unattended job"))]
 pub fn dose_warning(sinogram: ArrayView2<f32>) -> Option<Warning> {
     if sinogram.ncols() < 32 {
         return None;

@@ -2,13 +2,9 @@
 
 use cubelens_io::{Field, Scan, span_of};
 
-use super::Pipeline;
-#[cfg(not(target_family = "wasm"))]
-use super::{Examination, PipelineOptions, Tilt, beam};
-#[cfg(not(target_family = "wasm"))]
-use crate::tomography::Center;
+use super::{Examination, Pipeline, PipelineOptions, Tilt, beam};
 use crate::tomography::directions::Directions;
-use crate::tomography::{BeamGeometry, Geometry};
+use crate::tomography::{BeamGeometry, Center, Geometry};
 use crate::{Result, Warning, WarningKind};
 
 /// With zingers removed, up to this share of saturated samples are taken for those.
@@ -81,7 +77,6 @@ pub(super) fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
         .then(|| Warning::new(WarningKind::HalfAcquisition, message))
 }
 
-#[cfg(not(target_family = "wasm"))]
 impl Examination {
     /// Finds the axis, and gives all that is odd about the scan for a run with these options. The
     /// centre's own warning and those of [`Pipeline::warnings`] are not among them.

@@ -22,7 +22,6 @@ mod preview;
 mod project;
 #[cfg(not(target_family = "wasm"))]
 mod recon;
-#[cfg(not(target_family = "wasm"))]
 mod record;
 mod references;
 #[cfg(not(target_family = "wasm"))]
@@ -30,7 +29,6 @@ mod run;
 mod sample;
 mod shard;
 mod slots;
-#[cfg(not(target_family = "wasm"))]
 mod source;
 mod stages;
 #[cfg(not(target_family = "wasm"))]
@@ -66,7 +64,6 @@ pub use project::{ProjectOptions, ProjectReport, project};
 #[cfg(not(target_family = "wasm"))]
 pub use recon::{ReconOptions, ReconReport, reconstruct};
 pub use shard::Shard;
-#[cfg(not(target_family = "wasm"))]
 pub use source::{Angles, Reference, SourceOptions, open_scan};
 #[cfg(not(target_family = "wasm"))]
 pub use storage::StorageOptions;
@@ -263,10 +260,20 @@ impl Pipeline {
     /// All slices in one array, `(slices, height, width)`.
     pub async fn volume_async(&mut self) -> Result<Array3<f32>> {
         let mut volume = reserve_volume(self.volume_shape())?;
-        let mut gather = |_: &[usize], bytes: &[u8]| {
+        let gather = |_: &[usize], bytes: &[u8]| {
             volume.extend_from_slice(bytemuck::cast_slice(bytes));
             Ok(())
         };
+        self.stream_async(gather).await?;
+        Ok(Array3::from_shape_vec(self.volume_shape(), volume).expect("every slice was written"))
+    }
+
+    /// Hands `take` some rows at a time, with the bytes of their slices. The stages run in turn.
+    #[doc(hidden)]
+    pub async fn stream_async(
+        &mut self,
+        mut take: impl FnMut(&[usize], &[u8]) -> cubelens_io::Result<()> + Send,
+    ) -> Result<()> {
         let mut spare_block = None;
         let mut spare_chunk = None;
         for block in self.reader.workload.blocks(self.reader.layout, self.runs.clone()) {
@@ -274,11 +281,11 @@ impl Pipeline {
             for rows in self.stages.take(&loaded)? {
                 let chunk =
                     self.stages.reconstruct(&loaded.block, rows, spare_chunk)?.download().await?;
-                spare_chunk = Some(chunk.write(&mut gather)?);
+                spare_chunk = Some(chunk.write(&mut take)?);
             }
             spare_block = Some(loaded.samples);
         }
-        Ok(Array3::from_shape_vec(self.volume_shape(), volume).expect("every slice was written"))
+        Ok(())
     }
 
     /// The sinogram of the first of the [`rows`](Self::rows), binned and with all its corrections,

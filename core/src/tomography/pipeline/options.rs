@@ -9,7 +9,7 @@ use super::Shard;
 use crate::options::OrAuto;
 #[cfg(feature = "clap")]
 use crate::options::flags::{self, CORRECTIONS, LARGE};
-use crate::tomography::correct::{Binning, Propagation, RingOptions};
+use crate::tomography::correct::{Binning, Propagation, RingMethod, RingOptions};
 use crate::tomography::volume::CircleMask;
 use crate::tomography::{
     BackProjection, BeamGeometry, BeamOptions, CenterOptions, Geometry, Options, PixelSize,
@@ -298,6 +298,15 @@ impl PipelineOptions {
         }
         self.propagation()?.map(|known| known.margin()).transpose()?;
         self.plan.micrometres().map(|_| self)
+    }
+
+    /// Completed, as a volume's file stores them. A `ring_size` or a `ring_method` turns `remove_rings` on.
+    pub(super) fn for_file(&self, scan: &Scan) -> Result<Self> {
+        let mut options = self.clone().completed(scan)?;
+        options.remove_rings |= options.rings != RingOptions::default();
+        // The default has one stored form, so that a run can be resumed with either.
+        options.rings.ring_method.take_if(|method| *method == RingMethod::Sort);
+        Ok(options)
     }
 
     /// Of the frames as they are stored, unless the beam is parallel.

@@ -2,11 +2,11 @@
 
 use std::hash::Hasher;
 
-use cubelens_io::{Field, Scan};
+use cubelens_io::{Field, SampleType, Scan, VolumeInfo};
 use fnv::FnvHasher;
 use serde_json::{Map, Value, json};
 
-use super::{Pipeline, PipelineOptions};
+use super::{Pipeline, PipelineOptions, Tilt};
 use crate::Result;
 use crate::tomography::Geometry;
 
@@ -71,7 +71,11 @@ impl Record {
             ),
             ("center", json!(pipeline.center())),
         ];
-        let mut fields = stored(options);
+        let mut fields = stored(&PipelineOptions {
+            tilt: pipeline.tilt().map(Tilt::Degrees),
+            half_acquisition: pipeline.is_half_acquisition,
+            ..options.clone()
+        });
         fields.extend(of_scan.map(|(key, value)| (key.into(), value)));
         if scan.is_flipped_up_down {
             fields.insert("upside_down".into(), true.into());
@@ -92,6 +96,29 @@ impl Record {
         Self(Value::Object(fields).to_string())
     }
 
+    /// All that a file of floats says of the pipeline's volume.
+    pub fn describe(&self, pipeline: &Pipeline, options: &PipelineOptions) -> Result<VolumeInfo> {
+        let scan = &pipeline.reader.scan;
+        let [down, across] = pipeline.reader.workload.bin.map(|factor| factor as f64);
+        let voxel_size = options.plan_at_axis()?.micrometres()?.or(scan.pixel_size).map(|width| {
+            let aspect =
+                scan.pixel_height.zip(scan.pixel_size).map_or(1.0, |(tall, wide)| tall / wide);
+            [width * aspect * down, width * across, width * across]
+        });
+        Ok(VolumeInfo {
+            shape: pipeline.volume_shape(),
+            is_lone_slice: scan.is_sinogram,
+            sample_type: SampleType::F32,
+            window: None,
+            voxel_size,
+            degrees: Vec::new(),
+            parameters: self.0.clone(),
+        })
+    }
+}
+
+#[cfg(not(target_family = "wasm"))]
+impl Record {
     /// With more keys.
     pub fn with<const N: usize>(self, more: [(&str, Value); N]) -> Self {
         let mut fields: Map<String, Value> = self.0.parse().expect("it was an object");

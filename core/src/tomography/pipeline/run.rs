@@ -10,9 +10,8 @@ use super::layout::Delivery;
 use super::record::Record;
 use super::shard::Place;
 use super::slots::Write;
-use super::{Examination, Pipeline, PipelineOptions, ReconOptions, ReconReport, Tilt, diagnose};
+use super::{Examination, Pipeline, PipelineOptions, ReconOptions, ReconReport, diagnose};
 use crate::tomography::Options;
-use crate::tomography::correct::{RingMethod, RingOptions};
 use crate::{Job, Result, Warning, WarningKind};
 
 /// A larger share of a slice at the ends of a window that was chosen for it is a warning.
@@ -64,10 +63,7 @@ impl<'a> Run<'a> {
         needs: Needs,
     ) -> Result<Self> {
         let given_window = options.storage.checked_window()?;
-        let mut settings = options.pipeline.clone().completed(&subject.scan)?;
-        settings.remove_rings |= settings.rings != RingOptions::default();
-        // The default has one stored form, so that a run can be resumed with either.
-        settings.rings.ring_method.take_if(|method| *method == RingMethod::Sort);
+        let mut settings = options.pipeline.for_file(&subject.scan)?;
         if needs.is_one_slice {
             let rows = settings.rows.unwrap_or(0..subject.scan.projections.shape()[1]);
             let middle = rows.start + rows.len() / 2;
@@ -81,8 +77,6 @@ impl<'a> Run<'a> {
         let (mut pipeline, found_tilt) =
             prepare(job, subject, &mut settings, place.local, delivery)?;
 
-        settings.tilt = pipeline.tilt().map(Tilt::Degrees);
-        settings.half_acquisition = pipeline.is_half_acquisition;
         let mut record = Record::new(&pipeline, &settings)?;
         let has_own_window = sample_type != SampleType::F32 && given_window.is_none();
         let window = match has_own_window {
@@ -94,21 +88,10 @@ impl<'a> Run<'a> {
         }
         pipeline.stages.steps.window = window;
 
-        let scan = &subject.scan;
-        let [down, across] = pipeline.reader.workload.bin.map(|factor| factor as f64);
-        let voxel_size = settings.plan_at_axis()?.micrometres()?.or(scan.pixel_size).map(|width| {
-            let aspect =
-                scan.pixel_height.zip(scan.pixel_size).map_or(1.0, |(tall, wide)| tall / wide);
-            [width * aspect * down, width * across, width * across]
-        });
         let volume = VolumeInfo {
-            shape: pipeline.volume_shape(),
-            is_lone_slice: scan.is_sinogram,
             sample_type,
             window: window.map(|window| window.ends()),
-            voxel_size,
-            degrees: Vec::new(),
-            parameters: record.text().into(),
+            ..record.describe(&pipeline, &settings)?
         };
         Ok(Self {
             job,

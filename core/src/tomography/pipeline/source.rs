@@ -147,11 +147,31 @@ pub fn open_scan(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Scan
 impl SourceOptions {
     /// The first half of [`open_scan`]: the scan as its file has it, in the datasets that these name.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Scan> {
+        Ok(Scan::open_with(path, &self.datasets())?)
+    }
+
+    fn datasets(&self) -> ScanOptions {
         let datasets = ScanOptions::default().skip_angles(self.angles.is_some());
         let datasets = self.data_path.iter().fold(datasets, ScanOptions::data_path);
         let datasets = self.key_path.iter().fold(datasets, ScanOptions::key_path);
-        let datasets = self.angles_path.iter().fold(datasets, ScanOptions::angles_path);
-        Ok(Scan::open_with(path, &datasets)?)
+        self.angles_path.iter().fold(datasets, ScanOptions::angles_path)
+    }
+
+    /// The first half for a browser's files. Flats, darks and angles among them fill what these leave open.
+    #[cfg(target_family = "wasm")]
+    #[doc(hidden)]
+    pub fn gather(&mut self, paths: &[PathBuf]) -> Result<cubelens_io::Gathered> {
+        let mut found = cubelens_io::gather(paths, &self.datasets())?;
+        for (given, files) in
+            [(&mut self.flat, &mut found.flats), (&mut self.dark, &mut found.darks)]
+        {
+            match given.is_empty() {
+                true => given.extend(files.iter().cloned().map(Reference::File)),
+                false => found.unused.append(files),
+            }
+        }
+        self.angles = self.angles.take().or(found.angles.clone().map(Angles::File));
+        Ok(found)
     }
 
     /// The second half, which also takes a scan in memory.
@@ -230,11 +250,14 @@ impl Angles {
         match self {
             Self::List(angles) => Ok(angles.clone()),
             Self::Range(span) => Geometry::check_size(columns, count).map(|()| span.steps(count)),
-            Self::File(path) if path.exists() => Ok(read_angles(path)?),
-            Self::File(path) => {
-                let problem = format!("{} is no file, and no range such as 0..180", path.display());
-                Err(Error::option("angles", problem))
-            }
+            Self::File(path) => read_angles(path).map_err(|error| match error.kind() {
+                std::io::ErrorKind::NotFound => {
+                    let problem =
+                        format!("{} is no file, and no range such as 0..180", path.display());
+                    Error::option("angles", problem)
+                }
+                _ => error.into(),
+            }),
         }
     }
 }

@@ -35,10 +35,6 @@ pub struct Cone {
 struct Description {
     maker: &'static str,
     /// That of the frames, beside the file.
-    #[cfg_attr(
-        target_family = "wasm",
-        expect(dead_code, reason = "a browser gives files, not paths")
-    )]
     folder: String,
     /// A frame's name is this and its number.
     prefix: String,
@@ -85,12 +81,7 @@ impl Description {
     }
 
     /// Where its frames may be, given the files beside it.
-    #[cfg_attr(
-        target_family = "wasm",
-        expect(unused_variables, reason = "a browser gives files, not paths")
-    )]
     fn candidates(&self, input: &Input, beside: &[Input]) -> Result<Vec<Input>> {
-        #[cfg(not(target_family = "wasm"))]
         if !self.folder.is_empty() {
             let folder = input.path.with_file_name(self.folder.replace('\\', "/"));
             return crate::folder::entries(&folder);

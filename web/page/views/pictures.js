@@ -1,0 +1,28 @@
+// What the views of pictures share.
+
+import { remembered } from "../jobs.js";
+import { lookOf } from "../paint.js";
+
+/** @import { Image } from "../package/types.js" */
+/** @import { View } from "../view.js" */
+/** @typedef {Image & { name: string, look: ReturnType<typeof lookOf> }} Named */
+
+/**
+ * Gives a picker its sample, and gives what opens its picture.
+ * @param {View} view
+ * @param {string} picker
+ * @param {File} sample
+ * @returns {(files: File[]) => Promise<Named>}
+ */
+export function opener(view, picker, sample) {
+  view.picker(picker).show([sample], true);
+  return remembered(async ([file]) => {
+    const image = await view.lens.openImage(file);
+    return { ...image, name: file.name, look: lookOf(image) };
+  });
+}
+
+/** @param {Image} image */
+export function describe({ shape: [height, width, channels] }) {
+  return `${height} × ${width}${channels > 1 ? ` in ${channels} channels` : ""}`;
+}
