@@ -13,6 +13,8 @@ use web_sys::{Blob, File, FileReaderSync};
 /// in memory.
 const KEPT_BYTES: u64 = 128 << 20;
 
+const UNREADABLE: &str = "the browser cannot read it; it may have changed";
+
 thread_local! {
     static MOUNTED: RefCell<BTreeMap<PathBuf, Handle>> = RefCell::default();
 }
@@ -100,6 +102,12 @@ impl Handle {
         Ok(())
     }
 
+    pub fn text(&self, label: &str) -> io::Result<String> {
+        let text = FileReaderSync::new()
+            .and_then(|reader| reader.read_as_text_with_encoding(&self.blob, label));
+        text.map_err(|_| io::Error::other(UNREADABLE))
+    }
+
     fn fetch(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {
         let end = start + bytes.len() as u64;
         let part = self.blob.slice_with_f64_and_f64(start as f64, end as f64);
@@ -108,8 +116,7 @@ impl Handle {
             .ok()
             .map(|bytes| Uint8Array::new(&bytes))
             .filter(|array| array.length() as usize == bytes.len());
-        read.ok_or_else(|| io::Error::other("the browser cannot read it; it may have changed"))?
-            .copy_to(bytes);
+        read.ok_or_else(|| io::Error::other(UNREADABLE))?.copy_to(bytes);
         Ok(())
     }
 }

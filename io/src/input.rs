@@ -64,6 +64,13 @@ impl Input {
     pub fn len(&self) -> io::Result<u64> {
         Ok(std::fs::metadata(&self.path)?.len())
     }
+
+    /// All its text, by its byte order mark or else in the encoding of this label.
+    pub fn text(&self, label: &str) -> io::Result<String> {
+        let encoding =
+            encoding_rs::Encoding::for_label(label.as_bytes()).expect("the label is ours");
+        Ok(encoding.decode(&std::fs::read(&self.path)?).0.into())
+    }
 }
 
 #[cfg(target_family = "wasm")]
@@ -83,5 +90,10 @@ impl Input {
 
     pub fn len(&self) -> io::Result<u64> {
         Ok(self.open()?.len)
+    }
+
+    /// The browser's own decoder spares the module the tables of every encoding.
+    pub fn text(&self, label: &str) -> io::Result<String> {
+        self.open()?.text(label)
     }
 }

@@ -15,6 +15,14 @@ import { paint, spanOf } from "./paint.js";
  */
 
 const MAX_ZOOM = 256;
+/** They show through what is transparent. */
+const CHECKERS = paint(
+  {
+    data: Float32Array.from({ length: 256 }, (_, at) => ((at >> 3) ^ (at >> 7)) & 1),
+    shape: [16, 16],
+  },
+  [-3, 2],
+);
 /** @type {Record<string, number[] | undefined>} */
 const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
@@ -25,6 +33,7 @@ export class Viewer extends HTMLElement {
   painted;
   /** How that was painted. */
   #look = "";
+  #hasAlpha = false;
   /** Of the last grid. Another of this shape keeps the zoom. */
   #shape = "";
   /** Where each finger or button that is down was last. @type {Map<number, number[]>} */
@@ -99,7 +108,7 @@ export class Viewer extends HTMLElement {
       this.painted = grid && span && paint(grid, span, { opaque });
     [this.grid, this.#look, this.#overlay] = [grid, look, overlay];
     find(this, ".note", HTMLElement).textContent = note;
-    this.#canvas.classList.toggle("transparent", opaque !== undefined);
+    this.#hasAlpha = opaque !== undefined;
     this.#probe([-1, -1]);
     const shape = grid ? String(grid.shape.slice(0, 2)) : this.#shape;
     this.#zoomBy(shape === this.#shape ? 1 : 0);
@@ -169,6 +178,10 @@ export class Viewer extends HTMLElement {
       canvas.width / 2 - this.#middle[0] * width,
       canvas.height / 2 - this.#middle[1] * height,
     );
+    if (this.#hasAlpha) {
+      context.fillStyle = context.createPattern(CHECKERS, "repeat") ?? "";
+      context.fillRect(0, 0, width, height);
+    }
     context.scale(scale, height / this.painted.height);
     Object.assign(context, { imageSmoothingEnabled: scale < 3, imageSmoothingQuality: "high" });
     context.drawImage(this.painted, 0, 0);

@@ -75,8 +75,8 @@ export async function* state() {
   await visit("fourier");
   await drop(["pictures/logo.png"]);
   yield* agrees({ mode: "blur", format: "png" }, TOLERANCE);
-  const alphaAt = (x) => $("#first").painted.getContext("2d").getImageData(x, 20, 1, 1).data[3];
-  check(alphaAt(2) === 0 && alphaAt(25) === 255, "a logo is transparent");
+  const { data } = $("#first").painted.getContext("2d").getImageData(0, 20, 50, 1);
+  check(data[4 * 2 + 3] === 0 && data[4 * 25 + 3] === 255, "a logo is transparent");
   set({ sigma: -1 });
   await fails("“Sigma”", "#result");
   set({ sigma: 2, mode: "register" });

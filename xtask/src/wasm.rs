@@ -22,6 +22,7 @@ pub fn build(package: &str, folder: &Path) -> Result<()> {
         .input_path(binary)
         .web(true)?
         .omit_default_module_path(false)
+        .remove_name_section(true)
         .out_name("module")
         .generate(folder)
 }

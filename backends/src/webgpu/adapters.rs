@@ -6,13 +6,17 @@ use crate::{Backend, Error, Info, Result};
 
 pub(crate) async fn list() -> Result<Vec<Info>> {
     let (_, adapters) = find().await?;
+    #[cfg(native)]
+    let is_fallback = false;
+    #[cfg(not(native))]
+    let is_fallback = is_fallback().await.unwrap_or(false);
     let describe = |(index, adapter): (usize, &wgpu::Adapter)| {
         let info = adapter.get_info();
         let name = match info.name.as_str() {
             "" => "WebGPU".into(),
             name => format!("{name} ({:?})", info.backend),
         };
-        let hardware = info.device_type != DeviceType::Cpu;
+        let hardware = info.device_type != DeviceType::Cpu && !is_fallback;
         Info { backend: Backend::Wgpu, index, name, hardware, memory: None }
     };
     Ok(adapters.iter().enumerate().map(describe).collect())
@@ -62,4 +66,18 @@ async fn enumerate(instance: &wgpu::Instance) -> Result<Vec<wgpu::Adapter>> {
         return Err(refused("this browser's adapter lacks timestamp-query"));
     }
     Ok(vec![adapter])
+}
+
+/// Whether the browser calls that adapter software, which wgpu does not pass on.
+#[cfg(not(native))]
+async fn is_fallback() -> Option<bool> {
+    use wasm_bindgen_futures::js_sys::{Function, JSON, Promise, Reflect, global};
+    use wasm_bindgen_futures::wasm_bindgen::JsValue;
+
+    let get = |object: &JsValue, key: &str| Reflect::get(object, &key.into()).ok();
+    let gpu = get(&get(&global(), "navigator")?, "gpu")?;
+    let options = JSON::parse(r#"{ "powerPreference": "high-performance" }"#).ok()?;
+    let request = Function::from(get(&gpu, "requestAdapter")?).call1(&gpu, &options).ok()?;
+    let adapter = wasm_bindgen_futures::JsFuture::from(Promise::from(request)).await.ok()?;
+    get(&get(&adapter, "info")?, "isFallbackAdapter")?.as_bool()
 }

@@ -1,11 +1,10 @@
 //! What a blur can be asked for, and the taps that this gives.
 
 use num_complex::Complex64;
-use rustfft::FftPlanner;
 use serde::{Deserialize, Serialize};
 
 use super::Method;
-use crate::fft::signed;
+use crate::fft::{WidePlanner, signed};
 use crate::{Border, Device, Error, Result, separable};
 
 const MAX_SIGMA: f64 = 1e6;
@@ -193,7 +192,7 @@ impl Options {
             Complex64::from(if self.edges { -square } else { -7.2 * (1.0 - square) }.exp())
         };
         let mut taps: Vec<_> = (0..len).map(gain).collect();
-        FftPlanner::new().plan_fft_inverse(len).process(&mut taps);
+        WidePlanner::new().plan_fft_inverse(len).process(&mut taps);
         taps.rotate_right(len / 2);
         taps.iter().map(|tap| tap.re / len as f64).collect()
     }

@@ -33,6 +33,13 @@ pub use spectrum::log_power_spectrum;
 
 use crate::{Device, DeviceArray, Error, Result};
 
+/// Plans the transforms of tables and searches, in double precision.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) type WidePlanner = rustfft::FftPlanner<f64>;
+/// A browser would have to download the vector code once more.
+#[cfg(target_family = "wasm")]
+pub(crate) type WidePlanner = rustfft::FftPlannerScalar<f64>;
+
 /// The signed frequency or position of an index in the FFT's order.
 pub(crate) fn signed(index: usize, length: usize) -> isize {
     index as isize - if 2 * index < length { 0 } else { length as isize }

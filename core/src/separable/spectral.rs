@@ -13,6 +13,7 @@ use rustfft::{Fft, FftPlanner};
 use super::Taps;
 use crate::border::OUTSIDE;
 use crate::device::Scratch;
+use crate::fft::WidePlanner;
 use crate::fft::engine::{
     Gain, GainLaunch, Load, Order, Route, Store, Transform, fast_length, is_smooth,
 };
@@ -121,7 +122,7 @@ impl Sweep {
             .iter_mut()
             .zip(&taps.weights)
             .for_each(|(gain, weight)| gain.re = weight / length as f64);
-        FftPlanner::new().plan_fft_inverse(length).process(&mut gains);
+        WidePlanner::new().plan_fft_inverse(length).process(&mut gains);
         let gains: Vec<_> =
             gains.iter().map(|gain| Complex32::new(gain.re as f32, gain.im as f32)).collect();
         let engine = if device.is_cpu() {

@@ -14,8 +14,7 @@ use crate::input::{Handle, Input};
 use crate::samples::zeroed;
 
 /// Those that the browser's library lacks, and the native one lends.
-const FILTERS: [u16; 7] = [
-    filter::FILTER_BZIP2,
+const FILTERS: [u16; 6] = [
     filter::FILTER_LZF,
     filter::FILTER_BLOSC,
     filter::FILTER_LZ4,

@@ -1,6 +1,5 @@
 //! Lists of angles in files of their own.
 
-use std::io::Read;
 use std::path::Path;
 
 use crate::error::{At, Problem};
@@ -27,9 +26,7 @@ pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
                 "it is past the limit of 100 MiB for a list of angles",
             ));
         }
-        let mut bytes = Vec::new();
-        input.open().and_then(|mut file| file.read_to_end(&mut bytes)).at(path)?;
-        return parse(&encoding_rs::UTF_8.decode(&bytes).0).at(path);
+        return parse(&input.text("utf-8").at(path)?).at(path);
     }
     let file = NpyFile::open(&input)?;
     if file.shape.iter().filter(|&&len| len > 1).count() > 1 {

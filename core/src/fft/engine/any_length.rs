@@ -8,11 +8,11 @@
 use cubecl::prelude::*;
 use cubelens_backends::{self as backends, Buffer, Gpu};
 use num_complex::{Complex32, Complex64};
-use rustfft::FftPlanner;
 
 use super::{
     Argument, Gain, GainLaunch, Load, Order, Route, Store, Transform, fast_length, is_smooth,
 };
+use crate::fft::WidePlanner;
 use crate::kernel::{Complex, ReadOnly, multiply};
 use crate::{Device, Result};
 
@@ -80,7 +80,7 @@ impl Dft {
             spectrum[index] = factor.conj() / padded as f64;
             spectrum[(padded - index) % padded] = spectrum[index];
         }
-        FftPlanner::new().plan_fft_forward(padded).process(&mut spectrum);
+        WidePlanner::new().plan_fft_forward(padded).process(&mut spectrum);
         let table = |values: Vec<Complex64>| {
             device.table(
                 &values

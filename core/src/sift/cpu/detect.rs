@@ -3,6 +3,7 @@
 use super::Levels;
 use crate::sift::pyramid::SIGMA;
 use crate::sift::{MARGIN, MOVES, OctaveKeypoint, Options};
+use crate::simd::widest;
 
 /// A column, a row and a layer.
 type Place = [usize; 3];
@@ -10,6 +11,25 @@ type Place = [usize; 3];
 fn difference(levels: &Levels, place: Place, step: [isize; 3]) -> f32 {
     let [x, y, layer] = [0, 1, 2].map(|axis| place[axis].wrapping_add_signed(step[axis]));
     levels.planes[layer + 1][y * levels.width + x] - levels.planes[layer][y * levels.width + x]
+}
+
+/// Marks the pixels of a row whose difference is beyond `least`, and an extremum among its eight neighbours
+/// in the layer. Both levels begin above and left of the first.
+#[inline(always)]
+fn mark_extrema([lower, upper]: [&[f32]; 2], width: usize, least: f32, marks: &mut [u8]) {
+    let len = marks.len();
+    let lines: [_; 9] = std::array::from_fn(|which| {
+        [lower, upper].map(|level| &level[which / 3 * width + which % 3..][..len])
+    });
+    for (column, mark) in marks.iter_mut().enumerate() {
+        let at = |which: usize| lines[which][1][column] - lines[which][0][column];
+        let (mut is_highest, mut is_lowest) = (at(4) > least, at(4) < -least);
+        for which in [0, 1, 2, 3, 5, 6, 7, 8] {
+            is_highest &= at(4) >= at(which);
+            is_lowest &= at(4) <= at(which);
+        }
+        *mark = u8::from(is_highest | is_lowest);
+    }
 }
 
 /// The features whose search starts in a row, each with its layer.
@@ -20,19 +40,26 @@ pub fn in_row(
     options: &Options,
 ) -> Vec<(OctaveKeypoint, usize)> {
     let mut found = Vec::new();
+    let width = levels.width;
+    let mut marks = vec![0; width - 2 * MARGIN];
     for layer in 1..=options.layers {
-        let [lower, upper] = [layer, layer + 1]
-            .map(|level| &levels.planes[level][row * levels.width..][..levels.width]);
-        for column in MARGIN..levels.width - MARGIN {
-            let value = upper[column] - lower[column];
+        let pair =
+            [layer, layer + 1].map(|level| &levels.planes[level][(row - 1) * width + MARGIN - 1..]);
+        widest(
+            #[inline(always)]
+            || mark_extrema(pair, width, 0.5 * options.least_response(), &mut marks),
+        );
+        // Few are marked, and this skips many at once.
+        let runs = marks.chunks(16).zip((MARGIN..).step_by(16)).filter(|(run, _)| **run != [0; 16]);
+        for (_, column) in
+            runs.flat_map(|(run, first)| run.iter().zip(first..)).filter(|(mark, _)| **mark != 0)
+        {
             let place = [column, row, layer];
+            let value = difference(levels, place, [0; 3]);
             let beats = |step| value.signum() * (value - difference(levels, place, step)) >= 0.0;
-            if value.abs() > 0.5 * options.least_response()
-                && [[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0]].into_iter().all(beats)
-                && (0..27).all(|neighbour| {
-                    beats([neighbour % 3 - 1, neighbour / 3 % 3 - 1, neighbour / 9 - 1])
-                })
-            {
+            if [4, 0, 1, 2, 3, 5, 6, 7, 8].into_iter().all(|which| {
+                [-1, 1].into_iter().all(|side| beats([which % 3 - 1, which / 3 - 1, side]))
+            }) {
                 found.extend(refine(levels, octave, place, options));
             }
         }

@@ -89,23 +89,31 @@ impl Extractor {
         let [even, odd] = self.buffers.each_mut().map(Buffer::host_mut);
         let first = pyramid.octaves[0];
         let (height, width) = pyramid.shape;
-        // The two pixels that a position lies between, the nearer first.
-        let between = |at: usize, len: usize| match (pyramid.source == Source::Doubled, at % 2) {
-            (false, _) => [at; 2],
-            (true, 0) => [at / 2, (at / 2).saturating_sub(1)],
-            (true, _) => [at / 2, (at / 2 + 1).min(len - 1)],
+        let line = |row: usize| {
+            let value = |&sample: &T| match sample.into() {
+                value if value.is_finite() => (value * gain).clamp(-BRIGHTEST, BRIGHTEST),
+                _ => 0.0,
+            };
+            Vec::from_iter(samples[row * width..][..width].iter().map(value))
         };
-        let value = |row: usize, column: usize| match samples[row * width + column].into() {
-            value if value.is_finite() => (value * gain).clamp(-BRIGHTEST, BRIGHTEST),
-            _ => 0.0,
-        };
-        let mix = |[near, far]: [f32; 2]| near + 0.25 * (far - near);
-        odd[..first.pixels()].par_chunks_mut(first.width).enumerate().for_each(|(y, line)| {
-            for (x, pixel) in line.iter_mut().enumerate() {
-                *pixel = mix(between(y, height)
-                    .map(|row| mix(between(x, width).map(|column| value(row, column)))));
-            }
-        });
+        let plane = &mut odd[..first.pixels()];
+        if pyramid.source == Source::Doubled {
+            plane.par_chunks_mut(2 * first.width).enumerate().for_each(|(row, pair)| {
+                let [above, own, below] = [row.saturating_sub(1), row, (row + 1).min(height - 1)]
+                    .map(|row| doubled(&line(row)));
+                for (result, other) in pair.chunks_mut(first.width).zip([above, below]) {
+                    result
+                        .iter_mut()
+                        .zip(own.iter().zip(other))
+                        .for_each(|(to, (&near, far))| *to = mix(near, far));
+                }
+            });
+        } else {
+            plane
+                .par_chunks_mut(first.width)
+                .enumerate()
+                .for_each(|(row, result)| result.copy_from_slice(&line(row)[..first.width]));
+        }
         convolve_on_cpu(&self.blurs[0][0], &odd[..first.pixels()], &mut even[..first.pixels()]);
 
         for (number, octave) in pyramid.octaves.iter().enumerate() {
@@ -126,6 +134,19 @@ impl Extractor {
             halve(from, octave.width, &mut later[..next.pixels()], next.width);
         }
     }
+}
+
+/// A quarter of the way from one pixel to its neighbour.
+fn mix(near: f32, far: f32) -> f32 {
+    near + 0.25 * (far - near)
+}
+
+fn doubled(line: &[f32]) -> Vec<f32> {
+    let between = line.windows(2).flat_map(|pair| [mix(pair[0], pair[1]), mix(pair[1], pair[0])]);
+    let mut doubled = vec![line[0]];
+    doubled.extend(between);
+    doubled.push(line[line.len() - 1]);
+    doubled
 }
 
 /// Keeps every other pixel of every other row.

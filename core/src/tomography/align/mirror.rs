@@ -7,10 +7,10 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use rustfft::FftPlanner;
 use rustfft::num_complex::Complex64;
 
 use crate::blur::gaussian_taps;
+use crate::fft::WidePlanner;
 use crate::fft::engine::fast_length;
 use crate::tomography::statistics::vertex;
 
@@ -62,7 +62,7 @@ fn compare(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Vec<[f64; 2]> {
     let columns = pairs[0][0].len();
     let taps = gaussian_taps(blur);
     let length = fast_length(2 * columns);
-    let mut planner = FftPlanner::new();
+    let mut planner = WidePlanner::new();
     let (forward, inverse) = (planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
     let compare_pair = |pair: &[Vec<f64>; 2]| -> Vec<[f64; 2]> {
         let [a, b] = pair.each_ref().map(|profile| smooth(profile, &taps));

@@ -5,11 +5,10 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, Ix3, s};
 use num_complex::{Complex32, Complex64};
-use rustfft::FftPlanner;
 
 use super::resample::Resampling;
 use crate::fft::engine::fast_length;
-use crate::fft::{Filter, signed};
+use crate::fft::{Filter, WidePlanner, signed};
 use crate::{Device, DeviceArray, Error, Result};
 
 /// A photon's wavelength in metres, times its energy in keV.
@@ -92,7 +91,7 @@ fn folded_gain(
     const STEP: f64 = 0.5;
     const TIMES: i32 = 42;
     let times = Vec::from_iter((0..TIMES).map(|count| (3.0 - STEP * f64::from(count)).exp()));
-    let mut planner = FftPlanner::new();
+    let mut planner = WidePlanner::new();
     let mut factors = |margin: usize, len: usize| {
         let whole = fast_length(4 * reach);
         let mut factors = Array2::zeros((times.len(), len));

@@ -3,12 +3,11 @@
 
 use ndarray::{Array3, ArrayView3, Axis};
 use num_complex::Complex64;
-use rustfft::FftPlanner;
 
 use super::extension::{self, Extension};
 use super::tv::Tv;
 use crate::fft::engine::fast_length;
-use crate::fft::signed;
+use crate::fft::{WidePlanner, signed};
 use crate::tomography::directions::Directions;
 use crate::tomography::{Filter, Geometry, Method, Options, Projector};
 use crate::{Device, DeviceArray, Error, Result};
@@ -196,7 +195,7 @@ impl<'a> Validation<'a> {
         let margin = (predicted.dim().2 - columns) / 2;
 
         let len = fast_length(2 * columns);
-        let transform = FftPlanner::new().plan_fft_forward(len);
+        let transform = WidePlanner::new().plan_fft_forward(len);
         let gains = Vec::from_iter(
             (0..len)
                 .map(|bin| signed(bin, len).abs() as f64 / len as f64)

@@ -17,7 +17,7 @@ use rustfft::{Fft, FftPlanner};
 use crate::border::OUTSIDE;
 use crate::device::Scratch;
 use crate::fft::engine::{Axis, AxisOut, Load, Order, Route, Transform, fast_length};
-use crate::fft::{self, signed};
+use crate::fft::{self, WidePlanner, signed};
 use crate::kernel::{Complex, ReadOnly, complex};
 use crate::tomography::directions::Directions;
 use crate::tomography::fourier::Inversion;
@@ -44,7 +44,7 @@ fn taps(geometry: &Geometry) -> Vec<Complex64> {
         Complex64::from(frequency.min(cap) * Filter::Hamming.window(frequency) / len as f64)
     };
     let mut taps = Vec::from_iter((0..len).map(gain));
-    FftPlanner::new().plan_fft_inverse(len).process(&mut taps);
+    WidePlanner::new().plan_fft_inverse(len).process(&mut taps);
     taps
 }
 
@@ -58,7 +58,7 @@ fn filtering(
     let sizes = Sizes::endless(geometry, side);
     let tap = |index| taps[signed(index, sizes.padded).unsigned_abs()];
     let mut bins = Vec::from_iter((0..sizes.padded).map(tap));
-    FftPlanner::new().plan_fft_forward(sizes.padded).process(&mut bins);
+    WidePlanner::new().plan_fft_forward(sizes.padded).process(&mut bins);
     let gains = bins.iter().map(|bin| (bin.re / sizes.padded as f64) as f32).collect();
     Inversion::new(device, Design::filtered_by(geometry, sizes, gains)?)
 }

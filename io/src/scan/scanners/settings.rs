@@ -1,7 +1,6 @@
 //! Lines of `key=value` under `[headings]`, as Windows programs write them.
 
 use std::collections::HashMap;
-use std::io::Read;
 
 use super::MAX_FRAMES;
 use crate::error::Problem;
@@ -25,11 +24,9 @@ impl Settings {
         if input.len()? > MAX_BYTES {
             return Err("it is over 4 MiB, and so no scanner's parameters".into());
         }
-        let mut bytes = Vec::new();
-        input.open()?.take(MAX_BYTES).read_to_end(&mut bytes)?;
         let mut settings = HashMap::new();
         let mut heading = String::new();
-        for line in encoding_rs::WINDOWS_1252.decode(&bytes).0.split(['\n', '\r']).map(str::trim) {
+        for line in input.text("windows-1252")?.split(['\n', '\r']).map(str::trim) {
             if let Some(name) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) {
                 heading = name.trim().to_lowercase();
             } else if let Some((key, value)) = line.split_once('=') {

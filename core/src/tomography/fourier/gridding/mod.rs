@@ -13,11 +13,10 @@ pub mod kernels;
 
 use std::f64::consts::{PI, TAU};
 
-use rustfft::FftPlanner;
 use rustfft::num_complex::Complex64;
 
 use super::Filter;
-use crate::fft::signed;
+use crate::fft::{WidePlanner, signed};
 
 /// The plane has this many times the cells that a slice has pixels, along each axis.
 pub const OVERSAMPLING: f64 = 1.5;
@@ -56,7 +55,7 @@ pub fn ramp(length: usize, filter: Filter) -> Vec<f32> {
         offset => -(PI * offset as f64).powi(-2),
     };
     let mut bins: Vec<Complex64> = (0..length).map(|index| tap(index).into()).collect();
-    FftPlanner::new().plan_fft_forward(length).process(&mut bins);
+    WidePlanner::new().plan_fft_forward(length).process(&mut bins);
     let gain = |(bin, value): (usize, &Complex64)| {
         let window = filter.window(signed(bin, length) as f64 / length as f64);
         (value.re * window / length as f64) as f32
