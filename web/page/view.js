@@ -36,6 +36,9 @@ export class View {
   #jobs = 0;
   #isUpdateQueued = false;
   #isPaused = false;
+  /** An update that is still queued is not to run. */
+  #isStopped = false;
+  #isSaving = false;
   /** When the running job began. */
   #began = 0;
   /** @type {number | undefined} */
@@ -144,12 +147,12 @@ export class View {
   /** Derives all from the form. That is read when its turn comes, so requests in between drop out. */
   update() {
     showModes(this.section);
-    this.#isPaused = false;
+    this.#isPaused = this.#isStopped = false;
     if (this.#isUpdateQueued) return;
     this.#isUpdateQueued = true;
-    if (this.#jobs > 0)
+    if (this.#jobs > 0 && !this.#isSaving)
       this.#deadline = setTimeout(
-        () => this.#stop(),
+        () => this.#cancel(),
         this.#began + this.patience - performance.now(),
       );
     this.#run(async () => {
@@ -157,6 +160,7 @@ export class View {
       const outcome = new Outcome();
       let isStopped = false;
       try {
+        if (this.#isStopped) throw new DOMException("it was stopped", "AbortError");
         await this.#compute(read(this.form), outcome);
       } catch (error) {
         if (this.#isUpdateQueued) return;
@@ -174,6 +178,11 @@ export class View {
   }
 
   #stop() {
+    this.#isStopped = true;
+    this.#cancel();
+  }
+
+  #cancel() {
     this.lens.cancel();
     this.helper?.cancel();
   }
@@ -213,7 +222,8 @@ export class View {
   /** @param {string} key */
   #save(key) {
     const { name, make } = this.#outcome.files[key];
-    this.#run(async () => save(name, await make()));
+    this.#isSaving = true;
+    this.#run(async () => save(name, await make().finally(() => (this.#isSaving = false))));
   }
 
   async #copy() {

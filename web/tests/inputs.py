@@ -14,7 +14,7 @@ from PIL import Image
 from scipy import ndimage
 
 folder = Path(sys.argv[1])
-for name in "scans/parts", "series/frames", "series/flats", "pictures":
+for name in "scans/parts", "series/frames", "series/flats", "oak", "7", "pictures":
     (folder / name).mkdir(parents=True)
 rng = np.random.default_rng(1)
 
@@ -77,9 +77,13 @@ exchange("virtual", data=layout)
 
 for number, frame in enumerate(COUNTS):
     tifffile.imwrite(folder / f"series/frames/p_{number}.tif", frame)
+    tifffile.imwrite(folder / f"oak/white_oak_{number}.tif", frame)
 for number, frame in enumerate(FLAT):
     tifffile.imwrite(folder / f"series/flats/{number}.tif", frame)
 tifffile.imwrite(folder / "series/dark.tif", DARK[0])
+for name, frame in {"oak/flat_1": FLAT[0], "oak/dark_1": DARK[0], "7/1": FLAT[0] - 9}.items():
+    tifffile.imwrite(folder / f"{name}.tif", frame)
+np.savetxt(folder / "oak/seconds.txt", 7.0 * np.arange(90))
 np.savetxt(folder / "series/angles.txt", DEGREES)
 (folder / "series/notes.md").write_text("A tooth")
 

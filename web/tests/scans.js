@@ -78,6 +78,8 @@ export async function* files() {
   }
   await open("scans/linked.nxs");
   await fails("parts/frames.h5, which was not chosen", "#slice");
+  await open("scans/linked.nxs", "series/frames/p_0.tif");
+  await fails("which was not chosen", "#slice");
   await open("scans/virtual.h5");
   await fails("virtual dataset", "#slice");
   await open("scans/plain.h5", "scans/sound-lzf.h5");
@@ -106,6 +108,14 @@ export async function* files() {
   }))
     await drop([`series/${path}`], $(`[name=${name}]`));
   check((yield* slice({})).warnings.length === 0, text(".warnings"));
+  await drop(["7"], $("[name=flat]"));
+  yield* slice({});
+  await open(...INPUTS.filter((it) => it.startsWith("oak/")));
+  check(
+    (yield* slice({})).warnings.length === 0 && /Unused.*seconds/.test(text(".parts")),
+    text(".parts"),
+  );
+  check(text("code").endsWith("white_oak_row4.tif"), text("code"));
   yield "flats, darks and angles are found among the files, or added";
 }
 
@@ -152,6 +162,7 @@ export async function* stopping() {
   await succeeds();
   set(endless);
   await pause(500);
+  set({ iterations: 100_001 });
   $(".stop").click();
   await fails("Stopped", "#slice");
   $(".again").click();

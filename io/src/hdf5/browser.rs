@@ -150,31 +150,47 @@ fn explain(error: Error) -> Problem {
     }
 }
 
+/// One of any numeric type. The library's reader is large, and would be compiled once for each.
+#[derive(Clone)]
+struct Number(f64);
+
+impl H5Type for Number {
+    fn hdf5_type() -> Datatype {
+        f64::hdf5_type()
+    }
+
+    fn from_bytes(bytes: &[u8], stored: &Datatype) -> Result<Self, Error> {
+        Ok(Self(match *stored {
+            Datatype::FloatingPoint { size: 4, .. } => f32::from_bytes(bytes, stored)?.into(),
+            Datatype::FixedPoint { size, signed, .. } => match (size, signed) {
+                (1, false) => u8::from_bytes(bytes, stored)?.into(),
+                (1, true) => i8::from_bytes(bytes, stored)?.into(),
+                (2, false) => u16::from_bytes(bytes, stored)?.into(),
+                (2, true) => i16::from_bytes(bytes, stored)?.into(),
+                (4, false) => u32::from_bytes(bytes, stored)?.into(),
+                (4, true) => i32::from_bytes(bytes, stored)?.into(),
+                (_, false) => u64::from_bytes(bytes, stored)? as f64,
+                (_, true) => i64::from_bytes(bytes, stored)? as f64,
+            },
+            _ => f64::from_bytes(bytes, stored)?,
+        }))
+    }
+
+    fn element_size(stored: &Datatype) -> usize {
+        hdf5_reader::dtype_element_size(stored).unwrap_or(0)
+    }
+}
+
 fn numbers(dataset: &Dataset, part: &SliceInfo) -> Result<Vec<f64>, Problem> {
-    fn read<T: H5Type>(
-        dataset: &Dataset,
-        part: &SliceInfo,
-        widen: fn(T) -> f64,
-    ) -> Result<Vec<f64>, Problem> {
-        Ok(dataset.read_slice(part).map_err(explain)?.into_iter().map(widen).collect())
+    if !matches!(
+        dataset.dtype(),
+        Datatype::FloatingPoint { size: 4 | 8, .. } | Datatype::FixedPoint { .. }
+    ) {
+        return Err(
+            format!("{} does not hold numbers that a browser can read", dataset.name()).into()
+        );
     }
-    match *dataset.dtype() {
-        Datatype::FloatingPoint { size: 4, .. } => read::<f32>(dataset, part, f64::from),
-        Datatype::FloatingPoint { size: 8, .. } => read::<f64>(dataset, part, f64::from),
-        Datatype::FixedPoint { size, signed, .. } => match (size, signed) {
-            (1, false) => read::<u8>(dataset, part, f64::from),
-            (1, true) => read::<i8>(dataset, part, f64::from),
-            (2, false) => read::<u16>(dataset, part, f64::from),
-            (2, true) => read::<i16>(dataset, part, f64::from),
-            (4, false) => read::<u32>(dataset, part, f64::from),
-            (4, true) => read::<i32>(dataset, part, f64::from),
-            (_, false) => read::<u64>(dataset, part, |integer| integer as f64),
-            (_, true) => read::<i64>(dataset, part, |integer| integer as f64),
-        },
-        _ => {
-            Err(format!("{} does not hold numbers that a browser can read", dataset.name()).into())
-        }
-    }
+    Ok(dataset.read_slice(part).map_err(explain)?.into_iter().map(|Number(value)| value).collect())
 }
 
 struct Frames {

@@ -50,20 +50,27 @@ pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Links {
     from: PathBuf,
     opened: Mutex<BTreeMap<PathBuf, Hdf5File>>,
+    /// The link that each namesake stands for.
+    taken: Mutex<BTreeMap<PathBuf, PathBuf>>,
     trail: Arc<Mutex<Trail>>,
 }
 
 impl Links {
-    /// Files that were chosen one by one have lost their folders, so a name alone counts too.
+    /// Chosen files have lost the folders above them. So one also counts if it lies beside the file that
+    /// links, or in a folder of the right name, unless another link has taken it.
     fn locate(&self, link: &Path) -> Option<PathBuf> {
-        let beside = blob::plain(&self.from.with_file_name(link));
-        let mut namesakes = blob::below(Path::new(""));
-        namesakes.retain(|path| path.file_name() == link.file_name() && *path != self.from);
-        match &namesakes[..] {
-            _ if blob::find(&beside).is_some() => Some(beside),
-            [only] => Some(only.clone()),
-            _ => None,
+        let exact = blob::plain(&self.from.with_file_name(link));
+        if blob::find(&exact).is_some() {
+            return Some(exact);
         }
+        let mut namesakes = blob::below(Path::new(""));
+        namesakes.retain(|path| {
+            let is_in_place = path.parent() == self.from.parent()
+                || path.iter().rev().take(2).eq(link.iter().rev().take(2));
+            path.file_name() == link.file_name() && *path != self.from && is_in_place
+        });
+        let [only] = <[_; 1]>::try_from(namesakes).ok()?;
+        (lock(&self.taken).entry(only.clone()).or_insert(link.into()) == link).then_some(only)
     }
 }
 
@@ -99,7 +106,12 @@ pub(super) fn open(input: &Input, trail: &Arc<Mutex<Trail>>) -> Result<Hdf5File,
         );
     }
     lock(trail).found.insert(input.path.clone());
-    let links = Links { from: input.path.clone(), opened: Mutex::default(), trail: trail.clone() };
+    let links = Links {
+        from: input.path.clone(),
+        opened: Mutex::default(),
+        taken: Mutex::default(),
+        trail: trail.clone(),
+    };
     let options = OpenOptions::default()
         .with_filter_registry(filters)
         .with_external_link_resolver(Arc::new(links));

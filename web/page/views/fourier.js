@@ -5,7 +5,7 @@ import { asChannels, asPages, cut } from "../grids.js";
 import { duration, remembered, timed } from "../jobs.js";
 import { signedSpanOf } from "../paint.js";
 import { sample } from "../samples.js";
-import { describe, opener } from "./pictures.js";
+import { describe, opener, paths } from "./pictures.js";
 
 /** @import { State } from "../form.js" */
 /** @import { Edit, Grid, Lens } from "../package/types.js" */
@@ -39,7 +39,7 @@ async function register(lens, [a, b], { format }, outcome) {
   const [down, right] = shift.map((it) => it.toFixed(2));
   outcome.summary = `${sure ? "A moves" : "It is unsure that A moves"} ${down} down and ${right} right onto B, with a peak of ${peak.toFixed(2)}. `;
   const name = `${stem(a.name)}_moved.${format}`;
-  outcome.commands.push(command("register", [a.name, b.name], {}, name));
+  outcome.commands.push(command("register", paths(a, b), {}, name));
   outcome.files.result = { name, make: () => a.encode(edit, name) };
 }
 
@@ -58,8 +58,9 @@ async function combine(lens, [a, b], { mode }, outcome) {
   const name = `${stem(a.name)}_${mode}.tif`;
   const [first, second] = ["spectrum_a.npy", "spectrum_b.npy"];
   outcome.commands.push(
-    command("fft", [a.name], { real: true }, first),
-    command("fft", [b.name], { real: true }, second),
+    ...paths(a, b).map((path, side) =>
+      command("fft", [path], { real: true }, [first, second][side]),
+    ),
     ...(mode === "correlate" ? [command("complex conj", [second], {}, second)] : []),
     command(`complex ${mode === "correlate" ? "mul" : mode}`, [first, second], {}, first),
     command("fft", [first], { real: true, inverse: true, length }, name),

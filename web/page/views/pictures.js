@@ -22,6 +22,15 @@ export function opener(view, picker, sample) {
   });
 }
 
+/**
+ * The paths for a command. Two files of one name are from two folders.
+ * @param {Named} a
+ * @param {Named} b
+ */
+export function paths(a, b) {
+  return a.name === b.name ? [`A/${a.name}`, `B/${b.name}`] : [a.name, b.name];
+}
+
 /** @param {Image} image */
 export function describe({ shape: [height, width, channels] }) {
   return `${height} × ${width}${channels > 1 ? ` in ${channels} channels` : ""}`;

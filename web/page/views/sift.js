@@ -4,7 +4,7 @@ import { command, stem } from "../command.js";
 import { duration, remembered, timed } from "../jobs.js";
 import { paint, spanOf } from "../paint.js";
 import { sample } from "../samples.js";
-import { opener } from "./pictures.js";
+import { opener, paths } from "./pictures.js";
 
 /** @import { Features, Grid, Matches } from "../package/types.js" */
 /** @import { Compute, View } from "../view.js" */
@@ -141,6 +141,7 @@ export async function sift(view) {
     const { contrast, maxFeatures, ratio, blend } = state;
     const options = { contrast, maxFeatures };
     const format = /** @type {"npz" | "colmap" | "lowe"} */ (state.format);
+    /** @type {{ picture: Named, features: Features, milliseconds: number, count: number }[]} */
     const found = [];
     for (const { side, open, extract } of sides) {
       view.tell(`Finding the features of ${side.toUpperCase()}…`, found.length / 3);
@@ -152,16 +153,21 @@ export async function sift(view) {
         ...picture.look,
         overlay: (context) => drawKeypoints(context, features),
       };
-      const name = {
-        npz: `${stem(picture.name)}.npz`,
-        colmap: `${picture.name}.txt`,
-        lowe: `${stem(picture.name)}.key`,
-      }[format];
-      outcome.commands.push(command("sift", [picture.name], options, name));
-      outcome.files[side] = { name, make: () => lens.encodeFeatures(features, format) };
     }
     view.tell("Matching…", 2 / 3);
     const [a, b] = found.map(({ picture }) => picture);
+    paths(a, b).forEach((path, index) => {
+      const own = path.replace("/", "_");
+      const name = { npz: `${stem(own)}.npz`, colmap: `${own}.txt`, lowe: `${stem(own)}.key` }[
+        format
+      ];
+      outcome.commands.push(command("sift", [path], options, name));
+      const { features } = found[index];
+      outcome.files[sides[index].side] = {
+        name,
+        make: () => lens.encodeFeatures(features, format),
+      };
+    });
     const { pairs, inliers, csv, warped, points, milliseconds } = await match(
       a,
       b,
@@ -180,7 +186,7 @@ export async function sift(view) {
     const time = duration(milliseconds + found[0].milliseconds + found[1].milliseconds);
     outcome.summary = `Features: ${counts.join(" and ")}. ${pairs.length / 2} matches, ${warped ? `${inliers.length} inliers` : "no homography"}, in ${time}.`;
     const name = `${stem(a.name)}_matches.csv`;
-    outcome.commands.push(command("match", [a.name, b.name], { ...options, ratio, matches: name }));
+    outcome.commands.push(command("match", paths(a, b), { ...options, ratio, matches: name }));
     outcome.files.matches = { name, make: async () => csv };
   };
 }

@@ -53,6 +53,15 @@ const typed = (value) =>
   typeof value === "string" && Number.isFinite(Number(value)) ? Number(value) : value;
 
 /**
+ * As the command is to have it. Loose files need no folder, and a name that reads as a number would be one.
+ * @type {(source: string | number) => string | number}
+ */
+const asPath = (source) =>
+  typeof source === "string"
+    ? source.replace(/^FOLDER\//, "").replace(/^(?=[-+.\d]|inf|nan)/i, "./")
+    : source;
+
+/**
  * The runs of projections to leave out, so that `views` stay in even steps.
  * @param {number} count
  * @param {number} views
@@ -265,19 +274,23 @@ export async function tomography(view) {
     );
     const { input, flat, dark, angles } = scan.source;
     const source = {
-      angles: angles ?? state.angles,
+      angles: angles ? asPath(angles) : state.angles,
       ...datasets,
-      flat,
-      dark,
+      flat: flat.map(asPath),
+      dark: dark.map(asPath),
       skip: skip.map((run) => run.join("..")).join() || undefined,
     };
     if (state.scan[0] === phantom)
       outcome.commands.push(command("phantom", [], { size }, phantom.name));
     /** @type {Job["recon"]} */
     const recon = (more, output) =>
-      command("recon", [input ?? ""], { ...source, ...options, ...more }, output);
+      command("recon", [String(asPath(input ?? ""))], { ...source, ...options, ...more }, output);
+    const name =
+      input === "FOLDER"
+        ? stem(state.scan[state.scan.length >> 1].name).replace(/[-_. \d]+$/, "")
+        : stem(input ?? "");
     await (state.mode === "volume" ? showVolume : showSlice)(
-      { scan, options, name: stem(input ?? ""), recon },
+      { scan, options, name: name || "scan", recon },
       state,
       outcome,
     );

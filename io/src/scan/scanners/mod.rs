@@ -142,6 +142,15 @@ pub(super) fn is_parameter_file(path: &Path) -> bool {
     matches!(Format::of(path), Some(Format::Nikon | Format::Bruker))
 }
 
+/// Unlike a log, which any program may leave.
+#[cfg(target_family = "wasm")]
+pub(super) fn is_of_scanner(file: &Input) -> bool {
+    match Format::of(&file.path) {
+        Some(Format::Bruker) => bruker::has_cone(file),
+        format => format == Some(Format::Nikon),
+    }
+}
+
 /// The scan that a parameter file describes, among the files beside it.
 pub(super) fn open(input: &Input, beside: &[Input]) -> Result<Scan> {
     let description = Description::read(input)?;
