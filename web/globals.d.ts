@@ -1,8 +1,8 @@
 // What the type checker's own library lacks.
 
 interface ImportMeta {
-  /** Under Vite. */
-  env?: { DEV?: boolean };
+  /** Under Vite's development server. */
+  hot?: object;
 }
 
 declare var GPUDevice:

@@ -60,6 +60,8 @@ for name, options in {
     "zstd": hdf5plugin.Zstd(),
     "bitshuffle": hdf5plugin.Bitshuffle(),
     "blosc": hdf5plugin.Blosc(),
+    "blosc-zstd": hdf5plugin.Blosc(cname="zstd"),
+    "bitshuffle-zstd": hdf5plugin.Bitshuffle(cname="zstd"),
 }.items():
     exchange(f"sound-{name}", options)
 exchange("odd-radians", theta=np.radians(DEGREES))

@@ -10,7 +10,7 @@ let standalone;
  * the app or has been pre-bundled. There the worker starts from a copy that needs no other file.
  */
 export function prepareWorker() {
-  if (import.meta.env?.DEV) {
+  if (import.meta.hot) {
     standalone ??= import("./standalone.js").then(({ source }) =>
       URL.createObjectURL(new Blob([source], { type: "text/javascript" })),
     );
