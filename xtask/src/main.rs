@@ -65,8 +65,8 @@ fn test() -> Result<()> {
     let tools = setup::browser()?;
     let required = required();
     run(cargo("test --locked").env("CUBELENS_REQUIRE", &required))?;
-    eprintln!("Once more, with kernels that check each access:");
-    run(cargo("test --locked --tests")
+    eprintln!("Every kernel once more, checking each access:");
+    run(cargo("test --locked --test suite -- the_browsers_cases launches:: many_cases::")
         .env("CUBELENS_REQUIRE", &required)
         .env("CUBELENS_CHECKED", "1")
         .env("PROPTEST_CASES", "8"))?;
