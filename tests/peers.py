@@ -1,6 +1,6 @@
 """Times other libraries on the cases of `cubelens bench`, and prints the ratios.
 
-On `cuda` the peers are cuFFT, CuPy and PyTorch; on `cpu`, SciPy, scikit-image and OpenCV:
+On `cuda` the peers are cuFFT, CuPy and PyTorch; on `cpu`, SciPy, scikit-image, OpenCV and `itk-rtk`:
 
     python3 tests/peers.py target/release/cubelens cuda [PHOTO...]
 """
@@ -48,6 +48,7 @@ def cases(peers: ModuleType) -> dict[str, Peers]:
     sides = (2048, 1024) if hasattr(peers, "recon") else ()
     return {
         **{f"recon-{side}": peers.recon(side) for side in sides},
+        **({"fdk-256": peers.cone(256)} if hasattr(peers, "cone") else {}),
         **{f"fft-{length}": peers.rows(length) for length in (256, 1000, 4096, 8192, 1021)},
         "fft-long": peers.rows(1 << 20),
         "fft-2048x2048": peers.pictures(2048, 2048),

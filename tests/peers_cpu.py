@@ -1,10 +1,11 @@
-"""What SciPy, scikit-image and OpenCV do for each case of `cubelens bench`, on all cores."""
+"""What SciPy, scikit-image, OpenCV and RTK do for each case of `cubelens bench`, on all cores."""
 
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import cv2
+import itk
 import numpy
 import scipy
 import skimage
@@ -32,6 +33,24 @@ def noise(*shape: int, is_complex: bool = False) -> Any:
 def recon(side: int) -> Peers:
     sinogram = noise(side, side)
     yield "scikit-image", lambda: skimage.transform.iradon(sinogram)
+
+
+def cone(side: int) -> Peers:
+    """The source is two sides from the axis, and the detector is on that."""
+    geometry = itk.RTK.ThreeDCircularProjectionGeometry.New()
+    for view in range(side):
+        geometry.AddProjection(2 * side, 2 * side, 360 * view / side)
+
+    def reconstruct() -> object:
+        volume, scan = (itk.image_from_array(noise(side, side, side)) for _ in range(2))
+        for image in volume, scan:
+            image.SetOrigin([(1 - side) / 2] * 3)
+        fdk = itk.RTK.FDKConeBeamReconstructionFilter[type(scan)].New(Geometry=geometry)
+        fdk.SetInput(0, volume)
+        fdk.SetInput(1, scan)
+        return fdk.Update()
+
+    yield "RTK", reconstruct
 
 
 def rows(length: int) -> Peers:

@@ -130,6 +130,6 @@ def warp(
         plane = _native.warp(reshaped(planes, planes.shape[1:]), matrix.tolist(), (height, width))
         return _native.reshape(plane, (1, height, width))
 
-    channels = pages.shape[3:] if pages.shape[3] > 1 else ()
+    channels: tuple[int, ...] = pages.shape[3:] if pages.shape[3] > 1 else ()
     result: Values = reshaped(_each_channel(work, pages, chosen), (height, width, *channels))
     return result

@@ -85,7 +85,10 @@ def test_a_shift_is_found_by_phase_and_by_features(device):
 def test_a_volume_with_holes_is_blurred(device):
     x = rng.random((2, 7, 12, 13))
     x[1, 3, 4, 5] = np.nan
-    sums = [ndimage.gaussian_filter(each, (0, 1, 2, 1)) for each in (np.nan_to_num(x), 1.0 * (x == x))]
+    sums = [
+        ndimage.gaussian_filter(each, (0, 1, 2, 1))
+        for each in (np.nan_to_num(x), 1.0 * np.isfinite(x))
+    ]
     filled = cubelens.blur(x, (1, 2, 1), ignore_nan=True, device=device)
     assert distance(filled, sums[0] / sums[1]) < 1e-5
 
