@@ -48,6 +48,7 @@ impl BeamOptions {
         self.source_to_axis.is_some() || self.source_to_detector.is_some()
     }
 
+    #[cfg(feature = "io")]
     pub(crate) fn is_parallel(&self) -> bool {
         !self.is_cone() && self.lamino_angle.is_none()
     }
