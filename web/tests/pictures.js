@@ -95,7 +95,7 @@ export async function* state() {
     text(".summary"),
   );
   $(".copy").click();
-  await pause(200);
+  for (let tries = 0; tries < 500 && text(".copy") === "Copy"; tries++) await pause();
   check(text(".copy") !== "Copy", "copying gives a sign");
 
   await visit("sift");

@@ -31,9 +31,12 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["test"] => test(),
-        ["browser"] => setup::browser()
-            .and_then(|tools| browser::test(&tools).and_then(|()| page::test(&tools))),
-        ["page"] => setup::browser().and_then(|tools| page::test(&tools)),
+        ["browser"] => {
+            setup::browser().and_then(|tools| test_in_browser(&tools, &python::Environment::new()?))
+        }
+        ["page"] => {
+            setup::browser().and_then(|tools| page::test(&tools, &python::Environment::new()?))
+        }
         ["python"] => python::Environment::new().and_then(|python| python.test(&required())),
         ["web"] => web::serve(),
         ["web", "--out", folder] => web::write(folder.as_ref()),
@@ -63,6 +66,22 @@ fn test() -> Result<()> {
     setup::vulkan()?;
     setup::mpi()?;
     let tools = setup::browser()?;
+    let python = python::Environment::new()?;
+    run(&mut cargo("test --locked --no-run"))?;
+    let tell = |error: &anyhow::Error| eprintln!("a part has failed: {error:#}");
+    // Much of the browser's part keeps only one core busy.
+    std::thread::scope(|scope| {
+        let in_browser = scope.spawn(|| test_in_browser(&tools, &python).inspect_err(tell));
+        let native = test_natively(&python).inspect_err(tell);
+        native.and(in_browser.join().expect("it does not panic"))
+    })
+}
+
+fn test_in_browser(tools: &setup::Browser, python: &python::Environment) -> Result<()> {
+    browser::test(tools).and_then(|()| page::test(tools, python))
+}
+
+fn test_natively(python: &python::Environment) -> Result<()> {
     let required = required();
     run(cargo("test --locked").env("CUBELENS_REQUIRE", &required))?;
     eprintln!("Every kernel once more, checking each access:");
@@ -73,9 +92,7 @@ fn test() -> Result<()> {
     for example in ["chain", "solver", "steps"] {
         run(&mut cargo(&format!("run --locked --example {example}")))?;
     }
-    python::Environment::new()?.test(&required)?;
-    browser::test(&tools)?;
-    page::test(&tools)
+    python.test(&required)
 }
 
 fn lint() -> Result<()> {

@@ -14,16 +14,14 @@ use crate::setup::Browser;
 use crate::webdriver::Session;
 use crate::{python, server, vite, wasm, web};
 
-pub fn test(tools: &Browser) -> Result<()> {
+pub fn test(tools: &Browser, python: &python::Environment) -> Result<()> {
     run(&mut cargo("test --locked --no-run --test command"))?;
     let site = tempfile::tempdir()?;
     // The page must work below any prefix.
     let folder = site.path().join("some/prefix");
     web::write(&folder)?;
     web::copy(&root().join("web/tests"), &folder.join("tests"))?;
-    run(python::Environment::new()?
-        .command("python web/tests/inputs.py")
-        .arg(folder.join("inputs")))?;
+    run(python.command("python web/tests/inputs.py").arg(folder.join("inputs")))?;
     let url = server::serve(site.path().into())? + "some/prefix/";
 
     // The page prefers the CPU to an adapter in software, unless it is asked.

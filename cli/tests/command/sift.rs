@@ -164,8 +164,9 @@ fn colmap_keeps_the_coarsest_features_and_pairs_by_powers_of_two() {
         save_photo(&folder, &format!("photos/{number}.jpg"), texture((120, 160), 4).view());
     }
     let sigmas = |flags: &str| {
-        let report =
-            folder.run(&format!("colmap photos -o a.db --matching sequential --overlap 3 {flags}"));
+        let report = folder.run(&format!(
+            "colmap photos -o a.db --matching sequential --overlap 3 --no-double {flags}"
+        ));
         // Photos 1, 2, 3 and 4 apart.
         assert_eq!(report["pairs"], 6 + 5 + 4 + 3);
         let database = rusqlite::Connection::open(folder.path("a.db")).unwrap();

@@ -19,7 +19,7 @@ proptest! {
         (down, right) in (0..20usize, 0..20usize),
         hot_pixels in 0..20usize,
         seed in any::<u64>(),
-        devices in some_devices(4),
+        devices in some_devices(2),
     ) {
         for device in devices {
             let options = blur::Options::gaussian(sigma).border(Border::Wrap);

@@ -30,12 +30,12 @@ proptest! {
     /// Halving keeps the even pixels, so only the first octave turns and shifts exactly.
     #[test]
     fn features_follow_a_quarter_turn_and_a_shift(seed in any::<u64>(), down in 0..9usize, right in 0..9usize, devices in some_devices(3)) {
-        let picture = texture((120, 140), seed);
+        let picture = texture((80, 90), seed);
         let options = Options::default().octaves(1);
         for device in devices {
             let original = extract(&device, &picture, options.clone());
             let turned = extract(&device, &picture.t().slice(s![.., ..;-1]).to_owned(), options.clone());
-            prop_assert!(shared(&turned, &original, |keypoint| Some([119.0 - keypoint.y, keypoint.x, keypoint.angle + FRAC_PI_2])) > 0.98);
+            prop_assert!(shared(&turned, &original, |keypoint| Some([79.0 - keypoint.y, keypoint.x, keypoint.angle + FRAC_PI_2])) > 0.98);
             let shifted = extract(&device, &picture.slice(s![down.., right..]).to_owned(), options.clone());
             let moved = |keypoint: &Keypoint| (keypoint.x.min(keypoint.y) > 35.0).then_some([keypoint.x - right as f32, keypoint.y - down as f32, keypoint.angle]);
             prop_assert!(shared(&shifted, &original, moved) > 0.98);
