@@ -16,6 +16,7 @@ __all__ = [
     "VERSION",
     "Array",
     "Device",
+    "Drift",
     "Projector",
     "Scan",
     "blur",
@@ -41,11 +42,13 @@ __all__ = [
     "remove_zingers",
     "reshape",
     "resize",
+    "shift",
     "sift",
     "source_keywords",
     "spectrum",
     "transform",
     "upload",
+    "warp",
 ]
 
 VERSION: str
@@ -153,8 +156,9 @@ def register(first: Array, second: Array) -> tuple[tuple[float, float], float, b
 def shift(planes: Array, by: tuple[float, float]) -> Array: ...
 def warp(plane: Array, matrix: list[list[float]], shape: tuple[int, int]) -> Array: ...
 
+@final
 class Drift:
-    def __init__(self, device: Device, shape: tuple[int, int], keywords: str) -> None: ...
+    def __new__(cls, device: Device, shape: tuple[int, int], keywords: str) -> Drift: ...
     def next_page(
         self, planes: Array, page: int
     ) -> tuple[tuple[float, float], float, bool, _Warnings]: ...
