@@ -76,6 +76,11 @@ nexus("linked.nxs", h5py.ExternalLink("parts/frames.h5", "/frames"))
 layout = h5py.VirtualLayout(COUNTS.shape, "u2")
 layout[:] = h5py.VirtualSource("plain.h5", "exchange/data", COUNTS.shape)
 exchange("virtual", data=layout)
+exchange("unwritten", data=None)
+with h5py.File(folder / "scans/unwritten.h5", "a") as file:
+    frames = file.create_dataset("exchange/data", COUNTS.shape, "u2", chunks=(2, 3, 40))
+    frames[:40], frames[44:] = COUNTS[:40], COUNTS[44:]
+    frames[42:44, :, :40] = COUNTS[42:44, :, :40]
 
 for number, frame in enumerate(COUNTS):
     tifffile.imwrite(folder / f"series/frames/p_{number}.tif", frame)

@@ -82,6 +82,8 @@ export async function* files() {
   await fails("which was not chosen", "#slice");
   await open("scans/virtual.h5");
   await fails("virtual dataset", "#slice");
+  await open("scans/unwritten.h5");
+  await fails("does not hold frames 40 to 43", "#slice");
   await open("scans/plain.h5", "scans/sound-lzf.h5");
   await fails("both scans", "#slice");
   await open("scans/linked.nxs", "scans/parts/frames.h5");

@@ -120,9 +120,15 @@ impl Container {
         lock(&self.trail).found.iter().cloned().collect()
     }
 
-    pub fn frames(&self, name: &str, _is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
+    pub fn frames(&self, name: &str, is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
         let shape = frames_shape(name, &self.shape(name)?.unwrap_or_default())?;
-        Ok(Arc::new(Frames { path: self.path.clone(), shape, dataset: self.file.dataset(name)? }))
+        Ok(Arc::new(Frames {
+            path: self.path.clone(),
+            name: name.into(),
+            shape,
+            dataset: self.file.dataset(name)?,
+            may_be_unwritten: super::may_be_unwritten(shape, is_field),
+        }))
     }
 }
 
@@ -195,8 +201,50 @@ fn numbers(dataset: &Dataset, part: &SliceInfo) -> Result<Vec<f64>, Problem> {
 
 struct Frames {
     path: PathBuf,
+    name: String,
     shape: [usize; 3],
     dataset: Dataset,
+    may_be_unwritten: bool,
+}
+
+impl Frames {
+    /// The values, and whether all their chunks exist. The library fills in those that do not without a
+    /// word, but its cache counts those that it fetches.
+    fn block(&self, frames: Range<usize>, rows: Range<usize>) -> Result<(Vec<f64>, bool), Problem> {
+        let ranges = &[frames, rows, 0..self.shape[2]][3 - self.dataset.ndim()..];
+        let selections = ranges.iter().map(|range| SliceInfoElem::Slice {
+            start: range.start as u64,
+            end: range.end as u64,
+            step: 1,
+        });
+        let before = self.dataset.chunk_cache_stats();
+        let values = numbers(&self.dataset, &SliceInfo { selections: selections.collect() })?;
+        let after = self.dataset.chunk_cache_stats();
+        let fetched = after.hits + after.misses - before.hits - before.misses;
+        let chunks = self.dataset.chunks().filter(|_| !values.is_empty());
+        let is_whole = chunks.is_none_or(|chunk| {
+            let spans = ranges.iter().zip(chunk).map(|(range, len)| {
+                range.end.div_ceil(len as usize) as u64 - (range.start / len as usize) as u64
+            });
+            fetched >= spans.product()
+        });
+        Ok((values, is_whole))
+    }
+
+    /// A block that the file holds.
+    fn written(&self, frames: Range<usize>, rows: Range<usize>) -> Result<Vec<f64>, Problem> {
+        let (values, is_whole) = self.block(frames, rows.clone())?;
+        if is_whole || self.may_be_unwritten {
+            return Ok(values);
+        }
+        let mut missing = Vec::new();
+        for frame in 0..self.shape[0] {
+            if !self.block(frame..frame + 1, rows.clone())?.1 {
+                missing.push(frame);
+            }
+        }
+        Err(within(&self.name, super::unwritten("frame", &missing)))
+    }
 }
 
 impl Stack for Frames {
@@ -218,14 +266,7 @@ impl Stack for Frames {
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
-        let ranges = [frames, rows, 0..self.shape[2]].into_iter().skip(3 - self.dataset.ndim());
-        let selections = ranges.map(|range| SliceInfoElem::Slice {
-            start: range.start as u64,
-            end: range.end as u64,
-            step: 1,
-        });
-        let values = numbers(&self.dataset, &SliceInfo { selections: selections.collect() })
-            .at(&self.path)?;
+        let values = self.written(frames, rows).at(&self.path)?;
         match target {
             SamplesMut::U8(samples) => {
                 samples.iter_mut().zip(values).for_each(|(to, value)| *to = value as u8)

@@ -13,7 +13,7 @@ use crate::error::{At, Problem, problem, within};
 use crate::runs::name_frames;
 use crate::samples::checked_count;
 use crate::scan::check_read;
-use crate::{Result, SampleType, SamplesMut, Stack, name_runs};
+use crate::{Result, SampleType, SamplesMut, Stack};
 
 /// Of up to so many frames, an error names all that are missing, and not only those being read.
 const NAMED_FRAMES: usize = 1 << 20;
@@ -135,8 +135,7 @@ impl Frames {
             sample_type,
             is_sample,
             storage,
-            // Where it takes no flat or no dark, APS's tomoscan leaves one frame unwritten.
-            may_be_unwritten: is_field && shape[0] == 1,
+            may_be_unwritten: super::may_be_unwritten(shape, is_field),
             idle,
         })
     }
@@ -200,7 +199,7 @@ impl Frames {
             count @ ..=NAMED_FRAMES => self.storage.missing(&Vec::from_iter(0..count), across)?,
             _ => found,
         };
-        Err(format!("it declares but does not hold {}", name_runs(noun, &all)).into())
+        Err(super::unwritten(noun, &all).into())
     }
 }
 

@@ -45,3 +45,12 @@ fn frames_shape(name: &str, shape: &[usize]) -> Result<[usize; 3], String> {
         _ => Err(format!("{name} is {shape:?}, not (frames, rows, columns)")),
     }
 }
+
+/// Where it takes no flat or no dark, APS's tomoscan leaves one frame unwritten.
+fn may_be_unwritten(shape: [usize; 3], is_field: bool) -> bool {
+    is_field && shape[0] == 1
+}
+
+fn unwritten(noun: &str, numbers: &[usize]) -> String {
+    format!("it declares but does not hold {}", crate::name_runs(noun, numbers))
+}
