@@ -81,9 +81,13 @@ impl Axes {
         let (dfts, scratch) = match &mut self.engine {
             Engine::Gpu(dfts, scratch) => (dfts, scratch),
             Engine::Cpu(plans) => {
-                output.host_mut().copy_from_slice(input.host());
-                for (plan, shape) in plans.iter().zip(&self.shapes) {
-                    cpu::transform(output.host_mut(), plan.as_ref(), shape.inner, shape.factor);
+                let output = output.host_mut();
+                for (done, (plan, shape)) in plans.iter().zip(&self.shapes).enumerate() {
+                    let Shape { inner, factor, .. } = *shape;
+                    match done {
+                        0 => cpu::transform_into(input.host(), output, &**plan, inner, factor),
+                        _ => cpu::transform(output, &**plan, inner, factor),
+                    }
                 }
                 return Ok(());
             }

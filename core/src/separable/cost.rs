@@ -7,7 +7,7 @@ use super::direct::MAX_TAPS;
 /// In units of one tap's multiplication: a trip of the picture through memory, and a round trip
 /// through the FFT of each sample of a padded line.
 const GPU: (f64, f64) = (40.0, 150.0);
-const CPU: (f64, f64) = (10.0, 115.0);
+const CPU: (f64, f64) = (10.0, 180.0);
 
 pub fn prefers_fft(axes: &[Taps; 2], on_cpu: bool) -> bool {
     let (trip, transform) = if on_cpu { CPU } else { GPU };
