@@ -36,8 +36,24 @@ pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
     if bytes >= CHECKED_BYTES {
         check_host_room(bytes)?;
     }
-    bytemuck::allocation::try_zeroed_vec(len)
-        .map_err(|()| Error::Limit(format!("the host has no {} of memory to spare", Bytes(bytes))))
+    let values = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+        Error::Limit(format!("the host has no {} of memory to spare", Bytes(bytes)))
+    })?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(bytemuck::cast_slice(&values));
+    Ok(values)
+}
+
+/// Fetching small pages one by one takes longer than most operations on them.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(bytes: &[u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let aligned = bytes.get(bytes.as_ptr().align_offset(HUGE_PAGE)..).unwrap_or_default();
+    let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the pages are within the slice. The advice changes no value, and may be refused.
+        unsafe { libc::madvise(aligned.as_ptr().cast_mut().cast(), len, libc::MADV_HUGEPAGE) };
+    }
 }
 
 /// A slice on the host, zero at first: page-locked for CUDA, ordinary memory elsewhere.
