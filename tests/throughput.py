@@ -7,35 +7,40 @@ The folder needs room for six bytes a voxel, which is 52 GB at the default size:
 
 import argparse
 import os
-import shutil
 import subprocess
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-VARIANTS = {
-    "plain": "",
-    "rings": "--remove-rings",
-    "Paganin": "--paganin 200 --energy 20 --distance 100 --pixel-size 1",
+#: Each job's output and flags.
+JOBS = {
+    "folder": "slices/",
+    "rings": "slices/ --remove-rings",
+    "Paganin": "slices/ --paganin 200 --energy 20 --distance 100 --pixel-size 1",
+    "h5": "volume.h5",
+    "tif": "volume.tif",
+    "zarr": "volume.zarr --dtype u16",
+    "wgpu": "slices/ --backend wgpu",
+    "slice": "slice.tif --rows 0..1",
 }
 
 
-def copy_seconds(scan: Path, folder: Path, size: int) -> float:
+def copy_seconds(scan: Path, folder: Path, angles: int, rows: int, size: int) -> float:
     """On all cores, reads the scan in order and writes a file of each slice's size."""
     own, descriptor = threading.local(), os.open(scan, os.O_RDONLY)
 
     def copy(index: int) -> None:
         if not hasattr(own, "buffer"):
-            own.buffer = memoryview(bytearray(4 * size * size))
-        os.preadv(descriptor, [own.buffer[: 2 * size * size]], index * 2 * size * size)
-        (folder / str(index)).write_bytes(own.buffer)
+            own.buffer = memoryview(bytearray(max(2 * angles, 4 * size) * size))
+        os.preadv(descriptor, [own.buffer[: 2 * angles * size]], index * 2 * angles * size)
+        (folder / str(index)).write_bytes(own.buffer[: 4 * size * size])
 
-    folder.mkdir()
     start = time.perf_counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(copy, range(size)))
+        list(pool.map(copy, range(rows)))
     os.close(descriptor)
     return time.perf_counter() - start
 
@@ -53,23 +58,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compare recon with the speed of the storage.")
     parser.add_argument("cubelens", help="the binary to time")
     parser.add_argument("folder", help="where to put the scan and its slices")
-    parser.add_argument("--size", type=int, default=2048, help="angles, rows and columns")
+    parser.add_argument(
+        "--shape", type=int, nargs=3, default=[2048] * 3, help="angles, rows and columns"
+    )
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--rounds", type=int, default=3, help="the first also compiles kernels")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
-        scan, slices, size = Path(name, "scan.h5"), Path(name, "slices"), str(arguments.size)
-        shape = ["--size", size, "--angles", size, "--rows", size]
+    scratch = partial(tempfile.TemporaryDirectory, dir=arguments.folder)
+    with scratch() as inputs:
+        scan = Path(inputs, "scan.h5")
+        shape = "--angles {} --rows {} --size {}".format(*arguments.shape).split()
         subprocess.run([arguments.cubelens, "phantom", *shape, "-qo", scan], check=True)
         for _ in range(arguments.rounds):
-            floor = copy_seconds(scan, slices, arguments.size)
+            with scratch() as outputs:
+                floor = copy_seconds(scan, Path(outputs), *arguments.shape)
             print(f"copy     {floor:6.2f} s", flush=True)
-            for variant, flags in VARIANTS.items():
-                shutil.rmtree(slices)
-                command = [arguments.cubelens, "recon", str(scan), "-qo", f"{slices}/"]
-                seconds, peak = run_measured(command + flags.split())
+            for job in arguments.jobs:
+                output, *flags = JOBS[job].split()
+                with scratch() as outputs:
+                    command = [arguments.cubelens, "recon", str(scan), "-qo", f"{outputs}/{output}"]
+                    seconds, peak = run_measured(command + flags)
                 ratio = seconds / floor
-                print(f"{variant:8} {seconds:6.2f} s {ratio:5.2f} × {peak:5.2f} GB", flush=True)
-            shutil.rmtree(slices)
+                print(f"{job:8} {seconds:6.2f} s {ratio:5.2f} × {peak:5.2f} GB", flush=True)
 
 
 if __name__ == "__main__":
