@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.floating[Any]]
 
-SIDE = 256
 #: The views, the degrees that they span, and the photons in a pixel of the flat.
 SCANS = {"32 views": (32, 180, 1e6), "low dose": (400, 180, 1e3), "120° only": (240, 120, 1e6)}
 METHODS = ["--filter ramp", "--filter hann", "--method sirt", "--method cgls", "--method tv"]
@@ -27,34 +26,38 @@ SKULL = 0.03
 
 
 class Bench:
-    def __init__(self, program: str, folder: Path) -> None:
-        self.program, self.folder = str(Path(program).resolve()), folder
+    def __init__(self, program: str, folder: Path, side: int = 256) -> None:
+        self.program, self.folder, self.side = str(Path(program).resolve()), folder, side
 
     def run(self, line: str) -> tuple[Values, dict[str, Any]]:
         words = [self.program, *line.split(), "-o", "out.npy", "--json"]
         done = subprocess.run(words, cwd=self.folder, capture_output=True, check=True)
         return np.load(self.folder / "out.npy").squeeze(), json.loads(done.stdout)
 
-    def expose(self, views: int, span: int, photons: float | None) -> None:
+    def expose(self, views: int, span: int, photons: float | None) -> Values:
         """Saves the head's exact line integrals, with the noise of that many photons."""
         count = views * 180 // span
-        lines = SKULL * self.run(f"phantom --size {SIDE} --angles {count}")[0][:views]
+        lines: Values = SKULL * self.run(f"phantom --size {self.side} --angles {count}")[0][:views]
         if photons:
             counts = np.random.default_rng(1).poisson(photons * np.exp(-lines))
             lines = -np.log(np.maximum(counts, 1) / photons)
         np.save(self.folder / "scan.npy", lines.astype("f4"))
-        self.recon = f"recon scan.npy --center {(SIDE - 1) / 2} --angles 0..{span}"
+        self.recon = f"recon scan.npy --center {(self.side - 1) / 2} --angles 0..{span}"
+        return lines
+
+    def truth(self) -> Values:
+        self.expose(2048, 180, None)
+        return self.run(f"{self.recon} --filter shepp")[0]
 
 
 def psnr(picture: Values, truth: Values) -> float:
-    y, x = np.indices(truth.shape) - (SIDE - 1) / 2
-    errors = (picture - truth)[np.hypot(x, y) < SIDE / 2]
+    y, x = np.indices(truth.shape) - (len(truth) - 1) / 2
+    errors = (picture - truth)[np.hypot(x, y) < len(truth) / 2]
     return float(10 * np.log10(SKULL**2 / np.mean(errors**2)))
 
 
 def compare(bench: Bench, docs: Path) -> None:
-    bench.expose(2048, 180, None)
-    truth, _ = bench.run(f"{bench.recon} --filter shepp")
+    truth = bench.truth()
     sheet, chart = Figure((10, 6.3), layout="constrained"), Figure((10, 3), layout="constrained")
     rows = zip(SCANS.items(), sheet.subplots(3, 5), chart.subplots(1, 3), strict=True)
     for (name, scan), places, curves in rows:
