@@ -29,6 +29,8 @@ class Scan:
     degrees: Array
     center: float
     tilt: float
+    #: The distance of a cone beam's source from the axis, in voxels.
+    source: float | None
 
 
 def ellipsoids(rng: np.random.Generator, radius: float, count: int, height: float) -> Array:
@@ -59,13 +61,36 @@ def project(parts: Array, degrees: Array, across: Array, along: Array) -> Array:
     return total.astype(np.float64)
 
 
-def record(kind: str, seed: int) -> Scan:
+def project_cone(parts: Array, degrees: Array, across: Array, along: Array, source: float) -> Array:
+    """Likewise along rays from a point, onto a detector at the axis."""
+    theta = np.radians(degrees)[:, None, None]
+    total = np.zeros((len(degrees), *across.shape))
+    for value, a, b, c, x, y, z, angle in parts:
+        cos, sin = np.cos(theta - angle), np.sin(theta - angle)
+        middle = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        # In these coordinates the ellipsoid is the unit ball.
+        start = (source * sin - middle[0]) / a, (-source * cos - middle[1]) / b, -z / c
+        step = (across * cos - source * sin) / a, (across * sin + source * cos) / b, along / c
+        length = sum(part**2 for part in step)
+        nearest = sum(first * second for first, second in zip(start, step, strict=True)) ** 2
+        inside = 1 - sum(part**2 for part in start) + nearest / length
+        total += 2 * value * np.sqrt(np.maximum(inside, 0) / length)
+    rays: Array = total * np.sqrt(source**2 + across**2 + along**2)
+    return rays
+
+
+def record(kind: str, seed: int, is_cone: bool) -> Scan:
     rng = np.random.default_rng(seed)
     width = int(rng.choice([128, 160, 255, 400, 640]))
     rows = 48 if kind == "tilted" else int(rng.choice([1, 2, 6, 12]))
-    is_full = kind in ("full turn", "half acquisition", "no angles")
+    source = width * rng.uniform(2.5 if kind == "local" else 1.2, 6) if is_cone else None
+    span = 360.0 if kind in ("full turn", "half acquisition", "no angles") else 180.0
+    if source:
+        # A cone beam's half turn is a short scan.
+        fan = np.degrees(2 * np.arctan(0.56 * width / source))
+        span = 180 + fan + rng.uniform(2, 20) if kind == "half turn" else 360
     count = int(min(width, 300) * rng.uniform(0.8, 1.5))
-    degrees = np.linspace(0, 360 if is_full else 180, count, endpoint=rng.random() < 0.3)
+    degrees = np.linspace(0, span, count, endpoint=rng.random() < 0.3)
     degrees += 0 if kind == "no angles" else rng.uniform(-180, 180)
     center = width * (
         rng.uniform(0.1, 0.25) if kind == "half acquisition" else rng.uniform(0.44, 0.56)
@@ -80,7 +105,8 @@ def record(kind: str, seed: int) -> Scan:
     parts = ellipsoids(
         rng, radius, 40 if kind in ("porous", "local") else int(rng.integers(1, 9)), rows
     )
-    integrals = project(parts, degrees, x * cos - y * sin, x * sin + y * cos)
+    scene = parts, degrees, x * cos - y * sin, x * sin + y * cos
+    integrals = project_cone(*scene, source) if source else project(*scene)
     integrals *= (
         rng.uniform(0.01, 0.1) if kind == "faint" else rng.uniform(0.4, 2.5)
     ) / integrals.max()
@@ -96,9 +122,8 @@ def record(kind: str, seed: int) -> Scan:
     if kind in ("local", "faint"):
         lit = lit * np.exp(np.linspace(-1, 1, width) * rng.uniform(-0.04, 0.04))
     counts = rng.poisson(lit * np.exp(-integrals)).astype(np.float64)
-    return Scan(
-        counts, rng.poisson(beam, (6, rows, width)).astype(np.float64), degrees, center, tilt
-    )
+    flats = rng.poisson(beam, (6, rows, width)).astype(np.float64)
+    return Scan(counts, flats, degrees, center, tilt, source)
 
 
 def search(binary: str, folder: Path, kind: str, scan: Scan) -> tuple[float, bool, float | None]:
@@ -108,6 +133,9 @@ def search(binary: str, folder: Path, kind: str, scan: Scan) -> tuple[float, boo
     np.save(folder / "angles.npy", scan.degrees)
     command = [binary, "center", "scan.npy", "--flat", "flats.npy", "--dark", "0", "--json"]
     command += ["--backend", "cpu"] + ([] if kind == "no angles" else ["--angles", "angles.npy"])
+    if scan.source:
+        command += ["--source-to-axis", str(scan.source), "--source-to-detector"]
+        command += [str(2 * scan.source), "--pixel-size", "2000"]
     report = json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
     return report["center"], report["sure"], report.get("tilt")
 
@@ -117,13 +145,14 @@ def main() -> None:
     parser.add_argument("cubelens", type=Path, help="the binary to measure")
     parser.add_argument("--scans", type=int, default=600)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--cone", action="store_true", help="in a cone beam")
     arguments = parser.parse_args()
     kinds = GOOD + FAULTY
     tally: dict[str, Counter[str]] = {kind: Counter() for kind in kinds}
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(arguments.first, arguments.first + arguments.scans):
             kind = kinds[seed % len(kinds)]
-            scan = record(kind, seed)
+            scan = record(kind, seed, arguments.cone)
             center, is_sure, tilt = search(
                 str(arguments.cubelens.resolve()), Path(folder), kind, scan
             )
