@@ -2,17 +2,15 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use bytemuck::Pod;
-use cubecl::prelude::{ArrayArg, ComputeClient, Runtime};
-use cubecl::server::{ComputeServer, Handle};
-use cubecl_runtime::storage::ComputeStorage;
+use cubecl::prelude::{ArrayArg, Runtime};
 
+use crate::allocation::{Allocation, Place};
 use crate::budget::Reservation;
 use crate::device::Driver;
-use crate::launch::exclusive;
-use crate::{Bytes, Device, Error, ReadOnlyArg, Result, zeroed};
+use crate::{Device, Error, ReadOnlyArg, Result, lanes, zeroed};
 
 /// GPU buffers are padded to this many bytes, so a kernel may view any of them as vectors of four.
 const PADDING: u64 = 16;
@@ -37,24 +35,6 @@ enum Storage<T> {
     Gpu(Box<Allocation>),
 }
 
-#[derive(Debug)]
-struct Allocation {
-    handle: Handle,
-    place: Place,
-    /// The number, in the device's ledger, of the last work that had it or any part of it.
-    used: Arc<AtomicU64>,
-    /// That of the last work that wrote it, or zero if the host did.
-    written: u64,
-}
-
-/// Where the driver has an allocation. It stays there while the handle lives.
-#[derive(Debug)]
-enum Place {
-    Wgpu(wgpu::Buffer, u64),
-    #[cfg(cuda)]
-    Cuda(u64),
-}
-
 impl<T: Pod> Buffer<T> {
     /// The bytes that a buffer of `len` values takes from the budget.
     pub fn bytes(len: usize) -> u64 {
@@ -70,15 +50,11 @@ impl<T: Pod> Buffer<T> {
         let storage = match &device.0.driver {
             Driver::Cpu => Storage::Host(zeroed(len)?.into(), 0),
             Driver::Wgpu(driver) => {
-                Storage::Gpu(allocate(device, &driver.client, bytes, |resource| {
-                    Place::Wgpu(resource.buffer.clone(), resource.offset)
-                })?)
+                Storage::Gpu(Allocation::on_wgpu(device, driver, bytes)?.into())
             }
             #[cfg(cuda)]
             Driver::Cuda(driver) => {
-                Storage::Gpu(allocate(device, &driver.client, bytes, |resource| {
-                    Place::Cuda(resource.ptr)
-                })?)
+                Storage::Gpu(Allocation::on_cuda(device, driver, bytes)?.into())
             }
         };
         Ok(Self { device: device.clone(), len, storage, _reservation: Some(reservation) })
@@ -105,16 +81,7 @@ impl<T: Pod> Buffer<T> {
                     return None;
                 }
                 let after = Self::bytes(self.len) - offset - Self::bytes(range.len());
-                Storage::Gpu(Box::new(Allocation {
-                    handle: whole.handle.clone().offset_start(offset).offset_end(after),
-                    place: match &whole.place {
-                        Place::Wgpu(buffer, start) => Place::Wgpu(buffer.clone(), start + offset),
-                        #[cfg(cuda)]
-                        Place::Cuda(address) => Place::Cuda(address + offset),
-                    },
-                    used: whole.used.clone(),
-                    written: whole.written,
-                }))
+                Storage::Gpu(whole.part(offset, after).into())
             }
         };
         Some(Self { device: self.device.clone(), len: range.len(), storage, _reservation: None })
@@ -137,6 +104,9 @@ impl<T: Pod> Buffer<T> {
         let offset = whole.handle.offset_start.unwrap_or(0) + (first * size_of::<T>()) as u64;
         let is_ours =
             Arc::ptr_eq(&whole.used, &part.used) && part.handle.offset_start == Some(offset);
+        if is_ours {
+            whole.ready = whole.ready.max(part.ready);
+        }
         if is_ours && self.device.0.ledger.failure(whole.written).is_none() {
             whole.written = whole.written.max(part.written);
         }
@@ -148,7 +118,7 @@ impl<T: Pod> Buffer<T> {
         #[cfg(cuda)]
         if let (Storage::Gpu(allocation), Driver::Cuda(driver)) =
             (&self.storage, &self.device.0.driver)
-            && let Place::Cuda(address) = allocation.place
+            && let Place::Cuda { address, .. } = allocation.place
         {
             self.device.collect(|| driver.sync())?;
             return self.device.0.ledger.check(allocation.written).map(|()| Some(address));
@@ -156,24 +126,36 @@ impl<T: Pod> Buffer<T> {
         Ok(None)
     }
 
-    /// Overwrites all values with those at a CUDA address. It gives `false` on any other device.
+    /// Another library's values at a CUDA address, which `keeper` keeps there. They are copied if they
+    /// are not aligned as kernels need. Other devices give nothing.
     ///
     /// # Safety
-    /// So many values must be readable there, and nothing may write them before this returns.
-    pub unsafe fn copy_from_cuda(&mut self, address: u64) -> Result<bool> {
+    /// So many values must be there for the device's stream, and stay as they are until `keeper` is
+    /// dropped. The buffer must not be written.
+    pub unsafe fn borrowed(
+        device: &Device,
+        address: u64,
+        len: usize,
+        keeper: Box<dyn std::any::Any + Send + Sync>,
+    ) -> Result<Option<Self>> {
         #[cfg(cuda)]
-        if let (Some(&Allocation { place: Place::Cuda(target), .. }), Driver::Cuda(driver)) =
-            (self.prepare_transfer(self.len)?, &self.device.0.driver)
-        {
-            // SAFETY: the caller answers for the source, and no launch has the target any more.
-            unsafe { driver.copy(address, target, self.len * size_of::<T>()) }?;
-            if let Storage::Gpu(allocation) = &mut self.storage {
-                allocation.written = 0;
+        if let Driver::Cuda(driver) = &device.0.driver {
+            // Its padding then lies in the page of its last value.
+            if len > 0 && address.is_multiple_of(PADDING) {
+                let bytes = Self::bytes(len);
+                device.check_buffer(bytes)?;
+                let allocation = Allocation::borrowed(device, driver, address, bytes, keeper)?;
+                let storage = Storage::Gpu(allocation.into());
+                return Ok(Some(Self { device: device.clone(), len, storage, _reservation: None }));
             }
-            return Ok(true);
+            let copy = Self::new(device, len)?;
+            let target = copy.cuda_address()?.expect("it is on CUDA");
+            // SAFETY: the caller answers for the source, and no launch has the target any more.
+            unsafe { driver.copy(address, target, len * size_of::<T>()) }?;
+            return Ok(Some(copy));
         }
-        let _ = address;
-        Ok(false)
+        let _ = (device, address, len, keeper);
+        Ok(None)
     }
 
     /// The number of values.
@@ -190,17 +172,17 @@ impl<T: Pod> Buffer<T> {
     /// [`HostBuffer`](crate::HostBuffer) this runs at the speed of the bus.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         let bytes = bytemuck::cast_slice(values);
-        let outcome = match (self.prepare_transfer(values.len())?, &self.device.0.driver) {
+        let outcome = match (self.prepare_transfer(values.len(), true)?, &self.device.0.driver) {
             (Some(Allocation { place: Place::Wgpu(buffer, start), .. }), Driver::Wgpu(driver)) => {
                 driver.write(buffer, *start, bytes)
             }
             #[cfg(cuda)]
-            (Some(Allocation { place: Place::Cuda(address), .. }), Driver::Cuda(driver)) => {
+            (Some(Allocation { place: Place::Cuda { address, .. }, .. }), Driver::Cuda(driver)) => {
                 driver.write(*address, bytes)
             }
             _ => {
-                self.host_mut()[..values.len()].copy_from_slice(values);
-                return Ok(());
+                let target = &mut self.host_mut()[..values.len()];
+                return lanes::copy(bytes, bytemuck::cast_slice_mut(target));
             }
         };
         outcome.map_err(|error| self.device.after_failed_transfer(error))?;
@@ -212,12 +194,12 @@ impl<T: Pod> Buffer<T> {
         Ok(())
     }
 
-    /// Fills `values` with the first values, after all launches so far that have the buffer. If the
+    /// Fills `values` with the first values, after all launches so far that write the buffer. If the
     /// last one to write it failed, this fails too, until the buffer is written again.
     pub async fn read(&self, values: &mut [T]) -> Result<()> {
-        let Some(allocation) = self.prepare_transfer(values.len())? else {
-            values.copy_from_slice(&self.host()[..values.len()]);
-            return Ok(());
+        let Some(allocation) = self.prepare_transfer(values.len(), false)? else {
+            let source = bytemuck::cast_slice(&self.host()[..values.len()]);
+            return lanes::copy(source, bytemuck::cast_slice_mut(values));
         };
         let ledger = &self.device.0.ledger;
         let settled = ledger.settled();
@@ -227,7 +209,7 @@ impl<T: Pod> Buffer<T> {
                 driver.read(buffer, *start, bytes).await
             }
             #[cfg(cuda)]
-            (Place::Cuda(address), Driver::Cuda(driver)) => driver.read(*address, bytes),
+            (Place::Cuda { address, .. }, Driver::Cuda(driver)) => driver.read(*address, bytes),
             _ => unreachable!("a buffer is on its own device"),
         };
         outcome.map_err(|error| self.device.after_failed_transfer(error))?;
@@ -243,13 +225,14 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Gives the buffer's allocation, if that is on a GPU.
-    fn prepare_transfer(&self, len: usize) -> Result<Option<&Allocation>> {
+    fn prepare_transfer(&self, len: usize, writes: bool) -> Result<Option<&Allocation>> {
         if len > self.len {
             let held = self.len;
             return Err(Error::Limit(format!("{len} values exceed a buffer of {held}")));
         }
         let Storage::Gpu(allocation) = &self.storage else { return Ok(None) };
-        self.device.settle(allocation.used.load(SeqCst)).map(|()| Some(&**allocation))
+        let last = if writes { allocation.used.load(SeqCst) } else { allocation.ready };
+        self.device.settle(last).map(|()| Some(&**allocation))
     }
 
     /// The values of a buffer on the CPU.
@@ -297,6 +280,7 @@ impl<T: Pod> Buffer<T> {
     pub fn arg_out<R: Runtime>(&mut self) -> ArrayArg<R> {
         if let Storage::Gpu(allocation) = &mut self.storage {
             allocation.written = self.device.0.ledger.latest();
+            allocation.ready = allocation.written;
         }
         self.bind()
     }
@@ -322,30 +306,4 @@ impl<T: Pod> Buffer<T> {
         // SAFETY: the handle has exactly this many bytes.
         unsafe { ArrayArg::from_raw_parts(allocation.handle.clone(), scalars) }
     }
-}
-
-type Resource<R> = <<<R as Runtime>::Server as ComputeServer>::Storage as ComputeStorage>::Resource;
-
-fn allocate<R: Runtime>(
-    device: &Device,
-    client: &ComputeClient<R>,
-    bytes: u64,
-    locate: fn(&Resource<R>) -> Place,
-) -> Result<Box<Allocation>> {
-    // CubeCL's pools keep dropped pages until they are told to free them.
-    if device.0.budget.take_released() {
-        client.memory_cleanup();
-        device.collect(|| client.flush().map_err(Error::failed))?;
-    }
-    let allocation = exclusive(client, || {
-        // Allocation is asynchronous too, and launches may still have the page from its last owner.
-        let used = Arc::new(device.0.ledger.begin().into());
-        let handle = client.empty(bytes as usize);
-        let place = locate(client.get_resource(handle.clone()).ok()?.resource());
-        Some(Box::new(Allocation { handle, place, used, written: 0 }))
-    });
-    allocation
-        .ok()
-        .flatten()
-        .ok_or_else(|| Error::Limit(format!("the device has no {} to spare", Bytes(bytes))))
 }

@@ -8,6 +8,7 @@ pub(crate) const LIMITS: Limits = Limits {
     threads: usize::MAX,
     cubes: usize::MAX,
     buffer_bytes: isize::MAX as u64,
+    multiplies_byte_matrices: false,
 };
 
 pub(crate) fn info() -> Info {

@@ -152,7 +152,7 @@ impl Device {
             #[cfg(cuda)]
             Backend::Cuda => {
                 let driver = cuda::Driver::open(index, request.fingerprint)?;
-                let limits = driver.limits();
+                let limits = driver.limits;
                 let free = driver.free_memory()?;
                 // The rest is for compiled kernels and the allocator's rounding.
                 (Driver::Cuda(driver), limits, Some(free / 10 * 9))
@@ -213,11 +213,11 @@ impl Device {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// The stream of copies from other CUDA libraries.
+    /// The `CUstream` of its launches.
     pub fn cuda_stream(&self) -> Option<u64> {
         #[cfg(cuda)]
         if let Driver::Cuda(driver) = &self.0.driver {
-            return Some(driver.copy_stream());
+            return Some(driver.stream());
         }
         None
     }
@@ -231,15 +231,14 @@ impl Device {
         Ok(())
     }
 
-    /// Checks that buffers of these sizes in bytes could be allocated now, allocating nothing.
-    pub fn check_room(&self, sizes: &[u64]) -> Result<()> {
+    /// Checks that one buffer may have so many bytes.
+    pub(crate) fn check_buffer(&self, size: u64) -> Result<()> {
         let limit = self.limits().buffer_bytes;
-        if let Some(&size) = sizes.iter().filter(|&&size| size > limit).max() {
+        if size > limit {
             let reason = match self.info().backend {
                 Backend::Cpu => "",
                 _ if limit == Limits::ADDRESSABLE_BYTES => ", since kernels index with 32 bits",
-                Backend::Cuda => ", a quarter of its memory",
-                Backend::Wgpu => "",
+                _ => "",
             };
             return Err(Error::Limit(format!(
                 "a buffer of {} is needed, but the limit of {} is {}{reason}",
@@ -248,6 +247,12 @@ impl Device {
                 Bytes(limit)
             )));
         }
+        Ok(())
+    }
+
+    /// Checks that buffers of these sizes in bytes could be allocated now, allocating nothing.
+    pub fn check_room(&self, sizes: &[u64]) -> Result<()> {
+        sizes.iter().max().map_or(Ok(()), |&size| self.check_buffer(size))?;
         let total = sizes.iter().fold(0u64, |sum, &size| sum.saturating_add(size));
         if total > self.free_memory() {
             return Err(self.0.budget.exceeded(total));
@@ -294,7 +299,7 @@ impl Device {
             Driver::Cpu => Ok(()),
             // Transfers share the queue of the launches.
             Driver::Wgpu(driver) => driver.flush(),
-            // CubeCL's stream is private, so ours are ordered from the host.
+            // Transfers have streams of their own, which are ordered from the host.
             #[cfg(cuda)]
             Driver::Cuda(driver) => driver.sync(),
         })
@@ -319,7 +324,11 @@ impl Device {
             Driver::Cpu => Target::Cpu,
             Driver::Wgpu(driver) => Target::Wgpu(crate::Gpu::new(&driver.client, limits, ledger)),
             #[cfg(cuda)]
-            Driver::Cuda(driver) => Target::Cuda(crate::Gpu::new(&driver.client, limits, ledger)),
+            Driver::Cuda(driver) => {
+                let mut gpu = crate::Gpu::new(&driver.client, limits, ledger);
+                gpu.queue = Some(&driver.queue);
+                Target::Cuda(gpu)
+            }
         }
     }
 }

@@ -1,8 +1,12 @@
 //! The one place where a launch becomes a call into a particular runtime.
 
+use std::marker::PhantomData;
+
 use cubecl::prelude::{ComputeClient, CubeCount, CubeDim, Runtime};
 use cubecl_common::stream_id::StreamId;
 
+#[cfg(cuda)]
+use crate::cuda::{Queue, Step};
 use crate::ledger::Ledger;
 use crate::{Error, Limits, Result};
 
@@ -18,7 +22,7 @@ pub enum Target<'a> {
     Wgpu(Gpu<'a, cubecl::wgpu::WgpuRuntime>),
     /// Kernels compile to CUDA C++.
     #[cfg(cuda)]
-    Cuda(Gpu<'a, cubecl_cuda::CudaRuntime>),
+    Cuda(Gpu<'a, crate::cuda::CudaRuntime>),
 }
 
 impl Target<'_> {
@@ -33,6 +37,32 @@ pub struct Gpu<'a, R: Runtime> {
     client: &'a ComputeClient<R>,
     limits: &'a Limits,
     ledger: &'a Ledger,
+    #[cfg(cuda)]
+    pub(crate) queue: Option<&'a Queue>,
+}
+
+/// Launches that later ones need not wait for, until this is dropped. Their cubes fill what those leave
+/// idle, so it suits large launches beside a chain of small ones.
+pub struct Background<'a>(#[cfg(cuda)] &'a Queue, PhantomData<&'a ()>);
+
+impl Background<'_> {
+    /// These come after all launches so far. Until the drop, no other may touch what they write, but by
+    /// atomics, nor write what they read.
+    pub fn run(&self, launches: impl FnOnce() -> Result<()>) -> Result<()> {
+        #[cfg(cuda)]
+        self.0.step(Step::Enter);
+        let outcome = launches();
+        #[cfg(cuda)]
+        self.0.step(Step::Leave);
+        outcome
+    }
+}
+
+#[cfg(cuda)]
+impl Drop for Background<'_> {
+    fn drop(&mut self) {
+        self.0.step(Step::Join);
+    }
 }
 
 /// The shape of a launch, known to be within the device's limits.
@@ -52,12 +82,26 @@ impl<'a, R: Runtime> Gpu<'a, R> {
         limits: &'a Limits,
         ledger: &'a Ledger,
     ) -> Self {
-        Self { client, limits, ledger }
+        Self {
+            client,
+            limits,
+            ledger,
+            #[cfg(cuda)]
+            queue: None,
+        }
     }
 
     /// CubeCL's handle on the device.
     pub fn client(&self) -> &ComputeClient<R> {
         self.client
+    }
+
+    /// Only CUDA has one.
+    pub fn background(&self) -> Option<Background<'a>> {
+        #[cfg(cuda)]
+        return self.queue.map(|queue| Background(queue, PhantomData));
+        #[cfg(not(cuda))]
+        None
     }
 
     /// Shapes a launch of `cubes` cubes of `threads` threads.

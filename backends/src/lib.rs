@@ -4,6 +4,7 @@
 //! it makes no promise of stability. Depend on `cubelens` instead.
 #![expect(unsafe_code, reason = "the one crate that talks to drivers")]
 
+mod allocation;
 mod argument;
 mod budget;
 mod buffer;
@@ -14,6 +15,7 @@ mod cuda;
 mod device;
 mod error;
 mod host;
+mod lanes;
 mod launch;
 mod ledger;
 mod limits;
@@ -32,7 +34,7 @@ pub use cuda::add_package_folders;
 pub use device::{Backend, Device, Info, Request, list};
 pub use error::{Bytes, Error, Result};
 pub use host::{HostBuffer, check_host_room, host_room, zeroed};
-pub use launch::{Gpu, Grid, Target};
+pub use launch::{Background, Gpu, Grid, Target};
 pub use limits::Limits;
 #[cfg(native)]
 pub use mapped::write_mapped;

@@ -11,12 +11,19 @@ pub struct Limits {
     pub cubes: usize,
     /// Bytes in one buffer.
     pub buffer_bytes: u64,
+    /// Whether 32 threads together multiply matrices of bytes, as PTX's `mma.m16n8k32` does.
+    pub multiplies_byte_matrices: bool,
 }
 
 impl Limits {
     /// What every WebGPU implementation offers.
-    pub const PORTABLE: Self =
-        Self { shared_bytes: 16 << 10, threads: 256, cubes: 65_535, buffer_bytes: 128 << 20 };
+    pub const PORTABLE: Self = Self {
+        shared_bytes: 16 << 10,
+        threads: 256,
+        cubes: 65_535,
+        buffer_bytes: 128 << 20,
+        multiplies_byte_matrices: false,
+    };
 
     /// Kernels take a thread's number in its cube to have ten bits.
     pub const MAX_THREADS: usize = 1024;
@@ -31,6 +38,8 @@ impl Limits {
             threads: self.threads.min(other.threads),
             cubes: self.cubes.min(other.cubes),
             buffer_bytes: self.buffer_bytes.min(other.buffer_bytes),
+            multiplies_byte_matrices: self.multiplies_byte_matrices
+                && other.multiplies_byte_matrices,
         }
     }
 }

@@ -1,5 +1,7 @@
 """Takes arrays from NumPy and from other libraries' GPUs, and hands results back in kind."""
 
+import atexit
+import math
 import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
@@ -20,8 +22,9 @@ Operand: TypeAlias = NDArray[Any] | Array
 _HELD = tuple(map(np.dtype, ("float32", "uint16", "uint8")))
 #: DLPack's numbers for CUDA's own and its managed memory.
 _CUDA = (2, 13)
-#: A larger array goes through the device in parts, between which Ctrl-C is heard.
-_PART_BYTES = 64 << 20
+
+# A process must not exit while a kernel is being compiled.
+atexit.register(_native.finish)
 
 
 def _gpu_of(values: Any) -> Device | None:
@@ -103,21 +106,36 @@ def reshaped(values: Operand, shape: tuple[int, ...]) -> Any:
     return _native.reshape(values, shape) if isinstance(values, Array) else values.reshape(shape)
 
 
-def in_parts(work: Callable[[Array], Array], values: Operand, device: Device, axis: int) -> Any:
-    """Has `work` do the floats of an array, which it may cut along `axis`, and keeps their side."""
+def in_parts(
+    work: Callable[[Array], Array],
+    values: Operand,
+    device: Device,
+    axis: int,
+    result_shape: tuple[int, ...] | None = None,
+    result_axis: int | None = None,
+) -> Any:
+    """Has `work` do the floats of an array, which it may cut along `axis`, and keeps their side.
+
+    The result has the same shape and axis, unless others are given. Then pairs stay together.
+    """
     if isinstance(values, Array):
         return work(_native.floats(values))
+    shape = result_shape or values.shape
     length = values.shape[axis]
-    step = max(1, _PART_BYTES * length // (4 * values.size))
+    step = max(1, _native.part_bytes(device) * length // (4 * max(values.size, math.prod(shape))))
+    step += step % 2 if result_shape else 0
     if step >= length:
         return work(floats(values, device)).numpy()
     try:
-        result = np.empty(values.shape, np.float32)
+        result = np.empty(shape, np.float32)
     except MemoryError as cause:
         raise error_of("out-of-memory", str(cause)) from None
     for first in range(0, length, step):
-        part = (slice(None),) * axis + (slice(first, first + step),)
-        result[part] = work(floats(values[part], device)).numpy()
+        source, target = (
+            (slice(None),) * before + (slice(first, first + step),)
+            for before in (axis, axis if result_axis is None else result_axis)
+        )
+        _native.download_into(work(floats(values[source], device)), result[target])
     return result
 
 
@@ -125,6 +143,10 @@ def asarray(values: Any, *, device: DeviceLike = None) -> Array:
     """Puts an array on a device, where the results of functions that take it then stay.
 
     uint8 and uint16 keep their type. Other real numbers become float32, and complex ones complex64.
+    Another library's array is copied, so that it may change afterwards.
     """
     chosen = device_for(device, values)
-    return upload(operand(values, "the array", may_be_complex=True), chosen)
+    checked = operand(values, "the array", may_be_complex=True)
+    is_borrowed = isinstance(checked, Array) and checked is not values
+    array = upload(checked, chosen)
+    return _native.copy(array) if is_borrowed else array

@@ -58,10 +58,8 @@ def grey(picture: Operand) -> Operand:
     return plane
 
 
-def _is_plain(pages: NDArray[Any], options: dict[str, Any]) -> bool:
-    """Whether each plane can be blurred by itself, with no look at holes."""
-    is_finite = pages.dtype.kind != "f" or bool(np.isfinite(pages).all())
-    return is_finite and np.shape(options["sigma"]) != (3,) and not options.get("ignore_nan")
+class _HolesError(Exception):
+    """Some values may not be finite, which only the blur of whole pictures sees to."""
 
 
 def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edges: bool) -> Any:
@@ -70,6 +68,8 @@ def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edg
     pages = as_pages(values)
 
     def work(planes: Array) -> Array:
+        if not isinstance(pages, Array) and not math.isfinite(_native.norm(planes)):
+            raise _HolesError
         return _native.blur(planes, keywords, keeps_edges)
 
     if np.shape(options["sigma"]) == (3,) and len(leading := _page_axes(values)) > 1:
@@ -78,10 +78,11 @@ def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edg
         volumes = np.split(pages, math.prod(leading[:-1]))
         blurred = [_smooth(volume, chosen, options, keeps_edges) for volume in volumes]
         return np.stack(blurred).reshape(values.shape)
-    if pages.shape[3] == 1 and (isinstance(pages, Array) or _is_plain(pages, options)):
+    is_plain = np.shape(options["sigma"]) != (3,) and not options.get("ignore_nan")
+    if pages.shape[3] == 1 and (isinstance(pages, Array) or is_plain):
         try:
             return reshaped(in_parts(work, grey_planes(pages), chosen, 0), values.shape)
-        except NoRoomError:
+        except (NoRoomError, _HolesError):
             if isinstance(pages, Array):
                 raise
     if not isinstance(pages, Array):

@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import DeviceLike, Values, device_for, floats, operand, reshaped
+from ._arrays import DeviceLike, Values, device_for, in_parts, operand, reshaped
 from ._errors import bad_input, bad_option
-from ._native import Array
 from ._scans import angles_in
-
-#: A volume on the host goes through the device in parts of about so many values.
-_PART_VALUES = 1 << 24
 
 
 class Projector:
@@ -60,11 +56,8 @@ class Projector:
             return reshaped(result, (result.shape[axis], self.width))
         if len(values.shape) != 3 or values.shape[:axis] + values.shape[axis + 1 :] != single:
             raise bad_input(f"{name}'s shape is {values.shape}, not {single} or that with rows")
-        if isinstance(values, Array):
-            return self._native.run(_native.floats(values), is_adjoint)
-        step = 2 * max(1, _PART_VALUES // (2 * self.width * max(self.width, len(self.angles))))
-        parts = np.split(values, range(step, values.shape[axis], step), axis)
-        results = [
-            self._native.run(floats(part, self.device), is_adjoint).numpy() for part in parts
-        ]
-        return results[0] if len(results) == 1 else np.concatenate(results, 1 - axis)
+        rows = values.shape[axis]
+        shape = (rows, self.width, self.width) if is_adjoint else (len(self.angles), rows, self.width)
+        return in_parts(
+            lambda part: self._native.run(part, is_adjoint), values, self.device, axis, shape, 1 - axis
+        )

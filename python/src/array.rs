@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use cubelens::{Complex32, DeviceArray, DeviceView, Element, layout};
 use ndarray::{Dimension, IntoDimension, Ix2, Ix3, IxDyn};
-use numpy::{IntoPyArray, PyArrayDescr, PyReadonlyArrayDyn, dtype};
+use numpy::{IntoPyArray, PyArrayDescr, PyReadonlyArrayDyn, PyReadwriteArrayDyn, dtype};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::call::{Outcome, bad_input, call, is_forked};
+use crate::call::{Outcome, bad_input, call, guarded, is_forked};
 use crate::device::Device;
 
 /// The elements, in a shape that is not the array's own.
@@ -70,19 +70,27 @@ impl Drop for Array {
     }
 }
 
+/// A scan keeps its three axes, and a sinogram gains a row.
+pub fn held_shape(shape: &[usize]) -> Ix3 {
+    match *shape {
+        [angles, rows, columns] => Ix3(angles, rows, columns),
+        [angles, columns] => Ix3(angles, 1, columns),
+        _ => Ix3(1, 1, shape.iter().product()),
+    }
+}
+
 impl Array {
     pub fn new<T: Held, D: Dimension>(array: DeviceArray<T, D>) -> Outcome<Self> {
         let shape = array.shape().to_vec();
-        // A scan keeps its three axes, and a sinogram gains a row.
-        let held = match shape[..] {
-            [angles, rows, columns] => Ix3(angles, rows, columns),
-            [angles, columns] => Ix3(angles, 1, columns),
-            _ => Ix3(1, 1, array.len()),
-        };
-        Ok(Self {
-            elements: ManuallyDrop::new(Some(T::wrap(Arc::new(array.into_shape(held)?)))),
-            shape,
-        })
+        Ok(Self::shared(Arc::new(array.into_shape(held_shape(&shape))?), &shape))
+    }
+
+    pub fn shared<T: Held>(held: Arc<DeviceArray<T, Ix3>>, shape: &[usize]) -> Self {
+        Self { elements: ManuallyDrop::new(Some(T::wrap(held))), shape: shape.into() }
+    }
+
+    pub fn try_clone(&self) -> Outcome<Self> {
+        each_type!(self.elements(), |array| Self::new(array.try_clone()?))?.with_shape(&self.shape)
     }
 
     pub fn elements(&self) -> &Elements {
@@ -246,9 +254,30 @@ pub fn upload(py: Python, device: &Device, values: Host) -> PyResult<Array> {
     }
 }
 
+/// `target` has the shape of the floats.
+#[pyfunction]
+pub fn download_into(
+    py: Python,
+    array: &Array,
+    mut target: PyReadwriteArrayDyn<f32>,
+) -> PyResult<()> {
+    let target = target.as_array_mut();
+    Ok(py.detach(|| guarded(|| Ok(array.any_floats()?.download_into(target)?)))?)
+}
+
+#[pyfunction]
+pub fn copy(py: Python, array: &Array) -> PyResult<Array> {
+    call(py, || array.try_clone())
+}
+
 #[pyfunction]
 pub fn floats(py: Python, array: &Array) -> PyResult<Array> {
     call(py, || array.to_floats())
+}
+
+#[pyfunction]
+pub fn norm(py: Python, array: &Array) -> PyResult<f64> {
+    call(py, || Ok(array.any_floats()?.norm()?))
 }
 
 #[pyfunction]

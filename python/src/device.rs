@@ -7,7 +7,7 @@ use cubelens::{Backend, DeviceInfo, DeviceOptions};
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-use crate::call::{Outcome, bad_option, call};
+use crate::call::{Outcome, bad_option, call, is_forked};
 
 type Request = (Option<Backend>, usize);
 
@@ -118,6 +118,25 @@ pub fn device_of_rank(py: Python, backend: &str, rank: usize) -> PyResult<Device
             None => Ok(open((backend, 0))?.info().into()),
         }
     })
+}
+
+/// The floats of a larger array go through the device in parts of so many bytes, between which Ctrl-C is heard.
+#[pyfunction]
+pub fn part_bytes(py: Python, device: &Device) -> PyResult<u64> {
+    let most = if device.backend == Backend::Cuda { 1 << 30 } else { 64 << 20 };
+    call(py, || Ok((device.open()?.memory_budget() / 32).clamp(64 << 20, most)))
+}
+
+/// Waits for the work on all devices, as before the interpreter exits.
+#[pyfunction]
+pub fn finish(py: Python) {
+    if !is_forked() {
+        py.detach(|| {
+            let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            // No one is left to be told of a failure.
+            opened.values().for_each(|device| drop(device.sync()));
+        });
+    }
 }
 
 /// The stream that a DLPack producer is to order after its own work.

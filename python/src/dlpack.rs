@@ -3,6 +3,7 @@
 
 use std::any::Any;
 use std::ffi::{CStr, c_void};
+use std::sync::Arc;
 
 use cubelens::{Backend, Complex32};
 use ndarray::ArrayViewD;
@@ -10,7 +11,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use crate::array::{Array, Elements, Held, each_type};
+use crate::array::{Array, Elements, Held, each_type, held_shape};
 use crate::call::{Outcome, bad_input, call, guarded, is_forked};
 use crate::device::Device;
 
@@ -100,7 +101,7 @@ fn lend(array: &Array, device_type: i32, copies: bool) -> Outcome<(u64, Box<dyn 
             let mut copy = values.download()?;
             return Ok((copy.as_mut_ptr() as u64, Box::new(copy)));
         }
-        let lent = if copies { Array::new(values.try_clone()?)? } else { array.clone() };
+        let lent = if copies { array.try_clone()? } else { array.clone() };
         Ok((each_type!(lent.elements(), |values| values.cuda_address())?, Box::new(lent)))
     })
 }
@@ -152,12 +153,14 @@ pub fn export<'py>(
 }
 
 /// # Safety
-/// The elements of a row-major array of this shape are at the address, in that place, and stay as they are.
-unsafe fn copy_in<T: Held>(
+/// The elements of a row-major array of this shape are at the address, in that place, and stay as they are
+/// while the capsule lives.
+unsafe fn take<T: Held>(
     device: &Device,
     place: (i32, i32),
     address: u64,
     shape: &[usize],
+    capsule: Arc<Py<PyAny>>,
 ) -> Outcome<Array> {
     let device = device.open()?;
     if place.0 == CPU && address.is_multiple_of(align_of::<T>() as u64) {
@@ -172,12 +175,13 @@ unsafe fn copy_in<T: Held>(
             device.info().name()
         ));
     }
-    // SAFETY: as required above. The producer has made our stream wait for its own.
-    Array::new(unsafe { device.import_from_cuda::<T, _>(address, shape) }?)
+    // SAFETY: as required above. The producer has made our stream wait for its own, and no `Array` is written.
+    let held = unsafe { device.borrow_from_cuda::<T, _>(address, held_shape(shape), capsule) }?;
+    Ok(Array::shared(held, shape))
 }
 
-/// Copies a contiguous array to a device. The capsule stays unconsumed, so it frees the producer's
-/// tensor itself.
+/// Borrows a contiguous CUDA array, or uploads one of the host. The capsule stays unconsumed, so it frees
+/// the producer's tensor itself, once our launches are done with that.
 #[pyfunction]
 pub fn from_dlpack(py: Python, device: &Device, capsule: &Bound<PyAny>) -> PyResult<Array> {
     // SAFETY: the call checks the object's type and its name. Under this one a capsule points to a
@@ -198,19 +202,20 @@ pub fn from_dlpack(py: Python, device: &Device, capsule: &Bound<PyAny>) -> PyRes
     let place = (tensor.device_type, tensor.device_id);
     let address = tensor.data as u64 + tensor.byte_offset;
     let kind = (tensor.code, tensor.bits, tensor.lanes);
+    let capsule = Arc::new(capsule.clone().unbind());
     call(py, || {
-        let copy = match kind {
+        let take = match kind {
             _ if shape.contains(&0) => return bad_input(format!("an array of {shape:?} is empty")),
             _ if !is_contiguous => {
                 return bad_input("the array is not contiguous, and its library cannot make it so");
             }
-            (UNSIGNED, 8, 1) => copy_in::<u8>,
-            (UNSIGNED, 16, 1) => copy_in::<u16>,
-            (FLOAT, 32, 1) => copy_in::<f32>,
-            (COMPLEX, 64, 1) => copy_in::<Complex32>,
+            (UNSIGNED, 8, 1) => take::<u8>,
+            (UNSIGNED, 16, 1) => take::<u16>,
+            (FLOAT, 32, 1) => take::<f32>,
+            (COMPLEX, 64, 1) => take::<Complex32>,
             _ => return bad_input("the array is not of uint8, uint16, float32 or complex64"),
         };
-        // SAFETY: the tensor is row-major and of this type, and the caller holds its capsule.
-        unsafe { copy(device, place, address, &shape) }
+        // SAFETY: the tensor is row-major and of this type, and lives as long as its capsule.
+        unsafe { take(device, place, address, &shape, capsule.clone()) }
     })
 }

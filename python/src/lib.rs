@@ -24,13 +24,13 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::array::{Array, floats, permute, reshape, upload};
+    use crate::array::{Array, copy, download_into, floats, norm, permute, reshape, upload};
     #[pymodule_export]
     use crate::call::clear_cache;
     #[pymodule_export]
     use crate::corrections::{minus_log, normalize, paganin, remove_rings, remove_zingers};
     #[pymodule_export]
-    use crate::device::{Device, cuda_stream, device_of_rank, devices};
+    use crate::device::{Device, cuda_stream, device_of_rank, devices, finish, part_bytes};
     #[pymodule_export]
     use crate::dlpack::from_dlpack;
     #[pymodule_export]

@@ -49,3 +49,18 @@ def test_a_cuda_array_of_any_strides_from_a_busy_stream(device, library):
             cubelens.blur(source, 1)
             expected = gain * ndimage.gaussian_filter(X.T[::2], 2)
             assert distance(np.array(taken.tolist()), expected) < 1e-5
+
+
+def test_a_cuda_array_is_read_where_it_lies_and_may_change_once_the_call_has_returned(device):
+    if device.backend != "cuda":
+        pytest.skip("only CUDA arrays come by DLPack")
+    torch = pytest.importorskip("torch")
+    values = torch.ones(4096, 4096, device="cuda")
+    borrowed = cubelens._native.from_dlpack(device, values.__dlpack__())
+    assert torch.from_dlpack(borrowed).data_ptr() == values.data_ptr()
+    kept = cubelens.asarray(values)
+    # The second does not begin at a multiple of 16 bytes.
+    results = [cubelens.blur(part, 30) for part in (values, values.ravel()[1:10].reshape(3, 3))]
+    values.zero_()
+    torch.cuda.synchronize()
+    assert all(np.allclose(result.numpy(), 1, atol=1e-4) for result in [kept, *results])

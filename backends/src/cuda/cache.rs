@@ -1,17 +1,22 @@
-//! Where compiled kernels are kept between runs.
+//! Keeps compiled kernels between runs, each in a file.
 //!
-//! CubeCL's key holds neither a kernel's source, nor the architecture, nor the compiler, so the
-//! folder's name holds all three.
+//! A kernel's key holds neither its source, nor the architecture, nor the compiler, so the folder's
+//! name holds all three. A file ends with its hash, since a changed byte would be run as code.
 
-use std::fs;
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Version;
-use super::repair::{FILES, repair};
+use super::compile::Binary;
 
 /// A folder that no process has opened for this long is removed.
 const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+/// What is modified whenever a folder is opened: by this release, and by the first.
+const MARKS: [&str; 2] = ["opened", "cuda/0.10.0/ptx"];
 
 /// The folder of all that is cached.
 pub(super) fn root() -> Option<PathBuf> {
@@ -21,26 +26,67 @@ pub(super) fn root() -> Option<PathBuf> {
     }
 }
 
-/// The folder for these kernels, or `None` where it cannot be written, which CubeCL would panic on.
-pub(super) fn folder(fingerprint: &str, device: Version, compiler: Version) -> Option<PathBuf> {
-    let root = root()?;
-    let folder = root.join(name(fingerprint, device, compiler));
-    repair(&folder).ok()?;
-    prune(&root);
-    Some(folder)
+/// A folder that may be shared, read-only or missing.
+#[derive(Clone, Debug)]
+pub(super) struct Cache(PathBuf);
+
+impl Cache {
+    pub fn open(root: &Path, fingerprint: &str, device: Version, compiler: Version) -> Self {
+        let name =
+            format!("{fingerprint}-sm{}.{}-nvrtc{}.{}", device.0, device.1, compiler.0, compiler.1);
+        let cache = Self(root.join(name));
+        if cache.write(MARKS[0], &[]).is_ok() {
+            prune(root);
+        }
+        cache
+    }
+
+    pub fn get(&self, key: u128) -> Option<Binary> {
+        let file = fs::read(self.0.join(file_name(key))).ok()?;
+        let (content, _) =
+            file.split_last_chunk().filter(|(rest, end)| seal(key, rest) == **end)?;
+        let (shared_bytes, rest) = content.split_first_chunk()?;
+        let entry = CStr::from_bytes_until_nul(rest).ok()?;
+        Some(Binary {
+            entry: entry.into(),
+            shared_bytes: u32::from_le_bytes(*shared_bytes),
+            cubin: rest[entry.count_bytes() + 1..].into(),
+        })
+    }
+
+    pub fn put(&self, key: u128, Binary { entry, shared_bytes, cubin }: &Binary) {
+        let mut file = [&shared_bytes.to_le_bytes(), entry.as_bytes_with_nul(), cubin].concat();
+        file.extend(seal(key, &file));
+        // Without it, the next run only starts more slowly.
+        let _ = self.write(&file_name(key), &file);
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        fs::create_dir_all(&self.0)?;
+        // With a plain file's permissions, since users may share the folder.
+        let mut file = tempfile::Builder::new().make_in(&self.0, |path| File::create_new(path))?;
+        file.write_all(bytes)?;
+        Ok(file.persist(self.0.join(name)).map(drop)?)
+    }
 }
 
-fn name(fingerprint: &str, device: Version, compiler: Version) -> String {
-    format!("{fingerprint}-sm{}.{}-nvrtc{}.{}", device.0, device.1, compiler.0, compiler.1)
+fn file_name(key: u128) -> String {
+    format!("{key:032x}.kernel")
+}
+
+fn seal(key: u128, content: &[u8]) -> [u8; 8] {
+    let mut hasher = DefaultHasher::new();
+    hasher.write_u128(key);
+    hasher.write(content);
+    hasher.finish().to_le_bytes()
 }
 
 /// The root may hold a user's own files, so only what has a cache's name and layout goes.
 fn prune(root: &Path) {
     let pattern = glob::Pattern::new("????????????????-sm*-nvrtc*").expect("the pattern is valid");
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
-        // `repair` makes a file there each time, which marks the folder as modified.
-        let opened = fs::metadata(entry.path().join(FILES)).and_then(|files| files.modified());
-        let is_unused = opened.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > UNUSED));
+        let age = |mark| entry.path().join(mark).metadata().ok()?.modified().ok()?.elapsed().ok();
+        let is_unused = MARKS.into_iter().find_map(age).is_some_and(|age| age > UNUSED);
         if is_unused && pattern.matches_path(entry.file_name().as_ref()) {
             let _ = fs::remove_dir_all(entry.path());
         }
@@ -51,29 +97,55 @@ fn prune(root: &Path) {
 mod tests {
     use super::*;
 
-    #[test]
-    fn source_architecture_and_compiler_each_change_the_folder() {
-        let first = name("a", (9, 0), (13, 0));
-        assert_ne!(first, name("b", (9, 0), (13, 0)));
-        assert_ne!(first, name("a", (8, 0), (13, 0)));
-        assert_ne!(first, name("a", (9, 0), (12, 8)));
+    fn binary() -> Binary {
+        Binary { entry: c"blur".into(), shared_bytes: 4096, cubin: b"\x7fELF\0\x01".into() }
     }
 
-    #[cfg(unix)]
+    #[test]
+    fn a_kernel_is_found_only_with_its_key_source_architecture_and_compiler() {
+        let root = tempfile::tempdir().unwrap();
+        let open = |source, device, compiler| Cache::open(root.path(), source, device, compiler);
+        open("a", (9, 0), (13, 0)).put(7, &binary());
+        assert_eq!(open("a", (9, 0), (13, 0)).get(7), Some(binary()));
+        assert_eq!(open("a", (9, 0), (13, 0)).get(8), None);
+        assert_eq!(open("b", (9, 0), (13, 0)).get(7), None);
+        assert_eq!(open("a", (8, 0), (13, 0)).get(7), None);
+        assert_eq!(open("a", (9, 0), (12, 8)).get(7), None);
+    }
+
+    #[test]
+    fn a_file_that_is_cut_or_changed_is_not_taken_and_is_replaced() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::open(root.path(), "a", (9, 0), (13, 0));
+        cache.put(7, &binary());
+        let path = cache.0.join(file_name(7));
+        let whole = fs::read(&path).unwrap();
+        for place in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[place] ^= 1 << (place % 8);
+            for damaged in [&whole[..place], &changed] {
+                fs::write(&path, damaged).unwrap();
+                assert_eq!(cache.get(7), None, "byte {place}");
+            }
+        }
+        cache.put(7, &binary());
+        assert_eq!(cache.get(7), Some(binary()));
+
+        let within_a_file = Cache::open(&path, "a", (9, 0), (13, 0));
+        within_a_file.put(7, &binary());
+        assert_eq!(within_a_file.get(7), None);
+    }
+
     #[test]
     fn only_a_cache_unused_for_a_month_is_pruned() {
         let root = tempfile::tempdir().unwrap();
-        let aged = |name: &str, days: u32| {
-            let folder = root.path().join(name);
-            repair(&folder).unwrap();
-            let time = std::time::SystemTime::now() - UNUSED / 30 * days;
-            fs::File::open(folder.join(FILES)).unwrap().set_modified(time).unwrap();
-            folder
-        };
-        let cache = |digit: &str, days| aged(&name(&digit.repeat(16), (9, 0), (13, 0)), days);
-        let folders = [cache("0", 31), cache("1", 29), cache("2", 31), aged("results", 31)];
-        repair(&folders[2]).unwrap();
-        prune(root.path());
+        let open = |name: &str| Cache::open(root.path(), &name.repeat(16), (9, 0), (13, 0)).0;
+        let folders = ["0", "1", "2", "results"].map(open);
+        for (folder, days) in folders.iter().zip([31, 29, 31, 31]) {
+            let mark = File::options().write(true).open(folder.join(MARKS[0])).unwrap();
+            mark.set_modified(std::time::SystemTime::now() - UNUSED / 30 * days).unwrap();
+        }
+        open("2");
         assert_eq!(folders.map(|folder| folder.exists()), [false, true, true, true]);
     }
 }

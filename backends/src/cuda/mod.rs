@@ -1,72 +1,106 @@
-//! CUDA devices. CubeCL launches the kernels; transfers go straight to the driver, because
-//! CubeCL's own upload copies twice on the host.
+//! CUDA devices. CubeCL turns kernels into CUDA C++; all else goes straight to the driver.
 
 mod cache;
-mod headers;
+mod compile;
+mod kernels;
 mod nvrtc;
 mod pinned;
+mod pool;
 mod probe;
-mod repair;
+mod queue;
+mod runtime;
+mod transfer;
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use cubecl::prelude::{ComputeClient, Runtime};
-use cubecl_cuda::{CudaDevice, CudaRuntime};
-use cubecl_runtime::config::cache::CacheConfig;
-use cubecl_runtime::config::compilation::BoundsCheckMode;
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::{CudaContext, DriverError, result};
 
 pub use nvrtc::add_package_folders;
 pub(crate) use pinned::Pinned;
 pub(crate) use probe::{has_card, list};
+pub use runtime::CudaRuntime;
+pub(crate) use runtime::handle;
 
-use crate::launch::pin_stream;
-use crate::{Error, Limits, Result, config};
+use crate::launch::{exclusive, pin_stream};
+use crate::{Error, Limits, Result, lock};
+use cache::Cache;
+use kernels::Kernels;
+pub(crate) use queue::{Queue, Step};
+use transfer::Transfers;
+
+const SHORT_WAIT: Duration = Duration::from_millis(1);
 
 /// A major and a minor version.
 type Version = (i32, i32);
 
 pub(crate) struct Driver {
     pub client: ComputeClient<CudaRuntime>,
+    pub limits: Limits,
     context: Arc<CudaContext>,
-    /// One stream for each direction, so that an upload and a download can overlap.
-    uploads: Arc<CudaStream>,
-    downloads: Arc<CudaStream>,
+    pub queue: Arc<Queue>,
+    transfers: Transfers,
+    /// When the last wait ended, if it was short.
+    awake_at: Mutex<Option<Instant>>,
+}
+
+/// Keeps memory allocated until it is dropped, and the launches that had it are done.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    pub address: u64,
+    owner: Owner,
+    queue: Arc<Queue>,
+}
+
+#[derive(Debug)]
+enum Owner {
+    Pool { bytes: u64 },
+    Lender { _keeper: Box<dyn Any + Send + Sync> },
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        match self.owner {
+            Owner::Pool { bytes } => self.queue.free(self.address, bytes),
+            Owner::Lender { .. } => self.queue.wait(),
+        }
+    }
 }
 
 impl Driver {
-    /// [`list`] must have succeeded: CubeCL panics where CUDA is incomplete.
+    /// [`list`] must have succeeded: cudarc panics where CUDA is incomplete.
     pub fn open(index: usize, fingerprint: Option<&str>) -> Result<Self> {
         let context = CudaContext::new(index).map_err(probe::driver_refused)?;
-        let capability = context.compute_capability().map_err(probe::driver_refused)?;
-        probe::check_architecture(capability)?;
-        headers::provide()?;
+        let card = context.compute_capability().map_err(probe::driver_refused)?;
+        probe::check_architecture(card)?;
         let compiler = probe::compiler()?;
-        let folder = fingerprint.and_then(|source| cache::folder(source, capability, compiler));
-        let client = config::with(
-            |compilation| match config::is_checked() {
-                // This also prints each access that it stops.
-                true => compilation.check_mode = BoundsCheckMode::Validate,
-                false => compilation.cache = folder.map(CacheConfig::File),
-            },
-            || CudaRuntime::client(&CudaDevice::new(index)),
-        );
+        let client = pin_stream(CudaRuntime::client(&runtime::Index(index as u16)));
+        if client.info().get().is_none() {
+            let place = cache::root().zip(fingerprint);
+            let cache = place.map(|(root, source)| Cache::open(&root, source, card, compiler));
+            let kernels = Kernels::new(context.clone(), card, cache);
+            let queue = Queue::new(context.new_stream_with_priority(-1).map_err(failed)?, kernels)?;
+            client.info().get_or_init(|| queue.into());
+        }
+        let attribute = |name| context.attribute(name).map(|value| value as usize).map_err(failed);
+        let limits = Limits {
+            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.min(Limits::MAX_THREADS),
+            cubes: attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            buffer_bytes: Limits::ADDRESSABLE_BYTES,
+            multiplies_byte_matrices: card >= (8, 0),
+        };
         Ok(Self {
-            client: pin_stream(client),
-            uploads: context.new_stream().map_err(failed)?,
-            downloads: context.new_stream().map_err(failed)?,
+            queue: client.info().wait().clone(),
+            transfers: Transfers::new(&context)?,
+            awake_at: Mutex::default(),
+            client,
+            limits,
             context,
         })
-    }
-
-    pub fn limits(&self) -> Limits {
-        let properties = self.client.properties();
-        Limits {
-            shared_bytes: properties.hardware.max_shared_memory_size,
-            threads: Limits::MAX_THREADS.min(properties.hardware.max_units_per_cube as usize),
-            cubes: properties.hardware.max_cube_count.0 as usize,
-            buffer_bytes: properties.memory.max_page_size.min(Limits::ADDRESSABLE_BYTES),
-        }
     }
 
     pub fn free_memory(&self) -> Result<u64> {
@@ -74,16 +108,42 @@ impl Driver {
         Ok(result::mem_get_info().map_err(failed)?.0 as u64)
     }
 
+    /// Also says whether the memory is idle. If not, earlier launches may still have it.
+    pub fn allocate(&self, bytes: u64) -> Option<(Memory, bool)> {
+        let (address, is_idle) = self.queue.allocate(bytes)?;
+        Some((Memory { address, owner: Owner::Pool { bytes }, queue: self.queue.clone() }, is_idle))
+    }
+
+    /// Another library's memory, which `keeper` keeps allocated.
+    pub fn borrow(&self, address: u64, keeper: Box<dyn Any + Send + Sync>) -> Memory {
+        Memory { address, owner: Owner::Lender { _keeper: keeper }, queue: self.queue.clone() }
+    }
+
     pub fn sync(&self) -> Result<()> {
-        cubecl_common::future::block_on(self.client.sync()).map_err(Error::failed)
+        // Another thread's submission may be half done.
+        exclusive(&self.client, || ())?;
+        let start = Instant::now();
+        while start.elapsed() < SHORT_WAIT && self.queue.is_busy() {
+            self.keep_awake();
+        }
+        let outcome = self.queue.finish();
+        *lock(&self.awake_at) = Some(Instant::now()).filter(|_| start.elapsed() < SHORT_WAIT);
+        outcome
+    }
+
+    /// CubeCL's thread falls asleep after a third of a millisecond, and a launch then waits up to 0.2 ms
+    /// for it. In a loop of short waits and transfers, these calls prevent that.
+    fn keep_awake(&self) {
+        let _ = exclusive(&self.client, || ());
     }
 
     pub fn sync_context(&self) -> Result<()> {
+        self.queue.wait();
         self.context.synchronize().map_err(failed)
     }
 
-    pub fn copy_stream(&self) -> u64 {
-        self.uploads.cu_stream() as u64
+    pub fn stream(&self) -> u64 {
+        self.queue.stream.cu_stream() as u64
     }
 
     pub fn pin(&self, bytes: usize) -> Result<Pinned> {
@@ -92,11 +152,15 @@ impl Driver {
 
     /// `address` is that of a buffer at least as long as `bytes`, which no launch still uses.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.context.bind_to_thread().map_err(failed)?;
-        // SAFETY: the buffer is as required above. The wait below ends the copy before the borrow does.
-        unsafe { result::memcpy_htod_async(address, bytes, self.uploads.cu_stream()) }
-            .map_err(failed)?;
-        finish(&self.uploads, bytes.len())
+        if lock(&self.awake_at).take().is_some_and(|time| time.elapsed() < SHORT_WAIT) {
+            self.keep_awake();
+        }
+        self.transfers.write(address, bytes)
+    }
+
+    /// As [`write`](Self::write), but launches may still be reading.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.transfers.read(address, bytes)
     }
 
     /// Copies between two addresses of the device, and waits for that.
@@ -104,28 +168,20 @@ impl Driver {
     /// # Safety
     /// Both hold `bytes` bytes, which nothing else writes meanwhile.
     pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        let stream = &self.queue.stream;
         self.context.bind_to_thread().map_err(failed)?;
         // SAFETY: as required above.
-        unsafe { result::memcpy_dtod_async(to, from, bytes, self.uploads.cu_stream()) }
+        unsafe { result::memcpy_dtod_async(to, from, bytes, stream.cu_stream()) }
             .map_err(failed)?;
-        finish(&self.uploads, 0)
-    }
-
-    /// As [`write`](Self::write).
-    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        self.context.bind_to_thread().map_err(failed)?;
-        // SAFETY: as in `write`.
-        unsafe { result::memcpy_dtoh_async(bytes, address, self.downloads.cu_stream()) }
-            .map_err(failed)?;
-        finish(&self.downloads, bytes.len())
+        stream.synchronize().map_err(failed)
     }
 }
 
-/// Waits for a copy. A long one sleeps, and leaves its core to whoever reads and writes the files.
-fn finish(stream: &CudaStream, bytes: usize) -> Result<()> {
-    let sleeps = (bytes > 32 << 20).then_some(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC);
-    let waited = sleeps.map_or(Ok(()), |flag| stream.record_event(Some(flag))?.synchronize());
-    waited.and(stream.synchronize()).map_err(failed)
+impl Drop for Driver {
+    /// A process must not exit while NVRTC is at work.
+    fn drop(&mut self) {
+        self.queue.wait();
+    }
 }
 
 fn describe(error: DriverError) -> String {

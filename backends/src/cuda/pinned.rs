@@ -6,7 +6,7 @@ use cudarc::driver::{CudaContext, sys};
 use memmap2::MmapMut;
 
 use super::{describe, failed};
-use crate::{Bytes, Error, Result};
+use crate::{Bytes, Error, Result, lanes};
 
 /// Memory of our own, registered with the driver. On huge pages that is several times faster to get
 /// and to free than the driver's.
@@ -28,7 +28,11 @@ impl Pinned {
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
         // The driver would fetch the pages under a lock that stalls every other thread's calls.
-        memory.iter_mut().step_by(4096).for_each(|byte| *std::hint::black_box(byte) = 0);
+        let lane = lanes::bytes_of_each(len, 8 << 20, 8).unwrap_or(len);
+        lanes::run(memory.chunks_mut(lane), |_, part| {
+            part.iter_mut().step_by(4096).for_each(|byte| *std::hint::black_box(byte) = 0);
+            Ok(())
+        })?;
         context.bind_to_thread().map_err(failed)?;
         // SAFETY: the mapping has `len` bytes, and `drop` unregisters it before it is unmapped.
         unsafe {

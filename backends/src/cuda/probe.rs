@@ -1,4 +1,4 @@
-//! Checks each part of a CUDA installation, since CubeCL and cudarc panic on a missing one.
+//! Checks each part of a CUDA installation, since cudarc panics on a missing one.
 
 use cudarc::driver::{DriverError, result, sys as driver};
 use cudarc::nvrtc::sys as nvrtc;

@@ -117,6 +117,7 @@ impl Driver {
             cubes: limits.max_compute_workgroups_per_dimension as usize,
             // CubeCL rounds allocations up to the alignment of bindings, at most 256 bytes.
             buffer_bytes: buffer_bytes.min(Limits::ADDRESSABLE_BYTES) / 256 * 256,
+            multiplies_byte_matrices: false,
         }
     }
 

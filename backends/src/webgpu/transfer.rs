@@ -1,7 +1,6 @@
 //! Copies between the host and wgpu buffers, in pieces that bound the staging memory.
 //!
-//! One core copies far slower than the bus moves, so natively a long transfer is cut into lanes, each
-//! with a thread.
+//! Natively a long transfer is cut into lanes.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -10,6 +9,8 @@ use futures_channel::oneshot::{Receiver, channel};
 use wgpu::{BufferUsages as Usages, MapMode};
 
 use super::Driver;
+#[cfg(native)]
+use crate::lanes;
 use crate::{Error, Result, lock};
 
 const PIECE: usize = if cfg!(native) { 4 << 20 } else { 16 << 20 };
@@ -35,34 +36,6 @@ struct Mapping {
     outcome: Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
 
-/// The bytes of each lane, if a transfer is worth several.
-#[cfg(native)]
-fn lane_bytes(len: usize) -> Option<usize> {
-    let lanes = LANES.min(len / (UNDER_WAY * PIECE));
-    (lanes > 1).then(|| len.div_ceil(lanes).next_multiple_of(WORD))
-}
-
-/// Does the work of each lane, by its number, on a thread of its own.
-#[cfg(native)]
-fn in_lanes<L: Send>(
-    lanes: impl Iterator<Item = L>,
-    work: impl Fn(usize, L) -> Result<()> + Sync,
-) -> Result<()> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let start = |(number, lane)| {
-            std::thread::Builder::new().spawn_scoped(scope, move || work(number, lane))
-        };
-        let threads = Vec::from_iter(lanes.enumerate().map(start));
-        threads.into_iter().try_for_each(|thread| {
-            thread
-                .map_err(Error::failed)?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    })
-}
-
 impl Driver {
     pub fn write(&self, buffer: &wgpu::Buffer, start: u64, bytes: &[u8]) -> Result<()> {
         let (words, rest) = bytes.split_at(bytes.len() / WORD * WORD);
@@ -72,8 +45,8 @@ impl Driver {
             self.queue.write_buffer(buffer, start + words.len() as u64, &word);
         }
         #[cfg(native)]
-        if let Some(len) = lane_bytes(words.len()) {
-            return in_lanes(words.chunks(len), |number, lane| {
+        if let Some(len) = lanes::bytes_of_each(words.len(), UNDER_WAY * PIECE, LANES) {
+            return lanes::run(words.chunks(len), |number, lane| {
                 pollster::block_on(self.write_lane(buffer, start + (number * len) as u64, lane))
             });
         }
@@ -108,8 +81,8 @@ impl Driver {
 
     pub async fn read(&self, buffer: &wgpu::Buffer, start: u64, bytes: &mut [u8]) -> Result<()> {
         #[cfg(native)]
-        if let Some(len) = lane_bytes(bytes.len()) {
-            return in_lanes(bytes.chunks_mut(len), |number, lane| {
+        if let Some(len) = lanes::bytes_of_each(bytes.len(), UNDER_WAY * PIECE, LANES) {
+            return lanes::run(bytes.chunks_mut(len), |number, lane| {
                 pollster::block_on(self.read_lane(buffer, start + (number * len) as u64, lane))
             });
         }

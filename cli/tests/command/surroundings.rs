@@ -91,11 +91,7 @@ fn a_shared_damaged_or_unusable_kernel_cache_changes_no_result() {
     for damage in damages {
         assert_eq!(results("cache", 1)[0], expected);
         let files = files_below(&folder.path("cache"));
-        assert!(
-            files
-                .iter()
-                .any(|file| file.ends_with("chunk0.cbor") && file.metadata().unwrap().len() > 0)
-        );
+        assert!(files.iter().any(|file| file.extension().is_some_and(|end| end == "kernel")));
         for path in files {
             let mut bytes = fs::read(&path).unwrap();
             damage(&mut bytes);

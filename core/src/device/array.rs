@@ -6,7 +6,7 @@ use cubelens_backends::Buffer;
 use ndarray::{Array, ArrayView, ArrayViewMut, Dimension, IntoDimension};
 use num_complex::Complex32;
 
-use super::host::{copy_in_parallel, host_zeros};
+use super::host::host_zeros;
 use crate::{Device, Error, Result};
 
 mod sealed {
@@ -96,12 +96,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     pub fn write(&mut self, values: ArrayView<'_, T, D>) -> Result<()> {
         self.check_shape("the device array", values.shape())?;
         let values = values.as_standard_layout();
-        let values = values.as_slice().expect("the layout is standard");
-        if self.device.is_cpu() {
-            copy_in_parallel(values, self.buffer.host_mut());
-            return Ok(());
-        }
-        Ok(self.buffer.write(values)?)
+        Ok(self.buffer.write(values.as_slice().expect("the layout is standard"))?)
     }
 
     /// Waits for the device and copies the array to the host.
@@ -113,7 +108,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// Waits for the device and copies the array to the host.
     pub async fn download_async(&self) -> Result<Array<T, D>> {
         let mut values = host_zeros(self.raw_dim())?;
-        self.read(values.as_slice_mut().expect("the layout is standard")).await?;
+        self.buffer.read(values.as_slice_mut().expect("the layout is standard")).await?;
         Ok(values)
     }
 
@@ -128,18 +123,10 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     pub async fn download_into_async(&self, mut values: ArrayViewMut<'_, T, D>) -> Result<()> {
         self.check_shape("the device array", values.shape())?;
         match values.as_slice_mut() {
-            Some(slice) => self.read(slice).await?,
+            Some(slice) => self.buffer.read(slice).await?,
             None => values.assign(&self.download_async().await?),
         }
         Ok(())
-    }
-
-    async fn read(&self, values: &mut [T]) -> Result<()> {
-        if self.device.is_cpu() {
-            copy_in_parallel(self.buffer.host(), values);
-            return Ok(());
-        }
-        Ok(self.buffer.read(values).await?)
     }
 
     fn check_shape(&self, role: &str, expected: &[usize]) -> Result<()> {

@@ -1,29 +1,46 @@
 //! Lends and borrows CUDA memory, as DLPack needs.
 
+use std::any::Any;
+use std::sync::Arc;
+
+use cubelens_backends::Buffer;
 use ndarray::{Dimension, IntoDimension};
 
+use super::array::count;
 use crate::{Device, DeviceArray, Element, Error, Result};
 
 impl Device {
-    /// The `CUstream` on which [`DeviceArray::copy_from_cuda`] copies, for a lender to order after its
-    /// own work. Other backends have none.
+    /// The `CUstream` of its launches, for a lender to order after its own work. Other backends have none.
     pub fn cuda_stream(&self) -> Option<u64> {
         self.raw.cuda_stream()
     }
 
-    /// A new array with another library's elements, by [`DeviceArray::copy_from_cuda`].
+    /// Another library's elements, in row-major order at a `CUdeviceptr`, as an array to read. They are
+    /// copied only if they are not aligned to 16 bytes.
+    ///
+    /// Dropping the array waits for the launches so far, and then drops `keeper`.
     ///
     /// # Safety
-    /// As there.
+    /// The elements must be on this device, and stay as they are until `keeper` is dropped. The lender's
+    /// work on them must be complete, or [`cuda_stream`](Self::cuda_stream) must have been made to wait
+    /// for it. The array must not be written.
     #[expect(unsafe_code, reason = "only the caller can vouch for a foreign address")]
-    pub unsafe fn import_from_cuda<T: Element, S: IntoDimension>(
+    pub unsafe fn borrow_from_cuda<T: Element, S: IntoDimension>(
         &self,
         address: u64,
         shape: S,
-    ) -> Result<DeviceArray<T, S::Dim>> {
-        let mut array = DeviceArray::unwritten(self, shape.into_dimension())?;
+        keeper: impl Any + Send + Sync,
+    ) -> Result<Arc<DeviceArray<T, S::Dim>>> {
+        let dim = shape.into_dimension();
         // SAFETY: the caller upholds the same contract.
-        unsafe { array.copy_from_cuda(address) }.map(|()| array)
+        let buffer =
+            unsafe { Buffer::borrowed(&self.raw, address, count(&dim)?, Box::new(keeper)) };
+        let buffer = buffer?.ok_or_else(|| self.not_cuda())?;
+        Ok(Arc::new(DeviceArray { buffer, device: self.clone(), dim }))
+    }
+
+    fn not_cuda(&self) -> Error {
+        Error::Input(format!("the device is {}, not cuda", self.info().backend()))
     }
 
     /// Waits for the work of all CUDA libraries on this GPU, as before a lent array is dropped. On
@@ -36,30 +53,11 @@ impl Device {
 impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// Lends the elements to another CUDA library, as a `CUdeviceptr` in the primary context of the
     /// device's [index](crate::DeviceInfo::index). They are in row-major order, and aligned to 256
-    /// bytes.
+    /// bytes unless they are borrowed.
     ///
-    /// This waits for all work on the device, since its stream is private. The address holds until
+    /// This waits for all work on the device. The address holds until
     /// the array is dropped. The borrower's work must be complete before the array is used again.
     pub fn cuda_address(&self) -> Result<u64> {
-        self.buffer.cuda_address()?.ok_or_else(|| self.not_on_cuda())
-    }
-
-    /// Overwrites the array with another library's elements, in row-major order at a `CUdeviceptr`.
-    ///
-    /// Kernels can be given only memory of our own, so this is one copy on the device, at the speed
-    /// of its memory. The lender may reuse its memory when this returns.
-    ///
-    /// # Safety
-    /// As many elements as this array has must be readable at `address`. The lender's work on them
-    /// must be complete, or [`Device::cuda_stream`] must have been made to wait for it.
-    #[expect(unsafe_code, reason = "only the caller can vouch for a foreign address")]
-    pub unsafe fn copy_from_cuda(&mut self, address: u64) -> Result<()> {
-        // SAFETY: the caller upholds the same contract.
-        let is_copied = unsafe { self.buffer.copy_from_cuda(address) }?;
-        if is_copied { Ok(()) } else { Err(self.not_on_cuda()) }
-    }
-
-    fn not_on_cuda(&self) -> Error {
-        Error::Input(format!("the array is on {}, not on cuda", self.device.info().backend()))
+        self.buffer.cuda_address()?.ok_or_else(|| self.device.not_cuda())
     }
 }

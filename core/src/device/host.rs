@@ -2,7 +2,6 @@
 
 use cubelens_backends::HostBuffer;
 use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
-use rayon::prelude::*;
 
 use super::array::count;
 use crate::{Device, Element, Error, Result};
@@ -12,14 +11,6 @@ pub(crate) fn host_zeros<T: bytemuck::Pod, D: Dimension>(dim: D) -> Result<Array
     let values = cubelens_backends::zeroed(count(&dim)?).map_err(Error::from);
     let values = values.map_err(|error| error.during(format!("an array of {:?}", dim.slice())))?;
     Array::from_shape_vec(dim, values).map_err(|error| Error::Limit(error.to_string()))
-}
-
-/// Between slices of one length. One core alone cannot keep the memory busy.
-pub(super) fn copy_in_parallel<T: Element>(from: &[T], to: &mut [T]) {
-    let task = (4 << 20) / size_of::<T>();
-    to.par_chunks_mut(task)
-        .zip(from.par_chunks(task))
-        .for_each(|(to, from)| to.copy_from_slice(from));
 }
 
 /// A host array from [`Device::host_array`]. For CUDA it is page-locked, so that

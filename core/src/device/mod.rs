@@ -105,9 +105,6 @@ impl Device {
     }
 
     /// Opens the device that `options` describe.
-    ///
-    /// Opening CUDA on a machine without its toolkit sets the variable `CUDA_PATH`, once. No thread
-    /// may be reading the environment from C meanwhile.
     #[cfg(not(target_family = "wasm"))]
     pub fn open(options: DeviceOptions) -> Result<Self> {
         pollster::block_on(Self::open_async(options))

@@ -65,6 +65,28 @@ fn reduce(
     }
 }
 
+/// A thread owns four values.
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+#[cube(launch_unchecked)]
+fn find_not_finite(
+    values: &ReadOnly<crate::kernel::Quad>,
+    found: &mut Array<Atomic<u32>>,
+    len: usize,
+) {
+    let first = 4 * thread_index();
+    if first < len {
+        let four = values[first / 4];
+        let mut is_found = false;
+        #[unroll]
+        for offset in 0..4usize {
+            is_found = is_found || first + offset < len && !is_finite(four[offset]);
+        }
+        if is_found {
+            found[0].store(1);
+        }
+    }
+}
+
 impl<T: Sample, D: Dimension> DeviceArray<T, D> {
     /// Each cube's result of [`reduce`]. It adds if there is a second array.
     async fn reduce_on_gpu(&self, second: Option<&Self>) -> Result<Vec<[f32; 2]>> {
@@ -163,6 +185,23 @@ impl<D: Dimension> DeviceArray<f32, D> {
     /// The root of its dot product with itself.
     pub async fn norm_async(&self) -> Result<f64> {
         self.dot_async(self).await.map(f64::sqrt)
+    }
+
+    /// Waits for the device, and tells whether no element is NaN or infinite.
+    #[cfg(all(feature = "io", not(target_family = "wasm")))]
+    pub(crate) fn is_finite(&self) -> Result<bool> {
+        if self.device.is_cpu() {
+            let all = |piece: &[f32]| piece.iter().fold(true, |all, value| all & value.is_finite());
+            return Ok(self.buffer.host().par_chunks(PIECE).all(all));
+        }
+        let mut found = Buffer::from_slice(&self.device.raw, &[0u32])?;
+        let (values, len) = (&self.buffer, self.len());
+        let cubes = len.div_ceil(4 * THREADS).max(1);
+        // Bounds: a buffer is padded to whole quads.
+        on_gpu!(self.device.raw, |gpu| {
+            launch!(gpu, cubes, THREADS, find_not_finite(values.arg(), found.arg_mut(), len))
+        })?;
+        Ok(pollster::block_on(found.to_vec())? == [0])
     }
 
     /// Adds `alpha` times an array of the same shape.

@@ -97,7 +97,7 @@ fn last_axes<T: Float, D: Dimension>(array: &DeviceArray<T, D>, dims: usize) -> 
 }
 
 /// For each of the last axes, takes `(start, len)` of the array continued by `border`.
-pub(crate) fn window<T: Float, D: Dimension>(
+fn window<T: Float, D: Dimension>(
     array: &DeviceArray<T, D>,
     windows: &[(isize, usize)],
     border: Border,

@@ -65,10 +65,22 @@ fn only_cuda_memory_is_lent_and_borrowed() {
             assert_eq!(lender.cuda_address().unwrap_err().kind(), ErrorKind::BadInput);
             continue;
         }
-        let mut borrower = device.zeros::<f32, _>((2, 1000)).unwrap();
-        // SAFETY: the lender holds two more rows there, and is idle.
-        unsafe { borrower.copy_from_cuda(lender.cuda_address().unwrap() + 4000) }.unwrap();
-        assert_eq!(borrower.download().unwrap(), values.slice(s![1.., ..]));
+        let address = lender.cuda_address().unwrap();
+        let flat = values.as_slice().unwrap();
+        for (first, is_shared) in [(1000, true), (1001, false)] {
+            let keeper = std::sync::Arc::new(());
+            let place = address + 4 * first as u64;
+            // SAFETY: the lender holds so many more values there, and is idle.
+            let borrower =
+                unsafe { device.borrow_from_cuda::<f32, _>(place, 1999, keeper.clone()) };
+            let borrower = borrower.unwrap();
+            assert_eq!(borrower.cuda_address().unwrap() == place, is_shared);
+            let copy = borrower.try_clone().unwrap();
+            assert_eq!(std::sync::Arc::strong_count(&keeper), 1 + usize::from(is_shared));
+            drop(borrower);
+            assert_eq!(std::sync::Arc::strong_count(&keeper), 1);
+            assert_eq!(copy.download().unwrap().to_vec(), flat[first..][..1999]);
+        }
     }
 }
 

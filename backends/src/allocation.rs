@@ -1,0 +1,103 @@
+//! A GPU's memory, and the work that has used it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use cubecl::server::Handle;
+
+#[cfg(cuda)]
+use crate::cuda;
+use crate::launch::exclusive;
+use crate::{Bytes, Device, Error, Result, webgpu};
+
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    pub handle: Handle,
+    pub place: Place,
+    /// The number, in the device's ledger, of the last work that had it or any part of it.
+    pub used: Arc<AtomicU64>,
+    /// That of the work after which it may be read.
+    pub ready: u64,
+    /// That of the last work that wrote it, or zero if the host did.
+    pub written: u64,
+}
+
+/// Where the driver has an allocation. It stays there while this and the handle live.
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    Wgpu(wgpu::Buffer, u64),
+    #[cfg(cuda)]
+    Cuda {
+        address: u64,
+        _memory: Arc<cuda::Memory>,
+    },
+}
+
+fn refused(bytes: u64) -> Error {
+    Error::Limit(format!("the device has no {} to spare", Bytes(bytes)))
+}
+
+impl Allocation {
+    /// Allocation is asynchronous too, and launches may still have the memory from its last owner. So it
+    /// is work with a `number`.
+    fn new(handle: Handle, place: Place, number: u64) -> Self {
+        Self { handle, place, used: Arc::new(number.into()), ready: number, written: 0 }
+    }
+
+    pub fn on_wgpu(device: &Device, driver: &webgpu::Driver, bytes: u64) -> Result<Self> {
+        let client = &driver.client;
+        // CubeCL's pools keep dropped pages until they are told to free them.
+        if device.0.budget.take_released() {
+            client.memory_cleanup();
+            device.collect(|| client.flush().map_err(Error::failed))?;
+        }
+        let allocation = exclusive(client, || {
+            let number = device.0.ledger.begin();
+            let handle = client.empty(bytes as usize);
+            let found = client.get_resource(handle.clone()).ok()?;
+            let place = Place::Wgpu(found.resource().buffer.clone(), found.resource().offset);
+            Some(Self::new(handle, place, number))
+        });
+        allocation.ok().flatten().ok_or_else(|| refused(bytes))
+    }
+
+    #[cfg(cuda)]
+    pub fn on_cuda(device: &Device, driver: &cuda::Driver, bytes: u64) -> Result<Self> {
+        let (memory, is_idle) = driver.allocate(bytes).ok_or_else(|| refused(bytes))?;
+        let number =
+            if is_idle { 0 } else { exclusive(&driver.client, || device.0.ledger.begin())? };
+        Ok(Self::of_memory(memory, bytes, number))
+    }
+
+    /// The device's stream may yet have to wait for the lender's.
+    #[cfg(cuda)]
+    pub fn borrowed(
+        device: &Device,
+        driver: &cuda::Driver,
+        address: u64,
+        bytes: u64,
+        keeper: Box<dyn std::any::Any + Send + Sync>,
+    ) -> Result<Self> {
+        let number = exclusive(&driver.client, || device.0.ledger.begin())?;
+        Ok(Self::of_memory(driver.borrow(address, keeper), bytes, number))
+    }
+
+    #[cfg(cuda)]
+    fn of_memory(memory: cuda::Memory, bytes: u64, number: u64) -> Self {
+        let address = memory.address;
+        let place = Place::Cuda { address, _memory: memory.into() };
+        Self::new(cuda::handle(address, bytes), place, number)
+    }
+
+    /// Without its first `before` bytes, and its last `after`.
+    pub fn part(&self, before: u64, after: u64) -> Self {
+        let mut place = self.place.clone();
+        match &mut place {
+            Place::Wgpu(_, start) => *start += before,
+            #[cfg(cuda)]
+            Place::Cuda { address, .. } => *address += before,
+        }
+        let handle = self.handle.clone().offset_start(before).offset_end(after);
+        Self { handle, place, used: self.used.clone(), ready: self.ready, written: self.written }
+    }
+}
