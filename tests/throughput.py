@@ -1,6 +1,6 @@
 """Times `cubelens recon` from a file to files, beside merely reading and writing those bytes.
 
-The folder needs room for six bytes a voxel, which is 52 GB at the default size:
+The folder needs room for eight bytes a voxel, which is 69 GB at the default size:
 
     python3 tests/throughput.py target/release/cubelens /dev/shm
 """
@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ JOBS = {
     "zarr": "volume.zarr --dtype u16",
     "wgpu": "slices/ --backend wgpu",
     "slice": "slice.tif --rows 0..1",
+    "gzip": "slice.tif --rows 0..1",
 }
 
 
@@ -43,6 +45,23 @@ def copy_seconds(scan: Path, folder: Path, angles: int, rows: int, size: int) ->
         list(pool.map(copy, range(rows)))
     os.close(descriptor)
     return time.perf_counter() - start
+
+
+def compress(scan: Path, copy: Path) -> None:
+    """Copies a scan, with each projection as one chunk of gzip."""
+    import h5py
+
+    with h5py.File(scan) as source, h5py.File(copy, "w") as target:
+        for name in "data_white", "data_dark", "theta":
+            source.copy(f"exchange/{name}", target.require_group("exchange"))
+        frames = source["exchange/data"]
+        packed = target["exchange"].create_dataset_like(
+            "data", frames, chunks=(1, *frames.shape[1:]), compression="gzip"
+        )
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            chunks = pool.map(lambda index: zlib.compress(frames[index], 1), range(len(frames)))
+            for index, chunk in enumerate(chunks):
+                packed.id.write_direct_chunk((index, 0, 0), chunk)
 
 
 def run_measured(command: list[str]) -> tuple[float, float]:
@@ -69,6 +88,9 @@ def main() -> None:
         scan = Path(inputs, "scan.h5")
         shape = "--angles {} --rows {} --size {}".format(*arguments.shape).split()
         subprocess.run([arguments.cubelens, "phantom", *shape, "-qo", scan], check=True)
+        packed = Path(inputs, "packed.h5")
+        if "gzip" in arguments.jobs:
+            compress(scan, packed)
         for _ in range(arguments.rounds):
             with scratch() as outputs:
                 floor = copy_seconds(scan, Path(outputs), *arguments.shape)
@@ -76,7 +98,8 @@ def main() -> None:
             for job in arguments.jobs:
                 output, *flags = JOBS[job].split()
                 with scratch() as outputs:
-                    command = [arguments.cubelens, "recon", str(scan), "-qo", f"{outputs}/{output}"]
+                    source = str(packed if job == "gzip" else scan)
+                    command = [arguments.cubelens, "recon", source, "-qo", f"{outputs}/{output}"]
                     seconds, peak = run_measured(command + flags)
                 ratio = seconds / floor
                 print(f"{job:8} {seconds:6.2f} s {ratio:5.2f} × {peak:5.2f} GB", flush=True)

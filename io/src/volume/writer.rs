@@ -213,10 +213,16 @@ impl VolumeWriter {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Problem> {
         let is_written = self.shortcut.is_some_and(|shortcut| {
-            let pieces = bytes.par_chunks(PIECE_BYTES).enumerate().with_max_len(1);
-            pieces.all(|(number, piece)| {
-                shortcut(&self.file, offset + (number * PIECE_BYTES) as u64, piece)
-            })
+            // They are cut at round places of the file, so that no two share a page.
+            let head = (offset.wrapping_neg() % PIECE_BYTES as u64) as usize;
+            let (head, rest) = bytes.split_at(head.min(bytes.len()));
+            let start = offset + head.len() as u64;
+            let pieces = rest.chunks(PIECE_BYTES).zip((start..).step_by(PIECE_BYTES));
+            let pieces = Vec::from_iter(pieces.chain((!head.is_empty()).then_some((head, offset))));
+            pieces
+                .into_par_iter()
+                .with_max_len(1)
+                .all(|(piece, at)| shortcut(&self.file, at, piece))
         });
         Ok(if is_written { Ok(()) } else { write_at(&self.file, offset, bytes) }?)
     }

@@ -120,9 +120,18 @@ impl Stack for Resident {
         };
         let target =
             target.ok_or_else(|| io::Error::new(self.path(), "the buffer does not suit it"))?;
-        let part = layout::crop(&self.0, &[frames, rows, 0..shape.2]);
-        part.and_then(|part| part.download_into(target))
-            .map_err(|error| io::Error::new(self.path(), error))
+        let (count, height, width) = self.0.dim();
+        let read = || match frames.len() {
+            // Rows that lie together need no launch, and so wait for none.
+            1 => {
+                let first = frames.start * height;
+                let lines = self.0.reshaped((count * height, width))?;
+                let part = lines.view(first + rows.start..first + rows.end)?;
+                part.reshaped(shape)?.download_into(target)
+            }
+            _ => layout::crop(&self.0, &[frames, rows, 0..width])?.download_into(target),
+        };
+        read().map_err(|error| io::Error::new(self.path(), error))
     }
 }
 
@@ -228,11 +237,15 @@ fn reconstruct_plainly(
     let iterations = options.plan.iteration_count();
     let Options { weight, extend, .. } = options.plan;
     let mut plan = Plan::lent(job.plans(), device, geometry, options.plan)?;
-    let mut correction = Correction::new(device)?;
-    let mut integrals = DeviceArray::unwritten(device, projections.raw_dim())?;
-    correction.repair_into(projections, &mut integrals)?;
-    let volume = plan.run(&integrals)?;
-    job.warn_of(pollster::block_on(correction.warning_async(projections.len() as u64))?)?;
+    let (volume, bad_pixels) = if projections.is_finite()? {
+        (plan.run(projections)?, 0)
+    } else {
+        let mut correction = Correction::new(device)?;
+        let mut integrals = DeviceArray::unwritten(device, projections.raw_dim())?;
+        correction.repair_into(projections, &mut integrals)?;
+        job.warn_of(pollster::block_on(correction.warning_async(projections.len() as u64))?)?;
+        (plan.run(&integrals)?, correction.repaired()?)
+    };
     let report = ReconReport {
         shape: volume.shape()[usize::from(scan.is_sinogram)..].into(),
         rows: [0, height],
@@ -240,7 +253,7 @@ fn reconstruct_plainly(
         center,
         sure: None,
         tilt: None,
-        bad_pixels: correction.repaired()?,
+        bad_pixels,
         iterations,
         weight,
         extend,

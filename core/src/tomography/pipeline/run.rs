@@ -191,13 +191,12 @@ impl<'a> Run<'a> {
 
 fn is_clipped(kind: SampleType, slice: &[u8]) -> bool {
     fn share<T: Copy + PartialEq>(samples: &[T], [least, greatest]: [T; 2]) -> f64 {
-        // Every seventh tells enough.
-        let count = samples
-            .iter()
-            .step_by(7)
-            .filter(|&&sample| sample == least || sample == greatest)
-            .count();
-        (7 * count) as f64 / samples.len() as f64
+        // Of a large slice, every 29th run of a few cache lines tells enough.
+        let is_end = |&&sample: &&T| sample == least || sample == greatest;
+        let runs =
+            samples.chunks(if samples.len() < 1 << 18 { samples.len() } else { 128 }).step_by(29);
+        let count = runs.clone().map(|run| run.iter().filter(is_end).count()).sum::<usize>();
+        count as f64 / runs.map(<[T]>::len).sum::<usize>() as f64
     }
     let share = match kind {
         SampleType::U8 => share(slice, [0, u8::MAX]),

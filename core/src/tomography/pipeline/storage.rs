@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use cubelens_io::SampleType;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Pipeline, threads};
@@ -86,9 +87,8 @@ impl Pipeline {
         let workload = &reader.workload;
         let mut ends = [f64::MAX, f64::MIN];
         let measure = |_: &[usize], bytes: &[u8]| {
-            for [least, greatest] in
-                bytemuck::cast_slice(bytes).chunks(workload.slice_pixels).map(extent)
-            {
+            let slices = bytemuck::cast_slice(bytes).par_chunks(workload.slice_pixels);
+            for [least, greatest] in slices.map(extent).collect::<Vec<_>>() {
                 ends = [ends[0].min(least.into()), ends[1].max(greatest.into())];
             }
             Ok(())

@@ -28,7 +28,7 @@ pub use writer::Writer;
 /// The slices of a block.
 pub const BLOCK: usize = 64;
 /// A [`Writer`] holds up to the bytes of so many slices: its layers, and chunks being compressed.
-pub const HELD_SLICES: usize = 3 * pyramid::CHUNK[0];
+pub const HELD_SLICES: usize = 4 * pyramid::CHUNK[0];
 /// The files at the top of a store.
 const TOP_FILES: [&str; 4] = [".zattrs", ".zgroup", ".zarray", "zarr.json"];
 

@@ -27,7 +27,13 @@ impl Level {
         ]
     }
 
-    /// Nor does a voxel, so past that only the slices shrink.
+    /// The slices that are compressed together. The finest level's are two chunks deep, since one
+    /// would leave many cores idle.
+    pub fn held(&self) -> usize {
+        (self.chunk()[0] * if self.factors == [1; 3] { 2 } else { 1 }).min(self.shape[0])
+    }
+
+    /// No voxel reaches into a second block, so past that only the slices shrink.
     fn coarser(&self) -> Option<Self> {
         let halves = |axis: usize| self.shape[axis] > 1 && (axis > 0 || self.factors[0] < BLOCK);
         let step = |axis: usize| 1 + usize::from(halves(axis));

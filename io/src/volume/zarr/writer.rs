@@ -1,13 +1,12 @@
 //! Gathers slices into chunks, at every level of the pyramid.
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{BufWriter, Write};
 
 use rayon::prelude::*;
 use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions};
 
-use super::pyramid::{Voxel, shrink};
+use super::pyramid::{Level, Voxel, shrink};
 use super::{BLOCK, Store};
 use crate::error::{At, Problem, unsuitable};
 use crate::output::{Pending, create_folder, folder_of, sync_folder};
@@ -17,13 +16,19 @@ use crate::{Result, SampleType};
 /// One thread copies so much at a time.
 const PIECE_BYTES: usize = 1 << 20;
 
-/// The slices of one level that share their chunks.
+/// The slices of one level that wait for their chunks to be whole.
 struct Layer {
     /// Words, which are aligned for every type of voxel.
     words: Vec<u32>,
     /// The level's number of its first slice, and how many it has so far.
     first: usize,
     count: usize,
+}
+
+impl Layer {
+    fn values<T: Voxel>(&self, level: &Level) -> &[T] {
+        &bytemuck::cast_slice(&self.words)[..self.count * level.shape[1] * level.shape[2]]
+    }
 }
 
 /// Takes whole blocks, each with its slices in order.
@@ -33,11 +38,11 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Allocates a layer of chunks for each level.
+    /// Allocates a layer for each level.
     pub fn new(store: &'a Store) -> Result<Self> {
         let layers = store.levels.iter().map(|level| {
             let bytes =
-                level.chunk()[0] * level.shape[1] * level.shape[2] * store.info.sample_type.bytes();
+                level.held() * level.shape[1] * level.shape[2] * store.info.sample_type.bytes();
             Ok(Layer { words: zeroed(&[bytes.div_ceil(4)])?, first: 0, count: 0 })
         });
         Ok(Self { store, layers: layers.collect::<Result<_, Problem>>().at(&store.path)? })
@@ -79,65 +84,68 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// If the first of these last layers is full or ends its block, writes it, and passes its means on.
+/// Passes the means of each layer that is full or ends its block on to the next, and then writes them all.
 fn flush<T: Voxel>(store: &Store, layers: &mut [Layer], ends_block: bool) -> Result<()> {
-    let number = store.levels.len() - layers.len();
-    let (layer, coarser) = layers.split_first_mut().expect("there is a level");
-    let level = &store.levels[number];
-    if !ends_block && layer.count < level.chunk()[0] {
-        return Ok(());
+    let mut full = 0;
+    while let Some((layer, coarser)) = layers[full..].split_first_mut()
+        && (ends_block || layer.count == store.levels[full].held())
+    {
+        let level = &store.levels[full];
+        full += 1;
+        if let (Some(next), Some(coarse)) = (coarser.first_mut(), store.levels.get(full)) {
+            let pixels = coarse.shape[1] * coarse.shape[2];
+            let added = layer.count.div_ceil(coarse.factors[0] / level.factors[0]);
+            let means = &mut bytemuck::cast_slice_mut(&mut next.words)[next.count * pixels..];
+            shrink::<T>(level, layer.values(level), coarse, &mut means[..added * pixels]);
+            next.count += added;
+        }
     }
-    let values = &bytemuck::cast_slice::<_, T>(&layer.words)
-        [..layer.count * level.shape[1] * level.shape[2]];
-    let pass_on = || {
-        let (Some(next), Some(coarse)) = (coarser.first_mut(), store.levels.get(number + 1)) else {
-            return Ok(());
-        };
-        let pixels = coarse.shape[1] * coarse.shape[2];
-        let added = layer.count.div_ceil(coarse.factors[0] / level.factors[0]);
-        let means =
-            &mut bytemuck::cast_slice_mut(&mut next.words)[next.count * pixels..][..added * pixels];
-        shrink(level, values, coarse, means);
-        next.count += added;
-        flush::<T>(store, coarser, ends_block)
+    let chunks_of = |(number, layer): (usize, &Layer)| {
+        let chunks = store.chunks(number, layer.first..layer.first + layer.count);
+        chunks.map(move |(place, path)| (number, place, path))
     };
-    let (written, passed) =
-        rayon::join(|| write_layer(store, number, layer.first, values), pass_on);
-    layer.first += std::mem::take(&mut layer.count);
-    written.and(passed)
+    let chunks = Vec::from_iter(layers[..full].iter().enumerate().flat_map(chunks_of));
+    let folders = BTreeSet::from_iter(chunks.iter().map(|(.., path)| folder_of(path)));
+    folders.iter().try_for_each(|folder| create_folder(folder))?;
+    chunks.par_iter().with_max_len(1).try_for_each(|(number, place, path)| {
+        let fill =
+            |file: &mut BufWriter<_>| encode::<T>(store, *number, &layers[*number], place, file);
+        Pending::filled(path, fill)?.rename()
+    })?;
+    for layer in &mut layers[..full] {
+        layer.first += std::mem::take(&mut layer.count);
+    }
+    folders.into_iter().try_for_each(sync_folder)
 }
 
-fn write_layer<T: Voxel>(store: &Store, number: usize, first: usize, values: &[T]) -> Result<()> {
+/// Writes the chunk at a place of a level, from that level's layer.
+fn encode<T: Voxel>(
+    store: &Store,
+    number: usize,
+    layer: &Layer,
+    place: &[u64; 3],
+    file: &mut impl Write,
+) -> Result<(), Problem> {
     let level = &store.levels[number];
-    let chunks = Vec::from_iter(store.chunks(number, first..first + 1));
-    let folders = BTreeSet::from_iter(chunks.iter().map(|(_, path)| folder_of(path)));
-    folders.iter().try_for_each(|folder| create_folder(folder))?;
     let [_, height, width] = level.shape;
     let chunk @ [_, down, across] = level.chunk();
-    let write = |(place, path): &([u64; 3], PathBuf)| {
-        let pending = Pending::filled(path, |file| {
-            // Past the volume's edge, a chunk has zeros.
-            let mut tile = zeroed::<T>(&chunk)?;
-            let top = place[1] as usize * down;
-            let left = place[2] as usize * across;
-            let len = across.min(width - left);
-            for (page, slice) in tile.chunks_mut(down * across).zip(values.chunks(height * width)) {
-                for (line, row) in page.chunks_mut(across).zip(slice[top * width..].chunks(width)) {
-                    line[..len].copy_from_slice(&row[left..left + len]);
-                }
-            }
-            let array = &store.encoders[number];
-            let encoded = array.codecs().encode(
-                ArrayBytes::new_flen(bytemuck::cast_slice::<T, u8>(&tile)),
-                &array.chunk_shape(place)?,
-                array.data_type(),
-                array.fill_value(),
-                &CodecOptions::default(),
-            )?;
-            Ok(file.write_all(&encoded)?)
-        });
-        pending?.rename()
-    };
-    chunks.par_iter().with_max_len(1).try_for_each(write)?;
-    folders.into_iter().try_for_each(sync_folder)
+    let [first, top, left] = std::array::from_fn(|axis| place[axis] as usize * chunk[axis]);
+    let slices = layer.values::<T>(level).chunks(height * width).skip(first - layer.first);
+    let len = across.min(width - left);
+    // Past the volume's edge, a chunk has zeros.
+    let mut tile = zeroed::<T>(&chunk)?;
+    for (page, slice) in tile.chunks_mut(down * across).zip(slices) {
+        for (line, row) in page.chunks_mut(across).zip(slice[top * width..].chunks(width)) {
+            line[..len].copy_from_slice(&row[left..left + len]);
+        }
+    }
+    let array = &store.encoders[number];
+    let encoded = array.codecs().encode(
+        ArrayBytes::new_flen(bytemuck::cast_slice::<T, u8>(&tile)),
+        &array.chunk_shape(place)?,
+        array.data_type(),
+        array.fill_value(),
+        &CodecOptions::default(),
+    )?;
+    Ok(file.write_all(&encoded)?)
 }
