@@ -22,6 +22,12 @@ pub trait Store: LaunchArg + Send + Sync {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex);
 }
 
+/// Takes point `index` of line `line` together with its opposite, point `−index`.
+#[cube]
+pub trait StoreMirrored: LaunchArg + Send + Sync {
+    fn store(this: &mut Self, line: usize, index: usize, own: Complex, opposite: Complex);
+}
+
 /// One axis of an array `(outer, length, inner)`, whose lines count through `outer` and `inner`.
 #[derive(CubeType, CubeLaunch)]
 pub struct Axis {

@@ -1,22 +1,19 @@
-//! The transform of real rows, as a complex one of half the length.
-//!
-//! Even samples are the real parts and odd samples the imaginary parts. Bin `k` then needs the
-//! results `k` and `length − k`, which one more exchange brings together.
+//! A pass that stores each result together with its opposite. One more exchange brings the results `k`
+//! and `length − k` to the same thread.
 
 use cubecl::prelude::*;
 
-use super::hooks::{Axis, Store};
+use super::hooks::{Load, StoreMirrored};
 use super::kernels::{Part, Pass, load_points};
 use super::recipe::Order;
 use super::stages::{Exchange, ThreadPosition, transform};
-use crate::kernel::{Complex, ReadOnly, complex, conjugate, multiply, scale};
+use crate::kernel::{Complex, ReadOnly};
 
 #[cube(launch_unchecked)]
-pub fn fft_real<S: Store>(
-    source: &Axis,
+pub fn fft_mirrored<L: Load, S: StoreMirrored>(
+    source: &L,
     target: &mut S,
     twiddles: &ReadOnly<Complex>,
-    real_twiddles: &ReadOnly<Complex>,
     lines: usize,
     #[comptime] pass: Pass,
 ) {
@@ -24,7 +21,7 @@ pub fn fft_real<S: Store>(
     let position = ThreadPosition::new(tile, comptime!(Order::Along));
     let mut points = Array::<Complex>::new(comptime!(tile.points()));
     let mut exchange = Exchange::new(tile);
-    load_points::<Axis>(&mut points, source, twiddles, &position, lines, pass);
+    load_points::<L>(&mut points, source, twiddles, &position, lines, pass);
     transform(&mut points, &mut exchange, twiddles, &position, &position, tile, 0usize, false);
 
     let stage = comptime!(tile.last_stage());
@@ -62,16 +59,8 @@ pub fn fft_real<S: Store>(
             for k in 0..comptime!(stage.radix) {
                 let bin = position.butterfly(stage, round) + comptime!(k * stage.count);
                 let register = comptime!(round * stage.radix + k);
-                let (own, other) = (points[register], conjugate(mirrored[register]));
-                let odd = multiply(own - other, real_twiddles[bin]);
-                let value = scale(own + other + complex(odd[1], -odd[0]), 0.5);
-                S::store(target, part.line, bin, value);
+                S::store(target, part.line, bin, points[register], mirrored[register]);
             }
         }
-    }
-    if part.exists && position.thread == 0 {
-        let first = points[0];
-        let nyquist = comptime!(tile.length).runtime();
-        S::store(target, part.line, nyquist, complex(first[0] - first[1], 0.0));
     }
 }

@@ -17,9 +17,11 @@ use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch};
 use num_complex::Complex32;
 
 pub use any_length::Dft;
-pub use hooks::{Axis, AxisOut, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store};
+pub use hooks::{
+    Axis, AxisOut, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store, StoreMirrored,
+};
 use kernels::{Pass, fft_pass, fft_round_trip};
-pub use recipe::{Order, fast_length, is_smooth};
+pub use recipe::{Order, fast_length, is_one_pass, is_smooth};
 pub use twiddles::phasor;
 
 use crate::device::Scratch;
@@ -33,13 +35,20 @@ pub type Argument<Hook, R> = <Hook as LaunchArg>::RuntimeArg<R>;
 pub enum Route {
     Forward,
     Inverse,
+    /// The same, for a source that takes several loads for a point. Its smallest butterflies come first.
+    GatheringInverse,
     /// Forward, times a gain, and inverse.
     RoundTrip,
 }
 
 fn passes(length: usize, order: Order, route: Route, limits: &Limits) -> Result<Vec<Pass>> {
-    let tiles = recipe::tiles(length, order, limits)
+    let mut tiles = recipe::tiles(length, order, limits)
         .ok_or_else(|| Error::Limit(format!("this device cannot transform {length} points")))?;
+    match (&mut tiles[..], route) {
+        ([tile], Route::RoundTrip) if order == Order::Across => *tile = tile.for_round_trip(limits),
+        ([tile], Route::GatheringInverse) => *tile = tile.reversed(),
+        _ => {}
+    }
     let chain = |tiles: &[recipe::Tile]| -> Vec<Pass> {
         let pass = |span: &mut usize, &tile: &recipe::Tile| {
             let parts = length / tile.length;
@@ -58,7 +67,7 @@ fn passes(length: usize, order: Order, route: Route, limits: &Limits) -> Result<
         tiles.iter().scan(1, pass).collect()
     };
     let mut passes = chain(&tiles);
-    passes[0].swap_in = route == Route::Inverse;
+    passes[0].swap_in = matches!(route, Route::Inverse | Route::GatheringInverse);
     if route == Route::RoundTrip {
         passes[tiles.len() - 1].is_round_trip = true;
         passes.extend(chain(&tiles.iter().rev().copied().collect::<Vec<_>>()).drain(1..));
@@ -141,19 +150,22 @@ impl Transform {
         self.pass::<Axis, S, R>(gpu, last, lines, self.written_by(last - 1, lines), target)
     }
 
-    /// Whether [`run_real`](Self::run_real) can be used: a line's results meet in shared memory.
+    /// The neighbouring lines that a cube takes, if there is one pass.
+    pub fn lanes(&self) -> Option<usize> {
+        if let [(pass, _)] = &self.passes[..] { Some(pass.tile.lanes) } else { None }
+    }
+
+    /// Whether [`run_mirrored`](Self::run_mirrored) can be used: a line's results meet in shared memory.
     pub fn can_mirror(&self) -> bool {
         matches!(&self.passes[..], [(pass, _)] if pass.tile.stages > 1)
     }
 
-    /// Takes each line as twice as many real samples, and stores their `length + 1` bins. `real_twiddles`
-    /// holds `exp(−πi·k/length)`.
-    pub fn run_real<S: Store, R: Runtime>(
+    /// Runs a forward transform, whose results are stored beside their opposites.
+    pub fn run_mirrored<L: Load, S: StoreMirrored, R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         lines: usize,
-        source: Argument<Axis, R>,
-        real_twiddles: &Buffer<Complex32>,
+        source: Argument<L, R>,
         target: Argument<S, R>,
     ) -> backends::Result<()> {
         let (pass, twiddles) = &self.passes[0];
@@ -163,14 +175,7 @@ impl Transform {
             gpu,
             cubes,
             threads,
-            mirror::fft_real::<S>(
-                source,
-                target,
-                twiddles.arg(),
-                real_twiddles.arg(),
-                lines,
-                *pass
-            )
+            mirror::fft_mirrored::<L, S>(source, target, twiddles.arg(), lines, *pass)
         )
     }
 

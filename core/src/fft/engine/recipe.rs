@@ -176,6 +176,21 @@ impl Tile {
         self
     }
 
+    /// For a round trip of a tile that fills a multiprocessor's registers. With no other cube to run
+    /// meanwhile, it does best with half the threads, and its largest butterflies around the gain.
+    pub fn for_round_trip(self, limits: &Limits) -> Self {
+        let first =
+            radices(self.length / MAX_POINTS).filter(|first| first.len() + 1 == self.stages);
+        let (true, Some(first)) = (self.length * self.lanes == MAX_CUBE_POINTS, first) else {
+            return self;
+        };
+        let mut tile = Self { threads: self.length / MAX_POINTS, ..self };
+        for (slot, radix) in tile.radices.iter_mut().zip(first.into_iter().chain([MAX_POINTS])) {
+            *slot = radix as u8;
+        }
+        if tile.shared_bytes() <= limits.shared_bytes { tile } else { self }
+    }
+
     /// Registers for points in each thread.
     pub fn points(&self) -> usize {
         (0..self.stages)
@@ -241,6 +256,11 @@ pub fn tiles(length: usize, order: Order, limits: &Limits) -> Option<Vec<Tile>> 
         }
         lengths.into_iter().map(|length| Tile::widest(length, Order::Across, 4, limits)).collect()
     })
+}
+
+/// Whether a row of this smooth length fits a cube.
+pub fn is_one_pass(length: usize, limits: &Limits) -> bool {
+    Tile::widest(length, Order::Along, 1, limits).is_some()
 }
 
 #[cfg(test)]

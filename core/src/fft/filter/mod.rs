@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
 use super::engine::{Dft, Order, Route, Transform, is_smooth};
-use super::real::{BinsLaunch, BinsOutLaunch, Rows};
+use super::real::{BinsLaunch, BinsOutLaunch, Layout, Rows};
 use super::{Options, cpu, signed, too_large};
 use crate::device::Scratch;
 use crate::{Device, DeviceArray, Error, Result};
@@ -52,6 +52,8 @@ pub struct Filter {
     gains: Buffer<f32>,
     is_real: bool,
     rows: [Rows; 2],
+    /// Of the spectra before and after the columns' transform.
+    layouts: [Layout; 2],
     columns: Vertical,
     spectra: [Scratch<Complex32>; 2],
 }
@@ -111,13 +113,21 @@ impl Filter {
         } else {
             Vertical::Apart([dft(Route::Forward)?, dft(Route::Inverse)?].into())
         };
+        // A tile of few columns finds their rows far apart, and takes little from each cache line.
+        let is_narrow = matches!(&columns, Vertical::Fused(fused) if fused.lanes() == Some(BLOCK));
+        let layouts =
+            [16, 2].map(|rows| Layout { pitch, block: (if is_narrow { rows } else { 1 }, BLOCK) });
         Ok(Self {
+            layouts,
             device: device.clone(),
             shape,
             pitch,
             gains: device.table(&gains)?,
             is_real,
-            rows: [Rows::new(device, width, pitch, false)?, Rows::new(device, width, pitch, true)?],
+            rows: [
+                Rows::new(device, width, layouts[0], false)?,
+                Rows::new(device, width, layouts[1], true)?,
+            ],
             columns,
             spectra: Default::default(),
         })
@@ -146,7 +156,7 @@ impl Filter {
         let device = &self.device.clone();
         let lines = pages * self.shape.0;
         self.rows.iter_mut().try_for_each(|rows| rows.reserve(device, lines))?;
-        let len = lines * self.pitch;
+        let len = self.layouts[0].len(lines).max(self.layouts[1].len(lines));
         let spectra = self.spectra[0].reserve(device, len)?;
         self.rows[0].forward(device, lines, &input.buffer, spectra)?;
         let filtered = self.filter_columns(pages, len)?;
@@ -155,19 +165,33 @@ impl Filter {
 
     /// Takes the first of the spectra, and says which holds the result.
     fn filter_columns(&mut self, pages: usize, len: usize) -> Result<usize> {
-        let Self { device, shape: (height, _), pitch, gains, is_real, columns, spectra, .. } = self;
+        let Self {
+            device,
+            shape: (height, _),
+            pitch,
+            gains,
+            is_real,
+            columns,
+            spectra,
+            layouts,
+            ..
+        } = self;
         let [first, second] = spectra;
         let lines = pages * *pitch;
         let pitch = *pitch;
         let height = *height;
         macro_rules! axis {
             ($spectra:expr) => {
-                ColumnsLaunch::new(BinsLaunch::new($spectra.arg(), pitch), pitch, height)
+                ColumnsLaunch::new(BinsLaunch::new($spectra.arg(), layouts[0]), pitch, height)
             };
         }
         macro_rules! axis_out {
             ($spectra:expr) => {
-                ColumnsOutLaunch::new(BinsOutLaunch::new($spectra.arg_out(), pitch), pitch, height)
+                ColumnsOutLaunch::new(
+                    BinsOutLaunch::new($spectra.arg_out(), layouts[1]),
+                    pitch,
+                    height,
+                )
             };
         }
         match columns {

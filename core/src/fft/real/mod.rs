@@ -7,7 +7,7 @@ use cubelens_backends::Buffer;
 use ndarray::Dimension;
 use num_complex::Complex32;
 
-pub(super) use kernels::{Bins, BinsLaunch, BinsOut, BinsOutLaunch};
+pub(super) use kernels::{Bins, BinsLaunch, BinsOut, BinsOutLaunch, Layout};
 pub(super) use rows::Rows;
 
 use super::axes::Axes;
@@ -34,7 +34,7 @@ impl Steps {
                     device.buffer(half.iter().product())?,
                 ))
             };
-            let mut rows = Rows::new(device, shape[last], half[last], inverse)?;
+            let mut rows = Rows::new(device, shape[last], Layout::plain(half[last]), inverse)?;
             rows.reserve(device, shape[..last].iter().product())?;
             let others = (first < last).then(others).transpose()?;
             Ok(Self {

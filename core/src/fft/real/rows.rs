@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
 use super::kernels::{
-    BinsLaunch, BinsOut, BinsOutLaunch, Continued, ContinuedLaunch, Halved, HalvedLaunch, Reals,
-    RealsLaunch, RealsOut, RealsOutLaunch,
+    BinsLaunch, BinsOut, BinsOutLaunch, Continued, ContinuedLaunch, Halved, HalvedLaunch, Layout,
+    Reals, RealsLaunch, RealsOut, RealsOutLaunch, Untangled, UntangledLaunch,
 };
 use crate::fft::engine::{Axis, AxisOut, Dft, Order, Route, is_smooth, phasor};
 use crate::{Device, Result};
@@ -20,37 +20,38 @@ enum Engine {
     Gpu(Box<Dft>, Option<Buffer<Complex32>>),
 }
 
-/// Real rows of `length` samples, and their half spectra, which lie `pitch` bins apart.
+/// Real rows of `length` samples, and their half spectra, which on the CPU have a plain layout.
 pub struct Rows {
     length: usize,
-    pitch: usize,
+    layout: Layout,
     engine: Engine,
 }
 
 impl Rows {
-    pub fn new(device: &Device, length: usize, pitch: usize, inverse: bool) -> Result<Self> {
+    pub fn new(device: &Device, length: usize, layout: Layout, inverse: bool) -> Result<Self> {
         if device.is_cpu() {
             let mut planner = RealFftPlanner::new();
             let engine =
                 Engine::Cpu(planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
-            return Ok(Self { length, pitch, engine });
+            return Ok(Self { length, layout, engine });
         }
         let route = if inverse { Route::Inverse } else { Route::Forward };
         if length.is_multiple_of(2) && (inverse || is_smooth(length)) {
+            let route = if inverse && is_smooth(length) { Route::GatheringInverse } else { route };
             let dft = Dft::new(device, length / 2, Order::Along, route)?;
             if inverse || dft.transform.can_mirror() {
                 let real_twiddles: Vec<_> =
                     (0..length / 2).map(|bin| phasor(-(bin as f64) / length as f64)).collect();
                 return Ok(Self {
                     length,
-                    pitch,
+                    layout,
                     engine: Engine::Gpu(dft.into(), Some(device.table(&real_twiddles)?)),
                 });
             }
         }
         Ok(Self {
             length,
-            pitch,
+            layout,
             engine: Engine::Gpu(Dft::new(device, length, Order::Along, route)?.into(), None),
         })
     }
@@ -69,11 +70,13 @@ impl Rows {
         input: &Buffer<f32>,
         output: &mut Buffer<Complex32>,
     ) -> Result<()> {
-        let Self { length, pitch, .. } = *self;
+        let Self { length, layout, .. } = *self;
         match &mut self.engine {
             Engine::Cpu(plan, _) => {
-                let rows =
-                    input.host().par_chunks(length).zip(output.host_mut().par_chunks_mut(pitch));
+                let rows = input
+                    .host()
+                    .par_chunks(length)
+                    .zip(output.host_mut().par_chunks_mut(layout.pitch));
                 rows.for_each_init(
                     || (plan.make_input_vec(), plan.make_scratch_vec()),
                     |(samples, work), (row, bins)| {
@@ -86,17 +89,12 @@ impl Rows {
                 Ok(())
             }
             Engine::Gpu(dft, real_twiddles) => Ok(on_gpu!(device.raw, |gpu| {
-                let target = BinsOutLaunch::new(output.arg_out(), pitch);
+                let target = BinsOutLaunch::new(output.arg_out(), layout);
                 match real_twiddles {
                     Some(real_twiddles) => {
                         let source = Axis::of(input.arg(), length / 2, 1);
-                        dft.transform.run_real::<BinsOut, _>(
-                            gpu,
-                            lines,
-                            source,
-                            real_twiddles,
-                            target,
-                        )
+                        let target = UntangledLaunch::new(target, real_twiddles.arg(), length / 2);
+                        dft.transform.run_mirrored::<Axis, Untangled, _>(gpu, lines, source, target)
                     }
                     None => {
                         let source = RealsLaunch::new(input.arg(), length);
@@ -116,12 +114,14 @@ impl Rows {
         output: &mut Buffer<f32>,
     ) -> Result<()> {
         let length = self.length;
-        let pitch = self.pitch;
+        let layout = self.layout;
         let factor = (1.0 / self.length as f64) as f32;
         match &mut self.engine {
             Engine::Cpu(_, plan) => {
-                let rows =
-                    input.host().par_chunks(pitch).zip(output.host_mut().par_chunks_mut(length));
+                let rows = input
+                    .host()
+                    .par_chunks(layout.pitch)
+                    .zip(output.host_mut().par_chunks_mut(length));
                 rows.for_each_init(
                     || (plan.make_input_vec(), plan.make_scratch_vec()),
                     |(half, work), (bins, row)| {
@@ -139,7 +139,7 @@ impl Rows {
                 Ok(on_gpu!(device.raw, |gpu| match real_twiddles {
                     Some(real_twiddles) => {
                         let source = HalvedLaunch::new(
-                            BinsLaunch::new(input.arg(), pitch),
+                            BinsLaunch::new(input.arg(), layout),
                             real_twiddles.arg(),
                             length / 2,
                         );
@@ -148,7 +148,7 @@ impl Rows {
                     }
                     None => {
                         let source =
-                            ContinuedLaunch::new(BinsLaunch::new(input.arg(), pitch), length);
+                            ContinuedLaunch::new(BinsLaunch::new(input.arg(), layout), length);
                         let target = RealsOutLaunch::new(output.arg_out(), length, factor);
                         dft.run::<Continued, RealsOut, _>(gpu, lines, source, target)
                     }
