@@ -77,6 +77,7 @@ pub async fn banks_equal_the_explicit_sum(device: &Device) -> Outcome {
     check_bank(device, (40, 45), (11, 3, 4), Border::Mirror, Method::Direct).await?;
     check_bank(device, (9, 12), (1, 2, 30), Border::Constant, Method::Direct).await?;
     check_bank(device, (70, 45), (3, 4, 6), Border::Constant, Method::Fft).await?;
+    check_bank(device, (190, 245), (3, 33, 5), Border::Mirror, Method::Fft).await?;
     check_bank(device, (260, 9), (3, 33, 6), Border::Constant, Method::Fft).await
 }
 

@@ -4,6 +4,7 @@ mod blocks;
 mod continued;
 mod cpu;
 mod direct;
+mod flattened;
 mod spectral;
 mod strips;
 
@@ -37,7 +38,8 @@ impl Workload {
 
     /// The cheapest way that `method` allows, by a fixed model in units of one tap's multiplication,
     /// fitted to `cubelens bench bank` on an H100 and on two cores of an AMD EPYC.
-    fn algorithm(&self, method: Method, on_cpu: bool) -> Algorithm {
+    fn algorithm(&self, method: Method, device: &Device) -> Algorithm {
+        let on_cpu = device.is_cpu();
         let (per_point, group) =
             if on_cpu { (165.0, 1) } else { (215.0, direct::group(self.filters)) };
         let pixels = (self.height * self.width) as f64;
@@ -54,6 +56,12 @@ impl Workload {
                 Algorithm::Blocks,
                 blocks::points(self).filter(|_| may_transform && !on_cpu).map(by_blocks),
             ),
+            (
+                Algorithm::Flattened,
+                flattened::Cut::new(self, device.limits())
+                    .filter(|_| may_transform && !on_cpu)
+                    .map(|cut| 130.0 * cut.points() as f64 * transforms),
+            ),
             (Algorithm::Strips, may_transform.then_some(per_point * strip_points * transforms)),
         ];
         let allowed = costs.into_iter().filter_map(|(way, cost)| Some((way, cost?)));
@@ -61,11 +69,12 @@ impl Workload {
     }
 }
 
-/// Direct sums, or transforms of small blocks or of whole strips.
+/// Direct sums, or transforms of small blocks, of large ones or of whole strips.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Algorithm {
     Direct,
     Blocks,
+    Flattened,
     Strips,
 }
 
@@ -74,6 +83,7 @@ enum Engine {
     CpuSpectral(cpu::Spectral),
     Direct(direct::Direct),
     Blocks(blocks::Blocks),
+    Flattened(Box<flattened::Flattened>),
     Spectral(Box<spectral::Spectral>),
 }
 
@@ -123,30 +133,26 @@ impl Plan {
             Workload { height, width, filters, rows, columns, border: options.convolution.border };
         let build = || {
             device.check_floats(&[filters, height, width])?;
-            Ok(
-                match (
-                    device.is_cpu(),
-                    workload.algorithm(options.convolution.method, device.is_cpu()),
-                ) {
-                    (true, Algorithm::Direct) => {
-                        Engine::CpuDirect(cpu::Direct::new(device, workload, bank)?)
-                    }
-                    (true, _) => Engine::CpuSpectral(cpu::Spectral::new(
-                        device,
-                        workload,
-                        bank.buffer.host(),
-                    )?),
-                    (false, Algorithm::Direct) => {
-                        Engine::Direct(direct::Direct::new(device, workload, bank)?)
-                    }
-                    (false, Algorithm::Blocks) => {
-                        Engine::Blocks(blocks::Blocks::new(device, workload, &bank.buffer)?)
-                    }
-                    (false, Algorithm::Strips) => Engine::Spectral(
-                        spectral::Spectral::new(device, workload, &bank.buffer)?.into(),
-                    ),
-                },
-            )
+            Ok(match (device.is_cpu(), workload.algorithm(options.convolution.method, device)) {
+                (true, Algorithm::Direct) => {
+                    Engine::CpuDirect(cpu::Direct::new(device, workload, bank)?)
+                }
+                (true, _) => {
+                    Engine::CpuSpectral(cpu::Spectral::new(device, workload, bank.buffer.host())?)
+                }
+                (false, Algorithm::Direct) => {
+                    Engine::Direct(direct::Direct::new(device, workload, bank)?)
+                }
+                (false, Algorithm::Blocks) => {
+                    Engine::Blocks(blocks::Blocks::new(device, workload, &bank.buffer)?)
+                }
+                (false, Algorithm::Flattened) => Engine::Flattened(
+                    flattened::Flattened::new(device, workload, &bank.buffer)?.into(),
+                ),
+                (false, Algorithm::Strips) => Engine::Spectral(
+                    spectral::Spectral::new(device, workload, &bank.buffer)?.into(),
+                ),
+            })
         };
         let describe = |error: Error| {
             error.during(format!("a bank of {filters} on a picture of {height} × {width}"))
@@ -186,6 +192,7 @@ impl Plan {
             Engine::CpuSpectral(engine) => engine.run(input.host(), output.host_mut()),
             Engine::Direct(engine) => engine.run(&self.device, input, output)?,
             Engine::Blocks(engine) => engine.run(&self.device, input, output)?,
+            Engine::Flattened(engine) => engine.run(&self.device, input, output)?,
             Engine::Spectral(engine) => engine.run(&self.device, input, output)?,
         }
         Ok(())
