@@ -15,11 +15,11 @@ pub const TILE: usize = 128;
 const PARTS: usize = 8;
 /// Bytes of each descriptor that are in shared memory at once, which makes 16 KiB.
 const DEPTH: usize = 16;
-const WORDS: usize = LENGTH / 4;
+pub const WORDS: usize = LENGTH / 4;
 /// Past any real score.
-const FAR: f32 = 1e9;
+pub const FAR: f32 = 1e9;
 
-type Words = Vector<u32, Const<4>>;
+pub type Words = Vector<u32, Const<4>>;
 
 #[derive(CubeType, CubeLaunch)]
 pub struct Sets {
@@ -110,10 +110,10 @@ fn unpack(shared: &mut SharedMemory<Quad>, words: Words) {
 
 /// The least score so far, whose that is, and the next least.
 #[derive(CubeType)]
-struct NearestTwo {
-    best: f32,
-    index: u32,
-    second: f32,
+pub struct NearestTwo {
+    pub best: f32,
+    pub index: u32,
+    pub second: f32,
 }
 
 #[cube]
@@ -122,11 +122,19 @@ impl NearestTwo {
         NearestTwo { best: f32::new(FAR), index: NONE.runtime(), second: f32::new(FAR) }
     }
 
-    fn insert(&mut self, best: f32, index: u32, second: f32) {
+    pub fn insert(&mut self, best: f32, index: u32, second: f32) {
         let wins = best < self.best || (best == self.best && index < self.index);
         self.second = self.second.min(second).min(best.max(self.best));
         self.index = select(wins, index, self.index);
         self.best = self.best.min(best);
+    }
+
+    pub fn record(&self) -> Words {
+        let mut record = Words::new(0);
+        record[0] = u32::reinterpret(self.best);
+        record[1] = self.index;
+        record[2] = u32::reinterpret(self.second);
+        record
     }
 }
 
@@ -221,11 +229,7 @@ pub fn search(sets: &Sets, partial: &mut Array<Words>, span: usize) {
                 entry[1],
             );
         }
-        let mut record = Words::new(0);
-        record[0] = u32::reinterpret(nearest.best);
-        record[1] = nearest.index;
-        record[2] = u32::reinterpret(nearest.second);
-        partial[split * sets.count + row] = record;
+        partial[split * sets.count + row] = nearest.record();
     }
 }
 

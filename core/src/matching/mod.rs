@@ -20,6 +20,7 @@ mod cpu;
 mod files;
 mod homography;
 mod kernels;
+mod matrix;
 mod views;
 mod warp;
 
@@ -242,20 +243,37 @@ impl Matcher {
                 THREADS,
                 kernels::norms(candidates.arg(), norms.arg_out(), others)
             )?;
-            let sets = kernels::SetsLaunch::new(
-                queries.arg(),
-                candidates.arg(),
-                norms.arg(),
-                count,
-                others,
-            );
             // Bounds: rows past the last repeat it, and `partial` has `splits` records a query.
-            launch!(
-                gpu,
-                tiles * splits,
-                THREADS,
-                kernels::search(sets, partial.arg_out(), span * TILE)
-            )?;
+            if cfg!(not(target_family = "wasm")) && device.limits().multiplies_byte_matrices {
+                launch!(
+                    gpu,
+                    tiles * splits,
+                    TILE,
+                    matrix::search(
+                        queries.arg(),
+                        candidates.arg(),
+                        norms.arg(),
+                        partial.arg_out(),
+                        count,
+                        others,
+                        span * TILE
+                    )
+                )?;
+            } else {
+                let sets = kernels::SetsLaunch::new(
+                    queries.arg(),
+                    candidates.arg(),
+                    norms.arg(),
+                    count,
+                    others,
+                );
+                launch!(
+                    gpu,
+                    tiles * splits,
+                    THREADS,
+                    kernels::search(sets, partial.arg_out(), span * TILE)
+                )?;
+            }
             // Bounds: there is a record of `found` for each query.
             launch!(
                 gpu,
