@@ -4,13 +4,13 @@ use std::f64::consts::PI;
 
 use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix2;
-use num_complex::Complex32;
+use num_complex::{Complex32, Complex64};
 use rayon::prelude::*;
 
 use super::kernels;
 use crate::fft::{self, RealInversePlan, RealPlan, signed};
 use crate::kernel::THREADS;
-use crate::{Border, Device, DeviceArray, Result, layout};
+use crate::{Device, DeviceArray, Result};
 
 /// The sigma of the peak in pixels. A wider one ignores more of the noisy high frequencies.
 const PEAK_SIGMA: f64 = 1.2;
@@ -43,6 +43,7 @@ pub struct Correlation {
     plane: DeviceArray<f32, Ix2>,
     /// `(bands, columns)`: the bits of the highest value, and its row.
     summits: Buffer<[u32; 2]>,
+    near: Buffer<[f32; 3]>,
 }
 
 /// The Gaussian weights of an axis, with a mean of 1.
@@ -56,11 +57,16 @@ fn weights(len: usize) -> Vec<f32> {
 /// Hann's window on the part of an axis that another one still overlaps when it lies `offset` before. It is
 /// divided by the length, so that no bin is larger than the picture's values.
 fn window(len: usize, offset: isize) -> impl Iterator<Item = f32> {
-    let width = len.saturating_sub(offset.unsigned_abs()).max(1) as f64;
-    (0..len).map(move |at| {
-        let place = ((at as isize - offset.max(0)) as f64 + 0.5) / width;
-        ((PI * place.clamp(0.0, 1.0)).sin().powi(2) / len as f64) as f32
-    })
+    let width = len.saturating_sub(offset.unsigned_abs()).max(1);
+    // Each phase is the last one turned by a step, since a sine costs more than its pixels on a GPU.
+    let step = Complex64::cis(PI / width as f64);
+    let phases =
+        std::iter::successors(Some(Complex64::cis(0.5 * PI / width as f64)), move |phase| {
+            Some(phase * step)
+        });
+    let bump = phases.take(width).map(move |phase| (phase.im.powi(2) / len as f64) as f32);
+    let zeros = || std::iter::repeat(0.0);
+    zeros().take(offset.max(0) as usize).chain(bump).chain(zeros()).take(len)
 }
 
 /// The offset of a Gaussian's centre from the middle of three samples, and its height over theirs.
@@ -86,6 +92,7 @@ impl Correlation {
             spectra: [half()?, half()?, half()?],
             plane: DeviceArray::unwritten(device, Ix2(height, width))?,
             summits: device.buffer(height.div_ceil(height.div_ceil(BANDS)) * width)?,
+            near: device.buffer(3)?,
         })
     }
 
@@ -109,30 +116,31 @@ impl Correlation {
         self.inverse.run_into(&self.spectra[2], &mut self.plane)?;
 
         let summits = self.find_summits().await?;
-        let summits = summits
-            .iter()
-            .enumerate()
-            .map(|(place, &[bits, row])| (f32::from_bits(bits), [row as usize, place % width]));
-        let higher =
-            |best: (f32, [usize; 2]), other: (f32, _)| if other.0 > best.0 { other } else { best };
-        let (_, [row, column]) = summits.clone().fold((0.0, [0, 0]), higher);
+        let place_of = |number: usize| [summits[number][1] as usize, number % width];
+        let highest = |counts: &dyn Fn([usize; 2]) -> bool| {
+            let mut best = (0.0, [0, 0]);
+            for (number, &[bits, _]) in summits.iter().enumerate() {
+                if f32::from_bits(bits) > best.0 && counts(place_of(number)) {
+                    best = (f32::from_bits(bits), place_of(number));
+                }
+            }
+            best
+        };
+        let (_, [row, column]) = highest(&|_| true);
         let is_near =
             |a: usize, b: usize, len: usize| a.abs_diff(b).min(len - a.abs_diff(b)) <= PEAK_REACH;
-        let others =
-            summits.filter(|(_, [y, x])| !(is_near(*y, row, height) && is_near(*x, column, width)));
-        let rival = others.fold((0.0, [0, 0]), higher).0.into();
+        let (rival, _) = highest(&|[y, x]| !(is_near(y, row, height) && is_near(x, column, width)));
 
-        let windows = [(row as isize - 1, 3), (column as isize - 1, 3)];
-        let near = layout::window(&self.plane, &windows, Border::Wrap)?.download_async().await?;
-        if !(near[(1, 1)].is_finite() && near[(1, 1)] > 0.0) {
+        let near = self.surroundings(row, column).await?;
+        if !(near[1][1].is_finite() && near[1][1] > 0.0) {
             return Ok(None);
         }
-        let (down, rise_y) = vertex([0, 1, 2].map(|at| near[(at, 1)]));
-        let (across, rise_x) = vertex([0, 1, 2].map(|at| near[(1, at)]));
+        let (down, rise_y) = vertex(near.map(|line| line[1]));
+        let (across, rise_x) = vertex(near[1]);
         Ok(Some(Peak {
             shift: [signed(row, height) as f64 + down, signed(column, width) as f64 + across],
-            height: (f64::from(near[(1, 1)]) * rise_y * rise_x).min(1.0),
-            rival,
+            height: (f64::from(near[1][1]) * rise_y * rise_x).min(1.0),
+            rival: rival.into(),
         }))
     }
 
@@ -205,6 +213,30 @@ impl Correlation {
             )
         ))?;
         Ok(())
+    }
+
+    /// The plane's values around a place in it.
+    async fn surroundings(&mut self, row: usize, column: usize) -> Result<[[f32; 3]; 3]> {
+        let (height, width) = self.plane.dim();
+        let plane = &self.plane.buffer;
+        if self.device.is_cpu() {
+            let around =
+                |at: usize, len: usize| [at + len - 1, at, at + 1].map(|place| place % len);
+            let line = |y: usize| around(column, width).map(|x| plane.host()[y * width + x]);
+            return Ok(around(row, height).map(line));
+        }
+        // Bounds: places are wrapped into the plane, and there are nine threads.
+        on_gpu!(self.device.raw, |gpu| {
+            launch!(
+                gpu,
+                1,
+                9,
+                kernels::surroundings(plane.arg(), self.near.arg_out(), row, column, height, width)
+            )
+        })?;
+        let mut near = [[0.0; 3]; 3];
+        self.near.read(&mut near).await?;
+        Ok(near)
     }
 
     async fn find_summits(&mut self) -> Result<Vec<[u32; 2]>> {

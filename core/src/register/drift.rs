@@ -53,7 +53,7 @@ pub struct Options {
 pub struct Drift {
     plan: Plan,
     to: Reference,
-    /// A mean is held as a sum, whose phases are the same.
+    /// A mean is held as a sum, whose phases are the same. The plan has it mended, as its second picture.
     reference: DeviceArray<f32, Ix2>,
     /// The latest shift that was found, once there is a reference.
     latest: Option<[f64; 2]>,
@@ -90,10 +90,12 @@ impl Drift {
                 return Ok(left_at([0.0; 2], 0.0));
             }
             self.reference.copy_from(page)?;
+            self.plan.mend(1, page)?;
             self.latest = Some([0.0; 2]);
             return Ok(Registration { dy: 0.0, dx: 0.0, peak: 1.0, is_sure: true, doubt: None });
         };
-        let mut found = match self.plan.run_async(page, &self.reference).await {
+        self.plan.mend(0, page)?;
+        let mut found = match self.plan.compare(page, &self.reference).await {
             Ok(found) if found.doubt == Some(Doubt::Weak) => {
                 return Ok(left_at(latest, found.peak));
             }
@@ -105,12 +107,14 @@ impl Drift {
             Reference::Previous => {
                 (found.dy, found.dx) = (found.dy + latest[0], found.dx + latest[1]);
                 self.reference.copy_from(page)?;
+                self.plan.mended.swap(0, 1);
             }
             Reference::Mean => {
                 // The plan has left the page there without its hot pixels.
                 let [mended, aligned] = &mut self.plan.mended;
                 shift_into(mended, [found.dy, found.dx], true, aligned)?;
                 Pointwise::PlusScaled.run(&mut self.reference, aligned, 1.0)?;
+                self.plan.mend(1, &self.reference)?;
             }
         }
         self.latest = Some([found.dy, found.dx]);

@@ -68,3 +68,18 @@ pub fn column_summits(
         peaks[2 * index + 1] = peak_row;
     }
 }
+
+/// Copies the 3 × 3 values around a place of a periodic plane. A thread owns one of them.
+#[cube(launch_unchecked)]
+pub fn surroundings(
+    values: &ReadOnly<f32>,
+    near: &mut Array<f32>,
+    row: usize,
+    column: usize,
+    height: usize,
+    width: usize,
+) {
+    let index = thread_index();
+    let y = (row + height - 1 + index / 3) % height;
+    near[index] = values[y * width + (column + width - 1 + index % 3) % width];
+}

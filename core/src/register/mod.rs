@@ -117,16 +117,27 @@ impl Plan {
         first: &DeviceArray<f32, Ix2>,
         second: &DeviceArray<f32, Ix2>,
     ) -> Result<Registration> {
-        let (height, width) = self.mended[0].dim();
-        let pictures = [("the first picture", first), ("the second picture", second)];
-        for ((role, picture), mended) in pictures.into_iter().zip(&mut self.mended) {
-            picture.check(role, &self.device, &[height, width])?;
-            ZingerRemoval::new(&self.device).run_buffers(
-                &picture.buffer,
-                [1, height, width],
-                &mut mended.buffer,
-            )?;
-        }
+        self.mend(0, first)?;
+        self.mend(1, second)?;
+        self.compare(first, second).await
+    }
+
+    /// Keeps the first (0) or the second (1) picture without its hot pixels.
+    fn mend(&mut self, which: usize, picture: &DeviceArray<f32, Ix2>) -> Result<()> {
+        let mended = &mut self.mended[which];
+        let (height, width) = mended.dim();
+        let role = ["the first picture", "the second picture"][which];
+        picture.check(role, &self.device, &[height, width])?;
+        let zingers = ZingerRemoval::new(&self.device);
+        zingers.run_buffers(&picture.buffer, [1, height, width], &mut mended.buffer)
+    }
+
+    /// Both pictures have been [mended](Self::mend).
+    async fn compare(
+        &mut self,
+        first: &DeviceArray<f32, Ix2>,
+        second: &DeviceArray<f32, Ix2>,
+    ) -> Result<Registration> {
         let mut found = judge(&mut self.correlation, self.mended.each_ref()).await?;
         if found.is_none_or(|found| found.doubt == Some(Doubt::Weak)) {
             // Specks that have moved are the scene itself.
