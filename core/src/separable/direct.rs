@@ -33,9 +33,9 @@ pub struct Direct {
     between: Scratch<f32>,
 }
 
-/// The more rows a tile has, the fewer are read again by the next. A device with little shared
-/// memory takes a lower one, and then a narrower one too.
-fn tile(taps: [usize; 2], adds: bool, pads: bool, limits: &Limits) -> Tile {
+/// The more rows a tile has, the fewer are read again by the next. A small picture takes a
+/// lower one, to have cubes enough. So does a device with little shared memory, and then a narrower one too.
+fn tile(taps: [usize; 2], adds: bool, pads: bool, pixels: usize, limits: &Limits) -> Tile {
     let shaped = |(threads, rows)| Tile {
         threads,
         rows,
@@ -45,7 +45,7 @@ fn tile(taps: [usize; 2], adds: bool, pads: bool, limits: &Limits) -> Tile {
         pads,
     };
     shaped(match limits.shared_bytes >> 10 {
-        64.. => (THREADS, 32),
+        64.. if pixels >= 1 << 23 => (THREADS, 32),
         32.. => (THREADS, 16),
         _ => (THREADS / 2, 16),
     })
@@ -66,6 +66,7 @@ impl Sweep {
                         [vertical.len(), horizontal.len()],
                         !launches.is_empty(),
                         [down, across].iter().any(|taps| taps.border == Border::Constant),
+                        down.len * across.len,
                         device.limits(),
                     ),
                     weights: [vertical, horizontal].concat(),

@@ -98,13 +98,15 @@ impl TiledPass {
                         unreachable!("the CPU's arrays are on the host")
                     }
                 }
+                let [(left, columns), (top, rows)] = [across, down]
+                    .map(|cut| (cut.start as f32, cut.core.start as f32..cut.core.end as f32));
                 output.keep(|found| {
                     let scale = (1u32 << found.octave) as f32;
-                    found.x += across.start as f32 / scale;
-                    found.y += down.start as f32 / scale;
+                    found.x += left / scale;
+                    found.y += top / scale;
                     found.octave += first_octave as u32;
-                    across.core.contains(&((found.x * scale) as usize))
-                        && down.core.contains(&((found.y * scale) as usize))
+                    columns.contains(&(found.x * scale).max(0.0))
+                        && rows.contains(&(found.y * scale).max(0.0))
                 });
                 if !self.rest.is_empty() {
                     let part = |cut: &Cut, origin: usize| {

@@ -1,4 +1,4 @@
-//! Finds and refines the extrema of all octaves in one launch. A thread owns a few pixels of one
+//! Finds and refines the extrema of many octaves in one launch. A thread owns a few pixels of one
 //! column of an octave, in all its layers.
 
 use cubecl::prelude::*;
@@ -208,11 +208,13 @@ pub fn detect(
     places: &mut Array<Atomic<u32>>,
     octaves: usize,
     room: usize,
+    first_tile: usize,
 ) {
+    let own = first_tile + CUBE_POS;
     let mut number = usize::new(0);
-    let mut tile = CUBE_POS;
-    while number + 1 < octaves && CUBE_POS >= levels.octaves[4 * number + 3] as usize {
-        tile = CUBE_POS - levels.octaves[4 * number + 3] as usize;
+    let mut tile = own;
+    while number + 1 < octaves && own >= levels.octaves[4 * number + 3] as usize {
+        tile = own - levels.octaves[4 * number + 3] as usize;
         number += 1;
     }
     let octave = levels.octave(number);

@@ -78,10 +78,10 @@ impl Picture {
     }
 }
 
-/// Of the two pixels that a doubled position lies between, the farther.
+/// The pixel after or before another. The edge is repeated.
 #[cube]
-fn farther(at: usize, len: usize) -> usize {
-    select(at % 2 == 1, (at / 2 + 1).min(len - 1), (at / 2).max(1) - 1)
+fn beside(at: usize, len: usize, #[comptime] is_after: bool) -> usize {
+    if is_after { (at + 1).min(len - 1) } else { at.max(1) - 1 }
 }
 
 #[cube]
@@ -89,17 +89,22 @@ fn mix(near: f32, far: f32) -> f32 {
     near + 0.25 * (far - near)
 }
 
-/// A thread owns a pixel of the first octave, before its blur.
+/// The first octave, before its blur. A thread owns a pixel of the picture, and the four that it becomes.
 #[cube(launch_unchecked)]
 pub fn enlarge(picture: &Picture, output: &mut Array<f32>, #[comptime] doubles: bool) {
     let index = thread_index();
-    let zoom = comptime!(if doubles { 2usize } else { 1usize });
-    let (y, x) = (index / (picture.width * zoom), index % (picture.width * zoom));
-    if y < picture.height * zoom {
+    let (y, x) = (index / picture.width, index % picture.width);
+    if y < picture.height {
         if doubles {
-            let (row, column) = (farther(y, picture.height), farther(x, picture.width));
-            let near = mix(picture.value(y / 2, x / 2), picture.value(y / 2, column));
-            output[index] = mix(near, mix(picture.value(row, x / 2), picture.value(row, column)));
+            #[unroll]
+            for corner in 0..4usize {
+                let row = beside(y, picture.height, comptime!(corner / 2 == 1));
+                let column = beside(x, picture.width, comptime!(corner % 2 == 1));
+                let near = mix(picture.value(y, x), picture.value(y, column));
+                let far = mix(picture.value(row, x), picture.value(row, column));
+                let line = 2 * y + comptime!(corner / 2);
+                output[2 * (line * picture.width + x) + comptime!(corner % 2)] = mix(near, far);
+            }
         } else {
             output[index] = picture.value(y, x);
         }

@@ -6,6 +6,8 @@ mod levels;
 mod rank;
 mod small;
 
+use std::ops::Range;
+
 use cubecl::prelude::Runtime;
 use cubelens_backends::{self as backends, Buffer, Gpu, launch, on_gpu};
 use ndarray::Ix2;
@@ -52,7 +54,6 @@ pub struct Extractor {
     rest: Buffer<f32>,
     /// For each octave: its start, height, width, and the tiles up to its end.
     octaves: Buffer<[u32; 4]>,
-    tiles: usize,
     lists: Lists,
     buckets: Buffer<u32>,
     /// The keypoints of the last run.
@@ -90,7 +91,6 @@ impl Extractor {
             buffers: [device.buffer(pyramid.len)?, device.buffer(pyramid.len)?],
             rest: device.buffer(pyramid.rest.map_or(0, |(height, width)| height * width))?,
             octaves: device.table(&octaves)?,
-            tiles,
             // Few photos have more; for those the lists grow.
             lists: Lists::new(device, pixels / 48 + 1)?,
             buckets: device.buffer(rank::WORDS)?,
@@ -139,7 +139,10 @@ impl Extractor {
         rest: &mut [f32],
     ) -> Result<()> {
         on_gpu!(device.raw, |gpu| {
-            self.build(gpu, sample_bytes, gain).and_then(|()| self.extract(gpu, options))
+            self.begin(gpu, sample_bytes, gain)?;
+            self.clear(gpu)?;
+            self.search(gpu, options)?;
+            self.describe(gpu, options)
         })?;
         // Pictures of a series are alike, so one download mostly brings the count and the batch.
         let mut expected = self.last_count + self.last_count / 8;
@@ -149,7 +152,11 @@ impl Extractor {
             let [keypoints, places] = [batch[0], batch[1]].map(|count| count as usize);
             if keypoints.max(places) > self.lists.room {
                 self.lists = Lists::new(device, keypoints.max(places) / 2 * 3 + 2)?;
-                on_gpu!(device.raw, |gpu| self.extract(gpu, options))?;
+                on_gpu!(device.raw, |gpu| {
+                    self.clear(gpu)?;
+                    self.detect(gpu, options, 0..self.pyramid.octaves.len())?;
+                    self.describe(gpu, options)
+                })?;
             } else if keypoints <= expected {
                 break keypoints;
             }
@@ -161,7 +168,8 @@ impl Extractor {
         Ok(())
     }
 
-    fn build<R: Runtime>(
+    /// Makes the first level of the first octave.
+    fn begin<R: Runtime>(
         &mut self,
         gpu: &Gpu<R>,
         sample_bytes: usize,
@@ -169,117 +177,164 @@ impl Extractor {
     ) -> backends::Result<()> {
         let pyramid = &self.pyramid;
         let [even, odd] = &mut self.buffers;
-        let first = pyramid.octaves[0];
         let (height, width) = pyramid.shape;
         let picture =
             levels::PictureLaunch::new(self.samples.arg(), height, width, gain, sample_bytes);
         // Bounds: the buffer holds the first octave, and neighbours are clamped to the picture.
         launch!(
             gpu,
-            first.pixels().div_ceil(THREADS),
+            (height * width).div_ceil(THREADS),
             THREADS,
             levels::enlarge(picture, odd.arg_out(), pyramid.source == Source::Doubled)
         )?;
-        self.blurs[0].launch(gpu, 1, (odd, 0), (even, 0))?;
-        let mut large = self.blurs[1..].chunks(pyramid.levels() - 1);
-        for (number, octave) in pyramid.octaves.iter().enumerate() {
-            let next = pyramid.octaves.get(number + 1);
-            if let Some(blurs) = large.next() {
-                for (level, blur) in blurs.iter().enumerate() {
-                    let (source, target) =
-                        if level % 2 == 0 { (&*even, &mut *odd) } else { (&*odd, &mut *even) };
-                    blur.launch(
-                        gpu,
-                        1,
-                        (source, octave.offset(level)),
-                        (target, octave.offset(level + 1)),
-                    )?;
-                }
-            } else {
-                let Octave { start, height, width } = *octave;
-                let layers = pyramid.layers;
-                let extent = small::ExtentLaunch::new(
-                    start,
-                    height,
-                    width,
-                    layers,
-                    next.map_or(0, |octave| octave.start),
-                );
-                let cubes = (layers + 2) * small::tiles(height, width);
-                // Bounds: positions are mirrored into the octave, and the next one has its half.
-                launch!(
-                    gpu,
-                    cubes,
-                    THREADS,
-                    small::build_octave(even.arg_mut(), odd.arg_mut(), self.taps.arg(), extent)
-                )?;
-                if next.is_some() {
-                    continue;
-                }
-            }
-            let is_even = pyramid.layers.is_multiple_of(2);
-            let (source, target, to, (height, width)) = match (next, pyramid.rest) {
-                (Some(next), _) => {
-                    (odd.arg(), even.arg_mut(), next.start, (next.height, next.width))
-                }
-                (None, Some(shape)) => {
-                    (if is_even { even.arg() } else { odd.arg() }, self.rest.arg_out(), 0, shape)
-                }
-                (None, None) => break,
-            };
-            let step = levels::HalvingLaunch::new(
-                octave.offset(pyramid.layers),
-                octave.width,
-                to,
-                height,
-                width,
-            );
-            let in_place = is_even && next.is_some();
-            // Bounds: the target is at most half as high and wide as the level.
-            launch!(
-                gpu,
-                (height * width).div_ceil(THREADS),
-                THREADS,
-                levels::halve(source, target, step, in_place)
-            )?;
-        }
-        Ok(())
+        self.blurs[0].launch(gpu, 1, (odd, 0), (even, 0))
     }
 
-    fn extract<R: Runtime>(&mut self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
-        let Lists { room, places, keypoints, batch } = &mut self.lists;
-        let buckets = &mut self.buckets;
-        let levels =
-            || LevelsLaunch::new(self.buffers[0].arg(), self.buffers[1].arg(), self.octaves.arg());
+    /// Makes all other levels, and lists their extrema. An octave's last two levels are not needed for the
+    /// next, so they and its search go into the background if there is one.
+    fn search<R: Runtime>(&mut self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
+        let layers = self.pyramid.layers;
+        let count = self.pyramid.octaves.len();
+        let background = gpu.background();
+        let mut searched = 0;
+        for number in 0..count {
+            self.blur(gpu, number, 0..layers)?;
+            match background.as_ref().filter(|_| self.blurs_of(number).is_some()) {
+                Some(background) => {
+                    background.run(|| {
+                        self.blur(gpu, number, layers..layers + 2)?;
+                        self.detect(gpu, options, number..number + 1)
+                    })?;
+                    searched = number + 1;
+                }
+                None => self.blur(gpu, number, layers..layers + 2)?,
+            }
+            self.end_octave(gpu, number)?;
+        }
+        self.detect(gpu, options, searched..count)
+    }
+
+    /// Those of an octave, unless it is a small one.
+    fn blurs_of(&self, number: usize) -> Option<Range<usize>> {
+        let each = self.pyramid.levels() - 1;
+        Some(1 + number * each..1 + (number + 1) * each).filter(|all| all.end <= self.blurs.len())
+    }
+
+    /// Makes the level above each of these, if the octave is a large one.
+    fn blur<R: Runtime>(
+        &mut self,
+        gpu: &Gpu<R>,
+        number: usize,
+        mut levels: Range<usize>,
+    ) -> backends::Result<()> {
+        let Some(blurs) = self.blurs_of(number) else { return Ok(()) };
+        let octave = self.pyramid.octaves[number];
+        let [even, odd] = &mut self.buffers;
+        levels.try_for_each(|level| {
+            let (source, target) =
+                if level % 2 == 0 { (&*even, &mut *odd) } else { (&*odd, &mut *even) };
+            let (from, to) = (octave.offset(level), octave.offset(level + 1));
+            self.blurs[blurs.start + level].launch(gpu, 1, (source, from), (target, to))
+        })
+    }
+
+    /// Makes all levels of a small octave, and of any the first level of what comes after it.
+    fn end_octave<R: Runtime>(&mut self, gpu: &Gpu<R>, number: usize) -> backends::Result<()> {
+        let is_small = self.blurs_of(number).is_none();
+        let pyramid = &self.pyramid;
+        let layers = pyramid.layers;
+        let octave = pyramid.octaves[number];
+        let next = pyramid.octaves.get(number + 1);
+        let [even, odd] = &mut self.buffers;
+        if is_small {
+            let Octave { start, height, width } = octave;
+            let to = next.map_or(0, |octave| octave.start);
+            let extent = small::ExtentLaunch::new(start, height, width, layers, to);
+            // Bounds: positions are mirrored into the octave, and the next one has its half.
+            launch!(
+                gpu,
+                (layers + 2) * small::tiles(height, width),
+                THREADS,
+                small::build_octave(even.arg_mut(), odd.arg_mut(), self.taps.arg(), extent)
+            )?;
+        }
+        let is_even = layers.is_multiple_of(2);
+        let (source, target, to, (height, width)) = match (next, pyramid.rest) {
+            (Some(next), _) if !is_small => {
+                (odd.arg(), even.arg_mut(), next.start, (next.height, next.width))
+            }
+            (None, Some(shape)) => {
+                (if is_even { even.arg() } else { odd.arg() }, self.rest.arg_out(), 0, shape)
+            }
+            _ => return Ok(()),
+        };
+        let step =
+            levels::HalvingLaunch::new(octave.offset(layers), octave.width, to, height, width);
+        let in_place = is_even && next.is_some();
+        // Bounds: the target is at most half as high and wide as the level.
+        launch!(
+            gpu,
+            (height * width).div_ceil(THREADS),
+            THREADS,
+            levels::halve(source, target, step, in_place)
+        )
+    }
+
+    fn clear<R: Runtime>(&mut self, gpu: &Gpu<R>) -> backends::Result<()> {
+        let Lists { places, keypoints, .. } = &mut self.lists;
+        let buckets = self.buckets.arg_out();
+        // Bounds: each list has its record 0, and there are `rank::WORDS` buckets.
+        launch!(gpu, 1, THREADS, rank::clear(places.arg_out(), keypoints.arg_out(), buckets))
+    }
+
+    fn levels<R: Runtime>(&self) -> LevelsLaunch<R> {
+        LevelsLaunch::new(self.buffers[0].arg(), self.buffers[1].arg(), self.octaves.arg())
+    }
+
+    /// Appends the extrema of these octaves to the places.
+    fn detect<R: Runtime>(
+        &mut self,
+        gpu: &Gpu<R>,
+        options: &Options,
+        octaves: Range<usize>,
+    ) -> backends::Result<()> {
+        if octaves.is_empty() {
+            return Ok(());
+        }
+        let [first, end] = [octaves.start, octaves.end].map(|count| {
+            let earlier = self.pyramid.octaves[..count].iter();
+            earlier.map(|octave| detect::tiles(octave.height, octave.width)).sum::<usize>()
+        });
         let limits = detect::ThresholdsLaunch::new(
             options.least_response(),
             options.edge_limit(),
             options.layers,
         );
-        let faintest = options.least_response().to_bits();
-        let octaves = self.pyramid.octaves.len();
-        let cubes = CUBES.min(*room);
-        // Bounds: each list has its record 0, and there are `rank::WORDS` buckets.
-        launch!(
-            gpu,
-            1,
-            THREADS,
-            rank::clear(places.arg_out(), keypoints.arg_out(), buckets.arg_out())
-        )?;
+        let levels = self.levels();
+        let Lists { room, places, .. } = &mut self.lists;
         // Bounds: samples keep a margin from the octave's edges, and `append` tests the room.
         launch!(
             gpu,
-            self.tiles,
+            end - first,
             THREADS,
-            detect::detect(levels(), limits, places.arg_mut(), octaves, *room)
-        )?;
+            detect::detect(levels, limits, places.arg_mut(), octaves.end, *room, first)
+        )
+    }
+
+    /// Makes the batch of the places.
+    fn describe<R: Runtime>(&mut self, gpu: &Gpu<R>, options: &Options) -> backends::Result<()> {
+        let [to_orient, to_describe] = [self.levels(), self.levels()];
+        let Lists { room, places, keypoints, batch } = &mut self.lists;
+        let buckets = &mut self.buckets;
+        let faintest = options.least_response().to_bits();
+        let cubes = CUBES.min(*room);
         // Bounds: a patch is cut to its octave, and `append` tests the room.
         launch!(
             gpu,
             cubes,
             describe::TEAM,
             describe::orient(
-                levels(),
+                to_orient,
                 places.arg(),
                 keypoints.arg_mut(),
                 buckets.arg_mut(),
@@ -301,7 +356,7 @@ impl Extractor {
             cubes,
             LENGTH,
             describe::describe(
-                levels(),
+                to_describe,
                 keypoints.arg(),
                 batch.arg_out(),
                 *room,

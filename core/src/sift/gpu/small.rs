@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use crate::kernel::{ReadOnly, THREADS, unit_index};
 
 /// Up to this size, that is faster than a launch for each level.
-pub const MAX_PIXELS: usize = 400_000;
+pub const MAX_PIXELS: usize = 100_000;
 /// The farthest tap.
 pub const REACH: usize = 64;
 /// The floats for each level in the table of taps: its reach, then its taps.
