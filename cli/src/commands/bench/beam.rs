@@ -38,20 +38,18 @@ pub fn time(device: &Device, side: usize, is_cone: bool) -> Result<f64> {
     let mut plan = BackProjection::new(device, &geometry, Options::default())?;
     let firsts = Vec::from_iter((0..side).step_by(PART));
     let repeated = view.broadcast((PART, side, side)).expect("one view broadcasts to many");
-    let scan = firsts.iter().map(|_| device.upload(repeated)).collect::<Result<Vec<_>, _>>()?;
-    let mut slabs =
-        firsts.iter().map(|_| device.zeros((PART, side, side))).collect::<Result<Vec<_>, _>>()?;
-    let mut run = |slabs: &mut [_]| {
-        firsts.iter().zip(slabs).try_for_each(|(&first_slice, slab)| {
-            firsts.iter().zip(&scan).try_for_each(|(&first_view, views)| {
-                plan.run_part(views, first_view, slab, first_slice)
-            })
-        })
+    // One array serves as each part of the scan, and one as each slab, so that 4 GiB are enough.
+    let views = device.upload(repeated)?;
+    let mut slab = device.zeros((PART, side, side))?;
+    let mut make = |slab: &mut _, first_slice| {
+        firsts
+            .iter()
+            .try_for_each(|&first_view| plan.run_part(&views, first_view, slab, first_slice))
     };
 
-    run(&mut slabs)?;
     let z = side / 2;
-    let slice = slabs[z / PART].view(z % PART..z % PART + 1)?.download()?;
+    make(&mut slab, z / PART * PART)?;
+    let slice = slab.view(z % PART..z % PART + 1)?.download()?;
     let across = slice.slice(s![0, side / 2, ..]);
     let inside = f64::from(across[side / 2]);
     let width = across.iter().filter(|&&voxel| f64::from(voxel) > inside / 2.0).count();
@@ -59,5 +57,5 @@ pub fn time(device: &Device, side: usize, is_cone: bool) -> Result<f64> {
         (inside / value - 1.0).abs() < 0.01 && width == side / 2,
         "the ball is {width} voxels wide and has the value {inside}"
     );
-    median(device, || run(&mut slabs))
+    median(device, || firsts.iter().try_for_each(|&first_slice| make(&mut slab, first_slice)))
 }

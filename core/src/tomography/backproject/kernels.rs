@@ -1,26 +1,40 @@
 //! Adds a batch of filtered views `(angles, rows, columns)` to slices `(slices, height, width)`.
 //!
 //! A cube owns 16 × 16 columns of `depth` voxels, and a thread one such column, in its registers. For
-//! each view the cube copies the patch of the detector that it projects to into shared memory. Cubes
+//! each view the cube copies the patch of the detector that it projects to into shared memory, as
+//! the straight line from each sample to the one below, which makes that interpolation one product. Cubes
 //! lie on a grid from slice 0, and each sum goes through the views in their order, so a voxel has the
 //! same bits in whatever slab and batches it is made.
 
 use cubecl::prelude::*;
 
 use super::geometry::MAX_MAGNIFICATION;
-use crate::kernel::{Complex, Held, ReadOnly, unit_index};
+use crate::kernel::{Complex, Held, ReadOnly, complex, unit_index};
 
 /// The side of a cube's tile.
 pub const TILE: usize = 16;
 /// The most views of a launch.
 pub const BATCH: usize = 64;
-/// A warp has 8 × 4 threads, which see about eleven columns of three rows. This pitch gives those
+/// Half a warp has 4 × 4 threads, which see about five columns of three rows. This pitch gives those
 /// different banks.
 const PATCH_COLUMNS: usize = 43;
-/// With the patches' places, as many as fit in 16 KiB.
-const PATCH_ROWS: usize = 88;
+/// The lines that a thread makes at once, and those that its cube does. Few patches need a second piece.
+const RUN: usize = 6;
+const PIECE_ROWS: usize = TILE * TILE / 32 * RUN;
+/// The row of a patch that its lines are reckoned from. The nearer to it, the less they round.
+const MIDDLE: f32 = 18.0;
 /// Rounding moves a voxel's place on the detector by less than this.
 const MARGIN: f32 = 0.25;
+
+/// With the patches' places, as many as fit in 16 KiB or, for the deepest columns, in 32.
+const fn patch_rows(depth: usize) -> usize {
+    if depth > 16 { 88 } else { 44 }
+}
+
+/// The deepest column for so much shared memory.
+pub fn deepest(shared_bytes: usize) -> usize {
+    if shared_bytes >= 32 << 10 { 32 } else { 16 }
+}
 
 /// Some rows of some views. Beyond them, their edges are repeated.
 #[derive(CubeType, CubeLaunch)]
@@ -54,6 +68,10 @@ pub struct Voxels {
     pub height: usize,
     pub first_slice: usize,
     pub slices: usize,
+    /// `width · height` once more. Else the compiler keeps each voxel's address from its load to its store.
+    pub pixels: usize,
+    /// The kernel's own, where the compiler is not to know it.
+    pub depth: usize,
     /// Zero if the slices hold nothing yet.
     pub continues: u32,
 }
@@ -64,6 +82,63 @@ impl Views {
         let line =
             view * *self.rows as usize + (row - *self.first_row).clamp(0, *self.rows - 1) as usize;
         self.values[line * *self.columns as usize + column.clamp(0, *self.columns - 1) as usize]
+    }
+
+    /// A thread's samples of a patch's piece that begins at this row and column. A warp takes a band of rows.
+    fn fetch(&self, samples: &mut Array<f32>, view: usize, span: &Span, row: usize, column: usize) {
+        let row = row + unit_index() / 32 * RUN;
+        let column = column + unit_index() % 32;
+        if row < span.rows && column < span.columns {
+            #[unroll]
+            for step in 0..comptime!(RUN + 1) {
+                samples[step] =
+                    self.at(view, span.top + (row + step) as i32, span.left + column as i32);
+            }
+        }
+    }
+}
+
+/// Stores what [`Views::fetch`] gave as lines: each one's value at the row [`MIDDLE`], and its slope.
+#[cube]
+fn store_lines(
+    patch: &mut SharedMemory<Complex>,
+    samples: &Array<f32>,
+    span: &Span,
+    row: usize,
+    column: usize,
+) {
+    let row = row + unit_index() / 32 * RUN;
+    let column = column + unit_index() % 32;
+    #[unroll]
+    for step in 0..RUN {
+        let slope = samples[comptime!(step + 1)] - samples[step];
+        if row + step < span.rows && column < span.columns {
+            patch[(row + step) * PATCH_COLUMNS + column] =
+                complex(fma(MIDDLE - f32::cast_from(row + step), slope, samples[step]), slope);
+        }
+    }
+}
+
+/// Where a view's patch lies on the detector, and its lines. It has no rows if it is too large.
+#[derive(CubeType)]
+struct Span {
+    left: i32,
+    top: i32,
+    columns: usize,
+    rows: usize,
+}
+
+#[cube]
+impl Span {
+    fn of(spans: &SharedMemory<i32>, view: usize, #[comptime] most_rows: usize) -> Span {
+        let (columns, rows) = (spans[4 * view + 1] as usize, spans[4 * view + 3] as usize);
+        let fits = columns <= PATCH_COLUMNS && rows <= most_rows;
+        Span {
+            left: spans[4 * view],
+            top: spans[4 * view + 2],
+            columns,
+            rows: select(fits, rows - 1, 0),
+        }
     }
 }
 
@@ -101,7 +176,8 @@ pub fn back_project(
     #[comptime] depth: usize,
 ) {
     let mut spans = SharedMemory::<i32>::new(comptime!(4 * BATCH));
-    let mut patch = SharedMemory::<f32>::new(comptime!(PATCH_ROWS * PATCH_COLUMNS));
+    let most_rows = comptime!(patch_rows(depth));
+    let mut patch = SharedMemory::<Complex>::new(comptime!(most_rows * PATCH_COLUMNS));
     let unit = unit_index();
     let (across, down) = (voxels.width.div_ceil(TILE), voxels.height.div_ceil(TILE));
     let (tile_column, tile_row) = (CUBE_POS % across * TILE, CUBE_POS / across % down * TILE);
@@ -125,8 +201,8 @@ pub fn back_project(
         store_span(&mut spans, 4 * unit + 2, *beam.center_row, middle, spread, near, far);
     }
 
-    let column = tile_column + unit % 8 + unit / 32 % 2 * 8;
-    let row = tile_row + unit / 8 % 4 + unit / 64 * 4;
+    let column = tile_column + unit % 4 + unit / 16 % 4 * 4;
+    let row = tile_row + unit / 4 % 4 + unit / 64 * 4;
     let x = voxels.left + f32::cast_from(column);
     let y = voxels.top - f32::cast_from(row);
     let pixels = voxels.width * voxels.height;
@@ -143,21 +219,12 @@ pub fn back_project(
         }
     }
 
+    sync_cube();
+    let mut samples = Array::<f32>::new(comptime!(RUN + 1));
+    views.fetch(&mut samples, 0usize, &Span::of(&spans, 0usize, most_rows), 0usize, 0usize);
     for view in 0..*views.angles {
-        sync_cube();
-        let (left, columns) = (spans[4 * view], spans[4 * view + 1] as usize);
-        let (top, rows) = (spans[4 * view + 2], spans[4 * view + 3] as usize);
-        let fits = columns <= PATCH_COLUMNS && rows <= PATCH_ROWS;
-        if fits {
-            for patch_column in range_stepped(unit % 32, columns, 32) {
-                for patch_row in range_stepped(unit / 32, rows, 8) {
-                    patch[patch_row * PATCH_COLUMNS + patch_column] =
-                        views.at(view, top + patch_row as i32, left + patch_column as i32);
-                }
-            }
-        }
-        sync_cube();
-
+        let span = Span::of(&spans, view, most_rows);
+        let (left, top) = (span.left, span.top);
         let direction = views.directions[*views.first_angle + view];
         let s = y * direction[0] - x * direction[1];
         let m = beam.magnification(s);
@@ -167,34 +234,56 @@ pub fn back_project(
         let whole = u.floor();
         let right_weight = m * m * (u - whole);
         let left_weight = m * m - right_weight;
-        if fits {
+
+        sync_cube();
+        store_lines(&mut patch, &samples, &span, 0usize, 0usize);
+        if span.rows > PIECE_ROWS || span.rows > 0 && span.columns > 32 {
+            for piece in 1..4usize {
+                let (row, column) = (piece / 2 * PIECE_ROWS, piece % 2 * 32);
+                views.fetch(&mut samples, view, &span, row, column);
+                store_lines(&mut patch, &samples, &span, row, column);
+            }
+        }
+        sync_cube();
+        // The next view's samples arrive while this one is summed.
+        let next = (view + 1).min(*views.angles - 1);
+        views.fetch(&mut samples, next, &Span::of(&spans, next, most_rows), 0usize, 0usize);
+
+        if span.rows > 0 {
             // The clamps change nothing, but hold each access within the patch whatever the rounding.
-            let start = (whole as i32).clamp(0, comptime!(PATCH_COLUMNS as i32 - 2)) as usize;
-            let v = v.min(f32::new(comptime!(PATCH_ROWS as f32 - 1.01)) - steps * slope).max(0.0);
+            // Nor does the mask, but it lets the compiler fold offsets into addresses.
+            let start = (whole as i32).clamp(0, comptime!(PATCH_COLUMNS as i32 - 2)) as usize & 63;
+            let v = v.min(f32::new(comptime!(most_rows as f32 - 1.01)) - steps * slope).max(0.0);
             #[unroll]
             for z in 0..depth {
-                let place = fma(f32::new(comptime!(z as f32)), slope, v);
-                let above = place as u32;
-                let fraction = place - above as f32;
+                let steps = f32::new(comptime!(z as f32));
+                let place = fma(steps, slope, v - MIDDLE);
+                // From 128 to 256, the third byte of a float is its whole part less 128.
+                let above = u32::reinterpret(fma(steps, slope, v + 128.0)) >> 16 & 255;
                 let index = above as usize * PATCH_COLUMNS + start;
                 let (first, second) = (patch[index], patch[index + 1]);
-                let first = fma(fraction, patch[index + PATCH_COLUMNS] - first, first);
-                let second = fma(fraction, patch[index + PATCH_COLUMNS + 1] - second, second);
+                let first = fma(place, first[1], first[0]);
+                let second = fma(place, second[1], second[0]);
                 sums[z] = fma(left_weight, first, fma(right_weight, second, sums[z]));
             }
         } else {
-            // Near the source of a wide cone.
+            // Near the source of a wide cone. Unrolled, this loop would take the other's registers, so the
+            // sums pass through the first in turn.
             let start = left + whole as i32;
-            #[unroll]
-            for z in 0..depth {
-                let place = fma(f32::new(comptime!(z as f32)), slope, v);
+            for z in 0..voxels.depth {
+                let place = fma(f32::cast_from(z), slope, v);
                 let fraction = place - place.floor();
                 let above = top + place.floor() as i32;
                 let (first, second) =
                     (views.at(view, above, start), views.at(view, above, start + 1));
                 let first = fma(fraction, views.at(view, above + 1, start) - first, first);
                 let second = fma(fraction, views.at(view, above + 1, start + 1) - second, second);
-                sums[z] = fma(left_weight, first, fma(right_weight, second, sums[z]));
+                let sum = fma(left_weight, first, fma(right_weight, second, sums[0]));
+                #[unroll]
+                for later in 1..depth {
+                    sums[comptime!(later - 1)] = sums[later];
+                }
+                sums[comptime!(depth - 1)] = sum;
             }
         }
     }
@@ -202,7 +291,7 @@ pub fn back_project(
     #[unroll]
     for z in 0..depth {
         if first + z < slices {
-            volume[(first + z) * pixels + pixel] = sums[z];
+            volume[(first + z) * voxels.pixels + pixel] = sums[z];
         }
     }
 }

@@ -7,7 +7,7 @@ use ndarray::{ArrayViewMut3, Ix3};
 
 use super::filter::RowFilter;
 use super::geometry::Reach;
-use super::kernels::{BATCH, BeamLaunch, TILE, ViewsLaunch, VoxelsLaunch, back_project};
+use super::kernels::{BATCH, BeamLaunch, TILE, ViewsLaunch, VoxelsLaunch, back_project, deepest};
 use super::{BeamGeometry, cpu};
 use crate::device::Scratch;
 use crate::fft::engine::fast_length;
@@ -57,7 +57,7 @@ impl Sizes {
                 _ if device.is_cpu() => cpu::DEPTH,
                 0..4 => 1,
                 4..32 => 8,
-                32.. => 32,
+                32.. => deepest(device.limits().shared_bytes),
             },
             reach: geometry.reach(region)?,
         })
@@ -276,6 +276,8 @@ impl BackProjection {
                 height,
                 slices.start,
                 slices.len(),
+                width * height,
+                depth,
                 continues.into(),
             );
             let volume = if continues { volume.arg_mut() } else { volume.arg_out() };

@@ -1,16 +1,19 @@
 //! A reconstruction's tables, memory and launches on a GPU.
 
 use cubecl::prelude::{ArrayArg, Runtime};
-use cubelens_backends::{Buffer, on_gpu};
+use cubelens_backends::{self as backends, Buffer, Gpu, on_gpu};
 use num_complex::Complex32;
 
 use super::Method;
 use super::design::{Design, Sizes};
 use super::gridding::gpu::Gridding;
-use super::kernels::{PlaneLaunch, PolarLaunch, ProjectionsLaunch, Slices, SlicesLaunch, tiles};
+use super::kernels::{
+    Patch, PlaneColumns, PlaneColumnsLaunch, PlaneLaunch, Polar, PolarLaunch, PolarLayoutLaunch,
+    PolarPairs, PolarPairsLaunch, ProjectionsLaunch, Slices, SlicesLaunch, block, tiles,
+};
 use super::sinc::{self, gpu::Sinc};
 use crate::device::Scratch;
-use crate::fft::engine::{Axis, AxisOut, Order, Route, Transform};
+use crate::fft::engine::{Argument, Axis, AxisOut, Load, Order, Route, Transform};
 use crate::{Device, Result};
 
 /// Pairs that share each interpolation weight.
@@ -204,9 +207,9 @@ impl Reconstruction {
                     Interpolation::Sinc(sinc) => sinc.fill_plane(gpu, &chunk, workspace)?,
                 }
                 // Columns go first, so that the pass that writes single floats writes whole rows.
-                let plane = Axis::of(workspace.first.arg(), grid, grid);
+                let plane = PlaneColumnsLaunch::new(workspace.first.arg(), grid);
                 let cropped = AxisOut::of(workspace.second.arg_out(), region.height, grid);
-                self.columns.run::<Axis, AxisOut, _>(gpu, pairs * grid, plane, cropped)?;
+                self.columns.run::<PlaneColumns, AxisOut, _>(gpu, pairs * grid, plane, cropped)?;
 
                 let cropped = Axis::of(workspace.second.arg(), grid, 1);
                 let slices = chunk.slices(output.arg_out());
@@ -231,9 +234,9 @@ impl Chunk<'_> {
         self.pairs.div_ceil(self.group())
     }
 
-    /// The cubes of a kernel with a thread for each cell of the half plane.
-    pub fn cell_cubes(&self) -> usize {
-        let (across, down) = tiles(self.sizes.grid);
+    /// The cubes of a kernel with a thread for each patch of the half plane.
+    pub fn cell_cubes(&self, patch: Patch) -> usize {
+        let (across, down) = tiles(self.sizes.grid, patch);
         across * down * self.groups()
     }
 
@@ -250,10 +253,22 @@ impl Chunk<'_> {
         )
     }
 
-    pub fn polar<R: Runtime>(&self, values: ArrayArg<R>) -> PolarLaunch<R> {
+    /// Writes the spectra of its lines in the polar layout.
+    pub fn polar_spectra<L: Load, R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        spectra: &mut Transform,
+        source: Argument<L, R>,
+        target: ArrayArg<R>,
+    ) -> backends::Result<()> {
         let Tables { slots, shares, radial, .. } = self.tables;
         let Sizes { angles, kept, .. } = self.sizes;
-        PolarLaunch::new(values, slots.arg(), shares.arg(), radial.arg(), angles, kept)
+        let layout = PolarLayoutLaunch::new(slots.arg(), shares.arg(), radial.arg(), angles, kept);
+        if spectra.can_mirror() {
+            let target = PolarPairsLaunch::new(target, layout);
+            return spectra.run_mirrored::<L, PolarPairs, R>(gpu, self.lines(), source, target);
+        }
+        spectra.run::<L, Polar, R>(gpu, self.lines(), source, PolarLaunch::new(target, layout))
     }
 
     fn slices<R: Runtime>(&self, values: ArrayArg<R>) -> SlicesLaunch<R> {
@@ -262,9 +277,17 @@ impl Chunk<'_> {
         SlicesLaunch::new(values, tapers, region.width, region.height, self.rows, self.first_row)
     }
 
-    pub fn plane<R: Runtime>(&self, values: ArrayArg<R>) -> PlaneLaunch<R> {
+    pub fn plane<R: Runtime>(&self, values: ArrayArg<R>, patch: Patch) -> PlaneLaunch<R> {
         let side = self.sizes.grid;
-        let (across, down) = tiles(self.sizes.grid);
-        PlaneLaunch::new(values, self.tables.shifts.arg(), side, self.pairs, across, down)
+        let (across, down) = tiles(self.sizes.grid, patch);
+        PlaneLaunch::new(
+            values,
+            self.tables.shifts.arg(),
+            side,
+            self.pairs,
+            across,
+            down,
+            block(side),
+        )
     }
 }

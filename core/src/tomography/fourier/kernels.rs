@@ -4,7 +4,7 @@
 
 use cubecl::prelude::*;
 
-use crate::fft::engine::{Load, Store};
+use crate::fft::engine::{Load, Store, StoreMirrored};
 use crate::kernel::{
     Complex, Quad, ReadOnly, complex, conjugate, half_of, is_finite, multiply, quad, scale,
     unit_index,
@@ -15,9 +15,12 @@ use crate::kernel::{
 const TILE: (usize, usize) = (16, 8);
 pub const CELL_THREADS: usize = TILE.0 * TILE.1;
 
-/// The tiles that cover the half plane `v ≥ 0`.
-pub fn tiles(side: usize) -> (usize, usize) {
-    (side.div_ceil(TILE.0), (side / 2 + 1).div_ceil(TILE.1))
+/// The cells across and down that one thread owns.
+pub type Patch = (usize, usize);
+
+/// The tiles that cover the half plane `v ≥ 0`. Patches begin at a multiple of their size.
+pub fn tiles(side: usize, patch: Patch) -> (usize, usize) {
+    ((2 * (side / 2).div_ceil(patch.0)).div_ceil(TILE.0), (side / 2 + 1).div_ceil(TILE.1 * patch.1))
 }
 
 /// Line integrals `(angles, rows, columns)`, read as padded lines `(pairs, angles)` that start at
@@ -80,11 +83,10 @@ impl Store for Kept {
     }
 }
 
-/// Stores spectra as `(pairs, lines, radii, 2)`: the lines by rising direction, and each sample
-/// beside its opposite, so that one load serves two cells.
+/// Where spectra go in `(pairs, lines, radii, 2)`: the lines by rising direction, and each sample beside
+/// its opposite, so that one load serves two cells.
 #[derive(CubeType, CubeLaunch)]
-pub struct Polar {
-    pub values: Array<Complex>,
+pub struct PolarLayout {
     /// For each projection, twice the number of its line, plus one if it is flipped.
     pub slots: ReadOnly<u32>,
     pub shares: ReadOnly<f32>,
@@ -95,19 +97,62 @@ pub struct Polar {
 }
 
 #[cube]
+impl PolarLayout {
+    fn start(&self, line: usize) -> usize {
+        let angle = line % self.angles;
+        (line - angle + self.slots[angle] as usize / 2) * self.kept
+    }
+
+    fn flips(&self, line: usize) -> usize {
+        self.slots[line % self.angles] as usize % 2
+    }
+
+    fn factor(&self, line: usize, index: usize) -> Complex {
+        scale(self.radial[index], self.shares[line % self.angles])
+    }
+}
+
+/// Stores spectra in that layout, both samples at once.
+#[derive(CubeType, CubeLaunch)]
+pub struct PolarPairs {
+    pub values: Array<Quad>,
+    pub layout: PolarLayout,
+}
+
+#[cube]
+impl StoreMirrored for PolarPairs {
+    fn store(this: &mut Self, line: usize, index: usize, own: Complex, opposite: Complex) {
+        let start = this.layout.start(line) / 2;
+        let is_flipped = this.layout.flips(line) == 1;
+        if index < comptime!(this.layout.kept / 2) {
+            let factor = this.layout.factor(line, index);
+            let both = quad(multiply(own, factor), multiply(opposite, conjugate(factor)));
+            this.values[start + index] = select(is_flipped, swap_halves(both), both);
+        }
+    }
+}
+
+/// Stores them one by one, where a transform takes several passes.
+#[derive(CubeType, CubeLaunch)]
+pub struct Polar {
+    pub values: Array<Complex>,
+    pub layout: PolarLayout,
+}
+
+#[cube]
 impl Store for Polar {
     fn store(this: &mut Self, line: usize, index: usize, value: Complex) {
-        let angle = line % this.angles;
-        let slot = this.slots[angle] as usize;
-        let start = (line - angle + slot / 2) * this.kept;
-        let value = scale(multiply(value, this.radial[index]), this.shares[angle]);
-        let half = comptime!(this.kept / 2);
-        let place = select(index < half, 2 * index, 2 * (this.kept - index) + 1);
+        let start = this.layout.start(line);
+        let flips = this.layout.flips(line);
+        let value = multiply(value, this.layout.factor(line, index));
+        let kept = comptime!(this.layout.kept);
+        let half = comptime!(kept / 2);
+        let place = select(index < half, 2 * index, 2 * (kept - index) + 1);
         if index != half {
-            this.values[start + (place ^ (slot % 2))] = value;
+            this.values[start + (place ^ flips)] = value;
         }
         if index == 0 {
-            this.values[start + (1 ^ (slot % 2))] = value;
+            this.values[start + (1 ^ flips)] = value;
         }
     }
 }
@@ -118,7 +163,48 @@ pub fn swap_halves(value: Quad) -> Quad {
     quad(half_of(value, 1usize), half_of(value, 0usize))
 }
 
-/// The Fourier planes `(pairs, side, side)`, in the FFT's order.
+/// Samples lie within half the side of the origin, and reach less than three cells further. No other cell
+/// is written or read.
+#[cube]
+fn is_reached(u: i32, v: i32, side: usize) -> bool {
+    let radius = (side / 2) as u32 + 3;
+    (u * u) as u32 + (v * v) as u32 <= radius * radius
+}
+
+/// The columns that lie side by side in a plane.
+pub fn block(side: usize) -> usize {
+    if side.is_multiple_of(4) { 4 } else { 2 }
+}
+
+#[cube]
+fn position(row: usize, column: usize, side: usize, #[comptime] block: usize) -> usize {
+    (column / block * side + row) * block + column % block
+}
+
+/// The columns of the [`Plane`].
+#[derive(CubeType, CubeLaunch)]
+pub struct PlaneColumns {
+    pub values: ReadOnly<Complex>,
+    #[cube(comptime)]
+    pub side: usize,
+}
+
+#[cube]
+impl Load for PlaneColumns {
+    fn load(this: &Self, line: usize, index: usize) -> Complex {
+        let side = comptime!(this.side).runtime();
+        let column = line % side;
+        let mut value = complex(0.0, 0.0);
+        if is_reached(column.min(side - column) as i32, index.min(side - index) as i32, side) {
+            let place = position(index, column, side, comptime!(block(this.side)));
+            value = this.values[(line - column) * side + place];
+        }
+        value
+    }
+}
+
+/// The Fourier planes in the FFT's order, as `(pairs, side / block, side, block)`. A cube of the transform
+/// down the columns then reads one run of memory.
 #[derive(CubeType, CubeLaunch)]
 pub struct Plane {
     pub values: Array<Complex>,
@@ -128,6 +214,8 @@ pub struct Plane {
     pub pairs: usize,
     pub tiles_across: usize,
     pub tiles_down: usize,
+    #[cube(comptime)]
+    pub block: usize,
 }
 
 /// A cell of the half plane, with `u` from `-side/2` to below `side/2` and `v` from 0 to `side/2`.
@@ -141,8 +229,8 @@ pub struct Cell {
 
 #[cube]
 impl Plane {
-    /// This thread's cell. The rows nearest the origin have the most work, and start first.
-    pub fn cell(&self, #[comptime] group: usize) -> Cell {
+    /// The first cell of this thread's patch. The rows nearest the origin have the most work, and start first.
+    pub fn cell(&self, #[comptime] patch: Patch, #[comptime] group: usize) -> Cell {
         let unit = unit_index();
         let tile_row = CUBE_POS / self.tiles_across;
         let column = CUBE_POS % self.tiles_across * comptime!(TILE.0)
@@ -151,28 +239,33 @@ impl Plane {
             + unit % 4;
         let row = tile_row % self.tiles_down * comptime!(TILE.1) + unit / 16 % 4 * 2 + unit / 4 % 2;
         let first_pair = tile_row / self.tiles_down * group;
-        Cell {
-            u: column as i32 - (self.side / 2) as i32,
-            v: row as i32,
-            first_pair,
-            exists: column < self.side && row <= self.side / 2 && first_pair < self.pairs,
-        }
+        let half = self.side / 2;
+        let u =
+            (column as i32 - half.div_ceil(comptime!(patch.0)) as i32) * comptime!(patch.0 as i32);
+        let v = (row * comptime!(patch.1)) as i32;
+        let nearest = select(u < 0, u + comptime!(patch.0 as i32 - 1), u);
+        let is_inside = u < half as i32 && v <= half as i32 && is_reached(nearest, v, self.side);
+        Cell { u, v, first_pair, exists: is_inside && first_pair < self.pairs }
     }
 
-    /// Writes a cell and its opposite. In the first and last rows the opposite has its own thread.
+    /// Writes a cell and its opposite, if the planes have it. In the first and last rows the opposite has
+    /// its own thread.
     pub fn put(&mut self, pair: usize, u: i32, v: i32, both: Quad) {
         let side = self.side as i32;
         let half = (self.side / 2) as i32;
-        let shift =
-            multiply(self.shifts[(half + u) as usize], self.shifts[(side + 1 + half + v) as usize]);
-        let start = pair * self.side * self.side;
-        if pair < self.pairs {
-            let own = v * side + select(u < 0, u + side, u);
-            self.values[start + own as usize] = multiply(half_of(both, 0usize), shift);
+        if pair < self.pairs && u >= -half && u < half && v <= half {
+            let shift = multiply(
+                self.shifts[(half + u) as usize],
+                self.shifts[(side + 1 + half + v) as usize],
+            );
+            let start = pair * self.side * self.side;
+            let column = select(u < 0, u + side, u) as usize;
+            let own = position(v as usize, column, self.side, self.block);
+            self.values[start + own] = multiply(half_of(both, 0usize), shift);
             if v > 0 && v < half {
-                let opposite = (side - v) * side + select(u > 0, side - u, -u);
-                let value = multiply(half_of(both, 1usize), conjugate(shift));
-                self.values[start + opposite as usize] = value;
+                let column = select(u > 0, side - u, -u) as usize;
+                let opposite = position((side - v) as usize, column, self.side, self.block);
+                self.values[start + opposite] = multiply(half_of(both, 1usize), conjugate(shift));
             }
         }
     }

@@ -3,11 +3,11 @@
 use cubecl::prelude::Runtime;
 use cubelens_backends::{self as backends, Buffer, Gpu, launch};
 
-use super::kernels::{CORE, SamplesLaunch, TEAM, gather_cells, gather_core};
+use super::kernels::{CORE, PATCH, SamplesLaunch, TEAM, gather_cells, gather_core};
 use crate::fft::engine::{Axis, Order, RealGain, RealGainLaunch, Route, Transform};
 use crate::tomography::fourier::design::Design;
 use crate::tomography::fourier::gpu::{Chunk, Workspace};
-use crate::tomography::fourier::kernels::{CELL_THREADS, Kept, KeptLaunch, Polar, Projections};
+use crate::tomography::fourier::kernels::{CELL_THREADS, Kept, KeptLaunch, Projections};
 use crate::{Device, Result};
 
 /// Entries of the search table for each line. Finer ones make a cell try fewer lines in vain.
@@ -71,14 +71,9 @@ impl Gridding {
                 KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept),
             )?;
             let source = Axis::of(first.arg(), sizes.kept, 1);
-            spectra.run::<Axis, Polar, R>(gpu, lines, source, chunk.polar(polar.arg_out()))?;
+            chunk.polar_spectra::<Axis, R>(gpu, spectra, source, polar.arg_out())?;
         } else {
-            spectra.run::<Projections, Polar, R>(
-                gpu,
-                lines,
-                projections,
-                chunk.polar(polar.arg_out()),
-            )?;
+            chunk.polar_spectra::<Projections, R>(gpu, spectra, projections, polar.arg_out())?;
         }
 
         let samples = || {
@@ -88,18 +83,18 @@ impl Gridding {
             SamplesLaunch::new(polar.arg(), steps, first_lines, bins, sizes.angles, sizes.radii())
         };
         let wrap = if sizes.side.is_multiple_of(2) { -1.0 } else { 1.0 };
-        let core = CORE.min(sizes.grid / 2);
+        let core = CORE.min(sizes.grid / 2) / PATCH.1 * PATCH.1;
         let group = chunk.group();
-        let mut plane = || chunk.plane(first.arg_out());
-        let core_cubes = 2 * core * core * chunk.groups();
+        let mut plane = || chunk.plane(first.arg_out(), PATCH);
+        let core_cubes = 2 * core * core / (PATCH.0 * PATCH.1) * chunk.groups();
         // Bounds: radii are clamped to a line's, lines come from a table of their numbers, and only
         // the chunk's pairs are stored. This holds for both gathers.
-        launch!(gpu, core_cubes, TEAM, gather_core(samples(), plane(), wrap, core, group))?;
+        launch!(gpu, core_cubes, TEAM, gather_core(samples(), plane(), wrap, core, PATCH, group))?;
         launch!(
             gpu,
-            chunk.cell_cubes(),
+            chunk.cell_cubes(PATCH),
             CELL_THREADS,
-            gather_cells(samples(), plane(), wrap, core as i32, group)
+            gather_cells(samples(), plane(), wrap, core as i32, PATCH, group)
         )
     }
 }

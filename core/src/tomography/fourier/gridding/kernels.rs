@@ -1,17 +1,19 @@
-//! The spreading, turned round into a gather: a thread owns a cell and its opposite, finds the
-//! samples near them, and shares each weight among `group` pairs of slices. No atomics are needed,
-//! and the order of each sum is fixed.
+//! The spreading, turned round into a gather: a thread owns a patch of cells and their opposites, and
+//! finds the samples near them. It shares each sample among its cells, and each weight among `group` pairs
+//! of slices. No atomics are needed, and the order of each sum is fixed.
 
 use cubecl::prelude::*;
 
 use super::{COEFFICIENTS, REACH};
 use crate::kernel::{Quad, ReadOnly, unit_index};
-use crate::tomography::fourier::kernels::{Plane, swap_halves};
+use crate::tomography::fourier::kernels::{Patch, Plane, swap_halves};
 
-/// Cells this near the origin, along both axes, see so many lines that each gets a whole cube.
-pub const CORE: usize = 32;
+/// Cells this near the origin, along both axes, see so many lines that each patch gets a whole cube.
+pub const CORE: usize = 64;
 /// The threads of that cube.
 pub const TEAM: usize = 64;
+/// With more cells, the sums take too many registers.
+pub const PATCH: Patch = (1, 2);
 
 /// The polar spectra and the tables to search them by.
 #[derive(CubeType, CubeLaunch)]
@@ -37,6 +39,7 @@ pub fn pseudo_angle(x: f32, y: f32) -> f32 {
 #[cube]
 pub fn weight(distance: f32) -> f32 {
     let q = 1.0 - distance * distance * f32::new(comptime!(1.0 / (REACH * REACH) as f32));
+    let q = q.max(0.0);
     let mut sum = q * f32::new(comptime!(COEFFICIENTS[4]));
     #[unroll]
     for step in 0..4usize {
@@ -45,23 +48,43 @@ pub fn weight(distance: f32) -> f32 {
     sum
 }
 
-/// Adds the samples of the upper half plane around `(x, y)`, of every `team`th line.
+/// The middle of a patch, or of one of its images.
+#[derive(CubeType)]
+struct Image {
+    x: f32,
+    y: f32,
+    /// Negative where its cells are in reverse order.
+    turn: f32,
+    /// The factor of its samples.
+    sign: f32,
+}
+
+/// From a patch's middle to its cell `index` of `len`.
+const fn offset(index: usize, len: usize) -> f32 {
+    index as f32 - (len as f32 - 1.0) / 2.0
+}
+
+/// From that middle to the farthest sample that counts.
+const fn reach(len: usize) -> f32 {
+    REACH as f32 - offset(0, len)
+}
+
+/// Adds the samples of the upper half plane around an image, of every `team`th line.
 #[cube]
-#[allow(clippy::too_many_arguments)]
 fn collect(
     sums: &mut Array<Quad>,
     samples: &Samples,
     starts: &Array<usize>,
-    x: f32,
-    y: f32,
-    sign: f32,
+    image: &Image,
     #[comptime] team: usize,
+    #[comptime] patch: Patch,
     #[comptime] group: usize,
 ) {
-    let reach = f32::new(comptime!(REACH as f32));
-    let (left, right) = (x - reach, x + reach);
-    let near = (y - reach).max(0.0);
-    let far = y + reach;
+    let wide = f32::new(comptime!(reach(patch.0)));
+    let high = f32::new(comptime!(reach(patch.1)));
+    let (left, right) = (image.x - wide, image.x + wide);
+    let near = (image.y - high).max(0.0);
+    let far = image.y + high;
     // The corners of the kernel's square bound the directions that cross it.
     let low = pseudo_angle(right, select(right > 0.0, near, far));
     let high = pseudo_angle(left, select(left < 0.0, near, far));
@@ -78,24 +101,43 @@ fn collect(
         let row = line * samples.radii;
         for radius in usize::cast_from(enters.ceil())..usize::cast_from(leaves) {
             let along = f32::cast_from(radius);
-            let share = sign * weight(along * step[0] - x) * weight(along * step[1] - y);
+            let mut across = Sequence::<f32>::new();
+            #[unroll]
+            for column in 0..comptime!(patch.0) {
+                let x = image.x + image.turn * f32::new(comptime!(offset(column, patch.0)));
+                across.push(image.sign * weight(along * step[0] - x));
+            }
+            let mut values = Sequence::<Quad>::new();
             #[unroll]
             for pair in 0..group {
-                sums[pair] += samples.values[starts[pair] + row + radius] * Quad::new(share);
+                values.push(samples.values[starts[pair] + row + radius]);
+            }
+            #[unroll]
+            for down in 0..comptime!(patch.1) {
+                let y = image.y + image.turn * f32::new(comptime!(offset(down, patch.1)));
+                let share = weight(along * step[1] - y);
+                #[unroll]
+                for column in 0..comptime!(patch.0) {
+                    #[unroll]
+                    for pair in 0..group {
+                        let sum = comptime!((down * patch.0 + column) * group + pair);
+                        sums[sum] += values[pair] * Quad::new(share * across[column]);
+                    }
+                }
             }
         }
         line += team;
     }
 }
 
-/// The sums of the cell `(u, v)` and its opposite.
+/// The sums of the patch from `(u, v)` on and of its opposite, as `(rows, columns, pairs)`.
 ///
 /// Near the axis `v = 0`, samples of the lower half plane reach the cell too: they are the
 /// opposites of those around `(−u, −v)`. And near the plane's edge, so do those across it, with the
 /// sign `wrap` that the slice's half-pixel shift gives them.
 #[cube]
 #[allow(clippy::too_many_arguments)]
-fn sum_cell(
+fn sum_patch(
     samples: &Samples,
     plane: &Plane,
     u: i32,
@@ -103,93 +145,108 @@ fn sum_cell(
     first_pair: usize,
     wrap: f32,
     #[comptime] team: usize,
+    #[comptime] patch: Patch,
     #[comptime] group: usize,
 ) -> Array<Quad> {
-    let mut sums = Array::<Quad>::new(group);
+    let count = comptime!(patch.0 * patch.1 * group);
+    let mut sums = Array::<Quad>::new(count);
     let mut starts = Array::<usize>::new(group);
     #[unroll]
+    for sum in 0..count {
+        sums[sum] = Quad::new(0.0);
+    }
+    #[unroll]
     for pair in 0..group {
-        sums[pair] = Quad::new(0.0);
         starts[pair] = (first_pair + pair).min(plane.pairs - 1) * samples.lines * samples.radii;
     }
     let side = f32::cast_from(plane.side);
-    let reach = f32::new(comptime!(REACH as f32));
-    let (mut x, mut y) = (f32::cast_from(u), f32::cast_from(v));
-    let is_plain = y >= reach && x.abs().max(y) <= 0.5 * side - reach;
-    for image in 0..select(is_plain, 1u32, 4u32) {
-        let mut image_x = x;
-        let mut image_y = y;
-        let mut sign = f32::new(1.0);
-        if image % 2 == 1 {
-            sign = wrap;
-            if x.abs() > y.abs() {
-                image_x -= select(x > 0.0, side, -side);
-            } else {
-                image_y -= select(y > 0.0, side, -side);
-            }
+    let wide = f32::new(comptime!(reach(patch.0)));
+    let high = f32::new(comptime!(reach(patch.1)));
+    let x = f32::cast_from(u) - f32::new(comptime!(offset(0, patch.0)));
+    let y = f32::cast_from(v) - f32::new(comptime!(offset(0, patch.1)));
+    let is_plain = y >= high && (x.abs() + wide).max(y + high) <= 0.5 * side;
+    for number in 0..select(is_plain, 1u32, 4u32) {
+        let turn = select(number < 2, f32::new(1.0), f32::new(-1.0));
+        let is_wrapped = number % 2 == 1;
+        let is_sideways = x.abs() > y.abs();
+        let image = Image {
+            x: turn * (x - select(is_wrapped && is_sideways, select(x > 0.0, side, -side), 0.0)),
+            y: turn * (y - select(is_wrapped && !is_sideways, side, 0.0)),
+            turn,
+            sign: select(is_wrapped, wrap, 1.0),
+        };
+        let gap_x = (image.x.abs() - wide).max(0.0);
+        let gap_y = (image.y - high).max(0.0);
+        if image.y > -high && gap_x * gap_x + gap_y * gap_y < 0.25 * side * side {
+            collect(&mut sums, samples, &starts, &image, team, patch, group);
         }
-        let gap_x = (image_x.abs() - reach).max(0.0);
-        let gap_y = (image_y - reach).max(0.0);
-        if image_y > -reach && gap_x * gap_x + gap_y * gap_y < 0.25 * side * side {
-            collect(&mut sums, samples, &starts, image_x, image_y, sign, team, group);
-        }
-        if image % 2 == 1 {
-            x = -x;
-            y = -y;
+        if is_wrapped {
             #[unroll]
-            for pair in 0..group {
-                sums[pair] = swap_halves(sums[pair]);
+            for sum in 0..count {
+                sums[sum] = swap_halves(sums[sum]);
             }
         }
     }
     sums
 }
 
-/// A thread owns one cell outside the core.
+/// A thread owns one patch outside the core.
 #[cube(launch_unchecked)]
 pub fn gather_cells(
     samples: &Samples,
     plane: &mut Plane,
     wrap: f32,
     core: i32,
+    #[comptime] patch: Patch,
     #[comptime] group: usize,
 ) {
-    let cell = plane.cell(group);
+    let cell = plane.cell(patch, group);
     if cell.exists && !(cell.u >= -core && cell.u < core && cell.v < core) {
-        let sums = sum_cell(samples, plane, cell.u, cell.v, cell.first_pair, wrap, 1usize, group);
+        let sums =
+            sum_patch(samples, plane, cell.u, cell.v, cell.first_pair, wrap, 1usize, patch, group);
         #[unroll]
-        for pair in 0..group {
-            plane.put(cell.first_pair + pair, cell.u, cell.v, sums[pair]);
+        for sum in 0..comptime!(patch.0 * patch.1 * group) {
+            let u = cell.u + comptime!((sum / group % patch.0) as i32);
+            let v = cell.v + comptime!((sum / group / patch.0) as i32);
+            plane.put(cell.first_pair + comptime!(sum % group), u, v, sums[sum]);
         }
     }
 }
 
-/// A cube owns one cell of the core, and each of its threads some of the lines.
+/// A cube owns one patch of the core, and each of its threads some of the lines.
 #[cube(launch_unchecked)]
 pub fn gather_core(
     samples: &Samples,
     plane: &mut Plane,
     wrap: f32,
     core: usize,
+    #[comptime] patch: Patch,
     #[comptime] group: usize,
 ) {
-    let u = (CUBE_POS % (2 * core)) as i32 - core as i32;
-    let v = (CUBE_POS / (2 * core) % core) as i32;
-    let first_pair = CUBE_POS / (2 * core * core) * group;
-    let sums = sum_cell(samples, plane, u, v, first_pair, wrap, TEAM, group);
+    let wide = comptime!(patch.0);
+    let high = comptime!(patch.1);
+    let (across, down) = (2 * core / wide, core / high);
+    let u = (CUBE_POS % across * wide) as i32 - core as i32;
+    let v = (CUBE_POS / across % down * high) as i32;
+    let first_pair = CUBE_POS / (across * down) * group;
+    let sums = sum_patch(samples, plane, u, v, first_pair, wrap, TEAM, patch, group);
 
     let member = unit_index();
-    let mut partial = SharedMemory::<Quad>::new(comptime!(TEAM * group));
+    let count = comptime!(wide * high * group);
+    let mut partial = SharedMemory::<Quad>::new(comptime!(TEAM * count));
     #[unroll]
-    for pair in 0..group {
-        partial[member * group + pair] = sums[pair];
+    for sum in 0..count {
+        partial[comptime!(sum * TEAM) + member] = sums[sum];
     }
     sync_cube();
-    if member < group {
+    if member < count {
+        // Each begins elsewhere, so as to use other banks. That depends on its cell alone.
+        let cell = member / group;
         let mut total = Quad::new(0.0);
         for other in 0..TEAM {
-            total += partial[other * group + member];
+            total += partial[member * TEAM + (other + cell) % TEAM];
         }
-        plane.put(first_pair + member, u, v, total);
+        let (u, v) = (u + (cell % wide) as i32, v + (cell / wide) as i32);
+        plane.put(first_pair + member % group, u, v, total);
     }
 }

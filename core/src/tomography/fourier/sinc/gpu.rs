@@ -8,7 +8,7 @@ use super::{EvenLines, TAPS, row_length, weight_table};
 use crate::kernel::THREADS;
 use crate::tomography::fourier::design::Design;
 use crate::tomography::fourier::gpu::{Chunk, Workspace};
-use crate::tomography::fourier::kernels::{CELL_THREADS, Polar, Projections};
+use crate::tomography::fourier::kernels::{CELL_THREADS, Projections};
 use crate::{Device, Result};
 
 pub struct Sinc {
@@ -50,8 +50,12 @@ impl Sinc {
         workspace: &mut Workspace,
     ) -> backends::Result<()> {
         let Workspace { spectra, first, second: even } = workspace;
-        let (source, target) = (chunk.projections(false), chunk.polar(first.arg_out()));
-        spectra.run::<Projections, Polar, R>(gpu, chunk.lines(), source, target)?;
+        chunk.polar_spectra::<Projections, R>(
+            gpu,
+            spectra,
+            chunk.projections(false),
+            first.arg_out(),
+        )?;
 
         let radii = chunk.sizes.radii();
         let lines = chunk.sizes.angles;
@@ -67,11 +71,11 @@ impl Sinc {
         )?;
 
         let (scale, offset) = self.row_map;
-        let plane = chunk.plane(first.arg_out());
+        let plane = chunk.plane(first.arg_out(), (1, 1));
         // Bounds: the even lines have margins for all taps of a cell within their radius.
         launch!(
             gpu,
-            chunk.cell_cubes(),
+            chunk.cell_cubes((1, 1)),
             CELL_THREADS,
             interpolate(
                 even.arg(),

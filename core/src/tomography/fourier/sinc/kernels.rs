@@ -87,7 +87,7 @@ pub fn interpolate(
     offset: f32,
     #[comptime] group: usize,
 ) {
-    let cell = plane.cell(group);
+    let cell = plane.cell(comptime!((1usize, 1usize)), group);
     if cell.exists {
         let (x, y) = (f32::cast_from(cell.u), f32::cast_from(cell.v));
         let radius = (x * x + y * y).sqrt();
