@@ -10,6 +10,7 @@ use num_complex::Complex32;
 
 use super::Workload;
 use super::continued::sample;
+use super::strips::{FilterPairs, FilterPairsLaunch};
 use crate::fft::engine::{AxisOut, Load, Order, Route, Store, Transform, is_one_pass};
 use crate::kernel::{Complex, ReadOnly, complex, multiply};
 use crate::{Device, Result};
@@ -70,23 +71,16 @@ impl Places {
 
 /// Each pair of filters, padded with zeros to a block.
 #[derive(CubeType, CubeLaunch)]
-struct FilterPairs {
-    taps: ReadOnly<f32>,
-    filters: usize,
-    rows: usize,
-    columns: usize,
+struct Padded {
+    pairs: FilterPairs,
 }
 
 #[cube]
-impl Load for FilterPairs {
+impl Load for Padded {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
-        let (row, column) = (index / SIDE, index % SIDE);
-        let is_inside = row < this.rows && column < this.columns;
-        let has_second = is_inside && 2 * line + 1 < this.filters;
-        let position = (2 * line * this.rows + row) * this.columns + column;
-        let first = this.taps[select(is_inside, position, 0)];
-        let second = this.taps[select(has_second, position + this.rows * this.columns, 0)];
-        complex(select(is_inside, first, 0.0), select(has_second, second, 0.0))
+        let (row, rows) = (index / SIDE, this.pairs.rows);
+        let taps = FilterPairs::load(&this.pairs, line * rows + row.min(rows - 1), index % SIDE);
+        select(row < rows, taps, Complex::new(0.0))
     }
 }
 
@@ -174,9 +168,10 @@ impl Flattened {
         let mut forward = Transform::new(device, POINTS, Order::Along, Route::Forward)?;
         let mut gains = device.buffer(pairs.saturating_mul(POINTS))?;
         on_gpu!(device.raw, |gpu| {
-            let taps = FilterPairsLaunch::new(bank.arg(), filters, rows, columns);
+            let taps =
+                PaddedLaunch::new(FilterPairsLaunch::new(bank.arg(), filters, rows, columns));
             let target = AxisOut::scaled(gains.arg_out(), POINTS, 1, 1.0 / POINTS as f32);
-            forward.run::<FilterPairs, AxisOut, _>(gpu, pairs, taps, target)
+            forward.run::<Padded, AxisOut, _>(gpu, pairs, taps, target)
         })?;
         Ok(Self {
             workload,

@@ -14,7 +14,7 @@ pub const BLOCK: usize = 16;
 pub struct FilterPairs {
     taps: ReadOnly<f32>,
     filters: usize,
-    rows: usize,
+    pub rows: usize,
     columns: usize,
 }
 
