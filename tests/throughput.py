@@ -48,8 +48,12 @@ def copy_seconds(scan: Path, folder: Path, angles: int, rows: int, size: int) ->
 
 
 def compress(scan: Path, copy: Path) -> None:
-    """Copies a scan, with each projection as one chunk of gzip."""
+    """Copies a scan, with each projection as one chunk of gzip.
+
+    It adds a detector's noise, without which a phantom decodes many times faster than a real scan.
+    """
     import h5py
+    import numpy as np
 
     with h5py.File(scan) as source, h5py.File(copy, "w") as target:
         for name in "data_white", "data_dark", "theta":
@@ -58,9 +62,15 @@ def compress(scan: Path, copy: Path) -> None:
         packed = target["exchange"].create_dataset_like(
             "data", frames, chunks=(1, *frames.shape[1:]), compression="gzip"
         )
+
+        def pack(index: int) -> bytes:
+            counts = frames[index].astype(np.float32)
+            noise = np.random.default_rng(index).standard_normal(counts.shape, np.float32)
+            noisy = (counts + noise * np.sqrt(counts)).clip(0, 65535)
+            return zlib.compress(noisy.astype(frames.dtype).tobytes(), 1)
+
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            chunks = pool.map(lambda index: zlib.compress(frames[index], 1), range(len(frames)))
-            for index, chunk in enumerate(chunks):
+            for index, chunk in enumerate(pool.map(pack, range(len(frames)))):
                 packed.id.write_direct_chunk((index, 0, 0), chunk)
 
 
