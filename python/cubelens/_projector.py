@@ -57,7 +57,14 @@ class Projector:
         if len(values.shape) != 3 or values.shape[:axis] + values.shape[axis + 1 :] != single:
             raise bad_input(f"{name}'s shape is {values.shape}, not {single} or that with rows")
         rows = values.shape[axis]
-        shape = (rows, self.width, self.width) if is_adjoint else (len(self.angles), rows, self.width)
+        shape = (
+            (rows, self.width, self.width) if is_adjoint else (len(self.angles), rows, self.width)
+        )
         return in_parts(
-            lambda part: self._native.run(part, is_adjoint), values, self.device, axis, shape, 1 - axis
+            lambda part: self._native.run(part, is_adjoint),
+            values,
+            self.device,
+            axis,
+            shape,
+            1 - axis,
         )
