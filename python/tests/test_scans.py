@@ -64,10 +64,17 @@ def test_the_steps_are_their_definitions(device):
 
 def test_an_array_larger_than_a_part_is_cut(monkeypatch):
     light = np.exp(-discs())
-    whole = cubelens.minus_log(light), cubelens.remove_rings(light)
-    monkeypatch.setattr("cubelens._arrays._PART_BYTES", 50_000)
-    assert np.array_equal(cubelens.minus_log(light), whole[0])
-    assert np.array_equal(cubelens.remove_rings(light), whole[1])
+    pair = cubelens.Projector(64, DEGREES)
+    calls = [
+        lambda: cubelens.minus_log(light),
+        lambda: cubelens.remove_rings(light),
+        lambda: pair.adjoint(light),
+        lambda: pair.forward(pair.adjoint(light)),
+    ]
+    wholes = [call() for call in calls]
+    monkeypatch.setattr("cubelens._native.part_bytes", lambda _: 50_000)
+    for call, whole in zip(calls, wholes, strict=True):
+        assert np.array_equal(call(), whole)
 
 
 def test_the_plug_in_follows_tomopys_calling_rules():
