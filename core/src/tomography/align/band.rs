@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayViewMut1, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, s};
 use rayon::prelude::*;
 
 use super::projections::Frames;
@@ -41,6 +41,35 @@ pub fn to_integrals(mut profile: ArrayViewMut1<f32>, is_light: bool) {
     }
     let mut good = profile.iter().copied().find(|value| value.is_finite()).unwrap_or(0.0);
     profile.map_inplace(|value| if value.is_finite() { good = *value } else { *value = good });
+}
+
+/// For each column, the mean transmission of some rows, as far as that is finite and above a floor.
+#[derive(Clone)]
+pub struct RowMean {
+    sums: Array1<f32>,
+    terms: Array1<f32>,
+    floor: f32,
+}
+
+impl RowMean {
+    pub fn new(columns: usize, floor: f32) -> Self {
+        Self { sums: Array1::zeros(columns), terms: Array1::zeros(columns), floor }
+    }
+
+    pub fn add(&mut self, counts: ArrayView1<f32>, beam: ArrayView1<f32>, dark: ArrayView1<f32>) {
+        let floor = self.floor;
+        // Without a branch, this takes vector instructions.
+        ndarray::azip!((sum in &mut self.sums, terms in &mut self.terms, &count in counts, &beam in beam, &dark in dark) {
+            let value = (count - dark) / beam;
+            let is_good = (value > floor) & (value < f32::INFINITY);
+            *sum += if is_good { value } else { 0.0 };
+            *terms += f32::from(is_good);
+        });
+    }
+
+    pub fn finish(self) -> Array1<f32> {
+        self.sums / self.terms
+    }
 }
 
 fn higher(a: (f32, usize), b: (f32, usize)) -> (f32, usize) {
@@ -95,20 +124,17 @@ impl Band {
             values.as_slice_mut().expect("it is new").par_chunks_mut(runs[0].len() * columns);
         let peaks = parts.zip(runs).map(|(means, run): (&mut [f32], _)| -> Result<_> {
             let frames = scan.frames(run.clone(), rows.clone())?;
+            let mut highest = Array1::from_elem(columns, f32::MIN);
             for (means, frame) in means.chunks_mut(columns).zip(frames.outer_iter()) {
-                let mut sums = Array1::from_elem(columns, (0.0, 0.0));
+                let mut mean = RowMean::new(columns, f32::NEG_INFINITY);
                 for (row, counts) in frame.outer_iter().enumerate() {
-                    ndarray::azip!((sum in &mut sums, &count in counts, &beam in beam.row(row), &dark in dark.row(row)) {
-                        let value = (count - dark) / beam;
-                        if value.is_finite() {
-                            *sum = (sum.0 + value, sum.1 + 1.0);
-                        }
-                    });
+                    mean.add(counts, beam.row(row), dark.row(row));
+                    highest.zip_mut_with(&counts, |highest, &count| *highest = highest.max(count));
                 }
-                means.iter_mut().zip(sums).for_each(|(mean, (sum, count))| *mean = sum / count);
+                ArrayViewMut1::from(means).assign(&mean.finish());
             }
-            let highest = frames.fold(f32::MIN, |highest, &count| highest.max(count));
-            Ok((highest, frames.iter().filter(|&&count| count == highest).count()))
+            let highest = highest.into_iter().fold(f32::MIN, f32::max);
+            Ok((highest, frames.fold(0, |sum, &count| sum + usize::from(count == highest))))
         });
         let peak = peaks.collect::<Result<Vec<_>>>()?.into_iter().fold((f32::MIN, 0), higher);
         Ok(Self { rows, values, beam: beam.mean_axis(Axis(0)).filter(|_| is_light), peak })
@@ -141,13 +167,13 @@ impl Band {
         let columns = self.values.ncols();
         let Some(beam) = self.beam.as_ref().filter(|_| columns >= 32) else { return 0..columns };
         let some = self.values.slice(s![..;self.values.nrows().div_ceil(32), ..]);
-        let finite_median = |values: ndarray::ArrayView1<f32>| {
+        let finite_median = |values: ArrayView1<f32>| {
             median(values.iter().filter(|value| value.is_finite()).map(|&value| value.into()))
         };
         let light = some.map_axis(Axis(0), finite_median);
         let beam = beam.mapv(f64::from);
         // From the edge inward: the columns before the profile first nears its height.
-        let shadow = |profile: ndarray::ArrayView1<f64>, darkness: f64, plateau: f64| {
+        let shadow = |profile: ArrayView1<f64>, darkness: f64, plateau: f64| {
             let smooth = Vec::from_iter(
                 profile
                     .windows(3)

@@ -43,13 +43,13 @@ pub fn smooth(profile: &[f64], taps: &[f64]) -> Vec<f64> {
     };
     let medians: Vec<f64> = (0..profile.len()).map(median).collect();
     let mean = medians.iter().sum::<f64>() / medians.len() as f64;
-    let blurred = |x| {
-        taps.iter()
-            .zip(x..)
-            .map(|(tap, place)| tap * (at(&medians, place, taps.len() / 2) - mean))
-            .sum()
-    };
-    (0..profile.len()).map(blurred).collect()
+    let places = 0..profile.len() + taps.len();
+    let padded = Vec::from_iter(places.map(|place| at(&medians, place, taps.len() / 2) - mean));
+    let mut blurred = vec![0.0; profile.len()];
+    for (first, tap) in taps.iter().enumerate() {
+        blurred.iter_mut().zip(&padded[first..]).for_each(|(sum, value)| *sum += tap * value);
+    }
+    blurred
 }
 
 fn overlap(doubled: usize, columns: usize) -> Range<usize> {

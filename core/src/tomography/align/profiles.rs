@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndarray::{Array2, s};
 use rayon::prelude::*;
 
-use super::band::to_integrals;
+use super::band::{RowMean, to_integrals};
 use super::opposites::View;
 use super::projections::Frames;
 use crate::Result;
@@ -48,7 +48,7 @@ impl Views {
             .step_by(height)
             .map(|first| (first + all.min(first + height)) as f64 / 2.0 - all as f64 / 2.0);
         Ok(Self {
-            pairs: pairs.iter().map(|pair| pair.each_ref().map(view)).collect(),
+            pairs: pairs.par_iter().map(|pair| pair.each_ref().map(view)).collect(),
             offsets: offsets.collect(),
         })
     }
@@ -101,35 +101,37 @@ fn read_bands(scan: &dyn Frames, rows: Range<usize>, frames: &[usize]) -> Result
     let height = rows.len().div_ceil(BANDS);
     let columns = scan.shape()[2];
     let piece_rows = PIECE_ROWS.max(scan.rows_together());
+    let bands = rows.len().div_ceil(height);
     let mut is_light = false;
-    let mut sums = vec![
-        Array2::from_elem((rows.len().div_ceil(height), columns), (0.0f32, 0.0f32));
-        frames.len()
-    ];
+    let mut means = vec![Vec::new(); frames.len()];
     for first in rows.clone().step_by(piece_rows) {
         let piece = first..rows.end.min(first + piece_rows);
         let fields = scan.fields(piece.clone())?;
         is_light = fields.is_some();
         let plain = || [1.0, 0.0].map(|level| Array2::from_elem((piece.len(), columns), level));
         let [flat, dark] = fields.unwrap_or_else(plain);
-        frames.par_iter().zip(&mut sums).try_for_each(|(&frame, sums)| -> Result<()> {
+        let beam = flat - &dark;
+        let empty = RowMean::new(columns, if is_light { 0.0 } else { f32::NEG_INFINITY });
+        frames.par_iter().zip(&mut means).try_for_each(|(&frame, means)| -> Result<()> {
+            means.resize(bands, empty.clone());
             let counts = scan.frame(frame, piece.clone())?;
             for (row, counts) in counts.outer_iter().enumerate() {
-                let band = sums.row_mut((first + row - rows.start) / height);
-                ndarray::azip!((sum in band, &count in counts, &flat in flat.row(row), &dark in dark.row(row)) {
-                    let value = (count - dark) / (flat - dark);
-                    if value.is_finite() && (value > 0.0 || !is_light) {
-                        *sum = (sum.0 + value, sum.1 + 1.0);
-                    }
-                });
+                means[(first + row - rows.start) / height].add(
+                    counts,
+                    beam.row(row),
+                    dark.row(row),
+                );
             }
             Ok(())
         })?;
     }
-    let integrals = |sums: Array2<(f32, f32)>| {
-        let mut means = sums.mapv(|(sum, count)| sum / count);
-        means.outer_iter_mut().for_each(|band| to_integrals(band, is_light));
-        means
+    let integrals = |means: Vec<RowMean>| {
+        let mut integrals = Array2::zeros((bands, columns));
+        for (mut band, mean) in integrals.outer_iter_mut().zip(means) {
+            band.assign(&mean.finish());
+            to_integrals(band, is_light);
+        }
+        integrals
     };
-    Ok(sums.into_par_iter().map(integrals).collect())
+    Ok(means.into_par_iter().map(integrals).collect())
 }

@@ -71,9 +71,8 @@ pub fn is_full_turn(band: &Band) -> bool {
     let integrals = band.integrals();
     let lit = band.lit_columns();
     // A round sample's whole shadow fits at any angles, and what moves may fit by chance somewhere.
-    let [Some(whole), Some(moving)] =
-        [false, true].map(|only_motion| fit_turn(integrals.view(), &radians, &lit, only_motion))
-    else {
+    let fit = |only_motion| fit_turn(integrals.view(), &radians, &lit, only_motion);
+    let (Some(whole), Some(moving)) = rayon::join(|| fit(false), || fit(true)) else {
         return false;
     };
     moving.mismatch < 0.5

@@ -18,6 +18,10 @@ const CHUNK_ROWS: usize = 32;
 const ITERATED_ROWS: usize = 8;
 const CHUNK_BYTES: u64 = 128 << 20;
 const BLOCK_BYTES: u64 = 64 << 20;
+/// Page-locking a block takes longer than filling it several times. So a short run is cut into so
+/// many blocks, down to this size.
+const FEWEST_BLOCKS: u64 = 32;
+const SMALL_BLOCK_BYTES: u64 = 16 << 20;
 const FILTERED_BYTES: u64 = 256 << 20;
 /// A file system gives its speed only to runs of about this length.
 const RUN_BYTES: usize = 256 << 10;
@@ -257,7 +261,14 @@ impl Workload {
             fits(Layout { chunks, ..layout }, share)
         });
 
-        layout.block_angles = self.block_angles(layout, self.raw[0], |layout| fits(layout, 1.0));
+        // Compressed frames need a large block, to keep all cores busy.
+        let run_bytes = self.raw[0] as u64 * rows as u64 * row_bytes as u64;
+        let brief = (run_bytes / FEWEST_BLOCKS).max(SMALL_BLOCK_BYTES)
+            / (self.frame(&layout) * self.sample_bytes) as u64;
+        let most = if self.is_gpu && self.grain == [1, 1] { brief } else { u64::MAX };
+        layout.block_angles = self.block_angles(layout, self.raw[0], |layout| {
+            layout.block_angles as u64 <= most && fits(layout, 1.0)
+        });
         layout
     }
 

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use cubelens_io::{self as io, SampleType, Samples, SamplesMut, Scan, Stack};
 use ndarray::{Array, ArrayViewMut3, Ix3, IxDyn};
-use rayon::prelude::*;
 
 use super::diagnosis::{of_gap, of_offset_axis};
 use super::run::{Needs, Run, Subject};
@@ -16,9 +15,6 @@ use super::{PipelineOptions, ReconOptions, ReconReport, diagnose};
 use crate::device::{copy, host_zeros};
 use crate::tomography::{Correction, Geometry, Options, Plan};
 use crate::{DeviceArray, Error, Job, Result, layout};
-
-/// One thread copies so much at a time.
-const PIECE_BYTES: usize = 1 << 20;
 
 type Projections = DeviceArray<f32, Ix3>;
 
@@ -74,16 +70,8 @@ pub fn reconstruct_to_array(
         let mut volume = host_zeros(IxDyn(
             &run.volume.shape[usize::from(run.volume.is_lone_slice && run.rows.len() == 1)..],
         ))?;
-        let mut rest: &mut [u8] =
-            bytemuck::cast_slice_mut(volume.as_slice_mut().expect("it is new"));
-        job.warn_of(run.stream(|_, bytes| {
-            let place = rest.split_off_mut(..bytes.len()).expect("there is room for each slice");
-            place
-                .par_chunks_mut(PIECE_BYTES)
-                .zip(bytes.par_chunks(PIECE_BYTES))
-                .for_each(|(to, from)| to.copy_from_slice(from));
-            Ok(())
-        })?)?;
+        let values = volume.as_slice_mut().expect("it is new");
+        job.warn_of(run.stream_into(bytemuck::cast_slice_mut(values))?)?;
         Ok(volume)
     }
     check_room(&scan, options)?;
@@ -190,10 +178,7 @@ pub fn reconstruct_on_device(
     let mut volume = DeviceArray::unwritten(device, Ix3(total, down, across))?;
     let workload = &pipeline.reader.workload;
     let mut spare_block = None;
-    let mut spare_chunk = Some(Staged::on_device(
-        device,
-        workload.chunk_rows(&pipeline.reader.layout) * down * across,
-    )?);
+    let mut spare_chunk = Some(Staged::on_device(device, pipeline.stages.chunk_words())?);
     let mut done = 0;
     for block in workload.blocks(pipeline.reader.layout, pipeline.runs.clone()) {
         let loaded = pollster::block_on(pipeline.reader.gather(projections, block, spare_block))?;

@@ -231,7 +231,8 @@ impl Pipeline {
                 sink.write(rows, slices.expect("it is cut to size"))
             })
         });
-        self.stream(writers.collect(), &mut |written| progress(Progress { written, total }))?;
+        let outlet = threads::Outlet::Writers(writers.collect());
+        self.stream(outlet, &mut |written| progress(Progress { written, total }))?;
         Ok(sink.finish()?)
     }
 
@@ -244,11 +245,11 @@ impl Pipeline {
     #[cfg(not(target_family = "wasm"))]
     fn stream(
         &mut self,
-        writers: Vec<Box<slots::Write>>,
+        outlet: threads::Outlet,
         progress: &mut dyn FnMut(usize) -> std::ops::ControlFlow<()>,
     ) -> Result<()> {
         let blocks = self.reader.workload.blocks(self.reader.layout, self.runs.clone());
-        threads::run(&self.reader, &mut self.stages, blocks, writers, progress)
+        threads::run(&self.reader, &mut self.stages, blocks, outlet, progress)
     }
 
     /// All slices in one array, `(slices, height, width)`.

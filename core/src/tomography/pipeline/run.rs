@@ -10,6 +10,7 @@ use super::layout::Delivery;
 use super::record::Record;
 use super::shard::Place;
 use super::slots::Write;
+use super::threads::Outlet;
 use super::{Examination, Pipeline, PipelineOptions, ReconOptions, ReconReport, diagnose};
 use crate::tomography::Options;
 use crate::{Job, Result, Warning, WarningKind};
@@ -127,17 +128,18 @@ impl<'a> Run<'a> {
         self.stream_to((0..self.pipeline.useful_writers()).map(|_| Box::new(&write) as _).collect())
     }
 
+    /// The same into the bytes of all of them.
+    pub fn stream_into(&mut self, volume: &mut [u8]) -> Result<Vec<Warning>> {
+        self.make_slices(Outlet::Array(volume))?;
+        let clipped = self.clipping()(&self.pipeline.rows(), volume);
+        self.late_warnings(clipped)
+    }
+
     fn stream_to(&mut self, writers: Vec<Box<Write>>) -> Result<Vec<Warning>> {
-        let Self { job, pipeline, volume, has_own_window, .. } = self;
+        let clipping = self.clipping();
         let clipped = Mutex::new(Vec::new());
         let watch = |rows: &[usize], bytes: &[u8]| {
-            let slices =
-                rows.iter().zip(bytes.chunks(volume.slice_bytes())).filter(|_| *has_own_window);
-            let found = Vec::from_iter(
-                slices
-                    .filter(|(_, slice)| is_clipped(volume.sample_type, slice))
-                    .map(|(&row, _)| row),
-            );
+            let found = clipping(rows, bytes);
             clipped.lock().expect("nothing fails under it").extend(found);
         };
         let watched = writers.into_iter().map(|mut write| -> Box<Write> {
@@ -146,15 +148,36 @@ impl<'a> Run<'a> {
                 write(rows, bytes)
             })
         });
+        self.make_slices(Outlet::Writers(watched.collect()))?;
+        self.late_warnings(clipped.into_inner().expect("nothing fails under it"))
+    }
+
+    fn make_slices(&mut self, outlet: Outlet) -> Result<()> {
+        let Self { job, pipeline, .. } = self;
         let total = pipeline.volume_shape()[0];
         job.progress("slices", 0, total)?;
         let mut progress = |done| {
             job.progress("slices", done, total)
                 .map_or(ControlFlow::Break(()), ControlFlow::Continue)
         };
-        pipeline.stream(watched.collect(), &mut progress)?;
+        pipeline.stream(outlet, &mut progress)
+    }
 
-        let mut clipped = clipped.into_inner().expect("nothing fails under it");
+    /// What gives the rows of those of some slices that a window of the run's own choice cuts off.
+    fn clipping(&self) -> impl Fn(&[usize], &[u8]) -> Vec<usize> + Sync + use<> {
+        let kind = self.has_own_window.then_some(self.volume.sample_type);
+        let slice_bytes = self.volume.slice_bytes();
+        move |rows, bytes| {
+            let slices = rows.iter().zip(bytes.chunks(slice_bytes));
+            let clipped =
+                slices.filter(|(_, slice)| kind.is_some_and(|kind| is_clipped(kind, slice)));
+            clipped.map(|(&row, _)| row).collect()
+        }
+    }
+
+    /// Those that need the slices.
+    fn late_warnings(&self, mut clipped: Vec<usize>) -> Result<Vec<Warning>> {
+        let Self { pipeline, volume, .. } = self;
         clipped.sort_unstable();
         let of_window = volume.window.filter(|_| !clipped.is_empty()).map(|[low, high]| {
             let slices = io::name_runs("slice", &clipped);

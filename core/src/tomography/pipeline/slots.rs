@@ -23,7 +23,7 @@ impl<T: Pod + Send + Sync> Staged<T> {
         Ok(Self { device: device.buffer(len)?, host })
     }
 
-    /// One that the host never touches.
+    /// One without a twin.
     #[cfg(not(target_family = "wasm"))]
     pub fn on_device(device: &Device, len: usize) -> Result<Self> {
         Ok(Self { device: device.buffer(len)?, host: None })
@@ -150,6 +150,19 @@ impl Finished {
     /// Gives back the memory.
     pub fn write(mut self, write: &mut Write) -> Result<Staged<f32>> {
         write(&self.rows, &bytemuck::cast_slice(self.slices.on_host())[self.wanted])?;
+        Ok(self.slices)
+    }
+
+    /// Downloads the wanted bytes straight to their place, and gives back the memory.
+    #[cfg(not(target_family = "wasm"))]
+    pub async fn download_into(self, place: &mut [u8]) -> Result<Staged<f32>> {
+        match bytemuck::try_cast_slice_mut(place) {
+            Ok(words) if self.wanted.start == 0 => self.slices.device.read(words).await?,
+            _ => {
+                let words = self.slices.device.to_vec().await?;
+                place.copy_from_slice(&bytemuck::cast_slice(&words)[self.wanted]);
+            }
+        }
         Ok(self.slices)
     }
 }

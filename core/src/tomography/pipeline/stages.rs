@@ -211,6 +211,17 @@ impl Stages {
             .map(|()| None)
     }
 
+    /// Of a slice.
+    fn sample_bytes(&self) -> usize {
+        self.steps.window.map_or(4, |_| self.workload.delivery.sample_type.bytes())
+    }
+
+    /// The room for a chunk's slices.
+    pub fn chunk_words(&self) -> usize {
+        let pixels = self.workload.chunk_rows(&self.layout) * self.workload.slice_pixels;
+        (pixels * self.sample_bytes()).div_ceil(4)
+    }
+
     /// Reconstructs one chunk of a complete slab. `spare` is the memory of an earlier chunk.
     pub fn reconstruct(
         &mut self,
@@ -219,10 +230,8 @@ impl Stages {
         spare: Option<Staged<f32>>,
     ) -> Result<Finished> {
         let pixels = self.workload.slice_pixels;
-        let sample_bytes =
-            self.steps.window.map_or(4, |_| self.workload.delivery.sample_type.bytes());
-        let room = (self.workload.chunk_rows(&self.layout) * pixels * sample_bytes).div_ceil(4);
-        let mut slices = spare.map_or_else(|| Staged::new(&self.device, room), Ok)?;
+        let sample_bytes = self.sample_bytes();
+        let mut slices = spare.map_or_else(|| Staged::new(&self.device, self.chunk_words()), Ok)?;
         let number = if block.pass.is_none() { self.finish_sinograms(block, &rows)? } else { None };
         let sinograms = number.map_or(&self.wide, |number| &self.chunks[number]);
         let floats =

@@ -101,7 +101,7 @@ impl Pipeline {
             &reader,
             &mut self.stages,
             blocks.into_iter(),
-            vec![Box::new(measure)],
+            threads::Outlet::Writers(vec![Box::new(measure)]),
             &mut progress,
         )?;
         self.stages.steps.correction.forget_counts()?;

@@ -11,7 +11,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use pollster::block_on;
 
 use super::layout::Block;
-use super::slots::{Finished, Loaded, Reader, Write};
+use super::slots::{Finished, Loaded, Reader, Staged, Write};
 use super::stages::Stages;
 use crate::{Error, Result};
 
@@ -36,12 +36,38 @@ fn ring<T>(count: usize) -> (Sender<Option<T>>, Receiver<Option<T>>) {
     (sender, receiver)
 }
 
-/// With one of `writers`, slices come in order. With more, each has a thread and takes any chunk.
+/// Where slices go.
+pub enum Outlet<'a> {
+    /// With one, slices come in order. With more, each has a thread and takes any chunk.
+    Writers(Vec<Box<Write<'a>>>),
+    /// The bytes of all of them, which are downloaded straight to their places.
+    Array(&'a mut [u8]),
+}
+
+/// Delivers a chunk, and gives back its memory.
+type Take<'a> = Box<dyn FnMut(Finished) -> Result<Staged<f32>> + Send + 'a>;
+
+impl<'a> Outlet<'a> {
+    fn into_takers(self) -> Vec<Take<'a>> {
+        match self {
+            Self::Writers(writers) => Vec::from_iter(
+                writers
+                    .into_iter()
+                    .map(|mut write| -> Take { Box::new(move |chunk| chunk.write(&mut *write)) }),
+            ),
+            Self::Array(mut rest) => vec![Box::new(move |chunk| {
+                let place = rest.split_off_mut(..chunk.wanted.len());
+                block_on(chunk.download_into(place.expect("there is room for each slice")))
+            })],
+        }
+    }
+}
+
 pub fn run(
     reader: &Reader,
     stages: &mut Stages,
     blocks: impl Iterator<Item = Block> + Send,
-    writers: Vec<Box<Write>>,
+    outlet: Outlet,
     progress: &mut dyn FnMut(usize) -> ControlFlow<()>,
 ) -> Result<()> {
     let (free_block, free_blocks) = ring(reader.layout.ring);
@@ -57,11 +83,11 @@ pub fn run(
         _ => Err(Error::Stopped),
     };
     let downloaded = &Mutex::new(downloaded);
-    let write = |mut writer: Box<Write>, free_chunk: Sender<_>| {
+    let write = |mut take: Take, free_chunk: Sender<_>| {
         let chunks = std::iter::from_fn(|| downloaded.lock().ok()?.recv().ok());
         let outcome = relay(chunks, free_chunk.clone(), |chunk: Finished| {
             let count = chunk.rows.len();
-            let spare = chunk.write(&mut *writer)?;
+            let spare = take(chunk)?;
             written.fetch_add(count, Relaxed);
             Ok(Some(spare))
         });
@@ -72,6 +98,7 @@ pub fn run(
         }
         outcome
     };
+    let is_direct = matches!(outlet, Outlet::Array(_));
     let compute = move || -> Result<()> {
         for loaded in uploaded {
             let chunks = stages.take(&loaded)?;
@@ -82,6 +109,12 @@ pub fn run(
             for rows in chunks {
                 let Ok(spare) = free_chunks.recv() else { return Ok(()) };
                 report()?;
+                let spare = match spare {
+                    None if is_direct => {
+                        Some(Staged::on_device(&reader.device, stages.chunk_words())?)
+                    }
+                    spare => spare,
+                };
                 let chunk = stages.reconstruct(&block, rows, spare)?;
                 reader.device.sync()?;
                 drop(to_download.send(chunk));
@@ -103,9 +136,9 @@ pub fn run(
                 relay(downloads, to_write, |finished: Finished| block_on(finished.download()))
             }),
         ];
-        for writer in writers {
+        for take in outlet.into_takers() {
             let free_chunk = free_chunk.clone();
-            threads.push(scope.spawn(|| write(writer, free_chunk)));
+            threads.push(scope.spawn(|| write(take, free_chunk)));
         }
         drop(free_chunk);
         let computed = compute();
