@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rust_hdf5::{DatatypeMessage, H5Dataset, H5File, Hdf5Error};
 
+use super::deflate::Deflated;
 use super::storage::Storage;
 use crate::error::{At, Problem, problem, within};
 use crate::runs::name_frames;
@@ -96,7 +97,18 @@ pub(super) struct Frames {
     /// Frames that were never written are read as the fill value, and are no error.
     may_be_unwritten: bool,
     /// A handle serves one thread at a time, so each reader takes its own.
-    idle: Mutex<Vec<H5Dataset>>,
+    idle: Mutex<Vec<Handle>>,
+}
+
+struct Handle {
+    dataset: H5Dataset,
+    deflated: Option<Deflated>,
+}
+
+impl From<H5Dataset> for Handle {
+    fn from(dataset: H5Dataset) -> Self {
+        Self { deflated: Deflated::of(&dataset), dataset }
+    }
 }
 
 impl Frames {
@@ -125,7 +137,7 @@ impl Frames {
             DatatypeMessage::FixedPoint { .. } => (SampleType::F32, false),
             other => return Err(format!("{name} holds {other}, not numbers").into()),
         };
-        let idle = Mutex::new(vec![dataset]);
+        let idle = Mutex::new(vec![dataset.into()]);
         Ok(Self {
             path: path.into(),
             name: name.into(),
@@ -142,11 +154,16 @@ impl Frames {
 
     fn read_block(
         &self,
-        dataset: &H5Dataset,
+        Handle { dataset, deflated }: &mut Handle,
         frames: Range<usize>,
         rows: Range<usize>,
-        target: SamplesMut,
+        mut target: SamplesMut,
     ) -> Result<(), Problem> {
+        if let Some(deflated) = deflated
+            && deflated.read(dataset, frames.clone(), rows.clone(), target.bytes()).is_some()
+        {
+            return Ok(());
+        }
         let skipped = usize::from(self.is_single);
         let starts = [frames.start, rows.start, 0].map(|start| start as u64);
         let counts = [frames.len(), rows.len(), self.shape[2]].map(|len| len as u64);
@@ -227,11 +244,11 @@ impl Stack for Frames {
         if self.storage.is_unfilled {
             target.bytes().fill(0);
         }
-        let open = || Ok::<_, Problem>(open_file(&self.path)?.dataset(&self.name)?);
-        let outcome = spare.map_or_else(open, Ok).and_then(|dataset| {
+        let open = || Ok::<_, Problem>(open_file(&self.path)?.dataset(&self.name)?.into());
+        let outcome = spare.map_or_else(open, Ok).and_then(|mut handle| {
             let block = crate::samples_in(self.sample_type, target.bytes());
-            self.read_block(&dataset, frames.clone(), rows.clone(), block)?;
-            idle().push(dataset);
+            self.read_block(&mut handle, frames.clone(), rows.clone(), block)?;
+            idle().push(handle);
             Ok(())
         });
         let stored = if self.is_single { &rows } else { &frames };

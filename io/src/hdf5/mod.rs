@@ -7,6 +7,8 @@ mod browser;
 #[cfg(not(target_family = "wasm"))]
 mod dataset;
 #[cfg(not(target_family = "wasm"))]
+mod deflate;
+#[cfg(not(target_family = "wasm"))]
 mod dxchange;
 #[cfg(target_family = "wasm")]
 mod linked;
