@@ -86,28 +86,36 @@ impl Band {
     /// Reads those of `rows` that show the most of the sample.
     pub fn read(scan: &dyn Frames, rows: Range<usize>) -> Result<Self> {
         let angles = scan.shape()[0];
+        let step = RUN.next_multiple_of(scan.frames_together().clamp(1, angles));
+        let runs = (0..angles).step_by(step).map(|first| first..angles.min(first + step));
+        Self::of(scan, &Vec::from_iter(runs), Self::choose(scan, rows)?)
+    }
+
+    /// The same rows, of only these projections.
+    #[cfg(feature = "io")]
+    pub fn read_some(scan: &dyn Frames, rows: Range<usize>, frames: &[usize]) -> Result<Self> {
+        let runs = Vec::from_iter(frames.iter().map(|&frame| frame..frame + 1));
+        Self::of(scan, &runs, Self::choose(scan, rows)?)
+    }
+
+    fn choose(scan: &dyn Frames, rows: Range<usize>) -> Result<Range<usize>> {
+        let angles = scan.shape()[0];
         let height = ROWS.min(rows.len());
         let band = |place: f64| {
             let first = rows.start + ((rows.len() - height) as f64 * place) as usize;
             first..first + height
         };
-        let mut chosen = band(PLACES[0]);
-        if rows.len() > 2 * ROWS {
-            let probes = Vec::from_iter(
-                (0..PROBES).map(|probe| probe * angles / PROBES).map(|frame| frame..frame + 1),
-            );
-            let score = |&place: &f64| Ok(Self::of(scan, &probes, band(place))?.liveliness());
-            let mut scores: Vec<f64> = PLACES.par_iter().map(score).collect::<Result<_>>()?;
-            scores[0] *= LEAD;
-            let best = (0..PLACES.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
-            chosen = band(PLACES[best.unwrap_or(0)]);
+        if rows.len() <= 2 * ROWS {
+            return Ok(band(PLACES[0]));
         }
-        let step = RUN.next_multiple_of(scan.frames_together().clamp(1, angles));
-        Self::of(
-            scan,
-            &Vec::from_iter((0..angles).step_by(step).map(|first| first..angles.min(first + step))),
-            chosen,
-        )
+        let probes = Vec::from_iter(
+            (0..PROBES).map(|probe| probe * angles / PROBES).map(|frame| frame..frame + 1),
+        );
+        let score = |&place: &f64| Ok(Self::of(scan, &probes, band(place))?.liveliness());
+        let mut scores: Vec<f64> = PLACES.par_iter().map(score).collect::<Result<_>>()?;
+        scores[0] *= LEAD;
+        let best = (0..PLACES.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
+        Ok(band(PLACES[best.unwrap_or(0)]))
     }
 
     fn of(scan: &dyn Frames, runs: &[Range<usize>], rows: Range<usize>) -> Result<Self> {
@@ -138,6 +146,13 @@ impl Band {
         });
         let peak = peaks.collect::<Result<Vec<_>>>()?.into_iter().fold((f32::MIN, 0), higher);
         Ok(Self { rows, values, beam: beam.mean_axis(Axis(0)).filter(|_| is_light), peak })
+    }
+
+    /// Of only these projections.
+    #[cfg(feature = "io")]
+    pub fn select(&self, frames: &[usize]) -> Self {
+        let values = self.values.select(Axis(0), frames);
+        Self { rows: self.rows.clone(), values, beam: self.beam.clone(), peak: self.peak }
     }
 
     /// How much the projections differ from each other, against their noise.

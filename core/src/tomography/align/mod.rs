@@ -142,7 +142,7 @@ impl Projections<'_> {
             Options { pixel_size: options.pixel_size, ..Options::default() }.micrometres()?;
         let found = match options.beam.geometry(geometry.clone(), height, pixel_size)? {
             Some(geometry) => oblique::search(&*self.0, &geometry, rows, &band),
-            None => search(&*self.0, geometry.radians(), rows, &band, true),
+            None => search(&*self.0, geometry.radians(), rows, Some(&band), true),
         };
         Ok(found?.center)
     }

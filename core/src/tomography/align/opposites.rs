@@ -1,5 +1,6 @@
 //! Chooses pairs of views half a turn apart, each a weighted sum of projections.
 
+use std::collections::BTreeSet;
 use std::f64::consts::{PI, TAU};
 
 /// A view is fitted to as many projections as move the detector's edge by this many pixels.
@@ -19,6 +20,12 @@ pub struct Opposites {
     pub are_close: bool,
     /// The pairs go most of the way round.
     pub is_full_turn: bool,
+}
+
+/// The projections that some pairs are made from, rising.
+pub fn frames_of(pairs: &[[View; 2]]) -> Vec<usize> {
+    let frames = pairs.iter().flatten().flatten().map(|&(frame, _)| frame);
+    Vec::from_iter(BTreeSet::from_iter(frames))
 }
 
 /// The projections around the circle.

@@ -1,13 +1,12 @@
 //! Reads views as line integrals, with neighbouring rows averaged.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use ndarray::{Array2, s};
 use rayon::prelude::*;
 
 use super::band::{RowMean, to_integrals};
-use super::opposites::View;
+use super::opposites::{View, frames_of};
 use super::projections::Frames;
 use crate::Result;
 
@@ -30,9 +29,7 @@ impl Views {
         columns: Range<usize>,
         pairs: &[[View; 2]],
     ) -> Result<Self> {
-        let frames: BTreeSet<usize> =
-            pairs.iter().flatten().flatten().map(|&(frame, _)| frame).collect();
-        let frames = Vec::from_iter(frames);
+        let frames = frames_of(pairs);
         let bands = read_bands(scan, rows.clone(), &frames)?;
         let view = |view: &View| {
             let mut sum = Array2::zeros((bands[0].nrows(), columns.len()));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, ArrayView2, s};
+use ndarray::{Array1, ArrayView1, s};
 
 use super::mirror::{self, Fit};
 use super::opposites::{Opposites, View};
@@ -19,6 +19,8 @@ const LEAST_BLUR: f64 = 1.5;
 const SAMPLES: usize = 1 << 25;
 /// The fewest and the most pairs of a full turn.
 const PAIRS: (usize, usize) = (4, 32);
+/// Those whose profiles in the band are compared.
+const TURN_PAIRS: usize = 64;
 /// Two measures agree within this many of the coarser one's pixels.
 const AGREEMENT: f64 = 0.6;
 /// The worst mismatch of a sure half turn whose axis is in an outer quarter of the detector.
@@ -38,16 +40,15 @@ pub struct Alignment {
 
 /// The mirror of a full turn's pairs. With `only_motion` their mean is taken away, so that nothing
 /// that stays on the detector can mislead it.
-fn fit_turn(
-    integrals: ArrayView2<f32>,
-    radians: &[f64],
+fn fit_turn<'a>(
+    integrals: impl Fn(usize) -> ArrayView1<'a, f32>,
+    opposites: &Opposites,
     lit: &Range<usize>,
     only_motion: bool,
 ) -> Option<Fit> {
-    let opposites = Opposites::choose(radians, lit.len(), 2 * PAIRS.1);
     let profile = |view: &View| {
         let terms = view.iter().map(|&(angle, weight)| {
-            integrals.slice(s![angle, lit.clone()]).mapv(|value| weight * f64::from(value))
+            integrals(angle).slice(s![lit.clone()]).mapv(|value| weight * f64::from(value))
         });
         terms.fold(Array1::zeros(lit.len()), |sum, term| sum + term)
     };
@@ -62,33 +63,42 @@ fn fit_turn(
     Some(Fit { column: fit.column + lit.start as f64, ..fit })
 }
 
-/// Whether the projections, taken as even steps, make a full turn.
+/// Whether the projections, taken as even steps, make a full turn. Without the `band` of these rows,
+/// it reads the few projections that it compares.
 #[cfg(feature = "io")]
-pub fn is_full_turn(band: &Band) -> bool {
-    let count = band.values.nrows();
+pub fn is_full_turn(scan: &dyn Frames, rows: Range<usize>, band: Option<&Band>) -> Result<bool> {
+    let [count, _, columns] = scan.shape();
     let radians =
         Vec::from_iter((0..count).map(|step| std::f64::consts::TAU * step as f64 / count as f64));
-    let integrals = band.integrals();
-    let lit = band.lit_columns();
+    let lit = band.map_or(0..columns, Band::lit_columns);
+    let opposites = Opposites::choose(&radians, lit.len(), TURN_PAIRS);
+    let frames = super::opposites::frames_of(&opposites.pairs);
+    let integrals = match band {
+        Some(band) => band.select(&frames),
+        None => Band::read_some(scan, rows, &frames)?,
+    }
+    .integrals();
+    let of_frame = |frame| integrals.row(frames.partition_point(|&other| other < frame));
     // A round sample's whole shadow fits at any angles, and what moves may fit by chance somewhere.
-    let fit = |only_motion| fit_turn(integrals.view(), &radians, &lit, only_motion);
+    let fit = |only_motion| fit_turn(of_frame, &opposites, &lit, only_motion);
     let (Some(whole), Some(moving)) = rayon::join(|| fit(false), || fit(true)) else {
-        return false;
+        return Ok(false);
     };
-    moving.mismatch < 0.5
-        && (moving.column - whole.column).abs() < (lit.len() as f64 / 50.0).max(1.5)
+    Ok(moving.mismatch < 0.5
+        && (moving.column - whole.column).abs() < (lit.len() as f64 / 50.0).max(1.5))
 }
 
-/// Searches these rows of a scan, of which `band` is some. Unless it `confirms`, it is never sure.
+/// Searches these rows of a scan, of which `band` is some. Unless it `confirms`, it is never sure,
+/// and line integrals need no band.
 pub fn search(
     scan: &dyn Frames,
     radians: &[f64],
     rows: Range<usize>,
-    band: &Band,
+    band: Option<&Band>,
     confirms: bool,
 ) -> Result<Alignment> {
     let columns = scan.shape()[2];
-    let lit = band.lit_columns();
+    let lit = band.map_or(0..columns, Band::lit_columns);
     let wanted = (SAMPLES / 4 / columns / rows.len()).clamp(PAIRS.0, PAIRS.1);
     let opposites = Opposites::choose(radians, columns, wanted);
     let blur = LEAST_BLUR.max(opposites.motion / 2.0).min(columns as f64 / 16.0);
@@ -112,16 +122,16 @@ pub fn search(
     let Some(plain) = mirror::fit(profiles.clone(), blur).map(placed) else {
         return found((columns as f64 - 1.0) / 2.0, false);
     };
-    if !confirms {
-        return found(plain.column, false);
-    }
+    let Some(band) = band.filter(|_| confirms) else { return found(plain.column, false) };
     let edges = mirror::fit_slopes(profiles, blur.max(columns as f64 / 128.0)).map(placed);
 
     // The band has a centre of its own, if the axis is tilted.
     let shift =
         slope * ((band.rows.start + band.rows.end) as f64 - (rows.start + rows.end) as f64) / 2.0;
     let integrals = band.integrals();
-    let motion = fit_turn(integrals.view(), radians, &lit, true).filter(|fit| fit.is_sure);
+    let turn = Opposites::choose(radians, lit.len(), TURN_PAIRS);
+    let motion =
+        fit_turn(|frame| integrals.row(frame), &turn, &lit, true).filter(|fit| fit.is_sure);
     let second_opinion = |guess: f64| -> Result<_> {
         let opinion = match motion {
             Some(fit) => Some(Sharpest { column: fit.column, bin: 1 }),

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use cubelens_io::{Scan, name_runs};
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 
 use super::{FlatMethod, PipelineOptions, beam, checks, references};
 use crate::tomography::Geometry;
@@ -44,7 +44,7 @@ impl Examination {
                     Vec::from_iter((0..count).filter(|frame| blank.binary_search(frame).is_err()));
                 let (numbers, _) = scan.projection_numbers();
                 let blank = Vec::from_iter(blank.into_iter().map(|frame| numbers[frame]));
-                band.values = band.values.select(Axis(0), &kept);
+                band = band.select(&kept);
                 scan.choose_projections(&kept)?;
                 let message =
                     format!("left out for lack of beam: {}", name_runs("projection", &blank));
@@ -116,8 +116,12 @@ impl Examination {
         is_half: bool,
         confirms: bool,
     ) -> Result<(Alignment, Option<Warning>)> {
-        let band = self.band()?;
-        let is_misread = self.scan.degrees.is_none() && !is_half && align::is_full_turn(band);
+        let needs_band =
+            confirms || self.scan.flat.is_some() || self.scan.projections.grain()[0] > 1;
+        let band = needs_band.then(|| self.band()).transpose()?;
+        let is_misread = self.scan.degrees.is_none()
+            && !is_half
+            && align::is_full_turn(&self.scan, self.rows.clone(), band)?;
         let radians =
             Vec::from_iter(self.degrees(is_half || is_misread).into_iter().map(f64::to_radians));
         let mut found = align::search(&self.scan, &radians, self.rows.clone(), band, confirms)?;
