@@ -56,17 +56,19 @@ fn prefer_huge_pages(bytes: &[u8]) {
     }
 }
 
-/// A slice on the host, zero at first: page-locked for CUDA, ordinary memory elsewhere.
+/// A slice on the host: page-locked for CUDA, ordinary memory elsewhere.
 pub struct HostBuffer<T>(Memory<T>);
 
 enum Memory<T> {
     Paged(Vec<T>),
     #[cfg(cuda)]
     Pinned(crate::cuda::Pinned),
+    #[cfg(cuda)]
+    Lent(crate::cuda::Loan),
 }
 
 impl<T: Pod> HostBuffer<T> {
-    /// Allocates `len` values for transfers to and from `device`.
+    /// Allocates `len` zeros for transfers to and from `device`.
     pub fn new(device: &Device, len: usize) -> Result<Self> {
         match &device.0.driver {
             #[cfg(cuda)]
@@ -76,6 +78,15 @@ impl<T: Pod> HostBuffer<T> {
             }
             _ => Ok(Self(Memory::Paged(zeroed(len)?))),
         }
+    }
+
+    /// The same with unspecified contents, for transfers whose memory a later job may use again.
+    pub fn staging(device: &Device, len: usize) -> Result<Self> {
+        #[cfg(cuda)]
+        if let (crate::device::Driver::Cuda(driver), 1..) = (&device.0.driver, len) {
+            return Ok(Self(Memory::Lent(driver.lend_pinned(len.saturating_mul(size_of::<T>()))?)));
+        }
+        Self::new(device, len)
     }
 }
 
@@ -87,6 +98,8 @@ impl<T: Pod> Deref for HostBuffer<T> {
             Memory::Paged(values) => values,
             #[cfg(cuda)]
             Memory::Pinned(pinned) => bytemuck::cast_slice(&pinned.memory),
+            #[cfg(cuda)]
+            Memory::Lent(loan) => bytemuck::cast_slice(loan.bytes()),
         }
     }
 }
@@ -97,6 +110,8 @@ impl<T: Pod> DerefMut for HostBuffer<T> {
             Memory::Paged(values) => values,
             #[cfg(cuda)]
             Memory::Pinned(pinned) => bytemuck::cast_slice_mut(&mut pinned.memory),
+            #[cfg(cuda)]
+            Memory::Lent(loan) => bytemuck::cast_slice_mut(loan.bytes_mut()),
         }
     }
 }

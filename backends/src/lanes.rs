@@ -41,3 +41,12 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) -> Result<()> {
         Ok(())
     })
 }
+
+/// Has the system fetch the pages of new memory now, and not while it is first written.
+pub fn fetch_pages(zeros: &mut [u8]) -> Result<()> {
+    let len = bytes_of_each(zeros.len(), 8 << 20, 8).unwrap_or(usize::MAX);
+    run(zeros.chunks_mut(len), |_, part| {
+        part.iter_mut().step_by(4096).for_each(|byte| *std::hint::black_box(byte) = 0);
+        Ok(())
+    })
+}

@@ -34,6 +34,7 @@ pub use cuda::add_package_folders;
 pub use device::{Backend, Device, Info, Request, list};
 pub use error::{Bytes, Error, Result};
 pub use host::{HostBuffer, check_host_room, host_room, zeroed};
+pub use lanes::fetch_pages;
 pub use launch::{Background, Gpu, Grid, Target};
 pub use limits::Limits;
 #[cfg(native)]

@@ -26,6 +26,8 @@ def test_a_file_gives_its_discs(scan_file, device):
         {"flat": 30100, "dark": np.full((5, 64), 100), "rows": (1, 4), "remove_rings": True},
         {"flat": 30100, "center": CENTER, "columns": (3, 62), "skip": 5, "bin": 2, "circle": True},
         {"center": CENTER, "dtype": np.uint8, "angles": (0, 180), "memory": "2M"},
+        {"center": CENTER, "dtype": np.uint8, "columns": (3, 62), "rows": (1, 5)},
+        {"center": CENTER, "dtype": np.uint16, "columns": (3, 62), "rows": (0, 3)},
     ],
 )
 def test_an_array_on_the_device_gives_the_same_bits(device, options):
@@ -33,6 +35,23 @@ def test_an_array_on_the_device_gives_the_same_bits(device, options):
     volume = cubelens.reconstruct(cubelens.asarray(scan, device=device), **options)
     assert isinstance(volume, cubelens.Array) and volume.device == device
     assert np.array_equal(volume.numpy(), cubelens.reconstruct(scan, device=device, **options))
+
+
+@pytest.mark.parametrize("center", [CENTER, None])
+@pytest.mark.parametrize("flat", [30100, None])
+def test_a_full_turn_without_its_angles_warns(center, flat):
+    lines = discs(np.arange(400) * 0.9, rows=20) / 10
+    scan, dark = (counts(lines), 100) if flat else (lines, None)
+    with pytest.warns(cubelens.Warning) as caught:
+        cubelens.reconstruct(scan, center=center, flat=flat, dark=dark, device="cpu")
+    assert "angles-assumed" in [each.message.kind for each in caught]
+
+
+def test_a_later_scan_holds_nothing_of_an_earlier_one(device):
+    first = cubelens.reconstruct(discs(), center=CENTER, device=device)
+    assert np.array_equal(
+        cubelens.reconstruct(2 * discs(), center=CENTER, device=device), 2 * first
+    )
 
 
 def test_a_sinogram_gives_a_slice(device):

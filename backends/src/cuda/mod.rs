@@ -20,7 +20,7 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{CudaContext, DriverError, result};
 
 pub use nvrtc::add_package_folders;
-pub(crate) use pinned::Pinned;
+pub(crate) use pinned::{Loan, Pinned};
 pub(crate) use probe::{has_card, list};
 pub use runtime::CudaRuntime;
 pub(crate) use runtime::handle;
@@ -29,6 +29,7 @@ use crate::launch::{exclusive, pin_stream};
 use crate::{Error, Limits, Result, lock};
 use cache::Cache;
 use kernels::Kernels;
+use pinned::Lender;
 pub(crate) use queue::{Queue, Step};
 use transfer::Transfers;
 
@@ -43,6 +44,7 @@ pub(crate) struct Driver {
     context: Arc<CudaContext>,
     pub queue: Arc<Queue>,
     transfers: Transfers,
+    lender: Lender,
     /// When the last wait ended, if it was short.
     awake_at: Mutex<Option<Instant>>,
 }
@@ -96,6 +98,7 @@ impl Driver {
         Ok(Self {
             queue: client.info().wait().clone(),
             transfers: Transfers::new(&context)?,
+            lender: Lender::default(),
             awake_at: Mutex::default(),
             client,
             limits,
@@ -148,6 +151,10 @@ impl Driver {
 
     pub fn pin(&self, bytes: usize) -> Result<Pinned> {
         Pinned::new(self.context.clone(), bytes)
+    }
+
+    pub fn lend_pinned(&self, bytes: usize) -> Result<Loan> {
+        self.lender.lend(&self.context, bytes)
     }
 
     /// `address` is that of a buffer at least as long as `bytes`, which no launch still uses.

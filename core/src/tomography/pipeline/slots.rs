@@ -19,7 +19,7 @@ pub struct Staged<T> {
 
 impl<T: Pod + Send + Sync> Staged<T> {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
-        let host = (!device.is_cpu()).then(|| HostBuffer::new(&device.raw, len)).transpose()?;
+        let host = (!device.is_cpu()).then(|| HostBuffer::staging(&device.raw, len)).transpose()?;
         Ok(Self { device: device.buffer(len)?, host })
     }
 

@@ -45,23 +45,7 @@ pub enum Outlet<'a> {
 }
 
 /// Delivers a chunk, and gives back its memory.
-type Take<'a> = Box<dyn FnMut(Finished) -> Result<Staged<f32>> + Send + 'a>;
-
-impl<'a> Outlet<'a> {
-    fn into_takers(self) -> Vec<Take<'a>> {
-        match self {
-            Self::Writers(writers) => Vec::from_iter(
-                writers
-                    .into_iter()
-                    .map(|mut write| -> Take { Box::new(move |chunk| chunk.write(&mut *write)) }),
-            ),
-            Self::Array(mut rest) => vec![Box::new(move |chunk| {
-                let place = rest.split_off_mut(..chunk.wanted.len());
-                block_on(chunk.download_into(place.expect("there is room for each slice")))
-            })],
-        }
-    }
-}
+type Take<'a> = dyn FnMut(Finished) -> Result<Staged<f32>> + 'a;
 
 pub fn run(
     reader: &Reader,
@@ -83,7 +67,7 @@ pub fn run(
         _ => Err(Error::Stopped),
     };
     let downloaded = &Mutex::new(downloaded);
-    let write = |mut take: Take, free_chunk: Sender<_>| {
+    let write = |take: &mut Take, free_chunk: Sender<_>| {
         let chunks = std::iter::from_fn(|| downloaded.lock().ok()?.recv().ok());
         let outcome = relay(chunks, free_chunk.clone(), |chunk: Finished| {
             let count = chunk.rows.len();
@@ -99,6 +83,7 @@ pub fn run(
         outcome
     };
     let is_direct = matches!(outlet, Outlet::Array(_));
+    let slab_bytes = 4 * reader.layout.chunks * stages.chunk_words();
     let compute = move || -> Result<()> {
         for loaded in uploaded {
             let chunks = stages.take(&loaded)?;
@@ -136,9 +121,27 @@ pub fn run(
                 relay(downloads, to_write, |finished: Finished| block_on(finished.download()))
             }),
         ];
-        for take in outlet.into_takers() {
-            let free_chunk = free_chunk.clone();
-            threads.push(scope.spawn(|| write(take, free_chunk)));
+        match outlet {
+            Outlet::Writers(writers) => {
+                for mut writer in writers {
+                    let free_chunk = free_chunk.clone();
+                    let mut take = move |chunk: Finished| chunk.write(&mut *writer);
+                    threads.push(scope.spawn(move || write(&mut take, free_chunk)));
+                }
+            }
+            Outlet::Array(mut rest) => {
+                let free_chunk = free_chunk.clone();
+                threads.push(scope.spawn(move || {
+                    // This thread would idle while the first slab is read.
+                    let first = rest.len().min(slab_bytes);
+                    let fetched = cubelens_backends::fetch_pages(&mut rest[..first]);
+                    let mut take = |chunk: Finished| {
+                        let place = rest.split_off_mut(..chunk.wanted.len());
+                        block_on(chunk.download_into(place.expect("there is room for each slice")))
+                    };
+                    write(&mut take, free_chunk).and(fetched.map_err(Error::from))
+                }));
+            }
         }
         drop(free_chunk);
         let computed = compute();
