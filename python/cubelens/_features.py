@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import DeviceLike, device_for, operand, upload
+from ._arrays import DeviceLike, device_for, operand
 from ._errors import bad_input, bad_option
 from ._keywords import as_json
 from ._native import Device
@@ -49,9 +49,7 @@ def _extract(
         mask = np.asarray(operand(mask, "the mask")) != 0
         if mask.ndim != 2:
             raise bad_option("mask", f"its shape {mask.shape} is not (height, width)")
-    return Features(
-        *_native.sift(upload(grey(values), device), mask, as_json(options), is_for_match)
-    )
+    return Features(*_native.sift(device, grey(values), mask, as_json(options), is_for_match))
 
 
 def sift(picture: Any, *, mask: Any = None, device: DeviceLike = None, **options: Any) -> Features:

@@ -179,7 +179,11 @@ def filter_tiles(
     device: Device, plane: _Floats, taps: _Floats | None, keywords: str
 ) -> _Floats: ...
 def sift(
-    plane: Array, mask: NDArray[np.bool_] | None, keywords: str, is_for_match: bool
+    device: Device,
+    plane: Array | NDArray[Any],
+    mask: NDArray[np.bool_] | None,
+    keywords: str,
+    is_for_match: bool,
 ) -> _Features: ...
 def correspond(
     device: Device, first: _Features, second: _Features, keywords: str, has_extracted: bool

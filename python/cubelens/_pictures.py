@@ -65,6 +65,9 @@ class _HolesError(Exception):
 def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edges: bool) -> Any:
     chosen, keywords = device_for(device, picture), as_json(options)
     values = operand(picture, "the picture")
+    # The rest of this function would take longer than a light blur's kernel.
+    if isinstance(values, Array) and len(values.shape) == 2:
+        return _native.blur(_native.floats(values), keywords, keeps_edges)
     pages = as_pages(values)
 
     def work(planes: Array) -> Array:

@@ -2,12 +2,13 @@
 
 use cubelens::matching::{self, Matcher};
 use cubelens::sift::{Features, Options, Plan};
+use cubelens::{Lent, Sample};
 use ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2, PyReadonlyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::array::{Array, Elements};
-use crate::call::{PLANS, bad_input, call};
+use crate::call::{Outcome, PLANS, bad_input, call};
 use crate::device::Device;
 use crate::keywords::{Keywords, names_of};
 
@@ -17,17 +18,27 @@ type Given<'py> = (PyReadonlyArray2<'py, f32>, PyReadonlyArray2<'py, u8>);
 /// The pairs, the numbers of the inliers among them, and the homography.
 type Matches<'py> = (Bound<'py, PyArray2<i64>>, Vec<usize>, Option<[[f64; 3]; 3]>);
 
+/// A grey picture. A plan takes one from the host faster than a new array would.
+#[derive(FromPyObject)]
+pub enum Plane<'py> {
+    OnDevice(Bound<'py, Array>),
+    U8(PyReadonlyArray2<'py, u8>),
+    U16(PyReadonlyArray2<'py, u16>),
+    F32(PyReadonlyArray2<'py, f32>),
+}
+
 /// With `is_for_match`, it passes over the keywords of matching.
 #[pyfunction]
 pub fn sift<'py>(
     py: Python<'py>,
-    plane: &Array,
+    device: &Device,
+    plane: Plane,
     mask: Option<PyReadonlyArray2<bool>>,
     keywords: &str,
     is_for_match: bool,
 ) -> PyResult<Found<'py>> {
     let mask = mask.as_ref().map(PyReadonlyArray::as_array);
-    let features = call(py, || {
+    let lend = |shape: (usize, usize)| -> Outcome<Lent<Plan>> {
         let mut keywords = Keywords::new(keywords)?.beside(["device", "mask"]);
         if is_for_match {
             keywords.take::<matching::Options>()?;
@@ -35,17 +46,36 @@ pub fn sift<'py>(
         let options = mask
             .into_iter()
             .fold(keywords.finish::<Options>()?, |options, mask| options.mask(mask.to_owned()));
-        let shape = plane.plane_shape()?;
-        let mut plan = PLANS.lend(plane.on(), (shape, options), |(_, options)| {
-            Plan::new(plane.on(), shape, options.clone())
-        })?;
-        Ok(match plane.elements() {
-            Elements::U8(samples) => plan.run_on_device(&*samples.reshaped(shape)?)?,
-            Elements::U16(samples) => plan.run_on_device(&*samples.reshaped(shape)?)?,
-            Elements::F32(samples) => plan.run_on_device(&*samples.reshaped(shape)?)?,
-            Elements::C64(_) => return bad_input("the picture is complex, not real"),
-        })
-    })?;
+        let device = device.open()?;
+        Ok(PLANS.lend(&device, (shape, options), |(_, options)| {
+            Plan::new(&device, shape, options.clone())
+        })?)
+    };
+    fn of_host<T: Sample + numpy::Element>(
+        plane: &PyReadonlyArray2<T>,
+        lend: impl Fn((usize, usize)) -> Outcome<Lent<Plan>> + Sync,
+    ) -> PyResult<Features> {
+        let samples = plane.as_array();
+        call(plane.py(), || Ok(lend(samples.dim())?.run(samples)?))
+    }
+    let features = match &plane {
+        Plane::U8(plane) => of_host(plane, lend),
+        Plane::U16(plane) => of_host(plane, lend),
+        Plane::F32(plane) => of_host(plane, lend),
+        Plane::OnDevice(plane) => {
+            let plane = plane.get();
+            call(py, || {
+                let shape = plane.plane_shape()?;
+                let mut plan = lend(shape)?;
+                Ok(match plane.elements() {
+                    Elements::U8(samples) => plan.run_on_device(&*samples.reshaped(shape)?)?,
+                    Elements::U16(samples) => plan.run_on_device(&*samples.reshaped(shape)?)?,
+                    Elements::F32(samples) => plan.run_on_device(&*samples.reshaped(shape)?)?,
+                    Elements::C64(_) => return bad_input("the picture is complex, not real"),
+                })
+            })
+        }
+    }?;
     Ok((features.table().into_pyarray(py), features.descriptors.into_pyarray(py)))
 }
 

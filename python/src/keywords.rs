@@ -19,7 +19,11 @@ pub struct Keywords {
 }
 
 pub fn names_of<T: Options>() -> Vec<String> {
-    json!(T::default()).as_object().into_iter().flat_map(Map::keys).cloned().collect()
+    keys_of(&json!(T::default()))
+}
+
+fn keys_of(fields: &Value) -> Vec<String> {
+    fields.as_object().into_iter().flat_map(Map::keys).cloned().collect()
 }
 
 /// What an option's flag makes of a text, such as `auto` or `4G`.
@@ -54,7 +58,7 @@ impl Keywords {
     pub fn take<T: Options>(&mut self) -> Outcome<T> {
         let mut fields = json!(T::default());
         let mut options = T::default();
-        for key in names_of::<T>() {
+        for key in keys_of(&fields) {
             // An option that is on by default has the flag `--no-…`.
             let denial =
                 (fields[&key] == true).then(|| self.given.remove(&format!("no_{key}"))).flatten();

@@ -82,6 +82,15 @@ def test_a_shift_is_found_by_phase_and_by_features(device):
     assert masked.keypoints[:, 0].min() > 63
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_features_are_the_same_from_a_view_and_from_the_device(device, dtype):
+    view = SCENE.astype(dtype)[::-1, 3:120].T
+    found = cubelens.sift(view, device=device)
+    expected = cubelens.sift(cubelens.asarray(view, device=device))
+    assert len(found.keypoints) > 20 and np.array_equal(found.keypoints, expected.keypoints)
+    assert np.array_equal(found.descriptors, expected.descriptors)
+
+
 def test_a_volume_with_holes_is_blurred(device):
     x = rng.random((2, 7, 12, 13))
     x[1, 3, 4, 5] = np.nan
