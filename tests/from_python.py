@@ -66,8 +66,8 @@ def main() -> None:
     warnings.simplefilter("ignore", cubelens.Warning)
     others = importlib.import_module(f"peers_{arguments.backend}")
     rivals = peers.cases(others) | {"sift": peers.sift(arguments.photo)}
-    # A download waits for all that came before it.
-    wait = cubelens.asarray(noise(1), device=arguments.backend).numpy
+    # A download would wait only for the launches that write its own array.
+    wait = cubelens._native.finish
 
     print(f"{cubelens.Device(arguments.backend).name}, {others.VERSIONS}\n")
     print("| Case | `bench` | On the device | NumPy to NumPy | Peers |\n|---|---|---|---|---|")
