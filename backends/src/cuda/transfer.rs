@@ -13,6 +13,8 @@ use crate::{Result, lanes, lock};
 /// Two of them stay in a core's cache.
 const PIECE: usize = 1 << 20;
 const LANES: usize = 8;
+/// From this length on, twice as many repay the start of their threads.
+const LONG: usize = 128 << 20;
 
 /// While the bus moves one half of its staging memory, the host copies the other.
 struct Lane {
@@ -72,7 +74,8 @@ impl Transfers {
                 .result()
                 .is_err()
         };
-        Ok(lanes::bytes_of_each(bytes.len(), 2 * PIECE, LANES).filter(is_pageable))
+        let most = if bytes.len() < LONG { LANES } else { 2 * LANES };
+        Ok(lanes::bytes_of_each(bytes.len(), 2 * PIECE, most).filter(is_pageable))
     }
 
     fn in_lane(&self, work: impl FnOnce(&mut Lane) -> Result<()>) -> Result<()> {
