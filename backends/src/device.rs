@@ -67,13 +67,20 @@ pub struct Request {
 
 /// The devices of a backend, the best first, or why it has none.
 pub async fn list(backend: Backend) -> Result<Vec<Info>> {
+    Ok(survey(backend).await?.0)
+}
+
+/// A backend's devices, and for wgpu what opens them.
+type Survey = (Vec<Info>, Option<webgpu::Adapters>);
+
+async fn survey(backend: Backend) -> Result<Survey> {
     match backend {
         #[cfg(cuda)]
-        Backend::Cuda => cuda::list(),
+        Backend::Cuda => Ok((cuda::list()?, None)),
         #[cfg(not(cuda))]
         Backend::Cuda => Err(Error::unavailable(backend, "this build leaves it out")),
-        Backend::Wgpu => webgpu::list().await,
-        Backend::Cpu => Ok(vec![cpu::info()]),
+        Backend::Wgpu => webgpu::list().await.map(|(found, adapters)| (found, Some(adapters))),
+        Backend::Cpu => Ok((vec![cpu::info()], None)),
     }
 }
 
@@ -113,11 +120,11 @@ impl Device {
     pub async fn open(request: &Request) -> Result<Self> {
         let open = async |found| Self::open_among(found, request).await;
         if let Some(backend) = request.backend {
-            return Ok(Self(open(list(backend).await?).await?.into()));
+            return Ok(Self(open(survey(backend).await?).await?.into()));
         }
         let mut passed_over = Vec::new();
         for backend in [Backend::Cuda, Backend::Wgpu] {
-            let mut found = match list(backend).await {
+            let (mut found, adapters) = match survey(backend).await {
                 Ok(found) => found,
                 Err(error) => {
                     passed_over.extend(has_card(backend).then_some(error));
@@ -129,17 +136,17 @@ impl Device {
                 continue;
             }
             let is_misnumbered = !request.is_rank && request.index >= found.len();
-            match open(found).await {
+            match open((found, adapters)).await {
                 Ok(inner) => return Ok(Self(Inner { passed_over, ..inner }.into())),
                 Err(error) if is_misnumbered => return Err(error),
                 Err(error) => passed_over.push(Error::unavailable(backend, error.cause())),
             }
         }
-        Ok(Self(Inner { passed_over, ..open(vec![cpu::info()]).await? }.into()))
+        Ok(Self(Inner { passed_over, ..open((vec![cpu::info()], None)).await? }.into()))
     }
 
     /// `found` holds at least one device, all of one backend, and the hardware ones first.
-    async fn open_among(found: Vec<Info>, request: &Request) -> Result<Inner> {
+    async fn open_among((found, adapters): Survey, request: &Request) -> Result<Inner> {
         let backend = found[0].backend;
         let last = found.len() - 1;
         let gpus = found.iter().filter(|info| info.hardware).count();
@@ -158,7 +165,8 @@ impl Device {
                 (Driver::Cuda(driver), limits, Some(free / 10 * 9))
             }
             Backend::Wgpu => {
-                let driver = webgpu::Driver::open(index, request.portable).await?;
+                let adapters = adapters.expect("wgpu's survey has them");
+                let driver = webgpu::Driver::open(adapters, index, request.portable).await?;
                 let limits = driver.limits();
                 // In software, buffers and their staging copies are in the host's memory.
                 let room = if info.hardware { None } else { host_room().map(|room| room / 2) };

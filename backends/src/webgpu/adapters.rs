@@ -4,8 +4,11 @@ use wgpu::DeviceType;
 
 use crate::{Backend, Error, Info, Result};
 
-pub(crate) async fn list() -> Result<Vec<Info>> {
-    let (_, adapters) = find().await?;
+/// The adapters that were listed. Finding them again would load their drivers again.
+pub(crate) struct Adapters(pub(super) wgpu::Instance, pub(super) Vec<wgpu::Adapter>);
+
+pub(crate) async fn list() -> Result<(Vec<Info>, Adapters)> {
+    let found = find().await?;
     #[cfg(native)]
     let is_fallback = false;
     #[cfg(not(native))]
@@ -19,11 +22,11 @@ pub(crate) async fn list() -> Result<Vec<Info>> {
         let hardware = info.device_type != DeviceType::Cpu && !is_fallback;
         Info { backend: Backend::Wgpu, index, name, hardware, memory: None }
     };
-    Ok(adapters.iter().enumerate().map(describe).collect())
+    Ok((found.1.iter().enumerate().map(describe).collect(), found))
 }
 
 /// At least one adapter, the most capable kind first.
-pub(super) async fn find() -> Result<(wgpu::Instance, Vec<wgpu::Adapter>)> {
+async fn find() -> Result<Adapters> {
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: wgpu::Backends::PRIMARY,
         flags: wgpu::InstanceFlags::empty().with_env(),
@@ -36,7 +39,7 @@ pub(super) async fn find() -> Result<(wgpu::Instance, Vec<wgpu::Adapter>)> {
         DeviceType::VirtualGpu | DeviceType::Other => 2,
         DeviceType::Cpu => 3,
     });
-    Ok((instance, adapters))
+    Ok(Adapters(instance, adapters))
 }
 
 #[cfg(native)]

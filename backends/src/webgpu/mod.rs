@@ -10,7 +10,7 @@ use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
 use cubecl_runtime::config::compilation::BoundsCheckMode;
 
-pub(crate) use adapters::list;
+pub(crate) use adapters::{Adapters, list};
 
 use crate::launch::pin_stream;
 use crate::{Backend, Error, Limits, Result, config, lock};
@@ -52,7 +52,7 @@ fn usable_threads(backend: wgpu::Backend, limits: &wgpu::Limits) -> usize {
 }
 
 impl Driver {
-    pub async fn open(index: usize, portable: bool) -> Result<Self> {
+    pub async fn open(adapters: Adapters, index: usize, portable: bool) -> Result<Self> {
         let key = (index, portable);
         let opened = lock(&OPENED)
             .iter()
@@ -61,16 +61,18 @@ impl Driver {
         if let Some(driver) = opened {
             return Ok(driver);
         }
-        let driver = Self::request(index, portable).await?;
+        let driver = Self::request(adapters, index, portable).await?;
         lock(&OPENED).push((key, driver.clone()));
         Ok(driver)
     }
 
-    async fn request(index: usize, portable: bool) -> Result<Self> {
-        let (instance, adapters) = adapters::find().await?;
+    async fn request(
+        Adapters(instance, mut adapters): Adapters,
+        index: usize,
+        portable: bool,
+    ) -> Result<Self> {
         let refused = |reason: String| Error::unavailable(Backend::Wgpu, reason);
-        let adapter =
-            adapters.into_iter().nth(index).ok_or_else(|| refused("the adapter is gone".into()))?;
+        let adapter = adapters.swap_remove(index);
         let descriptor = wgpu::DeviceDescriptor {
             // CubeCL uses timestamps wherever the adapter has them.
             required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
