@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import cv2
-import itk
 import numpy
 import scipy
 import skimage
@@ -37,6 +36,8 @@ def recon(side: int) -> Peers:
 
 def cone(side: int) -> Peers:
     """The source is two sides from the axis, and the detector is on that."""
+    import itk  # It is large, and only this case needs it.
+
     geometry = itk.RTK.ThreeDCircularProjectionGeometry.New()
     for view in range(side):
         geometry.AddProjection(2 * side, 2 * side, 360 * view / side)
