@@ -116,9 +116,9 @@ impl Examination {
         is_half: bool,
         confirms: bool,
     ) -> Result<(Alignment, Option<Warning>)> {
-        let needs_band =
-            confirms || self.scan.flat.is_some() || self.scan.projections.grain()[0] > 1;
-        let band = needs_band.then(|| self.band()).transpose()?;
+        // That of raw counts has been read already.
+        let needs_band = confirms || self.scan.projections.grain()[0] > 1;
+        let band = if needs_band { Some(self.band()?) } else { self.band.get() };
         let is_misread = self.scan.degrees.is_none()
             && !is_half
             && align::is_full_turn(&self.scan, self.rows.clone(), band)?;
