@@ -7,7 +7,6 @@ use cubecl::server::Handle;
 
 #[cfg(cuda)]
 use crate::cuda;
-use crate::launch::exclusive;
 use crate::{Bytes, Device, Error, Result, webgpu};
 
 #[derive(Debug)]
@@ -48,10 +47,13 @@ impl Allocation {
         let client = &driver.client;
         // CubeCL's pools keep dropped pages until they are told to free them.
         if device.0.budget.take_released() {
-            client.memory_cleanup();
-            device.collect(|| client.flush().map_err(Error::failed))?;
+            let release = || {
+                client.memory_cleanup();
+                client.flush().map_err(Error::failed)
+            };
+            device.collect(|| driver.runner.run(release)?)?;
         }
-        let allocation = exclusive(client, || {
+        let allocation = driver.runner.run(|| {
             let number = device.0.ledger.begin();
             let handle = client.empty(bytes as usize);
             let found = client.get_resource(handle.clone()).ok()?;
@@ -65,7 +67,7 @@ impl Allocation {
     pub fn on_cuda(device: &Device, driver: &cuda::Driver, bytes: u64) -> Result<Self> {
         let (memory, is_idle) = driver.allocate(bytes).ok_or_else(|| refused(bytes))?;
         let number =
-            if is_idle { 0 } else { exclusive(&driver.client, || device.0.ledger.begin())? };
+            if is_idle { 0 } else { driver.runner.between_tasks(|| device.0.ledger.begin()) };
         Ok(Self::of_memory(memory, bytes, number))
     }
 
@@ -77,9 +79,9 @@ impl Allocation {
         address: u64,
         bytes: u64,
         keeper: Box<dyn std::any::Any + Send + Sync>,
-    ) -> Result<Self> {
-        let number = exclusive(&driver.client, || device.0.ledger.begin())?;
-        Ok(Self::of_memory(driver.borrow(address, keeper), bytes, number))
+    ) -> Self {
+        let number = driver.runner.between_tasks(|| device.0.ledger.begin());
+        Self::of_memory(driver.borrow(address, keeper), bytes, number)
     }
 
     #[cfg(cuda)]

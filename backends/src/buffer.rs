@@ -10,6 +10,8 @@ use cubecl::prelude::{ArrayArg, Runtime};
 use crate::allocation::{Allocation, Place};
 use crate::budget::Reservation;
 use crate::device::Driver;
+#[cfg(native)]
+use crate::webgpu;
 use crate::{Device, Error, ReadOnlyArg, Result, lanes, zeroed};
 
 /// GPU buffers are padded to this many bytes, so a kernel may view any of them as vectors of four.
@@ -144,7 +146,7 @@ impl<T: Pod> Buffer<T> {
             if len > 0 && address.is_multiple_of(PADDING) {
                 let bytes = Self::bytes(len);
                 device.check_buffer(bytes)?;
-                let allocation = Allocation::borrowed(device, driver, address, bytes, keeper)?;
+                let allocation = Allocation::borrowed(device, driver, address, bytes, keeper);
                 let storage = Storage::Gpu(allocation.into());
                 return Ok(Some(Self { device: device.clone(), len, storage, _reservation: None }));
             }
@@ -201,8 +203,7 @@ impl<T: Pod> Buffer<T> {
             let source = bytemuck::cast_slice(&self.host()[..values.len()]);
             return lanes::copy(source, bytemuck::cast_slice_mut(values));
         };
-        let ledger = &self.device.0.ledger;
-        let settled = ledger.settled();
+        let settled = self.device.0.ledger.settled();
         let bytes = bytemuck::cast_slice_mut(values);
         let outcome = match (&allocation.place, &self.device.0.driver) {
             (Place::Wgpu(buffer, start), Driver::Wgpu(driver)) => {
@@ -212,9 +213,33 @@ impl<T: Pod> Buffer<T> {
             (Place::Cuda { address, .. }, Driver::Cuda(driver)) => driver.read(*address, bytes),
             _ => unreachable!("a buffer is on its own device"),
         };
+        self.finish_read(outcome, settled)
+    }
+
+    /// As [`read`](Self::read), on wgpu.
+    #[cfg(native)]
+    pub(crate) async fn read_mapped(
+        &self,
+        target: &mut webgpu::Readback,
+        len: usize,
+    ) -> Result<()> {
+        let place = self.prepare_transfer(len, false)?.map(|allocation| &allocation.place);
+        let (Some(Place::Wgpu(buffer, start)), Driver::Wgpu(driver)) =
+            (place, &self.device.0.driver)
+        else {
+            unreachable!("a readback is of its buffers' device")
+        };
+        let settled = self.device.0.ledger.settled();
+        let outcome = driver.read_mapped(buffer, *start, len * size_of::<T>(), target).await;
+        self.finish_read(outcome, settled)
+    }
+
+    /// `settled` is the last work that came before the download.
+    fn finish_read(&self, outcome: Result<()>, settled: u64) -> Result<()> {
+        let ledger = &self.device.0.ledger;
         outcome.map_err(|error| self.device.after_failed_transfer(error))?;
         ledger.verify(settled);
-        ledger.check(allocation.written)
+        ledger.check(self.allocation().written)
     }
 
     /// All values, copied to the host.

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use cubecl_runtime::config::compilation::CompilationConfig;
 use cubecl_runtime::config::{CubeClRuntimeConfig, RuntimeConfig};
 
 use crate::lock;
@@ -13,13 +12,16 @@ pub(crate) fn is_checked() -> bool {
 }
 
 /// Changes the configuration for the duration of `open`.
-pub(crate) fn with<T>(change: impl FnOnce(&mut CompilationConfig), open: impl FnOnce() -> T) -> T {
+pub(crate) fn with<T>(
+    change: impl FnOnce(&mut CubeClRuntimeConfig),
+    open: impl FnOnce() -> T,
+) -> T {
     static OPENING: Mutex<()> = Mutex::new(());
     let _alone = lock(&OPENING);
 
     let before = CubeClRuntimeConfig::get();
     let mut config = CubeClRuntimeConfig::clone(&before);
-    change(&mut config.compilation);
+    change(&mut config);
     *CubeClRuntimeConfig::storage().lock() = Some(Arc::new(config));
     let opened = open();
     *CubeClRuntimeConfig::storage().lock() = Some(before);

@@ -270,7 +270,7 @@ impl Device {
 
     /// Waits for all launches so far, and reports any that failed.
     pub async fn sync(&self) -> Result<()> {
-        // CubeCL's thread has begun this work, so it finishes that before it takes our request.
+        // This work has begun, so its turn ends before that of our request.
         let latest = self.0.ledger.latest();
         match &self.0.driver {
             Driver::Cpu => {}
@@ -330,10 +330,12 @@ impl Device {
         let ledger = &self.0.ledger;
         match &self.0.driver {
             Driver::Cpu => Target::Cpu,
-            Driver::Wgpu(driver) => Target::Wgpu(crate::Gpu::new(&driver.client, limits, ledger)),
+            Driver::Wgpu(driver) => {
+                Target::Wgpu(crate::Gpu::new(&driver.launcher, &driver.runner, limits, ledger))
+            }
             #[cfg(cuda)]
             Driver::Cuda(driver) => {
-                let mut gpu = crate::Gpu::new(&driver.client, limits, ledger);
+                let mut gpu = crate::Gpu::new(&driver.client, &driver.runner, limits, ledger);
                 gpu.queue = Some(&driver.queue);
                 Target::Cuda(gpu)
             }

@@ -62,9 +62,7 @@ pub struct HostBuffer<T>(Memory<T>);
 enum Memory<T> {
     Paged(Vec<T>),
     #[cfg(cuda)]
-    Pinned(crate::cuda::Pinned),
-    #[cfg(cuda)]
-    Lent(crate::cuda::Loan),
+    Pinned(crate::cuda::Loan),
 }
 
 impl<T: Pod> HostBuffer<T> {
@@ -84,7 +82,9 @@ impl<T: Pod> HostBuffer<T> {
     pub fn staging(device: &Device, len: usize) -> Result<Self> {
         #[cfg(cuda)]
         if let (crate::device::Driver::Cuda(driver), 1..) = (&device.0.driver, len) {
-            return Ok(Self(Memory::Lent(driver.lend_pinned(len.saturating_mul(size_of::<T>()))?)));
+            return Ok(Self(Memory::Pinned(
+                driver.lend_pinned(len.saturating_mul(size_of::<T>()))?,
+            )));
         }
         Self::new(device, len)
     }
@@ -97,9 +97,7 @@ impl<T: Pod> Deref for HostBuffer<T> {
         match &self.0 {
             Memory::Paged(values) => values,
             #[cfg(cuda)]
-            Memory::Pinned(pinned) => bytemuck::cast_slice(&pinned.memory),
-            #[cfg(cuda)]
-            Memory::Lent(loan) => bytemuck::cast_slice(loan.bytes()),
+            Memory::Pinned(loan) => bytemuck::cast_slice(loan.bytes()),
         }
     }
 }
@@ -109,9 +107,7 @@ impl<T: Pod> DerefMut for HostBuffer<T> {
         match &mut self.0 {
             Memory::Paged(values) => values,
             #[cfg(cuda)]
-            Memory::Pinned(pinned) => bytemuck::cast_slice_mut(&mut pinned.memory),
-            #[cfg(cuda)]
-            Memory::Lent(loan) => bytemuck::cast_slice_mut(loan.bytes_mut()),
+            Memory::Pinned(loan) => bytemuck::cast_slice_mut(loan.bytes_mut()),
         }
     }
 }

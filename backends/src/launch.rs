@@ -8,18 +8,19 @@ use cubecl_common::stream_id::StreamId;
 #[cfg(cuda)]
 use crate::cuda::{Queue, Step};
 use crate::ledger::Ledger;
+use crate::runner::Runner;
 use crate::{Error, Limits, Result};
 
 /// Cubes along the second axis of a launch, on every runtime.
 const CUBE_ROWS: usize = 65_535;
-const GAVE_UP: &str = "its runtime gave up on the request";
+pub(crate) const GAVE_UP: &str = "its runtime gave up on the request";
 
 /// A device's runtime. Only [`on_gpu!`](crate::on_gpu) looks inside.
 pub enum Target<'a> {
     /// No kernels run here.
     Cpu,
     /// Kernels compile to WGSL.
-    Wgpu(Gpu<'a, cubecl::wgpu::WgpuRuntime>),
+    Wgpu(Gpu<'a, crate::webgpu::WgslRuntime>),
     /// Kernels compile to CUDA C++.
     #[cfg(cuda)]
     Cuda(Gpu<'a, crate::cuda::CudaRuntime>),
@@ -35,6 +36,7 @@ impl Target<'_> {
 /// A GPU with its runtime known, on which kernels can be launched.
 pub struct Gpu<'a, R: Runtime> {
     client: &'a ComputeClient<R>,
+    runner: &'a Runner,
     limits: &'a Limits,
     ledger: &'a Ledger,
     #[cfg(cuda)]
@@ -79,11 +81,13 @@ pub struct Grid {
 impl<'a, R: Runtime> Gpu<'a, R> {
     pub(crate) fn new(
         client: &'a ComputeClient<R>,
+        runner: &'a Runner,
         limits: &'a Limits,
         ledger: &'a Ledger,
     ) -> Self {
         Self {
             client,
+            runner,
             limits,
             ledger,
             #[cfg(cuda)]
@@ -91,7 +95,7 @@ impl<'a, R: Runtime> Gpu<'a, R> {
         }
     }
 
-    /// CubeCL's handle on the device.
+    /// CubeCL's handle on the device. Use it only within [`submit`](Self::submit).
     pub fn client(&self) -> &ComputeClient<R> {
         self.client
     }
@@ -123,7 +127,7 @@ impl<'a, R: Runtime> Gpu<'a, R> {
     /// Runs `launches` on CubeCL's own thread, which is the only way to learn of a panic there.
     /// It also keeps another thread's launches from coming in between.
     pub fn submit(&self, launches: impl FnOnce(&Self) -> Result<()> + Send) -> Result<()> {
-        exclusive(self.client, || {
+        self.runner.run(|| {
             let number = self.ledger.begin();
             let _guard = FailsOnPanic(self.ledger);
             launches(self).inspect_err(|error| self.ledger.fail_latest(error.cause()))?;
@@ -141,13 +145,6 @@ impl Drop for FailsOnPanic<'_> {
             self.0.fail_latest(GAVE_UP);
         }
     }
-}
-
-pub(crate) fn exclusive<R: Runtime, T: Send + 'static>(
-    client: &ComputeClient<R>,
-    task: impl FnOnce() -> T + Send,
-) -> Result<T> {
-    client.exclusive(task).map_err(|_| Error::failed(GAVE_UP))
 }
 
 /// CubeCL keeps a stream for each thread, and one does not see another's launches.

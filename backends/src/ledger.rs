@@ -1,7 +1,6 @@
 //! Tells whether a transfer has to wait for the launches before it, and whether those failed.
 //!
-//! Asking CubeCL's thread costs up to 0.2 ms, since it sleeps when idle. And a transfer that waited
-//! for every launch could not overlap those on other buffers.
+//! A transfer that waited for every launch could not overlap those on other buffers.
 
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
@@ -9,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use crate::{Error, Result, lock};
 
-/// Numbers a device's submissions and allocations, which CubeCL's thread runs one by one.
+/// Numbers a device's submissions and allocations, which take turns.
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     latest: AtomicU64,
@@ -20,7 +19,7 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// Numbers the work that CubeCL's thread is about to run.
+    /// Numbers the work whose turn it is.
     pub fn begin(&self) -> u64 {
         self.latest.fetch_add(1, SeqCst) + 1
     }

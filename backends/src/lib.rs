@@ -23,6 +23,10 @@ mod limits;
 mod mapped;
 #[cfg(native)]
 pub mod process;
+mod readback;
+#[cfg(native)]
+mod relay;
+mod runner;
 mod webgpu;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -39,6 +43,7 @@ pub use launch::{Background, Gpu, Grid, Target};
 pub use limits::Limits;
 #[cfg(native)]
 pub use mapped::write_mapped;
+pub use readback::Readback;
 
 /// What these mutexes guard stays valid when a thread panics.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -12,41 +12,38 @@ mod runtime;
 mod transfer;
 
 use std::any::Any;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use cubecl::prelude::{ComputeClient, Runtime};
+use cubecl::prelude::ComputeClient;
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{CudaContext, DriverError, result};
 
 pub use nvrtc::add_package_folders;
-pub(crate) use pinned::{Loan, Pinned};
+pub(crate) use pinned::Loan;
 pub(crate) use probe::{has_card, list};
 pub use runtime::CudaRuntime;
 pub(crate) use runtime::handle;
 
-use crate::launch::{exclusive, pin_stream};
-use crate::{Error, Limits, Result, lock};
+use crate::runner::Runner;
+use crate::{Error, Limits, Result};
 use cache::Cache;
 use kernels::Kernels;
-use pinned::Lender;
+use pinned::{Lender, Pinned};
 pub(crate) use queue::{Queue, Step};
 use transfer::Transfers;
-
-const SHORT_WAIT: Duration = Duration::from_millis(1);
 
 /// A major and a minor version.
 type Version = (i32, i32);
 
 pub(crate) struct Driver {
     pub client: ComputeClient<CudaRuntime>,
+    /// The client is used only in its tasks.
+    pub runner: Runner,
     pub limits: Limits,
     context: Arc<CudaContext>,
     pub queue: Arc<Queue>,
     transfers: Transfers,
     lender: Lender,
-    /// When the last wait ended, if it was short.
-    awake_at: Mutex<Option<Instant>>,
 }
 
 /// Keeps memory allocated until it is dropped, and the launches that had it are done.
@@ -79,14 +76,12 @@ impl Driver {
         let card = context.compute_capability().map_err(probe::driver_refused)?;
         probe::check_architecture(card)?;
         let compiler = probe::compiler()?;
-        let client = pin_stream(CudaRuntime::client(&runtime::Index(index as u16)));
-        if client.info().get().is_none() {
+        let (client, runner) = runtime::open(index, || {
             let place = cache::root().zip(fingerprint);
             let cache = place.map(|(root, source)| Cache::open(&root, source, card, compiler));
             let kernels = Kernels::new(context.clone(), card, cache);
-            let queue = Queue::new(context.new_stream_with_priority(-1).map_err(failed)?, kernels)?;
-            client.info().get_or_init(|| queue.into());
-        }
+            Queue::new(context.new_stream_with_priority(-1).map_err(failed)?, kernels)
+        })?;
         let attribute = |name| context.attribute(name).map(|value| value as usize).map_err(failed);
         let limits = Limits {
             shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
@@ -96,11 +91,11 @@ impl Driver {
             multiplies_byte_matrices: card >= (8, 0),
         };
         Ok(Self {
-            queue: client.info().wait().clone(),
+            queue: client.info().clone(),
             transfers: Transfers::new(&context)?,
             lender: Lender::default(),
-            awake_at: Mutex::default(),
             client,
+            runner,
             limits,
             context,
         })
@@ -124,20 +119,8 @@ impl Driver {
 
     pub fn sync(&self) -> Result<()> {
         // Another thread's submission may be half done.
-        exclusive(&self.client, || ())?;
-        let start = Instant::now();
-        while start.elapsed() < SHORT_WAIT && self.queue.is_busy() {
-            self.keep_awake();
-        }
-        let outcome = self.queue.finish();
-        *lock(&self.awake_at) = Some(Instant::now()).filter(|_| start.elapsed() < SHORT_WAIT);
-        outcome
-    }
-
-    /// CubeCL's thread falls asleep after a third of a millisecond, and a launch then waits up to 0.2 ms
-    /// for it. In a loop of short waits and transfers, these calls prevent that.
-    fn keep_awake(&self) {
-        let _ = exclusive(&self.client, || ());
+        self.runner.between_tasks(|| ());
+        self.queue.finish()
     }
 
     pub fn sync_context(&self) -> Result<()> {
@@ -149,8 +132,8 @@ impl Driver {
         self.queue.stream.cu_stream() as u64
     }
 
-    pub fn pin(&self, bytes: usize) -> Result<Pinned> {
-        Pinned::new(self.context.clone(), bytes)
+    pub fn pin(&self, bytes: usize) -> Result<Loan> {
+        Pinned::new(self.context.clone(), bytes).map(Loan::from)
     }
 
     pub fn lend_pinned(&self, bytes: usize) -> Result<Loan> {
@@ -159,9 +142,7 @@ impl Driver {
 
     /// `address` is that of a buffer at least as long as `bytes`, which no launch still uses.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        if lock(&self.awake_at).take().is_some_and(|time| time.elapsed() < SHORT_WAIT) {
-            self.keep_awake();
-        }
+        self.runner.wake();
         self.transfers.write(address, bytes)
     }
 

@@ -72,13 +72,20 @@ impl Lender {
         }
         drop(idle);
         let pinned = kept.map_or_else(|| Pinned::new(context.clone(), len), Ok)?;
-        Ok(Loan { pinned: Some(pinned), lender: self.clone() })
+        Ok(Loan { pinned: Some(pinned), lender: Some(self.clone()) })
     }
 }
 
+/// Memory that goes back to its lender, if it has one.
 pub(crate) struct Loan {
     pinned: Option<Pinned>,
-    lender: Lender,
+    lender: Option<Lender>,
+}
+
+impl From<Pinned> for Loan {
+    fn from(pinned: Pinned) -> Self {
+        Self { pinned: Some(pinned), lender: None }
+    }
 }
 
 const HELD: &str = "a loan has its memory until it is dropped";
@@ -95,7 +102,8 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let mut idle = lock(&self.lender.0);
+        let Some(lender) = &self.lender else { return };
+        let mut idle = lock(&lender.0);
         let all = idle.iter().chain(&self.pinned).map(|pinned| pinned.memory.len());
         if all.sum::<usize>() <= KEPT_BYTES {
             idle.extend(self.pinned.take());

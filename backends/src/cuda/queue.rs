@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use cubecl::server::ExecutionMode;
-use cudarc::driver::{CudaEvent, CudaStream, result, sys};
+use cudarc::driver::{CudaEvent, CudaStream, result};
 
 use super::compile::Source;
 use super::failed;
@@ -111,14 +111,6 @@ impl Queue {
     /// Gives back what [`allocate`](Self::allocate) gave, after the launches so far.
     pub(super) fn free(&self, address: u64, bytes: u64) {
         self.push(Work::Free { address, bytes });
-    }
-
-    /// Whether the stream has work that is not done.
-    pub(super) fn is_busy(&self) -> bool {
-        // SAFETY: the stream is live.
-        self.stream.context().bind_to_thread().is_ok()
-            && unsafe { sys::cuStreamQuery(self.stream.cu_stream()) }
-                == sys::CUresult::CUDA_ERROR_NOT_READY
     }
 
     /// Waits for all launches so far, and keeps any failure for [`finish`](Self::finish).

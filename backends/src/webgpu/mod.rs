@@ -2,6 +2,8 @@
 //! an error, limits can be clamped, and no failure goes unseen.
 
 mod adapters;
+#[cfg(native)]
+mod shaders;
 mod transfer;
 
 use std::sync::{Arc, Mutex};
@@ -11,16 +13,29 @@ use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
 use cubecl_runtime::config::compilation::BoundsCheckMode;
 
 pub(crate) use adapters::{Adapters, list};
+#[cfg(native)]
+pub(crate) use transfer::Readback;
 
 use crate::launch::pin_stream;
+use crate::runner::Runner;
 use crate::{Backend, Error, Limits, Result, config, lock};
 
 /// The launches that go to the device together. It idles while the first ones are gathered.
 const GATHERED: usize = 8;
 
+/// Kernels compile to WGSL.
+#[cfg(native)]
+pub type WgslRuntime = crate::relay::Relay<shaders::Sorter>;
+#[cfg(not(native))]
+pub type WgslRuntime = WgpuRuntime;
+
 #[derive(Clone)]
 pub(crate) struct Driver {
     pub client: ComputeClient<WgpuRuntime>,
+    /// For launches. It shares the thread of `client`.
+    pub launcher: ComputeClient<WgslRuntime>,
+    /// Both are used only in its tasks.
+    pub runner: Runner,
     device: wgpu::Device,
     queue: wgpu::Queue,
     backend: wgpu::Backend,
@@ -97,16 +112,22 @@ impl Driver {
         let setup =
             WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
         let options = RuntimeOptions { tasks_max: GATHERED, ..Default::default() };
-        let client = config::with(
-            |compilation| {
+        let id = config::with(
+            |config| {
                 if config::is_checked() {
-                    compilation.check_mode = BoundsCheckMode::Enforce;
+                    config.compilation.check_mode = BoundsCheckMode::Enforce;
                 }
             },
-            || WgpuRuntime::client(&init_device(setup, options)),
+            || init_device(setup, options),
         );
-        let client = pin_stream(client);
-        Ok(Self { client, device, queue, backend, faults, idle: Arc::default() })
+        let client = pin_stream(WgpuRuntime::client(&id));
+        #[cfg(native)]
+        let launcher =
+            WgslRuntime::open(&id, client.properties().clone(), shaders::Sorter(client.clone()));
+        #[cfg(not(native))]
+        let launcher = client.clone();
+        let runner = Runner::start(&client)?;
+        Ok(Self { client, launcher, runner, device, queue, backend, faults, idle: Arc::default() })
     }
 
     /// From the device: CubeCL reports the adapter's, which a clamped device does not have.
@@ -124,13 +145,13 @@ impl Driver {
     }
 
     pub async fn sync(&self) -> Result<()> {
-        let outcome = self.client.sync().await.map_err(Error::failed);
+        let outcome = self.runner.run(|| self.client.sync())?.await.map_err(Error::failed);
         outcome.and(self.take_faults())
     }
 
     /// Our own commands would overtake the launches that CubeCL has not submitted yet.
     pub fn flush(&self) -> Result<()> {
-        self.client.flush().map_err(Error::failed).and(self.take_faults())
+        self.runner.run(|| self.client.flush())?.map_err(Error::failed).and(self.take_faults())
     }
 
     fn take_faults(&self) -> Result<()> {

@@ -15,6 +15,7 @@ use crate::{Error, Result, lock};
 
 const PIECE: usize = if cfg!(native) { 4 << 20 } else { 16 << 20 };
 const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;
+const DOWNLOAD: Usages = Usages::MAP_READ.union(Usages::COPY_DST);
 /// A lane's pieces under way at once, so that the bus moves one while the host copies another.
 const UNDER_WAY: usize = 2;
 #[cfg(native)]
@@ -36,8 +37,30 @@ struct Mapping {
     outcome: Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
 
+/// A staging buffer that holds a whole download, and stays mapped until the next.
+#[cfg(native)]
+pub(crate) struct Readback {
+    room: u64,
+    len: usize,
+    /// The first download makes the buffer, and one that fails loses it.
+    mapped: Option<(wgpu::BufferView, wgpu::Buffer)>,
+}
+
+#[cfg(native)]
+impl Readback {
+    /// `room` is whole words.
+    pub fn new(room: u64) -> Self {
+        Self { room, len: 0, mapped: None }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.mapped.as_ref().map_or(&[], |(view, _)| &view[..self.len])
+    }
+}
+
 impl Driver {
     pub fn write(&self, buffer: &wgpu::Buffer, start: u64, bytes: &[u8]) -> Result<()> {
+        self.runner.wake();
         let (words, rest) = bytes.split_at(bytes.len() / WORD * WORD);
         if !rest.is_empty() {
             let mut word = [0; WORD];
@@ -89,10 +112,35 @@ impl Driver {
         self.read_lane(buffer, start, bytes).await
     }
 
+    #[cfg(native)]
+    pub async fn read_mapped(
+        &self,
+        buffer: &wgpu::Buffer,
+        start: u64,
+        len: usize,
+        target: &mut Readback,
+    ) -> Result<()> {
+        let size = len.max(1).next_multiple_of(WORD) as u64;
+        assert!(size <= target.room, "a download exceeds its room");
+        let staging = match target.mapped.take() {
+            Some((view, staging)) => {
+                drop(view);
+                staging.unmap();
+                staging
+            }
+            None => self.new_staging(target.room, DOWNLOAD),
+        };
+        let submission = self.copy((buffer, start), (&staging, 0), size);
+        let staging = self.mapped(Self::map(staging, submission, MapMode::Read, size)).await?;
+        target.mapped = Some((staging.get_mapped_range(..size), staging));
+        target.len = len;
+        Ok(())
+    }
+
     async fn read_lane(&self, buffer: &wgpu::Buffer, start: u64, bytes: &mut [u8]) -> Result<()> {
         let mut requests = bytes.chunks_mut(PIECE).enumerate().map(|(index, piece)| {
             let size = piece.len().next_multiple_of(WORD) as u64;
-            let staging = self.staging(&self.idle.downloads, Usages::MAP_READ | Usages::COPY_DST);
+            let staging = self.staging(&self.idle.downloads, DOWNLOAD);
             let submission =
                 self.copy((buffer, start + (index * PIECE) as u64), (&staging, 0), size);
             (piece, size, Self::map(staging, submission, MapMode::Read, size))
@@ -110,13 +158,15 @@ impl Driver {
 
     fn staging(&self, idle: &Mutex<Vec<wgpu::Buffer>>, usage: Usages) -> wgpu::Buffer {
         let idle = lock(idle).pop();
-        idle.unwrap_or_else(|| {
-            self.device.create_buffer(&wgpu::BufferDescriptor {
-                label: Some("staging"),
-                size: PIECE as u64,
-                usage,
-                mapped_at_creation: usage.contains(Usages::MAP_WRITE),
-            })
+        idle.unwrap_or_else(|| self.new_staging(PIECE as u64, usage))
+    }
+
+    fn new_staging(&self, size: u64, usage: Usages) -> wgpu::Buffer {
+        self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: Some("staging"),
+            size,
+            usage,
+            mapped_at_creation: usage.contains(Usages::MAP_WRITE),
         })
     }
 

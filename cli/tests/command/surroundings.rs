@@ -1,4 +1,4 @@
-//! A full disk, a closed pipe, and a kernel cache that is shared or damaged.
+//! A full disk, a closed pipe, a kernel cache that is shared or damaged, and a driver's own.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -99,4 +99,25 @@ fn a_shared_damaged_or_unusable_kernel_cache_changes_no_result() {
         }
         assert!(results("cache", 2).iter().all(|result| *result == expected));
     }
+}
+
+#[test]
+fn every_run_gives_the_driver_the_same_shaders() {
+    if !backends().contains(&Backend::Wgpu) {
+        return;
+    }
+    let folder = Workspace::new();
+    folder.run("phantom -o a.npy --size 32");
+    let shaders = |log: &str| -> Vec<String> {
+        let mut command = Command::new(binary());
+        command.args("recon a.npy -qo b.npy --backend wgpu".split(' ')).current_dir(&folder.0);
+        command.env("CUBECL_DEBUG_LOG", log).env("CUBECL_DEBUG_OPTION", "debug-full");
+        assert!(command.status().unwrap().success());
+        let log = fs::read_to_string(folder.path(log)).unwrap();
+        let whole = log.split("```wgsl").skip(1).filter_map(|rest| rest.split_once("```"));
+        whole.map(|(shader, _)| shader.into()).collect()
+    };
+    // A thread writes the log, and may not have come to the last ones.
+    let pairs = Vec::from_iter(shaders("first.log").into_iter().zip(shaders("second.log")));
+    assert!(pairs.len() >= 3 && pairs.iter().all(|(first, second)| first == second));
 }

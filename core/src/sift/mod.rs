@@ -214,49 +214,7 @@ impl Plan {
                 level = pass.rest.view();
             }
         }
-        Ok(self.select())
-    }
-
-    /// Puts the features into a total order. A GPU leaves each tile's nearly so, which makes that
-    /// a merge of a few runs.
-    fn select(&self) -> Features {
-        let mut order: Vec<_> =
-            self.output.features().map(|feature| (self.place(feature.0), feature.1)).collect();
-        // No field is negative, so the bits order as the values do.
-        let rest = |keypoint: &Keypoint| {
-            [keypoint.y, keypoint.x, keypoint.sigma, keypoint.angle].map(f32::to_bits)
-        };
-        order.sort_by(|(a, _), (b, _)| {
-            b.response.total_cmp(&a.response).then_with(|| rest(a).cmp(&rest(b)))
-        });
-        // Two extrema may have moved to one place.
-        order.dedup_by_key(|feature| feature.0);
-        if let Some(mask) = &self.options.mask {
-            order.retain(|(keypoint, _)| {
-                mask[(keypoint.y.round() as usize, keypoint.x.round() as usize)]
-            });
-        }
-        order.truncate(self.options.max_features.unwrap_or(usize::MAX));
-        let rows: Vec<_> = order.iter().map(|feature| *feature.1).collect();
-        Features {
-            keypoints: order.iter().map(|feature| feature.0).collect(),
-            descriptors: Array2::from_shape_vec((rows.len(), LENGTH), rows.into_flattened())
-                .expect("it is sized so"),
-        }
-    }
-
-    fn place(&self, found: &OctaveKeypoint) -> Keypoint {
-        // Doubling keeps the picture's edges in place, so its first pixel is a quarter before ours.
-        let (unit, origin) = if self.options.double { (0.5, -0.25) } else { (1.0, 0.0) };
-        let scale = unit * (1u32 << found.octave) as f32;
-        let turns = 1.0 - found.turns;
-        Keypoint {
-            x: origin + scale * found.x,
-            y: origin + scale * found.y,
-            sigma: scale * found.sigma,
-            angle: std::f32::consts::TAU * if turns < 1.0 { turns } else { turns - 1.0 },
-            response: found.response,
-        }
+        Ok(output.select(options))
     }
 }
 

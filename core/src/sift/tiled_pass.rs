@@ -100,13 +100,14 @@ impl TiledPass {
                 }
                 let [(left, columns), (top, rows)] = [across, down]
                     .map(|cut| (cut.start as f32, cut.core.start as f32..cut.core.end as f32));
-                output.keep(|found| {
+                output.keep(|mut found| {
                     let scale = (1u32 << found.octave) as f32;
                     found.x += left / scale;
                     found.y += top / scale;
                     found.octave += first_octave as u32;
-                    columns.contains(&(found.x * scale).max(0.0))
-                        && rows.contains(&(found.y * scale).max(0.0))
+                    let is_own = columns.contains(&(found.x * scale).max(0.0))
+                        && rows.contains(&(found.y * scale).max(0.0));
+                    is_own.then(|| found.in_picture(options.double))
                 });
                 if !self.rest.is_empty() {
                     let part = |cut: &Cut, origin: usize| {

@@ -1,7 +1,9 @@
 //! Launches that fail must say so, and never download as stale data.
 
 use cubecl::prelude::*;
-use cubelens_backends::{Backend, Buffer, Device, ReadOnly, Request, Result, launch, on_gpu};
+use cubelens_backends::{
+    Backend, Buffer, Device, ReadOnly, Readback, Request, Result, launch, on_gpu,
+};
 use cubelens_tests::environment::backends;
 use pollster::block_on;
 
@@ -69,6 +71,29 @@ fn a_failed_launch_is_an_error_and_the_device_goes_on() {
         let panicked: Result<()> = on_gpu!(device, |_gpu| panic!("a kernel does not expand"));
         assert!(panicked.is_err());
         assert_eq!(reversed(4, 4).unwrap(), [4, 3, 2, 1]);
+    }
+}
+
+#[test]
+fn a_readback_has_each_download_and_hears_of_a_failure() {
+    if !crate::is_alone("a_readback_has") {
+        return;
+    }
+    for device in gpus() {
+        let [input, mut output] = [(); 2].map(|()| counting(&device));
+        let mut readback = Readback::new(&device, 4).unwrap();
+        let mut read = |buffer: &Buffer<u32>, len| {
+            block_on(readback.read(buffer, len)).map(|()| readback.values().to_vec())
+        };
+        for len in [3, 0, 4] {
+            assert_eq!(read(&input, len).unwrap(), [1, 2, 3, 4][..len]);
+        }
+        queue_reverse(&device, &input, &mut output, 4, TOO_MANY_SLOTS).unwrap();
+        for _ in 0..2 {
+            assert!(refusal(read(&output, 4)).contains("shared memory"));
+        }
+        queue_reverse(&device, &input, &mut output, 4, 4).unwrap();
+        assert_eq!(read(&output, 2).unwrap(), [4, 3]);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use cubelens_backends::{Buffer, HostBuffer};
+use cubelens_backends::{self as backends, Buffer, HostBuffer, Readback};
 use cubelens_io::{Scan, samples_in};
 use ndarray::Array2;
 
@@ -12,14 +12,24 @@ use super::references::References;
 use crate::{Device, Error, Result};
 
 /// A buffer on the device, and for a GPU its twin on the host.
-pub struct Staged<T> {
+pub struct Staged<T, Twin> {
     pub device: Buffer<T>,
-    host: Option<HostBuffer<T>>,
+    host: Option<Twin>,
 }
 
-impl<T: Pod + Send + Sync> Staged<T> {
-    pub fn new(device: &Device, len: usize) -> Result<Self> {
-        let host = (!device.is_cpu()).then(|| HostBuffer::staging(&device.raw, len)).transpose()?;
+/// Words, which are aligned for every type of sample.
+pub type BlockMemory = Staged<u32, HostBuffer<u32>>;
+/// Floats, or the words that whole numbers are packed in.
+pub type ChunkMemory = Staged<f32, Readback<f32>>;
+
+impl<T: Pod + Send + Sync, Twin> Staged<T, Twin> {
+    /// `twin` is the twin's constructor.
+    pub fn new(
+        device: &Device,
+        len: usize,
+        twin: fn(&backends::Device, usize) -> backends::Result<Twin>,
+    ) -> Result<Self> {
+        let host = (!device.is_cpu()).then(|| twin(&device.raw, len)).transpose()?;
         Ok(Self { device: device.buffer(len)?, host })
     }
 
@@ -28,20 +38,12 @@ impl<T: Pod + Send + Sync> Staged<T> {
     pub fn on_device(device: &Device, len: usize) -> Result<Self> {
         Ok(Self { device: device.buffer(len)?, host: None })
     }
-
-    fn on_host(&mut self) -> &mut [T] {
-        match &mut self.host {
-            Some(host) => host,
-            None => self.device.host_mut(),
-        }
-    }
 }
 
 /// A block's raw samples.
 pub struct Loaded {
     pub block: Block,
-    /// Words, which are aligned for every type of sample.
-    pub samples: Staged<u32>,
+    pub samples: BlockMemory,
     words: usize,
     /// The fields of the rows that are read. They come with a slab's first block.
     pub fields: Vec<Array2<f32>>,
@@ -59,15 +61,16 @@ pub struct Reader {
 
 impl Reader {
     /// `spare` is the memory of an earlier block.
-    pub async fn read(&self, block: Block, spare: Option<Staged<u32>>) -> Result<Loaded> {
+    pub async fn read(&self, block: Block, spare: Option<BlockMemory>) -> Result<Loaded> {
         let Self { device, scan, references, workload, layout } = self;
         let room =
             (layout.block_angles * workload.frame(layout) * workload.sample_bytes).div_ceil(4);
-        let mut samples = spare.map_or_else(|| Staged::new(device, room), Ok)?;
+        let mut samples =
+            spare.map_or_else(|| Staged::new(device, room, HostBuffer::staging), Ok)?;
         let rows = block.read.start * workload.bin[0]..block.read.end * workload.bin[0];
         let columns = workload.raw[2];
         let count = block.angles.len() * rows.len() * columns;
-        let words = samples.on_host();
+        let words = samples.host.as_deref_mut().unwrap_or_else(|| samples.device.host_mut());
         let bytes = &mut bytemuck::cast_slice_mut(words)[..count * workload.sample_bytes];
         let target = samples_in(scan.projections.sample_type(), bytes);
         let read = || scan.projections.read_in_parallel(block.angles.clone(), rows.clone(), target);
@@ -95,7 +98,7 @@ impl Reader {
         &self,
         array: &crate::DeviceArray<f32, ndarray::Ix3>,
         block: Block,
-        spare: Option<Staged<u32>>,
+        spare: Option<BlockMemory>,
     ) -> Result<Loaded> {
         let Self { device, scan, references, workload, layout } = self;
         let room = layout.block_angles * workload.frame(layout);
@@ -131,8 +134,7 @@ pub type Write<'a> = dyn FnMut(&[usize], &[u8]) -> cubelens_io::Result<()> + Sen
 
 /// A chunk's slices.
 pub struct Finished {
-    /// Floats, or the words that whole numbers are packed in.
-    pub slices: Staged<f32>,
+    pub slices: ChunkMemory,
     /// The bytes of those that are asked for.
     pub wanted: Range<usize>,
     /// The detector's row for each of them.
@@ -142,20 +144,22 @@ pub struct Finished {
 impl Finished {
     pub async fn download(mut self) -> Result<Self> {
         if let Some(host) = &mut self.slices.host {
-            self.slices.device.read(&mut host[..self.wanted.end.div_ceil(4)]).await?;
+            host.read(&self.slices.device, self.wanted.end.div_ceil(4)).await?;
         }
         Ok(self)
     }
 
     /// Gives back the memory.
-    pub fn write(mut self, write: &mut Write) -> Result<Staged<f32>> {
-        write(&self.rows, &bytemuck::cast_slice(self.slices.on_host())[self.wanted])?;
+    pub fn write(self, write: &mut Write) -> Result<ChunkMemory> {
+        let Staged { device, host } = &self.slices;
+        let words = host.as_ref().map_or_else(|| device.host(), Readback::values);
+        write(&self.rows, &bytemuck::cast_slice(words)[self.wanted])?;
         Ok(self.slices)
     }
 
     /// Downloads the wanted bytes straight to their place, and gives back the memory.
     #[cfg(not(target_family = "wasm"))]
-    pub async fn download_into(self, place: &mut [u8]) -> Result<Staged<f32>> {
+    pub async fn download_into(self, place: &mut [u8]) -> Result<ChunkMemory> {
         match bytemuck::try_cast_slice_mut(place) {
             Ok(words) if self.wanted.start == 0 => self.slices.device.read(words).await?,
             _ => {

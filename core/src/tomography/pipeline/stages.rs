@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use cubelens_backends::Buffer;
+use cubelens_backends::{Buffer, Readback};
 use cubelens_io::SampleType;
 use ndarray::{Array2, Array3, Axis};
 
 use super::layout::{Block, Layout, Workload, pieces};
-use super::slots::{Finished, Loaded, Staged};
+use super::slots::{ChunkMemory, Finished, Loaded, Staged};
 use super::sweep::{Pass, Sweeper};
 use crate::tomography::Plan;
 use crate::tomography::backproject::Part;
@@ -227,11 +227,12 @@ impl Stages {
         &mut self,
         block: &Block,
         rows: Range<usize>,
-        spare: Option<Staged<f32>>,
+        spare: Option<ChunkMemory>,
     ) -> Result<Finished> {
         let pixels = self.workload.slice_pixels;
         let sample_bytes = self.sample_bytes();
-        let mut slices = spare.map_or_else(|| Staged::new(&self.device, self.chunk_words()), Ok)?;
+        let mut slices = spare
+            .map_or_else(|| Staged::new(&self.device, self.chunk_words(), Readback::new), Ok)?;
         let number = if block.pass.is_none() { self.finish_sinograms(block, &rows)? } else { None };
         let sinograms = number.map_or(&self.wide, |number| &self.chunks[number]);
         let floats =

@@ -11,7 +11,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use pollster::block_on;
 
 use super::layout::Block;
-use super::slots::{Finished, Loaded, Reader, Staged, Write};
+use super::slots::{ChunkMemory, Finished, Loaded, Reader, Staged, Write};
 use super::stages::Stages;
 use crate::{Error, Result};
 
@@ -45,7 +45,7 @@ pub enum Outlet<'a> {
 }
 
 /// Delivers a chunk, and gives back its memory.
-type Take<'a> = dyn FnMut(Finished) -> Result<Staged<f32>> + 'a;
+type Take<'a> = dyn FnMut(Finished) -> Result<ChunkMemory> + 'a;
 
 pub fn run(
     reader: &Reader,
