@@ -33,11 +33,12 @@ pub fn phantom_scan(geometry: &Geometry, rows: usize) -> Array3<f32> {
     scan
 }
 
-/// One, two and five pairs, since each takes its own variant of the gather.
+/// One, two and five pairs, since each takes its own variant of the gather. Only at the first width
+/// are the filter and the spectra one kernel.
 pub async fn gridding_equals_the_explicit_sum(device: &Device) -> Outcome {
     let angles = (0..70).map(|step| 2.9 * f64::from(step) - 50.0 + f64::from(step % 3));
-    let geometry = Geometry::from_degrees(54, angles).with_center(25.7);
-    for rows in [1, 4, 9] {
+    for (columns, rows) in [(54, 1), (54, 4), (54, 9), (50, 1)] {
+        let geometry = Geometry::from_degrees(columns, angles.clone()).with_center(25.7);
         let scan = phantom_scan(&geometry, rows);
         let volume = reconstruct(device, &geometry, Options::default(), scan.view()).await?;
         for row in [0, rows - 1] {

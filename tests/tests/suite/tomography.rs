@@ -103,6 +103,20 @@ fn each_filter_equals_the_explicit_sum() {
     }
 }
 
+/// Their filters share a kernel with the spectra: with the radices reordered, and in three stages.
+#[test]
+fn widths_whose_lines_are_cropped_in_registers_agree_with_the_cpu() {
+    for columns in [45, 1024] {
+        let geometry = Geometry::half_turn(columns, 7).with_center(0.4 * columns as f64);
+        let scan = noise((7, 2, columns), 3);
+        let expected = volume(&cpu(), &geometry, Options::default(), &scan);
+        for device in devices() {
+            let error = distance(&volume(&device, &geometry, Options::default(), &scan), &expected);
+            assert!(error < BACKEND_ERROR, "{columns} on {device:?}: {error}");
+        }
+    }
+}
+
 #[test]
 fn neither_a_bright_slice_nor_a_nan_reaches_its_partner() {
     let geometry = Geometry::half_turn(64, 90).with_center(30.3);

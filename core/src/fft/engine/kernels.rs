@@ -46,7 +46,7 @@ impl Pass {
     }
 
     /// Where the twiddles that join this pass to the one before begin, after the stages' own.
-    fn joining_table(&self) -> usize {
+    pub fn joining_table(&self) -> usize {
         self.tile.twiddles() + if self.is_round_trip { self.tile.reversed().twiddles() } else { 0 }
     }
 }
@@ -77,7 +77,7 @@ impl Part {
 }
 
 #[cube]
-fn swap_if(value: Complex, #[comptime] swap: bool) -> Complex {
+pub fn swap_if(value: Complex, #[comptime] swap: bool) -> Complex {
     if swap { complex(value[1], value[0]) } else { value }
 }
 
@@ -174,9 +174,27 @@ pub fn fft_round_trip<L: Load, G: Load, S: Store>(
     let mut points = Array::<Complex>::new(comptime!(tile.points()));
     let mut exchange = Exchange::new(tile);
     load_points::<L>(&mut points, source, twiddles, &first, lines, pass);
-    transform(&mut points, &mut exchange, twiddles, &first, &first, tile, 0usize, false);
+    round_trip::<G>(&mut points, &mut exchange, gain, twiddles, &first, &last, lines, pass);
+    store_points::<S>(&points, target, &last, lines, pass, comptime!(tile.reversed()));
+}
 
-    let part = Part::new(&first, lines, pass);
+/// Leaves the results of the reversed tile, with their real and imaginary parts swapped.
+#[cube]
+#[allow(clippy::too_many_arguments)]
+pub fn round_trip<G: Load>(
+    points: &mut Array<Complex>,
+    exchange: &mut Exchange,
+    gain: &G,
+    twiddles: &Array<Complex>,
+    first: &ThreadPosition,
+    last: &ThreadPosition,
+    lines: usize,
+    #[comptime] pass: Pass,
+) {
+    let tile = comptime!(pass.tile);
+    transform(points, exchange, twiddles, first, first, tile, 0usize, false);
+
+    let part = Part::new(first, lines, pass);
     let stage = comptime!(tile.last_stage());
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
@@ -194,6 +212,5 @@ pub fn fft_round_trip<L: Load, G: Load, S: Store>(
 
     let back = comptime!(tile.reversed());
     let table = comptime!(tile.twiddles());
-    transform(&mut points, &mut exchange, twiddles, &first, &last, back, table, true);
-    store_points::<S>(&points, target, &last, lines, pass, back);
+    transform(points, exchange, twiddles, first, last, back, table, true);
 }

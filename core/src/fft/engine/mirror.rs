@@ -23,9 +23,22 @@ pub fn fft_mirrored<L: Load, S: StoreMirrored>(
     let mut exchange = Exchange::new(tile);
     load_points::<L>(&mut points, source, twiddles, &position, lines, pass);
     transform(&mut points, &mut exchange, twiddles, &position, &position, tile, 0usize, false);
+    store_mirrored::<S>(&points, &mut exchange, target, &position, lines, pass);
+}
 
+/// Stores the results of a pass that has whole lines.
+#[cube]
+pub fn store_mirrored<S: StoreMirrored>(
+    points: &Array<Complex>,
+    exchange: &mut Exchange,
+    target: &mut S,
+    position: &ThreadPosition,
+    lines: usize,
+    #[comptime] pass: Pass,
+) {
+    let tile = comptime!(pass.tile);
     let stage = comptime!(tile.last_stage());
-    let start = exchange.lane_start(&position);
+    let start = exchange.lane_start(position);
     let mut mirrored = Array::<Complex>::new(comptime!(tile.points()));
     #[unroll]
     for phase in 0..exchange.phases() {
@@ -51,7 +64,7 @@ pub fn fft_mirrored<L: Load, S: StoreMirrored>(
         }
     }
 
-    let part = Part::new(&position, lines, pass);
+    let part = Part::new(position, lines, pass);
     #[unroll]
     for round in 0..comptime!(stage.rounds) {
         if part.exists && position.has_butterfly(stage, round) {

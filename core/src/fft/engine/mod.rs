@@ -5,6 +5,7 @@
 
 mod any_length;
 pub mod butterfly;
+mod filtered;
 mod hooks;
 mod kernels;
 mod mirror;
@@ -17,6 +18,7 @@ use cubelens_backends::{self as backends, Buffer, Gpu, Limits, launch};
 use num_complex::Complex32;
 
 pub use any_length::Dft;
+pub use filtered::FilteredSpectra;
 pub use hooks::{
     Axis, AxisOut, Gain, GainLaunch, Load, RealGain, RealGainLaunch, Store, StoreMirrored,
 };

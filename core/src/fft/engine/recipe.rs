@@ -191,6 +191,25 @@ impl Tile {
         if tile.shared_bytes() <= limits.shared_bytes { tile } else { self }
     }
 
+    /// This tile with its radices in some order, and one for the `kept` points around index 0 of its round
+    /// trip, on the same threads. Each thread must end that with just the points of its next butterflies.
+    pub fn with_cropped(self, kept: usize, limits: &Limits) -> Option<(Self, Self)> {
+        (0..self.stages).find_map(|first| {
+            let mut whole = self;
+            whole.radices[..=first].rotate_right(1);
+            let count = whole.stage(0).count;
+            let mut cropped = whole;
+            cropped.length = kept;
+            cropped.radices[0] = (kept / count) as u8;
+            let fits = self.stages > 1
+                && kept.is_multiple_of(2 * count)
+                && cropped.points() <= MAX_POINTS
+                && whole.shared_bytes() <= limits.shared_bytes
+                && cropped.lane_stride() <= whole.lane_stride();
+            fits.then_some((whole, cropped))
+        })
+    }
+
     /// Registers for points in each thread.
     pub fn points(&self) -> usize {
         (0..self.stages)
@@ -298,6 +317,23 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn the_usual_detectors_filtered_lines_are_cropped_in_registers() {
+        let limits = Limits { shared_bytes: 227 << 10, threads: 1024, ..Limits::PORTABLE };
+        let cropped = |length, kept| {
+            tiles(length, Order::Along, &limits).unwrap()[0].with_cropped(kept, &limits)
+        };
+        for columns in [512, 1024, 1280, 2048, 2560, 4096] {
+            let (whole, part) = cropped(2 * columns, columns / 4 * 5).unwrap();
+            assert_eq!(whole.stage(0).count, part.stage(0).count);
+            for tile in [whole, part] {
+                assert_eq!(tile.last_stage().span * tile.last_stage().radix, tile.length);
+            }
+        }
+        assert_eq!(cropped(90, 60).unwrap().0.stage(0).radix, 9);
+        assert!(cropped(108, 72).is_some() && cropped(100, 64).is_none());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use num_complex::Complex32;
 
 use super::Method;
 use super::design::{Design, Sizes};
-use super::gridding::gpu::Gridding;
+use super::gridding::gpu::{Filter, Gridding};
 use super::kernels::{
     Patch, PlaneColumns, PlaneColumnsLaunch, PlaneLaunch, Polar, PolarLaunch, PolarLayoutLaunch,
     PolarPairs, PolarPairsLaunch, ProjectionsLaunch, Slices, SlicesLaunch, block, tiles,
@@ -129,8 +129,10 @@ impl Reconstruction {
             (&mut self.columns, grid),
             (&mut self.rows, region.height),
         ];
-        if let Interpolation::Gridding(gridding) = &mut self.interpolation {
-            transforms.extend(gridding.filter.as_mut().map(|filter| (filter, angles)));
+        if let Interpolation::Gridding(gridding) = &mut self.interpolation
+            && let Filter::Apart(filter) = &mut gridding.filter
+        {
+            transforms.push((filter, angles));
         }
         transforms
     }
@@ -253,6 +255,12 @@ impl Chunk<'_> {
         )
     }
 
+    pub fn polar_layout<R: Runtime>(&self) -> PolarLayoutLaunch<R> {
+        let Tables { slots, shares, radial, .. } = self.tables;
+        let Sizes { angles, kept, .. } = self.sizes;
+        PolarLayoutLaunch::new(slots.arg(), shares.arg(), radial.arg(), angles, kept)
+    }
+
     /// Writes the spectra of its lines in the polar layout.
     pub fn polar_spectra<L: Load, R: Runtime>(
         &self,
@@ -261,9 +269,7 @@ impl Chunk<'_> {
         source: Argument<L, R>,
         target: ArrayArg<R>,
     ) -> backends::Result<()> {
-        let Tables { slots, shares, radial, .. } = self.tables;
-        let Sizes { angles, kept, .. } = self.sizes;
-        let layout = PolarLayoutLaunch::new(slots.arg(), shares.arg(), radial.arg(), angles, kept);
+        let layout = self.polar_layout();
         if spectra.can_mirror() {
             let target = PolarPairsLaunch::new(target, layout);
             return spectra.run_mirrored::<L, PolarPairs, R>(gpu, self.lines(), source, target);

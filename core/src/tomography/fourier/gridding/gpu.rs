@@ -4,17 +4,42 @@ use cubecl::prelude::Runtime;
 use cubelens_backends::{self as backends, Buffer, Gpu, launch};
 
 use super::kernels::{CORE, PATCH, SamplesLaunch, TEAM, gather_cells, gather_core};
-use crate::fft::engine::{Axis, Order, RealGain, RealGainLaunch, Route, Transform};
-use crate::tomography::fourier::design::Design;
+use crate::fft::engine::{
+    Axis, FilteredSpectra, Order, RealGain, RealGainLaunch, Route, Transform,
+};
+use crate::tomography::fourier::design::{Design, Sizes};
 use crate::tomography::fourier::gpu::{Chunk, Workspace};
-use crate::tomography::fourier::kernels::{CELL_THREADS, Kept, KeptLaunch, Projections};
+use crate::tomography::fourier::kernels::{
+    CELL_THREADS, Kept, KeptLaunch, PolarPairs, PolarPairsLaunch, Projections,
+};
 use crate::{Device, Result};
 
 /// Entries of the search table for each line. Finer ones make a cell try fewer lines in vain.
 const BINS_PER_LINE: usize = 8;
 
+/// How the projections are filtered.
+pub enum Filter {
+    None,
+    /// In the kernel that makes their spectra.
+    Fused(FilteredSpectra),
+    Apart(Transform),
+}
+
+impl Filter {
+    fn new(device: &Device, design: &Design) -> Result<Self> {
+        let Sizes { padded, kept, .. } = design.sizes;
+        if design.ramp.is_empty() {
+            return Ok(Self::None);
+        }
+        match FilteredSpectra::new(device, padded, kept)? {
+            Some(fused) => Ok(Self::Fused(fused)),
+            None => Transform::new(device, padded, Order::Along, Route::RoundTrip).map(Self::Apart),
+        }
+    }
+}
+
 pub struct Gridding {
-    pub filter: Option<Transform>,
+    pub filter: Filter,
     extends: bool,
     ramp: Buffer<f32>,
     steps: Buffer<[f32; 4]>,
@@ -39,11 +64,7 @@ impl Gridding {
         }
         first_lines.resize(bins + 2, lines.len() as u32);
         Ok(Self {
-            filter: (!design.ramp.is_empty())
-                .then(|| {
-                    Transform::new(device, design.sizes.padded, Order::Along, Route::RoundTrip)
-                })
-                .transpose()?,
+            filter: Filter::new(device, design)?,
             extends: design.extends,
             ramp: device.table(&design.ramp)?,
             steps: device.table(&steps)?,
@@ -62,18 +83,33 @@ impl Gridding {
         let lines = chunk.lines();
         let Workspace { spectra, first, second: polar } = workspace;
         let projections = chunk.projections(self.extends);
-        if let Some(filter) = &mut self.filter {
-            filter.filter::<Projections, RealGain, Kept, R>(
-                gpu,
-                lines,
-                projections,
-                RealGainLaunch::new(self.ramp.arg()),
-                KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept),
-            )?;
-            let source = Axis::of(first.arg(), sizes.kept, 1);
-            chunk.polar_spectra::<Axis, R>(gpu, spectra, source, polar.arg_out())?;
-        } else {
-            chunk.polar_spectra::<Projections, R>(gpu, spectra, projections, polar.arg_out())?;
+        let ramp = RealGainLaunch::new(self.ramp.arg());
+        match &mut self.filter {
+            Filter::None => {
+                chunk.polar_spectra::<Projections, R>(gpu, spectra, projections, polar.arg_out())?
+            }
+            Filter::Fused(fused) => {
+                let target = PolarPairsLaunch::new(polar.arg_out(), chunk.polar_layout());
+                fused.run::<Projections, RealGain, PolarPairs, R>(
+                    gpu,
+                    lines,
+                    projections,
+                    ramp,
+                    target,
+                )?
+            }
+            Filter::Apart(filter) => {
+                let kept = KeptLaunch::new(first.arg_out(), sizes.padded, sizes.kept);
+                filter.filter::<Projections, RealGain, Kept, R>(
+                    gpu,
+                    lines,
+                    projections,
+                    ramp,
+                    kept,
+                )?;
+                let source = Axis::of(first.arg(), sizes.kept, 1);
+                chunk.polar_spectra::<Axis, R>(gpu, spectra, source, polar.arg_out())?
+            }
         }
 
         let samples = || {
