@@ -8,6 +8,7 @@ mod allocation;
 mod argument;
 mod budget;
 mod buffer;
+#[cfg(native)]
 mod config;
 mod cpu;
 #[cfg(cuda)]

@@ -46,9 +46,7 @@ impl<T: Pod> Readback<T> {
         match &self.0 {
             Memory::Host(values, held) => &values[..*held],
             #[cfg(native)]
-            Memory::Mapped(mapped) if mapped.bytes().is_empty() => &[],
-            #[cfg(native)]
-            Memory::Mapped(mapped) => bytemuck::cast_slice(mapped.bytes()),
+            Memory::Mapped(mapped) => mapped.bytes().map_or(&[], bytemuck::cast_slice),
         }
     }
 }

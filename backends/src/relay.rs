@@ -37,9 +37,11 @@ pub trait Launcher: Clone + Debug + Send + Sync + 'static {
     type Device: Device;
 
     const NAME: &'static str;
-    const MAX_CUBES: (u32, u32, u32);
+
+    fn max_cube_count() -> (u32, u32, u32);
+
     /// Whether kernels must be told how long their arrays are.
-    const REQUIRES_LENGTHS: bool;
+    fn require_array_lengths() -> bool;
 
     fn target_properties() -> TargetProperties;
 
@@ -67,7 +69,7 @@ impl<L: Launcher> Relay<L> {
     ) -> ComputeClient<Self> {
         let layout = ContiguousMemoryLayoutPolicy::new(properties.memory.alignment as usize);
         // One that a user's `cubecl.toml` has turned on would ask for profiles.
-        let logger = config::with(|config| *config = Default::default(), Arc::default);
+        let logger = config::with_defaults(Arc::default);
         let mut utilities = ServerUtilities::new(properties, logger, launcher, layout);
         if config::is_checked() {
             // On CUDA this also prints each access that it stops.
@@ -91,11 +93,11 @@ impl<L: Launcher> Runtime for Relay<L> {
     }
 
     fn require_array_lengths() -> bool {
-        L::REQUIRES_LENGTHS
+        L::require_array_lengths()
     }
 
     fn max_cube_count() -> (u32, u32, u32) {
-        L::MAX_CUBES
+        L::max_cube_count()
     }
 
     fn can_read_tensor(_: &Shape, _: &Strides) -> bool {

@@ -94,8 +94,14 @@ impl Launcher for Arc<Queue> {
     type Device = Index;
 
     const NAME: &'static str = "cuda";
-    const MAX_CUBES: (u32, u32, u32) = MAX_CUBES;
-    const REQUIRES_LENGTHS: bool = true;
+
+    fn max_cube_count() -> (u32, u32, u32) {
+        MAX_CUBES
+    }
+
+    fn require_array_lengths() -> bool {
+        true
+    }
 
     /// The fragments of PTX's `mma`.
     fn target_properties() -> TargetProperties {

@@ -10,7 +10,6 @@ use std::sync::{Arc, Mutex};
 
 use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
-use cubecl_runtime::config::compilation::BoundsCheckMode;
 
 pub(crate) use adapters::{Adapters, list};
 #[cfg(native)]
@@ -18,7 +17,7 @@ pub(crate) use transfer::Readback;
 
 use crate::launch::pin_stream;
 use crate::runner::Runner;
-use crate::{Backend, Error, Limits, Result, config, lock};
+use crate::{Backend, Error, Limits, Result, lock};
 
 /// The launches that go to the device together. It idles while the first ones are gathered.
 const GATHERED: usize = 8;
@@ -112,14 +111,7 @@ impl Driver {
         let setup =
             WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
         let options = RuntimeOptions { tasks_max: GATHERED, ..Default::default() };
-        let id = config::with(
-            |config| {
-                if config::is_checked() {
-                    config.compilation.check_mode = BoundsCheckMode::Enforce;
-                }
-            },
-            || init_device(setup, options),
-        );
+        let id = init_device(setup, options);
         let client = pin_stream(WgpuRuntime::client(&id));
         #[cfg(native)]
         let launcher =

@@ -32,23 +32,34 @@ impl Launcher for Sorter {
     type Device = WgpuDevice;
 
     const NAME: &'static str = "wgpu";
-    const MAX_CUBES: (u32, u32, u32) = (65_535, 65_535, 65_535);
-    const REQUIRES_LENGTHS: bool = false;
+
+    fn max_cube_count() -> (u32, u32, u32) {
+        WgpuRuntime::max_cube_count()
+    }
+
+    fn require_array_lengths() -> bool {
+        WgpuRuntime::require_array_lengths()
+    }
 
     fn target_properties() -> TargetProperties {
         WgpuRuntime::target_properties()
     }
 
-    /// CubeCL's runtime has a mode of its own, which `CUBELENS_CHECKED` has set too.
     unsafe fn launch(
         &self,
         source: Source,
         cubes: CubeCount,
         arguments: KernelArguments,
-        _: ExecutionMode,
+        mode: ExecutionMode,
     ) {
-        // SAFETY: the caller answers for the kernel.
-        unsafe { self.0.launch_unchecked(Box::new(Sorted(source)), cubes, arguments) }
+        let source = Box::new(Sorted(source));
+        match mode {
+            // SAFETY: the caller answers for the kernel.
+            ExecutionMode::Unchecked => unsafe {
+                self.0.launch_unchecked(source, cubes, arguments)
+            },
+            _ => self.0.launch(source, cubes, arguments),
+        }
     }
 }
 

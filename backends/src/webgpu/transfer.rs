@@ -53,8 +53,8 @@ impl Readback {
         Self { room, len: 0, mapped: None }
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        self.mapped.as_ref().map_or(&[], |(view, _)| &view[..self.len])
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.mapped.as_ref().map(|(view, _)| &view[..self.len])
     }
 }
 
