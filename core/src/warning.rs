@@ -44,8 +44,6 @@ pub enum WarningKind {
     HalfAcquisition,
     /// The other processes of a sharded job seem not to be running.
     Shard,
-    /// The folder also holds slices with other parameters.
-    MixedParameters,
     /// The window that was chosen from a few slices cuts off much of another.
     Clipped,
     /// A shift may be more than a pixel off.

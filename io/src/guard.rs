@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use crate::output::folder_of;
-use crate::{Error, Field, Result, Scan, hdf5};
+use crate::{Error, Field, Result, Scan, ownership};
 
 /// What is the same for all the names of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,12 +48,14 @@ fn resolve(path: &Path) -> PathBuf {
 pub struct Guard {
     overwrites: bool,
     inputs: HashMap<Identity, PathBuf>,
+    replaceable: HashSet<Identity>,
     frame_folders: HashSet<Identity>,
     outputs: HashSet<PathBuf>,
 }
 
 impl Guard {
-    /// With `overwrite`, read-only files and others' HDF5 files may be replaced. Inputs never may.
+    /// With `overwrite`, read-only files and other programs' HDF5, TIFF, MRC and SQLite files may be
+    /// replaced. Inputs never may.
     pub fn new(overwrite: bool) -> Self {
         Self { overwrites: overwrite, ..Self::default() }
     }
@@ -87,10 +89,11 @@ impl Guard {
         self.reads(scan.files.iter().filter(|path| !path.is_dir()))
     }
 
-    /// Lets outputs that are checked from now on replace this input.
+    /// Lets outputs that are checked from now on replace this input, whoever wrote it.
     pub fn may_replace(&mut self, input: impl AsRef<Path>) {
         if let Some(identity) = Identity::of(input.as_ref()) {
             self.inputs.remove(&identity);
+            self.replaceable.insert(identity);
         }
     }
 
@@ -124,7 +127,8 @@ impl Guard {
     pub fn check(&mut self, output: impl AsRef<Path>) -> Result<()> {
         let output = output.as_ref();
         let place = resolve(output);
-        if let Some(input) = Identity::of(&place).and_then(|file| self.inputs.get(&file)) {
+        let identity = Identity::of(&place);
+        if let Some(input) = identity.as_ref().and_then(|file| self.inputs.get(file)) {
             let alias =
                 if input == output { String::new() } else { format!(" {}", input.display()) };
             return refuse(output, format!("it is the input{alias}, and would be written over"));
@@ -151,11 +155,10 @@ impl Guard {
             Ok(file) if file.permissions().readonly() || is_denied() => {
                 refuse(output, "it is read-only; give `overwrite` to replace it")
             }
-            Ok(_) if hdf5::is_foreign(&place) => refuse(
-                output,
-                "it is an HDF5 file that is no volume or phantom of ours; give `overwrite` to replace it",
-            ),
-            Ok(_) => Ok(()),
+            Ok(_) if identity.is_some_and(|file| self.replaceable.contains(&file)) => Ok(()),
+            Ok(_) => ownership::foreign(&place).map_or(Ok(()), |what| {
+                refuse(output, format!("it is {what}; give `overwrite` to replace it"))
+            }),
         }
     }
 }

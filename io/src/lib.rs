@@ -20,11 +20,14 @@ mod input;
 mod npy;
 #[cfg(not(target_family = "wasm"))]
 mod output;
+#[cfg(not(target_family = "wasm"))]
+mod ownership;
 mod picture;
 mod raw;
 mod runs;
 mod samples;
 mod scan;
+mod stamps;
 mod view;
 mod volume;
 
@@ -58,7 +61,8 @@ pub use scan::{
 #[cfg(target_family = "wasm")]
 pub use scan::{Gathered, gather};
 pub use scan::{concatenate, keep_rows, select_frames, upside_down};
+pub use stamps::Stamps;
 use view::scale_for_viewing;
 pub use volume::VolumeInfo;
 #[cfg(not(target_family = "wasm"))]
-pub use volume::{Claim, SliceFolder, VolumeFile, VolumeWriter, zarr};
+pub use volume::{Claim, Entry, SliceFolder, VolumeFile, VolumeWriter, zarr};

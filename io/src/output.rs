@@ -12,6 +12,9 @@ use crate::error::{At, Problem};
 use crate::{Error, Result};
 
 const SUFFIX: &str = ".partial";
+/// How often a file is written again after other runs have tidied it away.
+const RETRIES: usize = 8;
+const APPLES_ENOTSUP: i32 = 45;
 
 /// This process's hidden files. Each is made, renamed and removed under this lock.
 static HIDDEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -46,12 +49,20 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 
 /// Some file systems cannot sync, and then nothing more can be done.
 fn sync(file: &File) -> io::Result<()> {
-    match file.sync_all() {
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
-        outcome => outcome,
-    }
+    // On macOS, `sync_all` asks for F_FULLFSYNC, which an SMB share refuses with ENOTSUP. The
+    // standard library gives that number no kind there. A plain sync still reaches the server.
+    #[cfg(target_vendor = "apple")]
+    let outcome = file.sync_all().or_else(|error| match error.raw_os_error() {
+        Some(APPLES_ENOTSUP) => rustix::fs::fsync(file).map_err(io::Error::from),
+        _ => Err(error),
+    });
+    #[cfg(not(target_vendor = "apple"))]
+    let outcome = file.sync_all();
+    let cannot_sync = |error: &io::Error| {
+        matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
+            || cfg!(target_vendor = "apple") && error.raw_os_error() == Some(APPLES_ENOTSUP)
+    };
+    outcome.or_else(|error| if cannot_sync(&error) { Ok(()) } else { Err(error) })
 }
 
 /// Puts the names in a folder on the disk, where a folder can be opened.
@@ -73,6 +84,34 @@ pub(crate) fn remove_file(path: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         outcome => outcome.at(path),
     }
+}
+
+/// Removes what killed processes left unfinished in a folder, if that is there, for the destinations that
+/// `is_chosen` accepts. A run that is still writing one of them with [`write_shared`] writes it again.
+pub(crate) fn tidy(folder: &Path, is_chosen: impl Fn(&Path) -> bool) -> Result<()> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        entries => entries.at(folder)?,
+    };
+    let paths = entries.flatten().map(|entry| entry.path());
+    paths
+        .filter(|path| unfinished(path).is_some_and(|destination| is_chosen(&destination)))
+        .try_for_each(|path| remove_file(&path))
+}
+
+/// Writes a whole file in a folder that other runs may [`tidy`]. Its name is not safe before
+/// [`sync_folder`].
+pub(crate) fn write_shared(
+    path: &Path,
+    fill: impl Fn(&mut BufWriter<File>) -> Result<(), Problem>,
+) -> Result<()> {
+    let attempt = || Pending::filled(path, &fill)?.rename();
+    // NFS has a kind of its own for a file that another machine has removed.
+    let is_gone = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
+    (0..RETRIES).fold(attempt(), |outcome, _| match outcome {
+        Err(error) if is_gone(error.kind()) => attempt(),
+        outcome => outcome,
+    })
 }
 
 /// A file of a random name, which goes when this is dropped or the outputs are abandoned.

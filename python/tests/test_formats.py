@@ -37,6 +37,8 @@ def test_tiff(written):
         assert file.asarray().dtype == volume.dtype and np.array_equal(file.asarray(), volume)
         assert file.pages[1].get_resolution("micrometer") == pytest.approx(2 * [1 / 2.6])
         assert json.loads(file.pages[0].description)["bin"] == 2
+        assert file.imagej_metadata["spacing"] == pytest.approx(2.6)
+        assert file.imagej_metadata["unit"] == "um" and file.series[0].axes == "ZYX"
 
 
 def test_ome_tiff(written):

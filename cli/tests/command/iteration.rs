@@ -3,7 +3,7 @@
 use cubelens::tomography::Geometry;
 use cubelens_tests::cases::iteration::spots;
 use cubelens_tests::{distance, noise};
-use ndarray::{Axis, Slice};
+use ndarray::{Axis, Slice, s};
 
 use crate::Workspace;
 
@@ -49,4 +49,23 @@ fn what_cannot_be_iterated_is_refused_by_name() {
         let refusal = folder.refusal(&format!("recon scan.npy --center 7.5 --method {flags}"));
         assert!(refusal.contains(cause), "{refusal}");
     }
+}
+
+#[test]
+fn tv_lets_values_be_negative_only_where_the_projections_show_that() {
+    let folder = Workspace::new();
+    let (volume, integrals) = spots(&Geometry::half_turn(48, 60), 1);
+    let peak = integrals.fold(0.0f32, |peak, value| peak.max(*value));
+    let recon = "recon scan.npy --center 23.5 --method tv --weight 1e-5 -o tv.npy";
+    folder.save("scan.npy", &(0.1 * peak * noise(integrals.dim(), 1) - 0.01 * peak + &integrals));
+    assert_eq!(folder.run(recon)["allow_negative"], false);
+
+    // The sample, less itself after half a turn.
+    let [turned, mirrored] =
+        [volume.slice(s![.., ..;-1, ..;-1]), integrals.slice(s![.., .., ..;-1])];
+    folder.save("scan.npy", &(&integrals - &mirrored));
+    assert_eq!(folder.run(recon)["allow_negative"], true);
+    assert!(distance(&folder.load::<f32>("tv.npy"), &(&volume - &turned).into_dyn()) < 0.05);
+    folder.run(&format!("{recon} --allow-negative=false"));
+    assert!(folder.load::<f32>("tv.npy").iter().all(|&value| value >= 0.0));
 }

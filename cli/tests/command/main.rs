@@ -7,6 +7,8 @@ mod filters;
 mod fourier;
 mod general;
 mod iteration;
+#[cfg(unix)]
+mod losses;
 mod pages;
 mod recon;
 #[cfg(unix)]

@@ -12,7 +12,7 @@ use rust_hdf5::H5File;
 
 use crate::{Workspace, binary};
 
-fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let read = |path: PathBuf| match path.is_dir() && !path.is_symlink() {
         true => contents(&path),
         false => BTreeMap::from([(path.clone(), fs::read(path).unwrap_or_default())]),
@@ -22,7 +22,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 impl Workspace {
     /// The message of a command that must fail, and change no file.
-    fn harmless(&self, line: &str) -> String {
+    pub fn harmless(&self, line: &str) -> String {
         let before = contents(self.0.path());
         let output = self.start(&format!("{line} --quiet"));
         let stderr = String::from_utf8(output.stderr).unwrap();

@@ -12,6 +12,7 @@ pub use camera::Camera;
 use crate::error::{At, Problem};
 use crate::features::{check_shapes, for_colmap};
 use crate::output::Pending;
+use crate::ownership::APPLICATION_ID;
 use crate::{Error, Result};
 
 /// The tables as COLMAP 3.8 has them. Later versions add what they need when they open the file.
@@ -37,6 +38,9 @@ const SCHEMA: &str = "
     CREATE TABLE matches (
         pair_id INTEGER PRIMARY KEY NOT NULL, rows INTEGER NOT NULL, cols INTEGER NOT NULL,
         data BLOB);
+    CREATE TABLE two_view_geometries (
+        pair_id INTEGER PRIMARY KEY NOT NULL, rows INTEGER NOT NULL, cols INTEGER NOT NULL,
+        data BLOB, config INTEGER NOT NULL, F BLOB, E BLOB, H BLOB, qvec BLOB, tvec BLOB);
 ";
 /// COLMAP's number for the camera model `SIMPLE_RADIAL`.
 const SIMPLE_RADIAL: u8 = 2;
@@ -69,6 +73,7 @@ impl Database {
         let (pending, _) = Pending::create(path)?;
         let connection = pending.open_by_path(|hidden| Connection::open(hidden)).at(path)?;
         connection.execute_batch(SCHEMA).at(path)?;
+        connection.pragma_update(None, "application_id", APPLICATION_ID).at(path)?;
         Ok(Self { connection, pending, cameras: Vec::new(), counts: Vec::new() })
     }
 

@@ -15,19 +15,22 @@ const SUFFIX: &str = ".run";
 /// ends. Where the file system has no locks, no run sees another.
 #[derive(Debug)]
 pub struct Claim {
-    _own: Hidden,
+    own: Hidden,
     others: Vec<String>,
 }
 
 impl Claim {
     /// Adds a run to a folder, and clears away the claims of those that were killed.
     pub fn new(folder: &Path, description: &str) -> Result<Self> {
-        let mut own = Hidden::create(&folder.join(NAME), SUFFIX).at(folder)?;
-        // A shared lock lets others read on Windows too. It comes before the description, so that a
-        // described claim without a lock is a dead one.
-        let _ = own.file.lock_shared();
-        own.file.write_all(description.as_bytes()).at(folder)?;
-
+        let own = loop {
+            // Windows lets nobody write to a file under a shared lock, not even its holder. So the
+            // lock comes last, and until then another run may take this claim for a dead one.
+            let mut own = Hidden::create(&folder.join(NAME), SUFFIX).at(folder)?;
+            own.file.write_all(description.as_bytes()).at(folder)?;
+            if own.file.lock_shared().is_err() || own.path.exists() {
+                break own;
+            }
+        };
         let mut others = Vec::new();
         for entry in fs::read_dir(folder).at(folder)? {
             let name = entry.at(folder)?.file_name();
@@ -35,7 +38,7 @@ impl Claim {
                 others.extend(live_description(&folder.join(name)));
             }
         }
-        Ok(Self { _own: own, others })
+        Ok(Self { own, others })
     }
 
     /// Whether a file has the name of one.
@@ -51,17 +54,25 @@ impl Claim {
     pub fn others(&self) -> &[String] {
         &self.others
     }
+
+    /// Does some work while the other runs that ask for this wait, where a folder can be locked.
+    pub fn alone<T>(&self, work: impl FnOnce() -> T) -> T {
+        let folder = File::open(crate::output::folder_of(&self.own.path));
+        let _lock = folder.and_then(|folder| folder.lock().map(|()| folder));
+        work()
+    }
 }
 
 fn live_description(path: &Path) -> Option<String> {
     // NFS gives an exclusive lock only to a writer.
     let mut file =
         File::options().read(true).write(true).open(path).or_else(|_| File::open(path)).ok()?;
-    let mut description = String::new();
-    file.read_to_string(&mut description).ok().filter(|&len| len > 0)?;
-    if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        return Some(description);
+    if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+        let _ = fs::remove_file(path);
+        return None;
     }
-    let _ = fs::remove_file(path);
-    None
+    // The lock may have been that of a third run, which was removing this claim.
+    file.lock_shared().ok().filter(|()| path.exists())?;
+    let mut description = String::new();
+    file.read_to_string(&mut description).ok().map(|_| description)
 }

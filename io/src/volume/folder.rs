@@ -1,7 +1,7 @@
 //! Writes a volume as a TIFF file for each slice.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use ndarray::ArrayView3;
@@ -10,13 +10,43 @@ use tiff::tags::Tag;
 
 use super::VolumeInfo;
 use crate::error::{At, unsuitable};
+use crate::format::Format;
 use crate::input::Input;
-use crate::output::{Pending, create_folder, remove_file, sync_folder, unfinished};
+use crate::output::{create_folder, remove_file, sync_folder, tidy, write_shared};
 use crate::picture::tiff as pages;
-use crate::{Result, SliceSink};
+use crate::{Result, SliceSink, ownership};
 
-/// How often a slice is written again after other runs have tidied it away.
-const RETRIES: usize = 8;
+/// A whole `slice_*.tif` in a folder, or one that another program has written.
+#[derive(Debug)]
+pub struct Entry {
+    /// Its file.
+    pub path: PathBuf,
+    /// The number in its name, if that is all that follows `slice_`.
+    pub row: Option<usize>,
+    /// How it was made, if it is ours.
+    pub parameters: Option<String>,
+}
+
+impl Entry {
+    /// Looks at a file. One of ours that is cut short counts as absent.
+    pub fn of(path: &Path) -> Option<Self> {
+        let stem = path.file_stem()?.to_str()?.strip_prefix("slice_")?;
+        (Format::of(path) == Some(Format::Tiff) && path.is_file()).then_some(())?;
+        let entry = |parameters| Self { path: path.into(), row: stem.parse().ok(), parameters };
+        if ownership::foreign(path).is_some() {
+            return path.exists().then(|| entry(None));
+        }
+        let file = Input::new(path);
+        let mut reader = pages::open(&file).ok()?;
+        pages::describe_page(&mut reader, file.len().ok()?).ok()?;
+        Some(entry(Some(reader.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default())))
+    }
+
+    /// Removes its file, if that is still there.
+    pub fn remove(&self) -> Result<()> {
+        remove_file(&self.path)
+    }
+}
 
 /// A folder of `slice_00012.tif`, each numbered by its row and each whole or absent. A slice is
 /// on the disk once it is written. Several processes may add to one folder.
@@ -43,34 +73,26 @@ impl SliceFolder {
         Self::slice_path(&self.path, row)
     }
 
+    /// All that a reader would take for a slice in a folder, which need not exist, by name.
+    #[doc(hidden)]
+    pub fn entries(folder: &Path) -> Result<Vec<Entry>> {
+        let files = if folder.is_dir() { crate::folder::entries(folder)? } else { Vec::new() };
+        Ok(files.par_iter().filter_map(|file| Entry::of(&file.path)).collect())
+    }
+
     /// The rows of the slices that are there and whole, each with its parameters.
     pub fn slices(&self) -> Result<BTreeMap<usize, String>> {
-        let describe = |file: &Input| {
-            let name = file.path.file_name()?.to_str()?;
-            let row = name
-                .strip_prefix("slice_")?
-                .strip_suffix(".tif")?
-                .parse()
-                .ok()
-                .filter(|&number| self.file(number) == file.path)?;
-            let mut reader = pages::open(file).ok()?;
-            pages::describe_page(&mut reader, file.len().ok()?).ok()?;
-            Some((row, reader.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default()))
+        let describe = |entry: Entry| {
+            Some((entry.row.filter(|&row| self.file(row) == entry.path)?, entry.parameters?))
         };
-        Ok(crate::folder::entries(&self.path)?.par_iter().filter_map(describe).collect())
+        Ok(Self::entries(&self.path)?.into_iter().filter_map(describe).collect())
     }
 
     /// Removes what a killed process left of these rows. A run that is still writing one of them
     /// writes it again.
     pub fn tidy(&self, rows: &[usize]) -> Result<()> {
         let files: HashSet<_> = rows.iter().map(|&row| self.file(row)).collect();
-        for entry in std::fs::read_dir(&self.path).at(&self.path)? {
-            let path = entry.at(&self.path)?.path();
-            if unfinished(&path).is_some_and(|target| files.contains(&target)) {
-                remove_file(&path)?;
-            }
-        }
-        Ok(())
+        tidy(&self.path, |destination| files.contains(destination))
     }
 
     /// Removes the slices of these rows, where they are there.
@@ -97,19 +119,9 @@ impl SliceFolder {
     }
 
     fn write_slice(&self, row: usize, header: &[u8], slice: &[u8]) -> Result<()> {
-        let attempt = || {
-            let pending = Pending::filled(&self.file(row), |file| {
-                file.write_all(header)?;
-                Ok(file.write_all(slice)?)
-            });
-            pending?.rename()
-        };
-        // NFS has a kind of its own for a file that another machine has removed.
-        let is_gone =
-            |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
-        (0..RETRIES).fold(attempt(), |outcome, _| match outcome {
-            Err(error) if is_gone(error.kind()) => attempt(),
-            outcome => outcome,
+        write_shared(&self.file(row), |file| {
+            file.write_all(header)?;
+            Ok(file.write_all(slice)?)
         })
     }
 }

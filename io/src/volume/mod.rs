@@ -19,7 +19,7 @@ pub use claim::Claim;
 #[cfg(not(target_family = "wasm"))]
 pub use file::VolumeFile;
 #[cfg(not(target_family = "wasm"))]
-pub use folder::SliceFolder;
+pub use folder::{Entry, SliceFolder};
 #[cfg(not(target_family = "wasm"))]
 pub use writer::VolumeWriter;
 

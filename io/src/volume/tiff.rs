@@ -47,22 +47,48 @@ fn ome_xml(info: &VolumeInfo) -> String {
     )
 }
 
+/// ImageJ takes the depth of a voxel only from a description of its own. With this unit, it converts the
+/// resolution from centimetres.
+fn imagej_description(info: &VolumeInfo) -> Option<String> {
+    let ([count @ (2..), ..], Some([depth, ..])) = (info.shape, info.voxel_size) else {
+        return None;
+    };
+    Some(format!("ImageJ=1.11a\nimages={count}\nslices={count}\nunit=um\nspacing={depth}\n"))
+}
+
+/// Makes the first page's [`Tag::Make`] a second description, as tifffile writes one. ImageJ reads the last,
+/// and most other programs the first. The encoder holds only one value for each tag.
+fn relabel_make<K: TiffKind>(bytes: &mut [u8]) {
+    let width = size_of::<K::OffsetType>();
+    // The header ends with the place of the first directory, which begins with its number of entries.
+    let offset = match width {
+        4 => bytemuck::pod_read_unaligned::<u32>(&bytes[4..8]) as usize + 2,
+        _ => bytemuck::pod_read_unaligned::<u64>(&bytes[8..16]) as usize + 8,
+    };
+    let mut entries = bytes[offset..].chunks_exact_mut(4 + 2 * width);
+    let entry = entries.find(|entry| entry.starts_with(&Tag::Make.to_u16().to_ne_bytes()));
+    entry.expect("it was written")[..2]
+        .copy_from_slice(&Tag::ImageDescription.to_u16().to_ne_bytes());
+}
+
 /// All of a file but its slices, which follow one after another.
 pub(super) fn header(info: &VolumeInfo, is_ome: bool) -> Result<Vec<u8>, Problem> {
     let description = if is_ome { ome_xml(info) } else { ascii(&info.parameters) };
+    let for_imagej = imagej_description(info).filter(|_| !is_ome);
+    let descriptions = (description.as_str(), for_imagej.as_deref());
     let encode = match needs_big_tiff(info.bytes(), info.shape[0]) {
         true => directories::<TiffKindBig>,
         false => directories::<TiffKindStandard>,
     };
-    let start = encode(info, &description, 0)?.len().next_multiple_of(ALIGNMENT);
-    let mut bytes = encode(info, &description, start as u64)?;
+    let start = encode(info, descriptions, 0)?.len().next_multiple_of(ALIGNMENT);
+    let mut bytes = encode(info, descriptions, start as u64)?;
     bytes.resize(start, 0);
     Ok(bytes)
 }
 
 fn directories<K: TiffKind>(
     info: &VolumeInfo,
-    description: &str,
+    (description, for_imagej): (&str, Option<&str>),
     start: u64,
 ) -> Result<Vec<u8>, Problem> {
     let [count, height, width] = info.shape;
@@ -99,7 +125,14 @@ fn directories<K: TiffKind>(
         if number == 0 && !description.is_empty() {
             page.write_tag(Tag::ImageDescription, description)?;
         }
+        if let (0, Some(text)) = (number, for_imagej) {
+            page.write_tag(Tag::Make, text)?;
+        }
         page.finish()?;
     }
-    Ok(bytes.into_inner())
+    let mut bytes = bytes.into_inner();
+    if for_imagej.is_some() {
+        relabel_make::<K>(&mut bytes);
+    }
+    Ok(bytes)
 }

@@ -74,7 +74,8 @@ pub async fn the_projector_integrates_and_has_its_adjoint(device: &Device) -> Ou
     check_projector(device, &geometry, 9, 2).await
 }
 
-/// From twelve views, where back-projection is mostly streaks. An empty row stays empty.
+/// From twelve views, where back-projection is mostly streaks. An empty row stays empty, and the unit of
+/// the values does not matter.
 pub async fn iteration_finds_the_spots(device: &Device) -> Outcome {
     let geometry = Geometry::half_turn(54, 12).with_center(25.7);
     let (mut volume, mut scan) = spots(&geometry, 3);
@@ -87,8 +88,14 @@ pub async fn iteration_finds_the_spots(device: &Device) -> Outcome {
     for options in [by(Method::Sirt, 30), by(Method::Cgls, 4), by(Method::Tv, 15).weight(1e-3)] {
         let slices = reconstruct(device, &geometry, options.clone(), scan.view()).await?;
         expect_close(&slices, &volume, streaks)?;
-        let expected = reconstruct(&cpu().await?, &geometry, options, scan.view()).await?;
+        let expected = reconstruct(&cpu().await?, &geometry, options.clone(), scan.view()).await?;
         expect_close(&slices, &expected, BACKEND_ERROR)?;
+        for unit in [1e-22f32, 1e18] {
+            let mut options = options.clone();
+            options.weight = options.weight.map(|weight| weight * f64::from(unit));
+            let scaled = reconstruct(device, &geometry, options, (unit * &scan).view()).await?;
+            expect_close(&(scaled / unit), &slices, BACKEND_ERROR)?;
+        }
     }
     Ok(())
 }

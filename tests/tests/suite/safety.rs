@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use cubelens::io::{self, SampleType, SamplesMut, Scan, SliceFolder, SliceSink, Stack};
 use cubelens::tomography::{
-    Filter, Geometry, Pipeline, PipelineOptions, ReconOptions, ReconReport, Shard, reconstruct,
+    Filter, Geometry, Method, Pipeline, PipelineOptions, ReconOptions, ReconReport, Shard,
+    reconstruct,
 };
 use cubelens::{ErrorKind, Job, JobOptions, Observer, WarningKind};
 use cubelens_tests::cases::tomography::phantom_scan;
@@ -222,6 +223,7 @@ impl Observer for Once {
 struct Run {
     folder: PathBuf,
     options: ReconOptions,
+    job: JobOptions,
 }
 
 impl Run {
@@ -229,7 +231,7 @@ impl Run {
         let mut options = ReconOptions::default();
         options.pipeline = PipelineOptions::default().center(15.5).memory(90_000);
         options.pipeline.plan.filter = filter;
-        Self { folder: folder.into(), options }
+        Self { folder: folder.into(), options, job: JobOptions::default() }
     }
 
     fn shard(mut self, index: usize) -> Self {
@@ -245,7 +247,7 @@ impl Run {
     }
 
     fn alone(&self) -> cubelens::Result<(ReconReport, Vec<WarningKind>)> {
-        self.in_job(Job::new(JobOptions::default()))
+        self.in_job(Job::new(self.job.clone()))
     }
 
     fn meeting(
@@ -254,7 +256,7 @@ impl Run {
         action: impl FnOnce() -> ControlFlow<()> + Send + 'static,
     ) -> cubelens::Result<(ReconReport, Vec<WarningKind>)> {
         self.in_job(
-            Job::new(JobOptions::default())
+            Job::new(self.job.clone())
                 .with_observer(Once(after, Mutex::new(Some(Box::new(action))))),
         )
     }
@@ -266,6 +268,7 @@ fn a_stopped_rerun_keeps_the_old_slices_until_it_has_its_own_and_then_resumes() 
     let [mut old, mut new] =
         [Filter::Ramp, Filter::Hann].map(|filter| Run::new(folder.path(), filter));
     old.alone().unwrap();
+    new.job.overwrite = true;
     new.meeting(0, || ControlFlow::Break(())).unwrap_err();
     old.options.resume = true;
     assert_eq!(old.alone().unwrap().0.written, 0);
@@ -292,15 +295,67 @@ fn a_second_run_joins_the_first_or_is_refused() {
 }
 
 #[test]
-fn shards_with_other_parameters_both_warn_though_they_begin_together() {
+fn a_shard_with_other_parameters_is_refused_though_no_slice_is_there_yet() {
     let folder = tempdir().unwrap();
-    let second = Run::new(folder.path(), Filter::Hann).shard(1);
+    let mut second = Run::new(folder.path(), Filter::Hann).shard(1);
+    second.job.overwrite = true;
     let meanwhile = move || {
-        assert_eq!(second.alone().unwrap().1, [WarningKind::MixedParameters]);
+        assert!(refusal(second.alone()).contains("another run is writing it"));
         ControlFlow::Continue(())
     };
     let first = Run::new(folder.path(), Filter::Ramp).shard(0);
-    assert_eq!(first.meeting(0, meanwhile).unwrap().1, [WarningKind::MixedParameters]);
+    assert_eq!(first.meeting(0, meanwhile).unwrap().0.written, 12);
+}
+
+#[test]
+fn no_slice_is_made_of_a_scan_that_has_changed_during_the_run() {
+    let folder = tempdir().unwrap();
+    let [path, slices] = ["scan.npy", "slices/"].map(|name| folder.path().join(name));
+    let frames = phantom_scan(&Geometry::half_turn(32, 40), 200);
+    ndarray_npy::write_npy(&path, &frames).unwrap();
+    let scan = Scan::open(&path).unwrap();
+    let rewrite = move || {
+        let file = File::options().write(true).open(path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        ndarray_npy::WriteNpyExt::write_npy(&(f32::NAN * frames), file).unwrap();
+        ControlFlow::Continue(())
+    };
+    let job = Job::new(JobOptions::default()).with_device(&cpu());
+    let job = job.with_observer(Once(2, Mutex::new(Some(Box::new(rewrite)))));
+    let options = Run::new(&slices, Filter::Ramp).options;
+    assert!(refusal(reconstruct(&job, scan, &options, &slices)).contains("has changed"));
+    let written = Scan::open(&slices).unwrap().projections;
+    let values = written.samples(0..written.shape()[0], 0..32).unwrap().into_f32();
+    assert!(values.outer_iter().all(|slice| slice.iter().any(|&value| value != 0.0)));
+}
+
+#[test]
+fn an_iterative_run_stops_between_two_iterations() {
+    /// Stops the work at its fifth report, which has to come before any slice is done.
+    struct Impatient(AtomicUsize);
+    impl Observer for Impatient {
+        fn progress(&self, _: &'static str, done: usize, _: usize) -> ControlFlow<()> {
+            assert_eq!(done, 0);
+            if self.0.fetch_add(1, Relaxed) < 4 {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        }
+    }
+    let folder = tempdir().unwrap();
+    let scan = Scan::from_samples("scan", phantom_scan(&Geometry::half_turn(64, 40), 2)).unwrap();
+    for (device, method) in
+        devices().iter().flat_map(|device| [(device, Method::Sirt), (device, Method::Tv)])
+    {
+        let mut options = ReconOptions::default();
+        options.pipeline.plan.method = method;
+        options.pipeline.plan.iterations = Some(100_000);
+        let job =
+            Job::new(JobOptions::default()).with_device(device).with_observer(Impatient(0.into()));
+        let outcome = reconstruct(&job, scan.clone(), &options, folder.path().join("v.npy"));
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Stopped);
+    }
 }
 
 #[test]

@@ -90,7 +90,6 @@ proptest! {
 
 #[test]
 fn every_format_holds_the_same_whole_numbers() {
-    let folder = tempdir().unwrap();
     let scan = scan(7, 33, |row| 1.0 + row as f32);
     let settings = json!({ "rows": { "start": 1, "end": 6 }, "circle": 0.9, "roi": [1, 2, 31, 27], "memory": 2_000_000 });
     for device in environment::devices() {
@@ -98,6 +97,7 @@ fn every_format_holds_the_same_whole_numbers() {
         assert!(values[(0, 0, 0)] == 0.0 && values[(0, 14, 15)] > 0.1);
         for (dtype, greatest) in [("u8", 255.0), ("u16", 65_535.0)] {
             let expected = values.mapv(|value| greatest * ((value + 0.5) / 4.0).clamp(0.0, 1.0));
+            let folder = tempdir().unwrap();
             let mut fields = settings.clone();
             fields["dtype"] = json!(dtype);
             fields["window"] = json!([-0.5, 3.5]);
@@ -192,18 +192,17 @@ fn a_zarr_replaces_only_what_can_be_made_again() {
     let path = folder.path().join("v.zarr");
     let small = scan(3, 16, |_| 1.0);
     store(&device, &scan(70, 16, |_| 2.0), json!({ "zarr_format": 3 }), &path).unwrap();
-    store(&device, &small, json!({}), &path).unwrap();
+    let mut overwriting = JobOptions::default();
+    overwriting.overwrite = true;
+    let job = Job::new(overwriting).with_device(&device);
+    reconstruct(&job, small.clone(), &options(&small, json!({})), &path).unwrap();
     assert!(
         level(&path, 0) == floats(&device, &small, json!({})) && !path.join("zarr.json").exists()
     );
 
     fs::create_dir(path.join("labels")).unwrap();
-    assert!(refusal(store(&device, &small, json!({ "filter": "hann" }), &path)).contains("labels"));
     let inside = path.join("labels/scan.npy");
     store(&device, &small, json!({}), &inside).unwrap();
-    let mut overwriting = JobOptions::default();
-    overwriting.overwrite = true;
-    let job = Job::new(overwriting).with_device(&device);
     assert!(
         refusal(reconstruct(
             &job,

@@ -22,7 +22,7 @@ pub use options::{Filter, Method, Options, PixelSize};
 pub use projector::Projector;
 
 use super::Geometry;
-use super::iterate::Solver;
+use super::iterate::{Checkpoint, Solver};
 use crate::{Device, DeviceArray, Result};
 
 enum Engine {
@@ -98,7 +98,7 @@ impl Plan {
         let (height, width) = self.slice_shape();
         let rows = self.check(projections)?;
         slices.check("the volume", &self.device, &[rows, height, width])?;
-        self.run_buffers(&projections.buffer, rows, &mut slices.buffer)
+        self.run_buffers(&projections.buffer, rows, &mut slices.buffer, &mut || Ok(()))
     }
 
     /// The buffers may be longer than `rows` need.
@@ -107,10 +107,11 @@ impl Plan {
         input: &Buffer<f32>,
         rows: usize,
         output: &mut Buffer<f32>,
+        checkpoint: &mut Checkpoint,
     ) -> Result<()> {
         match &mut self.engine {
             Engine::Direct(inversion) => inversion.run(&self.device, input, rows, output),
-            Engine::Iterative(solver) => solver.run(input, rows, output),
+            Engine::Iterative(solver) => solver.run(input, rows, output, checkpoint),
         }
         .map_err(|error| error.during(self.sizes.job()))
     }

@@ -129,9 +129,9 @@ pub struct Options {
     /// Of the total variation; by default the one that best predicts held-out angles
     #[cfg_attr(feature = "clap", arg(long, value_name = "auto|W", default_value = "auto", allow_negative_numbers = true, value_parser = crate::options::flags::auto_or::<f64>, help_heading = ITERATION))]
     pub weight: OrAuto<f64>,
-    /// Let tv's values fall below zero
-    #[cfg_attr(feature = "clap", arg(long, help_heading = ITERATION))]
-    pub allow_negative: bool,
+    /// Let tv's values fall below zero; by default they may where the projections show negative values
+    #[cfg_attr(feature = "clap", arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = ITERATION))]
+    pub allow_negative: Option<bool>,
     /// Continue the projections, for a sample wider than the detector; by default where their edges show one
     #[cfg_attr(feature = "clap", arg(long, value_name = "auto|true|false", default_value = "auto", value_parser = crate::options::flags::auto_or::<bool>, help_heading = ITERATION))]
     pub extend: OrAuto<bool>,
@@ -193,8 +193,8 @@ impl Options {
                 format!("{count} is not from 1 to {MAX_ITERATIONS}"),
             ));
         }
-        match self.weight.filter(|weight| !(0.0..=1e15).contains(weight)) {
-            Some(weight) => Err(Error::option("weight", format!("{weight} is not from 0 to 1e15"))),
+        match self.weight.filter(|weight| !(0.0..=1e30).contains(weight)) {
+            Some(weight) => Err(Error::option("weight", format!("{weight} is not from 0 to 1e30"))),
             None => Ok(()),
         }
     }

@@ -1,14 +1,17 @@
-//! Chooses what depends on the data: whether to extend the detector, and the weight of the total
-//! variation, by how well a slice made of three quarters of the angles predicts the others.
+//! Chooses what depends on the data: whether to extend the detector, whether values may be negative, and
+//! the weight of the total variation, by how well a slice made of three quarters of the angles predicts the
+//! others.
 
-use ndarray::{Array3, ArrayView3, Axis};
+use ndarray::{Array3, ArrayView2, ArrayView3, Axis, s};
 use num_complex::Complex64;
 
 use super::extension::{self, Extension};
 use super::tv::Tv;
+use super::{Checkpoint, paced};
 use crate::fft::engine::fast_length;
 use crate::fft::{WidePlanner, signed};
 use crate::tomography::directions::Directions;
+use crate::tomography::statistics::{deviation, median, quantile};
 use crate::tomography::{Filter, Geometry, Method, Options, Projector};
 use crate::{Device, DeviceArray, Error, Result};
 
@@ -58,7 +61,9 @@ impl Options {
     /// Whether anything is left to the data.
     pub(crate) fn is_settled(&self) -> bool {
         !self.method.is_iterative()
-            || self.extend.is_some() && (self.weight.is_some() || self.method != Method::Tv)
+            || self.extend.is_some()
+                && (self.method != Method::Tv
+                    || self.weight.is_some() && self.allow_negative.is_some())
     }
 
     /// `progress` hears how many weights have been tried.
@@ -82,6 +87,9 @@ impl Options {
             )));
         }
         self.extend.get_or_insert_with(|| extension::is_needed(sample));
+        if self.method == Method::Tv {
+            self.allow_negative.get_or_insert_with(|| shows_negative_values(sample));
+        }
         if !self.is_settled() {
             let mut validation =
                 Validation::new(device, geometry, &self, telling_rows(sample)).await?;
@@ -89,6 +97,33 @@ impl Options {
         }
         Ok(self)
     }
+}
+
+/// Whether any of the rows of `(angles, rows, columns)` has line integrals that are negative beyond their
+/// noise, over a few columns and in more than a few views. A flat's small error makes none.
+fn shows_negative_values(sinograms: ArrayView3<f32>) -> bool {
+    const COLUMNS: usize = 4;
+    const SHARE_OF_PEAK: f64 = 0.04;
+    const SHARE_OF_VIEWS: f64 = 0.05;
+    let finite = |value: &f32| if value.is_finite() { f64::from(*value) } else { 0.0 };
+    let extremes = |sinogram: ArrayView2<f32>| {
+        let ends = Vec::from_iter(sinogram.outer_iter().map(|view| {
+            let means = view.exact_chunks(COLUMNS).into_iter();
+            let means = means.map(|run| run.iter().map(finite).sum::<f64>() / COLUMNS as f64);
+            means.fold([0.0f64; 2], |[least, most], mean| [least.min(mean), most.max(mean)])
+        }));
+        let views = sinogram.slice(s![..;sinogram.nrows().div_ceil(16), ..]);
+        let steps = views
+            .windows((1, 2))
+            .into_iter()
+            .map(|pair| finite(&pair[(0, 1)]) - finite(&pair[(0, 0)]));
+        let noise = deviation(steps) / (2.0 * COLUMNS as f64).sqrt();
+        let least = quantile(ends.iter().map(|[least, _]| *least), SHARE_OF_VIEWS);
+        (least + 5.0 * noise, median(ends.iter().map(|[_, most]| *most)))
+    };
+    let rows = Vec::from_iter(sinograms.axis_iter(Axis(1)).map(extremes));
+    let peak = rows.iter().fold(0.0, |peak, (_, most)| most.max(peak));
+    rows.iter().any(|(least, _)| *least < -SHARE_OF_PEAK * peak)
 }
 
 /// One pair is as fast as one row: the densest, and the median of the others.
@@ -153,7 +188,8 @@ impl<'a> Validation<'a> {
             Extension::new(device, &part, options.extend == Some(true))
         };
         let wide = extension(&fitted)?;
-        let mut solver = Tv::new(device, &wide.geometry, 0.0, options.allow_negative)?;
+        let mut solver =
+            Tv::new(device, &wide.geometry, 0.0, options.allow_negative == Some(true))?;
         let rows = sample.dim().1;
         let side = wide.geometry.columns();
         let mut data = device.zeros((fitted.len(), rows, side))?;
@@ -180,7 +216,7 @@ impl<'a> Validation<'a> {
     }
 
     /// The error of the held-out projections. The ramp makes it that of the slice.
-    async fn score(&mut self, power: i32) -> Result<f64> {
+    async fn score(&mut self, power: i32, checkpoint: &mut Checkpoint<'_>) -> Result<f64> {
         let (_, rows, columns) = self.held.dim();
         self.solver.weight = (self.scale * f64::from(power).exp2()) as f32;
         self.device.fill(&mut self.slices.buffer, 0)?;
@@ -190,6 +226,7 @@ impl<'a> Validation<'a> {
             rows,
             self.iterations,
             &mut self.slices.buffer,
+            checkpoint,
         )?;
         let predicted = self.projector.forward(&self.slices)?.download_async().await?;
         let margin = (predicted.dim().2 - columns) / 2;
@@ -225,8 +262,9 @@ impl<'a> Validation<'a> {
         let mut tried = 0;
         let mut score = async |power: i32| {
             progress(tried)?;
+            let score = self.score(power, &mut paced(self.device, || progress(tried))).await;
             tried += 1;
-            self.score(power).await
+            score
         };
         let mut scores = [score(power - 1).await?, score(power).await?, score(power + 1).await?];
         while let [lower, middle, upper] = scores

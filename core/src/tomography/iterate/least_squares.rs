@@ -3,7 +3,8 @@
 
 use cubelens_backends::Buffer;
 
-use super::vectors::{Factor, Shape, Squares, Update};
+use super::Checkpoint;
+use super::vectors::{Factor, Reduction, Shape, Update};
 use crate::device::Scratch;
 use crate::tomography::{Geometry, Method, Projector};
 use crate::{Device, Result};
@@ -22,7 +23,9 @@ pub struct LeastSquares {
     gradient: Scratch<f32>,
     direction: Scratch<f32>,
     /// Of the gradient, of the one before it, and of the direction's projections.
-    squares: [Squares; 3],
+    squares: [Reduction; 3],
+    /// Of the projections.
+    peaks: Reduction,
 }
 
 impl LeastSquares {
@@ -47,6 +50,7 @@ impl LeastSquares {
             gradient: Scratch::default(),
             direction: Scratch::default(),
             squares: Default::default(),
+            peaks: Reduction::default(),
         })
     }
 
@@ -64,6 +68,7 @@ impl LeastSquares {
         rows: usize,
         iterations: usize,
         slices: &mut Buffer<f32>,
+        checkpoint: &mut Checkpoint,
     ) -> Result<()> {
         let scan = Shape { outer: self.angles, slices: rows, inner: self.side };
         let volume = Shape { outer: 1, slices: rows, inner: self.side * self.side };
@@ -72,6 +77,7 @@ impl LeastSquares {
         let gradient = self.gradient.reserve(device, volume.len())?;
         if let Some([of_rays, of_pixels]) = &self.sums {
             for _ in 0..iterations {
+                checkpoint()?;
                 projector.forward_buffers(slices, rows, projected)?;
                 Update::Residual.run(
                     device,
@@ -94,10 +100,13 @@ impl LeastSquares {
 
         let direction = self.direction.reserve(device, volume.len())?;
         let [now, before, curvature] = &mut self.squares;
+        self.peaks.measure_peaks(device, scan, data)?;
+        let peaks = self.peaks.values();
         for iteration in 0..iterations {
+            checkpoint()?;
             std::mem::swap(now, before);
             projector.adjoint_buffers(data, rows, gradient)?;
-            now.measure(device, volume, gradient)?;
+            now.measure_squares(device, volume, gradient, peaks)?;
             match iteration {
                 0 => std::mem::swap(direction, gradient),
                 _ => Update::Scale.run(
@@ -105,12 +114,12 @@ impl LeastSquares {
                     volume,
                     direction,
                     gradient,
-                    Factor::Ratio(now.sums(), before.sums()),
+                    Factor::Ratio(now.values(), before.values()),
                 )?,
             }
             projector.forward_buffers(direction, rows, projected)?;
-            curvature.measure(device, scan, projected)?;
-            let step = Factor::Ratio(now.sums(), curvature.sums());
+            curvature.measure_squares(device, scan, projected, peaks)?;
+            let step = Factor::Ratio(now.values(), curvature.values());
             Update::Add.run(device, volume, slices, direction, step)?;
             Update::Subtract.run(device, scan, data, projected, step)?;
         }

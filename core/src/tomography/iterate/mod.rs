@@ -24,6 +24,40 @@ use tv::Tv;
 /// The iterations of SIRT, CGLS and TV, unless they are given. The manual shows how each converges.
 const ITERATIONS: [usize; 3] = [200, 20, 50];
 
+/// Is called before each iteration, and stops the solver by failing.
+pub type Checkpoint<'a> = dyn FnMut() -> Result<()> + 'a;
+
+/// A checkpoint that calls `check` about ten times a second, or else at each iteration. It first waits for
+/// the device, so that little work is queued when the solver stops. A browser cannot wait, and stops its
+/// worker instead.
+pub fn paced<'a>(
+    device: &'a Device,
+    mut check: impl FnMut() -> Result<()> + 'a,
+) -> impl FnMut() -> Result<()> + 'a {
+    #[cfg(target_family = "wasm")]
+    return move || {
+        let _ = device;
+        check()
+    };
+    #[cfg(not(target_family = "wasm"))]
+    {
+        let mut since = None;
+        let (mut stride, mut done) = (1u32, 0);
+        move || {
+            let start = *since.get_or_insert_with(std::time::Instant::now);
+            if done == stride {
+                device.sync()?;
+                let rate = f64::from(done) / start.elapsed().as_secs_f64();
+                (stride, done) = (((0.1 * rate) as u32).clamp(1, 1000), 0);
+                since = Some(std::time::Instant::now());
+                check()?;
+            }
+            done += 1;
+            Ok(())
+        }
+    }
+}
+
 enum Algorithm {
     LeastSquares(Box<LeastSquares>),
     Tv(Box<Tv>),
@@ -64,7 +98,8 @@ impl Solver {
                 return Err(Error::option("weight", "a plan needs it; settled options have it"));
             }
             (Method::Tv, Some(weight)) => Algorithm::Tv(
-                Tv::new(device, &extension.geometry, weight, options.allow_negative)?.into(),
+                Tv::new(device, &extension.geometry, weight, options.allow_negative == Some(true))?
+                    .into(),
             ),
             (method, _) => Algorithm::LeastSquares(
                 LeastSquares::new(device, &extension.geometry, method)?.into(),
@@ -108,6 +143,7 @@ impl Solver {
         input: &Buffer<f32>,
         rows: usize,
         output: &mut Buffer<f32>,
+        checkpoint: &mut Checkpoint,
     ) -> Result<()> {
         let device = &self.device.clone();
         // Scratch that grows is freed first, but what is kept counts as used.
@@ -126,9 +162,11 @@ impl Solver {
             device.fill(slices, 0)?;
             match &mut self.algorithm {
                 Algorithm::LeastSquares(solver) => {
-                    solver.run(device, data, count, self.iterations, slices)
+                    solver.run(device, data, count, self.iterations, slices, checkpoint)
                 }
-                Algorithm::Tv(solver) => solver.run(device, data, count, self.iterations, slices),
+                Algorithm::Tv(solver) => {
+                    solver.run(device, data, count, self.iterations, slices, checkpoint)
+                }
             }?;
             self.extension.crop(
                 device,

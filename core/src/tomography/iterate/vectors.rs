@@ -153,25 +153,56 @@ impl Update {
     }
 }
 
-/// A cube owns one of `parts` interleaved parts of a slice's `count` values, and adds them as a tree.
+/// What is made of the values of a slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Fold {
+    Sum,
+    /// The sum of their squares, in the unit of [`inverse_unit`].
+    Squares,
+    /// The greatest of their magnitudes.
+    Peak,
+}
+
+/// The bits of the power of two that brings a number with these bits near 1. Scaling by it rounds nothing,
+/// and keeps the squares of very large or small values within the range of f32.
+#[cube]
+pub fn inverse_unit(bits: u32) -> u32 {
+    (254 - (bits >> 23).min(253)) << 23
+}
+
+#[cube]
+fn folded(a: f32, b: f32, #[comptime] fold: Fold) -> f32 {
+    if comptime!(fold == Fold::Peak) { a.max(b.abs()) } else { a + b }
+}
+
+/// A cube owns one of `parts` interleaved parts of a slice's `count` values, and folds them as a tree.
 #[cube(launch_unchecked)]
-fn add_up(
+#[allow(clippy::too_many_arguments)]
+fn fold_slices(
     values: &ReadOnly<f32>,
-    sums: &mut Array<f32>,
+    peaks: &ReadOnly<f32>,
+    results: &mut Array<f32>,
     slices: usize,
     inner: usize,
     count: usize,
     parts: usize,
-    #[comptime] squares: bool,
+    #[comptime] fold: Fold,
 ) {
     let unit = unit_index();
     let slice = (CUBE_POS / parts).min(slices - 1);
+    let peak = peaks[slice].max(peaks[(slice ^ 1).min(slices - 1)]);
+    let scale = f32::reinterpret(inverse_unit(u32::reinterpret(peak)));
     let mut own = f32::new(0.0);
     for step in 0..(count - 1) / (parts * THREADS) + 1 {
         let place = (step * parts + CUBE_POS % parts) * THREADS + unit;
         if place < count {
             let value = values[(place / inner * slices + slice) * inner + place % inner];
-            own += if comptime!(squares) { value * value } else { value };
+            if comptime!(fold == Fold::Squares) {
+                let scaled = scale * value;
+                own += scaled * scaled;
+            } else {
+                own = folded(own, value, fold);
+            }
         }
     }
     let mut shared = SharedMemory::<f32>::new(THREADS);
@@ -180,58 +211,118 @@ fn add_up(
     for level in 1..comptime!(THREADS.ilog2() as usize + 1) {
         sync_cube();
         if unit < comptime!(THREADS >> level) {
-            let other = shared[unit + comptime!(THREADS >> level)];
-            shared[unit] += other;
+            let both = folded(shared[unit], shared[unit + comptime!(THREADS >> level)], fold);
+            shared[unit] = both;
         }
     }
     if unit == 0 && CUBE_POS < slices * parts {
-        sums[CUBE_POS] = shared[0];
+        results[CUBE_POS] = shared[0];
     }
 }
 
-/// Each slice's sum of squares, in an order that its size alone decides.
+/// One number for each slice, made in an order that its size alone decides.
 #[derive(Default)]
-pub struct Squares {
+pub struct Reduction {
     partial: Scratch<f32>,
-    sums: Scratch<f32>,
+    results: Scratch<f32>,
 }
 
-impl Squares {
-    pub fn measure(&mut self, device: &Device, shape: Shape, values: &Buffer<f32>) -> Result<()> {
+impl Reduction {
+    /// Each slice's greatest magnitude.
+    pub fn measure_peaks(
+        &mut self,
+        device: &Device,
+        shape: Shape,
+        values: &Buffer<f32>,
+    ) -> Result<()> {
+        self.measure(device, shape, values, values, Fold::Peak)
+    }
+
+    /// Each slice's sum of squares, in a unit near its entry of `peaks`. The slices of a pair leak into each
+    /// other by their rounding, so they share the greater of their units.
+    pub fn measure_squares(
+        &mut self,
+        device: &Device,
+        shape: Shape,
+        values: &Buffer<f32>,
+        peaks: &Buffer<f32>,
+    ) -> Result<()> {
+        self.measure(device, shape, values, peaks, Fold::Squares)
+    }
+
+    fn measure(
+        &mut self,
+        device: &Device,
+        shape: Shape,
+        values: &Buffer<f32>,
+        peaks: &Buffer<f32>,
+        fold: Fold,
+    ) -> Result<()> {
         let Shape { outer, slices, inner } = shape;
-        let sums = self.sums.reserve(device, slices)?;
+        let results = self.results.reserve(device, slices)?;
         if device.is_cpu() {
-            let of_line =
-                |line: &[f32]| line.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
+            let of_line = |line: &[f32]| match fold {
+                Fold::Peak => line.iter().fold(0.0, |peak, value| value.abs().max(peak)).into(),
+                _ => line.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>(),
+            };
             let lines: Vec<f64> =
                 values.host()[..shape.len()].par_chunks(inner).map(of_line).collect();
-            for (slice, sum) in sums.host_mut()[..slices].iter_mut().enumerate() {
-                *sum = lines[slice..].iter().step_by(slices).sum::<f64>() as f32;
+            for (slice, result) in results.host_mut()[..slices].iter_mut().enumerate() {
+                let own = lines[slice..].iter().step_by(slices).copied();
+                let peak = peaks.host()[slice].max(peaks.host()[(slice ^ 1).min(slices - 1)]);
+                *result = match fold {
+                    Fold::Peak => own.fold(0.0, f64::max),
+                    _ => {
+                        own.sum::<f64>()
+                            * f64::from(f32::from_bits(inverse_unit(peak.to_bits()))).powi(2)
+                    }
+                } as f32;
             }
             return Ok(());
         }
         let count = outer * inner;
         let parts = PARTS.min(count.div_ceil(THREADS));
         let partial = self.partial.reserve(device, slices * parts)?;
-        // Bounds: a place is below `count` and a slice below `slices`, and only so many sums are stored.
+        let last = if fold == Fold::Peak { fold } else { Fold::Sum };
         Ok(on_gpu!(device.raw, |gpu| {
+            // Bounds: a place is below `count` and a slice below `slices`, `peaks` has a value for each slice,
+            // and only so many results are stored.
             launch!(
                 gpu,
                 slices * parts,
                 THREADS,
-                add_up(values.arg(), partial.arg_out(), slices, inner, count, parts, true)
+                fold_slices(
+                    values.arg(),
+                    peaks.arg(),
+                    partial.arg_out(),
+                    slices,
+                    inner,
+                    count,
+                    parts,
+                    fold
+                )
             )?;
+            // Bounds: the same, for the `parts` values of each slice.
             launch!(
                 gpu,
                 slices,
                 THREADS,
-                add_up(partial.arg(), sums.arg_out(), slices, parts, parts, 1, false)
+                fold_slices(
+                    partial.arg(),
+                    peaks.arg(),
+                    results.arg_out(),
+                    slices,
+                    parts,
+                    parts,
+                    1,
+                    last
+                )
             )
         })?)
     }
 
-    /// After [`measure`](Self::measure).
-    pub fn sums(&self) -> &Buffer<f32> {
-        self.sums.buffer()
+    /// The numbers that were last measured.
+    pub fn values(&self) -> &Buffer<f32> {
+        self.results.buffer()
     }
 }

@@ -182,7 +182,14 @@ impl Pipeline {
         let stages = stages().map_err(|error| error.during(&name))?;
         let runs = Vec::from_iter(Some(run).filter(|rows| !rows.is_empty()));
         Ok(Self {
-            reader: Reader { device: device.clone(), scan, references, workload, layout },
+            reader: Reader {
+                device: device.clone(),
+                scan,
+                stamps: examination.stamps.clone(),
+                references,
+                workload,
+                layout,
+            },
             stages,
             geometry,
             beam,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use cubelens_io::{Scan, name_runs};
+use cubelens_io::{Scan, Stamps, name_runs};
 use ndarray::Array2;
 
 use super::{FlatMethod, PipelineOptions, beam, checks, references};
@@ -15,6 +15,8 @@ use crate::{Result, Warning, WarningKind};
 #[derive(Clone, Debug)]
 pub struct Examination {
     pub scan: Scan,
+    /// Its files, as they were before any was examined.
+    pub stamps: Stamps,
     /// Counts from here up are saturated.
     pub ceiling: f32,
     /// Of what was left out.
@@ -29,6 +31,7 @@ impl Examination {
     pub fn new(scan: Scan, rows: Option<Range<usize>>) -> Result<Self> {
         let mut scan = cubelens_io::fix_shapes(scan);
         checks::geometry(&scan, None)?;
+        let stamps = Stamps::of(&scan);
         let [count, height, _] = scan.projections.shape();
         let rows = rows.unwrap_or(0..height);
         check_rows(&rows, height)?;
@@ -52,7 +55,7 @@ impl Examination {
             }
             sample.get_or_init(|| band);
         }
-        Ok(Self { scan, ceiling, warnings, rows, band: sample.into() })
+        Ok(Self { scan, stamps, ceiling, warnings, rows, band: sample.into() })
     }
 
     /// For each projection that is left, how far through the scan it was taken, from 0 to 1.

@@ -2,136 +2,146 @@
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use cubelens_io::{self as io, Claim, Guard, SliceFolder, VolumeInfo, name_runs};
-use serde::{Deserialize, Serialize};
+use cubelens_io::{self as io, Claim, Entry, Guard, SliceFolder, name_runs};
 
 use super::record::Record;
-use crate::{Error, Job, Result, Warning, WarningKind};
+use super::run::{Needs, Run, Subject};
+use super::{ReconOptions, ReconReport};
+use crate::{Error, Job, Result};
 
-/// What a run tells the others in its folder.
-#[derive(Serialize, Deserialize)]
-struct Intent {
-    rows: Vec<usize>,
-    parameters: String,
+pub fn refuse<T>(kind: ErrorKind, path: &Path, problem: impl std::fmt::Display) -> Result<T> {
+    Err(io::Error::of_kind(kind, path, problem).into())
 }
 
-/// A folder, for as long as one run writes to it.
-pub struct FolderRun<'a> {
-    job: &'a Job,
-    path: PathBuf,
-    record: &'a Record,
-    /// The rows that it makes, rising.
-    pub rows: Vec<usize>,
-    folder: SliceFolder,
-    /// Those of them that are there with other parameters.
-    outdated: Mutex<Vec<usize>>,
-    has_warned: bool,
-    _claim: Claim,
-}
-
-impl<'a> FolderRun<'a> {
-    /// Decides which of `rows` to make, or refuses. It changes no slice.
-    pub fn begin(
-        job: &'a Job,
-        guard: &mut Guard,
-        path: &Path,
-        record: &'a Record,
-        mut rows: Vec<usize>,
-        resumes: bool,
-    ) -> Result<Self> {
-        let folder = SliceFolder::create(path, record.text())?;
-        let intent = Intent { rows: rows.clone(), parameters: record.text().into() };
-        let claim = Claim::new(path, &serde_json::to_string(&intent).expect("it is plain data"))?;
-        let mut foreign_rows = Vec::new();
-        for other in
-            claim.others().iter().filter_map(|text| serde_json::from_str::<Intent>(text).ok())
-        {
-            let Some(how) = record.difference(&other.parameters) else { continue };
-            if other.rows.iter().any(|row| rows.binary_search(row).is_ok()) {
-                let problem =
-                    format!("another run is writing these rows, with other parameters: {how}");
-                return Err(io::Error::of_kind(ErrorKind::ResourceBusy, path, problem).into());
-            }
-            foreign_rows.extend(other.rows);
-        }
-
-        let mut finished = HashSet::new();
-        for (row, parameters) in folder.slices()? {
-            match record.difference(&parameters) {
-                None => _ = finished.insert(row),
-                Some(how) if resumes => {
-                    let problem = format!(
-                        "slice {row} in {} has other parameters: {how}; give the same, or use another folder",
-                        path.display()
-                    );
-                    return Err(Error::option("resume", problem));
-                }
-                Some(_) => foreign_rows.push(row),
-            }
-        }
-        rows.retain(|row| !(resumes && finished.contains(row)));
-        rows.iter().try_for_each(|&row| guard.check(SliceFolder::slice_path(path, row)))?;
-        let (outdated, staying): (Vec<_>, Vec<_>) =
-            foreign_rows.into_iter().partition(|row| rows.binary_search(row).is_ok());
-
-        let outdated = Mutex::new(outdated);
-        let mut run = Self {
-            job,
-            path: path.into(),
-            record,
-            rows,
-            folder,
-            outdated,
-            has_warned: false,
-            _claim: claim,
-        };
-        run.warn_of_mixture(HashSet::<usize>::from_iter(staying).len())?;
-        run.folder.tidy(&run.rows)?;
-        Ok(run)
+/// Joins the runs that are writing to a folder or a store, unless they make another volume.
+pub fn claim(path: &Path, record: &Record) -> Result<Claim> {
+    let claim = Claim::new(path, record.text())?;
+    if let Some(how) = claim.others().iter().find_map(|other| record.difference(other)) {
+        let problem = format!("another run is writing it, with other parameters: {how}");
+        return refuse(ErrorKind::ResourceBusy, path, problem);
     }
+    Ok(claim)
+}
 
-    /// Before its first slice, this removes all that have other parameters and will be replaced. A run
-    /// that fails early then costs nothing, and one that is killed later can be resumed.
-    pub fn put(&self, volume: &VolumeInfo, rows: &[usize], bytes: &[u8]) -> io::Result<()> {
-        let mut outdated = self.outdated.lock().unwrap_or_else(PoisonError::into_inner);
+/// Refuses to replace our slices of another volume, unless that is asked for. `how` tells the difference.
+pub fn check_replacing(job: &Job, options: &ReconOptions, path: &Path, how: &str) -> Result<()> {
+    if options.resume {
+        let problem = format!(
+            "{} has other parameters: {how}; give the same, or start anew with `overwrite` in place of `resume`",
+            path.display()
+        );
+        return Err(Error::option("resume", problem));
+    }
+    let problem =
+        format!("it holds slices with other parameters: {how}; give `overwrite` to replace them");
+    if job.options().overwrite { Ok(()) } else { refuse(ErrorKind::AlreadyExists, path, problem) }
+}
+
+fn belongs(entry: &Entry, record: &Record) -> bool {
+    entry.parameters.as_ref().is_some_and(|parameters| record.difference(parameters).is_none())
+}
+
+/// The rows that are there already, and the slices of other volumes, which have to go.
+fn survey(
+    job: &Job,
+    options: &ReconOptions,
+    record: &Record,
+    path: &Path,
+) -> Result<(HashSet<usize>, Vec<Entry>)> {
+    let mut finished = HashSet::new();
+    let mut outdated = Vec::new();
+    for entry in SliceFolder::entries(path)? {
+        match entry.parameters.as_ref().map(|parameters| record.difference(parameters)) {
+            Some(None) => {
+                finished.extend(
+                    entry.row.filter(|&row| SliceFolder::slice_path(path, row) == entry.path),
+                );
+                continue;
+            }
+            Some(Some(how)) => check_replacing(job, options, path, &how)?,
+            None if job.options().overwrite => {}
+            None => {
+                let problem = "cubelens did not write this slice; use another folder, or give `overwrite` to replace the numbered slices of this one";
+                return refuse(ErrorKind::AlreadyExists, &entry.path, problem);
+            }
+        }
+        outdated.extend(entry.row.is_some().then_some(entry));
+    }
+    Ok((finished, outdated))
+}
+
+pub fn reconstruct(
+    job: &Job,
+    guard: &mut Guard,
+    mut subject: Subject,
+    options: &ReconOptions,
+    path: &Path,
+) -> Result<ReconReport> {
+    guard.check_folder(path)?;
+    let entries = if options.resume { SliceFolder::entries(path)? } else { Vec::new() };
+    let begun = entries.into_iter().find_map(|entry| entry.parameters);
+    let needs = Needs { is_shared: true, begun: begun.as_deref(), ..Needs::default() };
+    let mut run = Run::new(job, &mut subject, options, needs)?;
+    let (record, volume) = (run.record.clone(), run.volume.clone());
+
+    let folder = SliceFolder::create(path, record.text())?;
+    let claim = claim(path, &record)?;
+    let (finished, outdated) = survey(job, options, &record, path)?;
+    let mut rows = run.rows.clone();
+    rows.retain(|row| !(options.resume && finished.contains(row)));
+    let files = rows.iter().map(|&row| SliceFolder::slice_path(path, row));
+    let files: HashSet<_> = files.chain(outdated.iter().map(|entry| entry.path.clone())).collect();
+    files.iter().try_for_each(|file| guard.check(file))?;
+    folder.tidy(&run.rows)?;
+
+    // They go when the first new slice is ready, so a run that fails early costs nothing, and one that is
+    // killed later can be resumed. Another shard may have replaced some of them by then.
+    let outdated = Mutex::new(outdated);
+    let clear = || -> io::Result<()> {
+        let mut outdated = outdated.lock().unwrap_or_else(PoisonError::into_inner);
         if !outdated.is_empty() {
-            self.folder.remove(&outdated)?;
+            claim.alone(|| {
+                let current = outdated.iter().filter_map(|entry| Entry::of(&entry.path));
+                current
+                    .filter(|entry| !belongs(entry, &record))
+                    .try_for_each(|entry| entry.remove())
+            })?;
             outdated.clear();
         }
-        drop(outdated);
-        self.folder.put(volume, rows, bytes)
-    }
+        Ok(())
+    };
+    run.make_only(&rows);
+    let warnings = run.stream_in_parallel(|rows, bytes| {
+        clear().and_then(|()| folder.put(&volume, rows, bytes))
+    })?;
+    clear()?;
 
-    fn warn_of_mixture(&mut self, count: usize) -> Result<()> {
-        if count == 0 || std::mem::replace(&mut self.has_warned, true) {
-            return Ok(());
-        }
-        let message =
-            format!("{} also holds {count} slices with other parameters", self.path.display());
-        self.job.warn(Warning::new(WarningKind::MixedParameters, message))
+    // Where the file system has no locks, only this shows another run.
+    let mut slices = folder.slices()?;
+    let count = slices.len();
+    slices.retain(|_, parameters| record.difference(parameters).is_none());
+    check_kept(
+        path,
+        &Vec::from_iter(rows.iter().copied().filter(|row| !slices.contains_key(row))),
+    )?;
+    if slices.len() < count {
+        let problem = "another run has meanwhile added slices with other parameters";
+        return refuse(ErrorKind::ResourceBusy, path, problem);
     }
+    if let Err(error) = job.warn_of(warnings) {
+        rows.retain(|row| !finished.contains(row));
+        folder.remove(&rows)?;
+        return Err(error);
+    }
+    run.report(0..run.rows.len(), false)
+}
 
-    /// Looks at the folder once more, since other runs may have come meanwhile. If that or
-    /// `last_warnings` fails a strict job, the slices of this run are removed.
-    pub fn finish(mut self, last_warnings: Vec<Warning>) -> Result<()> {
-        let mut slices = self.folder.slices()?;
-        let all = slices.len();
-        slices.retain(|_, parameters| self.record.difference(parameters).is_none());
-        let lost: Vec<_> =
-            self.rows.iter().copied().filter(|row| !slices.contains_key(row)).collect();
-        if !lost.is_empty() {
-            let problem =
-                format!("something else has removed or replaced its {}", name_runs("slice", &lost));
-            return Err(io::Error::of_kind(ErrorKind::ResourceBusy, &self.path, problem).into());
-        }
-        let outcome =
-            self.job.warn_of(last_warnings).and_then(|()| self.warn_of_mixture(all - slices.len()));
-        if outcome.is_err() {
-            self.folder.remove(&self.rows)?;
-        }
-        outcome
-    }
+/// Fails if there are rows that a run has written and does not find again.
+pub fn check_kept(path: &Path, lost: &[usize]) -> Result<()> {
+    let problem =
+        format!("something else has removed or replaced its {}", name_runs("slice", lost));
+    if lost.is_empty() { Ok(()) } else { refuse(ErrorKind::ResourceBusy, path, problem) }
 }

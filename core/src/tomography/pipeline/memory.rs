@@ -13,6 +13,7 @@ use super::run::{Needs, Run, Subject};
 use super::slots::Staged;
 use super::{PipelineOptions, ReconOptions, ReconReport, diagnose};
 use crate::device::{copy, host_zeros};
+use crate::tomography::iterate::paced;
 use crate::tomography::{Correction, Geometry, Options, Plan};
 use crate::{DeviceArray, Error, Job, Result, layout};
 
@@ -184,7 +185,12 @@ pub fn reconstruct_on_device(
         let loaded = pollster::block_on(pipeline.reader.gather(projections, block, spare_block))?;
         for rows in pipeline.stages.take(&loaded)? {
             job.progress("slices", done, total)?;
-            let chunk = pipeline.stages.reconstruct(&loaded.block, rows, spare_chunk)?;
+            let chunk = pipeline.stages.reconstruct(
+                &loaded.block,
+                rows,
+                spare_chunk,
+                &mut paced(device, move || job.progress("slices", done, total)),
+            )?;
             let source = (&chunk.slices.device, chunk.wanted.start / 4);
             copy(
                 device,
@@ -220,16 +226,23 @@ fn reconstruct_plainly(
     job.warn_of(diagnose(scan)?.into_iter().chain(of_angles.into_iter().flatten()))?;
     let voxel_size = options.plan.micrometres()?;
     let iterations = options.plan.iteration_count();
-    let Options { weight, extend, .. } = options.plan;
+    let Options { weight, extend, allow_negative, .. } = options.plan;
     let mut plan = Plan::lent(job.plans(), device, geometry, options.plan)?;
+    let mut run = |integrals: &Projections| {
+        let (down, across) = plan.slice_shape();
+        let mut volume = DeviceArray::unwritten(device, Ix3(height, down, across))?;
+        let mut checkpoint = paced(device, || job.progress("slices", 0, height));
+        plan.run_buffers(&integrals.buffer, height, &mut volume.buffer, &mut checkpoint)
+            .map(|()| volume)
+    };
     let (volume, bad_pixels) = if projections.is_finite()? {
-        (plan.run(projections)?, 0)
+        (run(projections)?, 0)
     } else {
         let mut correction = Correction::new(device)?;
         let mut integrals = DeviceArray::unwritten(device, projections.raw_dim())?;
         correction.repair_into(projections, &mut integrals)?;
         job.warn_of(pollster::block_on(correction.warning_async(projections.len() as u64))?)?;
-        (plan.run(&integrals)?, correction.repaired()?)
+        (run(&integrals)?, correction.repaired()?)
     };
     let report = ReconReport {
         shape: volume.shape()[usize::from(scan.is_sinogram)..].into(),
@@ -242,6 +255,7 @@ fn reconstruct_plainly(
         iterations,
         weight,
         extend,
+        allow_negative,
         dtype: SampleType::F32,
         window: None,
         voxel_size,

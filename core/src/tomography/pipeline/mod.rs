@@ -280,8 +280,11 @@ impl Pipeline {
         for block in self.reader.workload.blocks(self.reader.layout, self.runs.clone()) {
             let loaded = self.reader.read(block, spare_block).await?.upload()?;
             for rows in self.stages.take(&loaded)? {
-                let chunk =
-                    self.stages.reconstruct(&loaded.block, rows, spare_chunk)?.download().await?;
+                let chunk = self
+                    .stages
+                    .reconstruct(&loaded.block, rows, spare_chunk, &mut || Ok(()))?
+                    .download()
+                    .await?;
                 spare_chunk = Some(chunk.write(&mut take)?);
             }
             spare_block = Some(loaded.samples);

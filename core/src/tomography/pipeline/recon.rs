@@ -6,9 +6,8 @@ use cubelens_io::format::{names_folder, names_zarr, shows_one_slice};
 use cubelens_io::{SampleType, Scan, VolumeWriter};
 use serde::{Deserialize, Serialize};
 
-use super::folder::FolderRun;
 use super::run::{Needs, Run, Subject};
-use super::{PipelineOptions, StorageOptions, zarr};
+use super::{PipelineOptions, StorageOptions, folder, zarr};
 use crate::{Error, Job, Result};
 
 /// The settings of [`reconstruct`].
@@ -54,6 +53,8 @@ pub struct ReconReport {
     pub weight: Option<f64>,
     /// Whether an iterative method has continued the projections.
     pub extend: Option<bool>,
+    /// Whether the total variation has let values fall below zero.
+    pub allow_negative: Option<bool>,
     /// The type of the stored values.
     pub dtype: SampleType,
     /// The values that the least and the greatest whole number stand for, unless floats are stored.
@@ -139,25 +140,7 @@ pub fn reconstruct(
     let mut guard = job.guard().reads_scan(&subject.scan);
     match Destination::of(output) {
         Destination::Zarr => zarr::reconstruct(job, &mut guard, subject, &options, output),
-        Destination::Folder => {
-            guard.check_folder(output)?;
-            let mut run = Run::new(job, &mut subject, &options, Needs::default())?;
-            let record = run.record.clone();
-            let volume = run.volume.clone();
-            let folder = FolderRun::begin(
-                job,
-                &mut guard,
-                output,
-                &record,
-                run.rows.clone(),
-                options.resume,
-            )?;
-            run.make_only(&folder.rows);
-            let warnings =
-                run.stream_in_parallel(|rows, bytes| folder.put(&volume, rows, bytes))?;
-            folder.finish(warnings)?;
-            run.report(0..run.rows.len(), false)
-        }
+        Destination::Folder => folder::reconstruct(job, &mut guard, subject, &options, output),
         Destination::File => {
             guard.check(output)?;
             let needs = Needs { is_one_slice: shows_one_slice(output), ..Needs::default() };

@@ -13,6 +13,12 @@ use crate::tomography::Geometry;
 /// The options that change no slice's values. Every other one is stored.
 const UNSTORED: [&str; 3] = ["rows", "shard", "memory"];
 
+/// What a record means that lacks a key, whatever the defaults are today. Any other key is then null.
+#[cfg(not(target_family = "wasm"))]
+const ABSENT: &str = r#"{
+    "allow_negative": false, "flat_method": "mean", "normalize_dose": false, "remove_zingers": false
+}"#;
+
 /// The runs of chosen projections that are listed. The checksum covers all.
 const MAX_RUNS: usize = 100;
 
@@ -25,6 +31,7 @@ fn stored(options: &PipelineOptions) -> Map<String, Value> {
         unreachable!("options are plain data with named fields");
     };
     fields.retain(|key, _| !UNSTORED.contains(&key.as_str()));
+    fields["allow_negative"] = options.plan.allow_negative.unwrap_or(false).into();
     fields
 }
 
@@ -42,6 +49,47 @@ fn checksum(scan: &Scan, geometry: &Geometry) -> Result<String> {
     }
     let mut hasher = FnvHasher::default();
     values.iter().for_each(|value| hasher.write(&value.to_le_bytes()));
+    Ok(format!("{:016x}", hasher.finish()))
+}
+
+/// The rows that [`frames_checksum`] reads. There are several, since a detector may have a gap at one.
+#[cfg(not(target_family = "wasm"))]
+pub fn checked_rows(height: usize) -> [std::ops::Range<usize>; 3] {
+    [1, 2, 3].map(|quarters| quarters * height / 4).map(|row| row..row + 1)
+}
+
+/// FNV-1a of a few stored rows of every frame: the projections, the flats and the darks.
+#[cfg(not(target_family = "wasm"))]
+pub fn frames_checksum(scan: &Scan) -> Result<String> {
+    use cubelens_io::keep_rows;
+    use rayon::prelude::*;
+
+    let fields = scan.flat.iter().chain(&scan.dark).filter_map(|field| match field {
+        Field::Frames(stack) => Some(stack),
+        _ => None,
+    });
+    let mut hasher = FnvHasher::default();
+    for stack in [&scan.projections].into_iter().chain(fields) {
+        let [count, height, _] = stack.shape();
+        let [step, tall] = stack.grain();
+        let rows = checked_rows(height);
+        // Rows that are compressed together are decoded once.
+        let stack = if tall >= height { keep_rows(stack, rows.to_vec()) } else { stack.clone() };
+        let of_run = |first: usize| -> Result<Vec<u64>> {
+            let frames = first..count.min(first + step);
+            let mut hashers = Vec::from_iter(frames.clone().map(|_| FnvHasher::default()));
+            for row in rows.clone() {
+                let values = stack.samples(frames.clone(), row)?.into_f32();
+                for (hasher, line) in hashers.iter_mut().zip(values.outer_iter()) {
+                    line.iter().for_each(|value| hasher.write(&value.to_le_bytes()));
+                }
+            }
+            Ok(hashers.iter().map(Hasher::finish).collect())
+        };
+        let runs: Vec<_> =
+            (0..count).into_par_iter().step_by(step).map(of_run).collect::<Result<_>>()?;
+        runs.iter().flatten().for_each(|hash| hasher.write(&hash.to_le_bytes()));
+    }
     Ok(format!("{:016x}", hasher.finish()))
 }
 
@@ -130,27 +178,33 @@ impl Record {
         &self.0
     }
 
-    /// The first way in which another record is not this one. An option that an older release did
-    /// not know has its default there.
+    /// The first way in which another record is not this one.
     pub fn difference(&self, other: &str) -> Option<String> {
         if other == self.0 {
             return None;
         }
         // Both are parsed, since parsing may move a number's last bit.
-        let [ours, theirs] = [self.text(), other].map(|text| {
-            let mut fields = stored(&PipelineOptions::default());
-            fields.extend(text.parse::<Map<String, Value>>().unwrap_or_default());
-            fields
-        });
+        let [mut ours, mut theirs] = [self.text(), other].map(parse);
+        // An older record is held to its own checksum, which is too weak to do without the scan's name.
+        let ignored =
+            if theirs.contains_key("frames_checksum") { "input" } else { "frames_checksum" };
+        ours.remove(ignored);
+        theirs.remove(ignored);
         let value =
             |fields: &Map<String, Value>, key: &str| fields.get(key).cloned().unwrap_or_default();
-        let key = ours
-            .keys()
-            .chain(theirs.keys())
-            .find(|key| value(&theirs, key) != value(&ours, key))?;
-        Some(match key.as_str() {
-            "checksum" => "another scan, flat, dark or list of angles".into(),
+        let differs = |key: &&str| value(&theirs, key) != value(&ours, key);
+        let keys = ours.keys().chain(theirs.keys()).map(String::as_str);
+        Some(match ["checksum", "frames_checksum"].into_iter().chain(keys).find(differs)? {
+            "checksum" | "frames_checksum" => "another scan, flat, dark or list of angles".into(),
             key => format!("{key} {}, not {}", value(&theirs, key), value(&ours, key)),
         })
     }
+}
+
+/// The fields of a stored record, with those that its release did not know.
+#[cfg(not(target_family = "wasm"))]
+pub fn parse(text: &str) -> Map<String, Value> {
+    let mut fields: Map<String, Value> = ABSENT.parse().expect("it is an object");
+    fields.extend(text.parse::<Map<String, Value>>().unwrap_or_default());
+    fields
 }

@@ -4,15 +4,16 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Mutex;
 
 use cubelens_io::{self as io, SampleType, Scan, VolumeInfo};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::layout::Delivery;
-use super::record::Record;
+use super::record::{self, Record, checked_rows, frames_checksum};
 use super::shard::Place;
 use super::slots::Write;
 use super::threads::Outlet;
 use super::{Examination, Pipeline, PipelineOptions, ReconOptions, ReconReport, diagnose};
-use crate::tomography::Options;
+use crate::tomography::volume::Window;
+use crate::tomography::{Center, Method, Options, Tilt};
 use crate::{Job, Result, Warning, WarningKind};
 
 /// A larger share of a slice at the ends of a window that was chosen for it is a warning.
@@ -34,11 +35,15 @@ impl Subject {
 
 /// What a kind of output asks of a run.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
+pub struct Needs<'a> {
     /// Only the middle one of the rows is made.
     pub is_one_slice: bool,
     /// It holds so many slices in memory, and gives each shard its rows itself.
     pub held_slices: Option<usize>,
+    /// Other runs may add to it, so its record tells versions of a scan apart.
+    pub is_shared: bool,
+    /// The record of the run that is resumed, whose estimates then hold.
+    pub begun: Option<&'a str>,
 }
 
 pub struct Run<'a> {
@@ -75,14 +80,22 @@ impl<'a> Run<'a> {
         settings.shard.take_if(|_| needs.held_slices.is_some());
         let sample_type = options.storage.dtype;
         let delivery = Delivery { sample_type, held_slices: needs.held_slices.unwrap_or(0) };
+        let begun = needs.begun.map(record::parse).unwrap_or_default();
+        if subject.examination.is_none() {
+            subject.scan = keeping_rows(&subject.scan, &settings, needs.is_shared);
+        }
         let (mut pipeline, found_tilt) =
-            prepare(job, subject, &mut settings, place.local, delivery)?;
+            prepare(job, subject, &mut settings, &begun, place.local, delivery)?;
 
         let mut record = Record::new(&pipeline, &settings)?;
+        if needs.is_shared {
+            record = record.with([("frames_checksum", json!(frames_checksum(&subject.scan)?))]);
+        }
         let has_own_window = sample_type != SampleType::F32 && given_window.is_none();
-        let window = match has_own_window {
-            true => Some(pipeline.sample_window(job, settings.memory.is_none())?),
-            false => given_window,
+        let window = match stored::<[f64; 2]>(&begun, "window") {
+            _ if !has_own_window => given_window,
+            Some([low, high]) => Some(Window::new(low, high)?),
+            None => Some(pipeline.sample_window(job, settings.memory.is_none())?),
         };
         if let Some(window) = window {
             record = record.with([("dtype", json!(sample_type)), ("window", json!(window.ends()))]);
@@ -205,6 +218,7 @@ impl<'a> Run<'a> {
             iterations: self.plan.iterations,
             weight: self.plan.weight,
             extend: self.plan.extend,
+            allow_negative: self.plan.allow_negative.filter(|_| self.plan.method == Method::Tv),
             dtype: self.volume.sample_type,
             window: self.volume.window,
             voxel_size: self.volume.voxel_size.map(|[.., across]| across),
@@ -228,11 +242,33 @@ fn is_clipped(kind: SampleType, slice: &[u8]) -> bool {
     share > CLIPPED_SHARE
 }
 
+fn stored<T: serde::de::DeserializeOwned>(record: &Map<String, Value>, key: &str) -> Option<T> {
+    T::deserialize(record.get(key)?).ok()
+}
+
+/// Takes what the options leave to the data from the record of the run that is resumed.
+fn adopt(options: &mut PipelineOptions, record: &Map<String, Value>, scan: &Scan, found: Center) {
+    let is_other = |column: &f64| {
+        (column - found.column).abs() > 1e-6 && super::checks::geometry(scan, Some(*column)).is_ok()
+    };
+    options.center = options.center.or(stored(record, "center").filter(is_other));
+    if options.tilt == Some(Tilt::Auto) {
+        options.tilt = stored(record, "tilt").or(options.tilt);
+    }
+    let plan = &mut options.plan;
+    if stored(record, "method") == Some(plan.method) {
+        plan.weight = plan.weight.or(stored(record, "weight"));
+        plan.extend = plan.extend.or(stored(record, "extend"));
+        plan.allow_negative = plan.allow_negative.or(stored(record, "allow_negative"));
+    }
+}
+
 /// It settles the options, and also gives the tilt that it has found.
 fn prepare(
     job: &Job,
     Subject { scan, examination }: &mut Subject,
     options: &mut PipelineOptions,
+    begun: &Map<String, Value>,
     rank: usize,
     delivery: Delivery,
 ) -> Result<(Pipeline, Option<f64>)> {
@@ -247,8 +283,7 @@ fn prepare(
     let (device, examined) = std::thread::scope(|scope| {
         let examination = scope.spawn(|| -> Result<_> {
             let mut warnings = diagnose(scan)?;
-            let examination =
-                known.map_or_else(|| Examination::new(keeping_rows(scan, options), None), Ok)?;
+            let examination = known.map_or_else(|| Examination::new(scan.clone(), None), Ok)?;
             let (found, later) = examination.judge(options)?;
             warnings.extend(later);
             Ok((examination, found, warnings))
@@ -259,6 +294,7 @@ fn prepare(
         examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     let device = device?;
     let examination = examination.insert(made);
+    adopt(options, begun, scan, found);
     let mut progress = |tried: usize| job.progress("weights", tried, USUAL_WEIGHTS.max(tried + 1));
     *options = pollster::block_on(examination.settle(
         device,
@@ -279,8 +315,8 @@ fn prepare(
 }
 
 /// Where whole frames are compressed, the examination decodes each. For a few slices, their rows are
-/// kept from that.
-fn keeping_rows(scan: &Scan, options: &PipelineOptions) -> Scan {
+/// kept from that, and so are those of the checksum if that `is_checked`.
+fn keeping_rows(scan: &Scan, options: &PipelineOptions, is_checked: bool) -> Scan {
     const KEPT_BYTES: u64 = 128 << 20;
     let mut scan = scan.clone();
     let [angles, height, columns] = scan.projections.shape();
@@ -290,12 +326,12 @@ fn keeping_rows(scan: &Scan, options: &PipelineOptions) -> Scan {
     let kept = rows.start.saturating_sub(margin)..height.min(rows.end.saturating_add(margin));
     let bytes =
         (angles * columns) as u64 * (kept.len() * scan.projections.sample_type().bytes()) as u64;
-    if scan.projections.grain()[1] >= height.max(2)
-        && options.memory.is_none()
-        && options.beam.is_parallel()
-        && bytes <= KEPT_BYTES
+    let has_room = options.beam.is_parallel() && bytes <= KEPT_BYTES;
+    let of_checksum = checked_rows(height).into_iter().filter(|_| is_checked);
+    let runs = Vec::from_iter(has_room.then_some(kept).into_iter().chain(of_checksum));
+    if scan.projections.grain()[1] >= height.max(2) && options.memory.is_none() && !runs.is_empty()
     {
-        scan.projections = io::keep_rows(&scan.projections, vec![kept]);
+        scan.projections = io::keep_rows(&scan.projections, runs);
     }
     scan
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use cubelens_backends::{self as backends, Buffer, HostBuffer, Readback};
-use cubelens_io::{Scan, samples_in};
+use cubelens_io::{Scan, Stamps, samples_in};
 use ndarray::Array2;
 
 use super::layout::{Block, Layout, Workload};
@@ -54,6 +54,7 @@ pub struct Loaded {
 pub struct Reader {
     pub device: Device,
     pub scan: Scan,
+    pub stamps: Stamps,
     pub references: References,
     pub workload: Workload,
     pub layout: Layout,
@@ -62,7 +63,7 @@ pub struct Reader {
 impl Reader {
     /// `spare` is the memory of an earlier block.
     pub async fn read(&self, block: Block, spare: Option<BlockMemory>) -> Result<Loaded> {
-        let Self { device, scan, references, workload, layout } = self;
+        let Self { device, scan, stamps, references, workload, layout } = self;
         let room =
             (layout.block_angles * workload.frame(layout) * workload.sample_bytes).div_ceil(4);
         let mut samples =
@@ -81,6 +82,10 @@ impl Reader {
             0 if !references.is_on_device() => rayon::join(read, || pollster::block_on(fields())),
             0 => (read(), fields().await),
         };
+        // No slice is complete before the last angles have come, so none is made of a file that has changed.
+        if block.angles.end == workload.raw[0] || read.is_err() {
+            stamps.check()?;
+        }
         read?;
         Ok(Loaded {
             block,
@@ -100,7 +105,7 @@ impl Reader {
         block: Block,
         spare: Option<BlockMemory>,
     ) -> Result<Loaded> {
-        let Self { device, scan, references, workload, layout } = self;
+        let Self { device, scan, references, workload, layout, .. } = self;
         let room = layout.block_angles * workload.frame(layout);
         let mut samples = spare.map_or_else(|| Staged::on_device(device, room), Ok)?;
         let rows = block.read.start * workload.bin[0]..block.read.end * workload.bin[0];

@@ -16,6 +16,7 @@ use crate::tomography::correct::{
     Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, RingRemoval, TiltCorrection,
     ZingerRemoval,
 };
+use crate::tomography::iterate::Checkpoint;
 use crate::tomography::volume::{CircleMask, Window};
 use crate::{Device, Lent, Result};
 
@@ -228,6 +229,7 @@ impl Stages {
         block: &Block,
         rows: Range<usize>,
         spare: Option<ChunkMemory>,
+        checkpoint: &mut Checkpoint,
     ) -> Result<Finished> {
         let pixels = self.workload.slice_pixels;
         let sample_bytes = self.sample_bytes();
@@ -243,7 +245,7 @@ impl Stages {
                 rows.clone()
             }
             (Reconstruction::Parallel(plan), None) => {
-                plan.run_buffers(sinograms, rows.len(), floats)?;
+                plan.run_buffers(sinograms, rows.len(), floats, checkpoint)?;
                 rows.start.max(block.wanted.start)..rows.end.min(block.wanted.end)
             }
             _ => unreachable!("its blocks are those of its workload"),

@@ -13,6 +13,7 @@ use pollster::block_on;
 use super::layout::Block;
 use super::slots::{ChunkMemory, Finished, Loaded, Reader, Staged, Write};
 use super::stages::Stages;
+use crate::tomography::iterate::paced;
 use crate::{Error, Result};
 
 /// Passes on what `work` makes of each item, until either side has gone.
@@ -100,7 +101,12 @@ pub fn run(
                     }
                     spare => spare,
                 };
-                let chunk = stages.reconstruct(&block, rows, spare)?;
+                let chunk = stages.reconstruct(
+                    &block,
+                    rows,
+                    spare,
+                    &mut paced(&reader.device, &mut report),
+                )?;
                 reader.device.sync()?;
                 drop(to_download.send(chunk));
             }

@@ -4,60 +4,39 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use cubelens_io::zarr::{BLOCK, HELD_SLICES, Occupant, Store, Version, Writer};
-use cubelens_io::{self as io, Claim, Guard, VolumeInfo, name_runs};
+use cubelens_io::{self as io, Guard, VolumeInfo};
 use serde_json::json;
 
+use super::folder::{check_kept, check_replacing, claim, refuse};
 use super::record::Record;
 use super::run::{Needs, Run, Subject};
 use super::{ReconOptions, ReconReport};
-use crate::{Error, Job, Result};
+use crate::{Job, Result};
 
-fn refuse<T>(kind: ErrorKind, path: &Path, problem: impl std::fmt::Display) -> Result<T> {
-    Err(io::Error::of_kind(kind, path, problem).into())
-}
-
-/// Refuses a place where a store would destroy what may be irreplaceable.
-fn check_place(job: &Job, guard: &mut Guard, path: &Path) -> Result<()> {
+/// Refuses a place where a store would destroy what may be irreplaceable, and gives the parameters of a
+/// store of ours that is there.
+fn check_place(job: &Job, guard: &mut Guard, path: &Path) -> Result<Option<String>> {
     guard.check_tree(path)?;
     let problem = match Occupant::of(path)? {
-        Occupant::Ours { file, .. } => return Ok(guard.check(file)?),
+        Occupant::Ours { file, parameters } => {
+            return Ok(guard.check(file).map(|()| Some(parameters))?);
+        }
         Occupant::Store if !job.options().overwrite => {
             "it is a Zarr store that is no volume of ours; give `overwrite` to replace it"
         }
         Occupant::Other => "it is there, and is no Zarr store",
-        Occupant::Nothing | Occupant::Store => return Ok(()),
+        Occupant::Nothing | Occupant::Store => return Ok(None),
     };
     refuse(ErrorKind::AlreadyExists, path, problem)
 }
 
-/// Whether what is in the store's place has to go, unless this run may not replace it.
-fn is_outdated(job: &Job, options: &ReconOptions, record: &Record, path: &Path) -> Result<bool> {
-    let (how, has_additions) = match Occupant::of(path)? {
-        Occupant::Nothing => return Ok(false),
-        Occupant::Ours { parameters, has_additions, .. } => match record.difference(&parameters) {
-            None => return Ok(false),
-            Some(how) => (how, has_additions),
-        },
-        _ => ("it is another program's".into(), true),
-    };
-    // Neither can tell whether the other blocks will ever be made again.
-    for (name, is_given) in
-        [("resume", options.resume), ("shard", options.pipeline.shard.is_some())]
-    {
-        if is_given {
-            let problem = format!(
-                "{} has other parameters: {how}; give the same, or use another name",
-                path.display()
-            );
-            return Err(Error::option(name, problem));
-        }
-    }
-    if has_additions && !job.options().overwrite {
-        let problem =
-            "something has been added to it, such as labels; give `overwrite` to replace it all";
-        return refuse(ErrorKind::AlreadyExists, path, problem);
-    }
-    Ok(true)
+/// How the volume in the store's place differs from this one, if there is such a volume.
+fn difference(record: &Record, path: &Path) -> io::Result<Option<String>> {
+    Ok(match Occupant::of(path)? {
+        Occupant::Nothing => None,
+        Occupant::Ours { parameters, .. } => record.difference(&parameters),
+        _ => Some("it is another program's".into()),
+    })
 }
 
 pub fn reconstruct(
@@ -67,8 +46,13 @@ pub fn reconstruct(
     options: &ReconOptions,
     path: &Path,
 ) -> Result<ReconReport> {
-    check_place(job, guard, path)?;
-    let needs = Needs { held_slices: Some(HELD_SLICES), ..Needs::default() };
+    let begun = check_place(job, guard, path)?.filter(|_| options.resume);
+    let needs = Needs {
+        held_slices: Some(HELD_SLICES),
+        is_shared: true,
+        begun: begun.as_deref(),
+        ..Needs::default()
+    };
     let mut run = Run::new(job, &mut subject, options, needs)?;
     let all = run.rows.clone();
     let format = options.storage.zarr_format;
@@ -81,12 +65,9 @@ pub fn reconstruct(
     let store = Store::new(path, volume, if format == 2 { Version::Two } else { Version::Three })?;
 
     io::create_folder(path)?;
-    let claim = Claim::new(path, record.text())?;
-    if let Some(how) = claim.others().iter().find_map(|other| record.difference(other)) {
-        let problem = format!("another run is writing it, with other parameters: {how}");
-        return refuse(ErrorKind::ResourceBusy, path, problem);
-    }
-    let must_clear = is_outdated(job, options, &record, path)?;
+    let claim = claim(path, &record)?;
+    let other_volume = difference(&record, path)?;
+    other_volume.iter().try_for_each(|how| check_replacing(job, options, path, how))?;
     let is_done =
         |block| store.parameters_of(block).is_some_and(|found| record.difference(&found).is_none());
     let is_whole = || (0..store.blocks()).all(is_done);
@@ -98,42 +79,41 @@ pub fn reconstruct(
     };
 
     let own = run.place.share(0..store.blocks());
-    let blocks = Vec::from_iter(own.clone().filter(|&block| !(options.resume && is_done(block))));
-    if claim.others().is_empty() {
-        blocks.iter().try_for_each(|&block| store.tidy(block))?;
-    }
+    let missing = Vec::from_iter(own.clone().filter(|&block| !is_done(block)));
+    let blocks = if options.resume { missing.clone() } else { own.clone().collect() };
+    store.tidy(own.clone())?;
     run.make_only(&rows_of(&blocks));
     let mut writer = Writer::new(&store)?;
+    // A run that fails before its first slice changes nothing. By then another shard may have replaced
+    // the other volume.
+    let begin = || {
+        if other_volume.is_some() && difference(&record, path)?.is_some() {
+            store.replace()?;
+        }
+        store.mark(is_whole()).and_then(|()| store.write_arrays())
+    };
     let mut has_begun = false;
-    // A run that fails before its first slice changes nothing.
     let warnings = run.stream(|rows, bytes| {
         if !std::mem::replace(&mut has_begun, true) {
-            store.write_group(!must_clear && is_whole())?;
-            if must_clear {
-                store.clear()?;
-            }
-            store.write_arrays()?;
+            claim.alone(begin)?;
         }
         writer.put(all.partition_point(|row| Some(row) < rows.first()), bytes)
     })?;
 
-    let lost = Vec::from_iter(blocks.iter().copied().filter(|&block| !is_done(block)));
-    if !lost.is_empty() {
-        let problem = format!(
-            "something else has removed or replaced its {}",
-            name_runs("slice", &rows_of(&lost))
-        );
-        return refuse(ErrorKind::ResourceBusy, path, problem);
-    }
+    check_kept(
+        path,
+        &rows_of(&Vec::from_iter(blocks.into_iter().filter(|&block| !is_done(block)))),
+    )?;
     if let Err(error) = job.warn_of(warnings) {
-        store.write_group(false)?;
-        blocks.iter().try_for_each(|&block| store.remove(block))?;
+        if !missing.is_empty() {
+            claim.alone(|| store.mark(false))?;
+        }
+        missing.iter().try_for_each(|&block| store.remove(block))?;
         return Err(error);
     }
     // Of shards that end together, at least one sees the blocks of all.
     if is_whole() {
-        store.write_arrays()?;
-        store.write_group(true)?;
+        claim.alone(|| store.write_arrays().and_then(|()| store.mark(true)))?;
     } else {
         job.note(format_args!(
             "{} becomes an image once its other shards are done",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use zarrs::array::Array;
 use zarrs::storage::store::MemoryStore;
 
@@ -98,20 +98,51 @@ fn multiscales(store: &Store) -> Value {
     })
 }
 
-/// Only a whole store says that it is an image.
-pub(super) fn of_group(store: &Store, is_whole: bool) -> Value {
-    let mut attributes = json!({ "parameters": store.info.parameters });
-    if store.version == Version::Three {
-        if is_whole {
-            attributes["ome"] = json!({ "version": "0.5", "multiscales": [multiscales(store)] });
+/// The contents of a group's file, with the store's parameters among these attributes.
+pub(super) fn of_group(store: &Store, mut attributes: Map<String, Value>) -> Value {
+    attributes.insert("parameters".into(), json!(store.info.parameters));
+    // It is no image yet, and each version has a place of its own for saying so.
+    attributes.remove("multiscales");
+    if let Some(Value::Object(ome)) = attributes.get_mut("ome") {
+        ome.remove("multiscales");
+    }
+    match store.version {
+        Version::Two => attributes.into(),
+        Version::Three => {
+            json!({ "zarr_format": 3, "node_type": "group", "attributes": attributes })
         }
-        return json!({ "zarr_format": 3, "node_type": "group", "attributes": attributes });
     }
-    if is_whole {
-        attributes["multiscales"] = json!([multiscales(store)]);
-        attributes["multiscales"][0]["version"] = json!("0.4");
+}
+
+/// The attributes in a group's file, of either version.
+pub(super) fn attributes(group: Map<String, Value>) -> Map<String, Value> {
+    match group.get("attributes") {
+        Some(Value::Object(attributes)) if group.contains_key("node_type") => attributes.clone(),
+        _ => group,
     }
-    attributes
+}
+
+/// Only the group of a whole store says that it is an image.
+pub(super) fn mark(store: &Store, group: &mut Value, is_whole: bool) {
+    let (place, version) = match store.version {
+        Version::Two => ("", "0.4"),
+        Version::Three => ("/attributes/ome", "0.5"),
+    };
+    if let (true, Version::Three, Some(Value::Object(attributes))) =
+        (is_whole, store.version, group.get_mut("attributes"))
+    {
+        attributes.entry("ome").or_insert(json!({ "version": version }));
+    }
+    let Some(Value::Object(fields)) = group.pointer_mut(place) else { return };
+    if !is_whole {
+        fields.remove("multiscales");
+        return;
+    }
+    let mut image = multiscales(store);
+    if store.version == Version::Two {
+        image["version"] = json!(version);
+    }
+    fields.entry("multiscales").or_insert(json!([image]));
 }
 
 /// The parameters in a group's file, if it is ours.

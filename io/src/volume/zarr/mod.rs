@@ -8,19 +8,22 @@ mod metadata;
 mod pyramid;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use zarrs::array::Array;
 use zarrs::storage::store::MemoryStore;
 
 use super::VolumeInfo;
 use crate::error::At;
-use crate::output::{Pending, create_folder, folder_of, remove_file, sync_folder, unfinished};
+use crate::output::{
+    create_folder, folder_of, remove_file, sync_folder, tidy, unfinished, write_shared,
+};
 use crate::{Claim, Result};
 use pyramid::Level;
 pub use writer::Writer;
@@ -29,8 +32,8 @@ pub use writer::Writer;
 pub const BLOCK: usize = 64;
 /// A [`Writer`] holds up to the bytes of so many slices: its layers, and chunks being compressed.
 pub const HELD_SLICES: usize = 4 * pyramid::CHUNK[0];
-/// The files at the top of a store.
-const TOP_FILES: [&str; 4] = [".zattrs", ".zgroup", ".zarray", "zarr.json"];
+/// The files at the top of a store. The last is a copy of all its metadata, which readers may add.
+const TOP_FILES: [&str; 5] = [".zattrs", ".zgroup", ".zarray", "zarr.json", ".zmetadata"];
 
 /// Of Zarr's specification.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +55,6 @@ pub enum Occupant {
         parameters: String,
         /// The file that has those.
         file: PathBuf,
-        /// Whether another program has put something beside its levels, such as labels.
-        has_additions: bool,
     },
     /// Another program's store.
     Store,
@@ -74,9 +75,16 @@ fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let fill =
-        |file: &mut std::io::BufWriter<_>| Ok(file.write_all(&serde_json::to_vec_pretty(value)?)?);
-    Pending::filled(path, fill)?.commit()
+    write_shared(path, |file| Ok(serde_json::to_writer_pretty(file, value)?))?;
+    sync_folder(folder_of(path))
+}
+
+fn is_top_file(entry: &Path) -> bool {
+    TOP_FILES.iter().any(|name| entry.ends_with(name))
+}
+
+fn is_level(entry: &Path) -> bool {
+    entry.file_name().and_then(|name| name.to_str()?.parse::<u8>().ok()).is_some()
 }
 
 impl Occupant {
@@ -87,27 +95,16 @@ impl Occupant {
         }
         // A store's parameters are written first and read last, so one that is being begun is told.
         let entries = contents(path)?;
-        let is_top_file = |entry: &PathBuf| TOP_FILES.iter().any(|name| entry.ends_with(name));
-        let is_level = |entry: &PathBuf| {
-            entry.file_name().and_then(|name| name.to_str()?.parse::<u8>().ok()).is_some()
-        };
         for file in [Version::Two, Version::Three].map(|version| path.join(version.group_file())) {
             if let Some(parameters) =
                 read_json::<Value>(&file).as_ref().and_then(metadata::parameters)
             {
-                // A file manager may leave hidden files.
-                let is_hidden = |entry: &PathBuf| {
-                    entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-                };
-                let has_additions = !entries
-                    .iter()
-                    .all(|entry| is_top_file(entry) || is_level(entry) || is_hidden(entry));
-                return Ok(Self::Ours { parameters: parameters.into(), file, has_additions });
+                return Ok(Self::Ours { parameters: parameters.into(), file });
             }
         }
         Ok(match () {
             _ if entries.is_empty() => Self::Nothing,
-            _ if entries.iter().any(is_top_file) => Self::Store,
+            _ if entries.iter().any(|entry| is_top_file(entry)) => Self::Store,
             _ => Self::Other,
         })
     }
@@ -192,54 +189,71 @@ impl Store {
         (self.sizes(block).ok()? == receipt.sizes).then_some(receipt.parameters)
     }
 
-    /// Writes the group. Only if it `is_whole` do readers take it for an image.
-    pub fn write_group(&self, is_whole: bool) -> Result<()> {
-        write_json(&self.path.join(self.version.group_file()), &metadata::of_group(self, is_whole))
+    /// The attributes of the group that is there, if that is ours.
+    fn attributes(&self) -> Result<Map<String, Value>> {
+        let Occupant::Ours { file, .. } = Occupant::of(&self.path)? else { return Ok(Map::new()) };
+        Ok(read_json(&file).map(metadata::attributes).unwrap_or_default())
     }
 
-    /// Removes all but the file of [`write_group`](Self::write_group), which comes first.
-    pub fn clear(&self) -> Result<()> {
+    /// Says whether the store is whole, for only then do readers take it for an image. The attributes that
+    /// others have added or changed stay.
+    pub fn mark(&self, is_whole: bool) -> Result<()> {
+        let path = self.path.join(self.version.group_file());
+        let mut group = read_json(&path).unwrap_or_else(|| metadata::of_group(self, Map::new()));
+        let before = path.exists().then(|| group.clone());
+        metadata::mark(self, &mut group, is_whole);
+        if before.as_ref() == Some(&group) { Ok(()) } else { write_json(&path, &group) }
+    }
+
+    /// Takes the place of another volume. If that is ours, what others have added to it stays.
+    pub fn replace(&self) -> Result<()> {
+        let is_ours = matches!(Occupant::of(&self.path)?, Occupant::Ours { .. });
+        let group_file = self.path.join(self.version.group_file());
+        // The new parameters come first, so that a run that is killed here can be resumed.
+        write_json(&group_file, &metadata::of_group(self, self.attributes()?))?;
         for entry in contents(&self.path)? {
+            if entry == group_file || is_ours && !is_top_file(&entry) && !is_level(&entry) {
+                continue;
+            }
             match entry.symlink_metadata() {
-                _ if entry.ends_with(self.version.group_file()) => {}
-                Ok(found) if found.is_dir() => fs::remove_dir_all(&entry).at(&entry)?,
+                Ok(found) if found.is_dir() => match fs::remove_dir_all(&entry) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    outcome => outcome.at(&entry)?,
+                },
                 _ => remove_file(&entry)?,
             }
         }
         sync_folder(&self.path)
     }
 
-    /// Writes the rest of what comes before any chunk.
+    /// Writes the rest of what comes before any chunk, unless it is there. An array keeps its attributes.
     pub fn write_arrays(&self) -> Result<()> {
+        let complete = |path: PathBuf, ours: Value| {
+            let before: Map<String, Value> = read_json(&path).unwrap_or_default();
+            let mut fields = before.clone();
+            fields.extend(ours.as_object().cloned().unwrap_or_default());
+            if fields == before { Ok(()) } else { write_json(&path, &fields) }
+        };
         if self.version == Version::Two {
-            write_json(&self.path.join(".zgroup"), &json!({ "zarr_format": 2 }))?;
+            complete(self.path.join(".zgroup"), json!({ "zarr_format": 2 }))?;
         }
         self.levels.iter().enumerate().try_for_each(|(number, level)| {
             let folder = self.path.join(number.to_string());
             create_folder(&folder)?;
-            write_json(
-                &folder.join(self.version.array_file()),
-                &metadata::of_array(self.version, level, self.info.sample_type),
-            )
+            let array = metadata::of_array(self.version, level, self.info.sample_type);
+            complete(folder.join(self.version.array_file()), array)
         })
     }
 
-    /// Removes what a killed process left of a block.
-    pub fn tidy(&self, block: usize) -> Result<()> {
-        let mut folders =
-            Vec::from_iter(self.files_of(block).map(|path| folder_of(&path).to_owned()));
-        folders.dedup();
-        for folder in folders {
-            let entries = match fs::read_dir(&folder) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                entries => entries.at(&folder)?,
-            };
-            let paths = entries.flatten().map(|entry| entry.path());
-            paths
-                .filter(|path| unfinished(path).is_some())
-                .try_for_each(|path| remove_file(&path))?;
-        }
-        Ok(())
+    /// Removes what killed processes left of these blocks, and of the metadata.
+    pub fn tidy(&self, blocks: Range<usize>) -> Result<()> {
+        let of_block = |block| self.files_of(block).chain([self.receipt_path(block)]);
+        let arrays = (0..self.levels.len())
+            .map(|number| self.path.join(number.to_string()).join(self.version.array_file()));
+        let top = TOP_FILES.map(|name| self.path.join(name));
+        let files: BTreeSet<_> = blocks.flat_map(of_block).chain(arrays).chain(top).collect();
+        let folders = BTreeSet::from_iter(files.iter().map(|path| folder_of(path)));
+        folders.into_iter().try_for_each(|folder| tidy(folder, |path| files.contains(path)))
     }
 
     /// Removes a block.

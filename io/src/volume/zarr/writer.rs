@@ -1,7 +1,7 @@
 //! Gathers slices into chunks, at every level of the pyramid.
 
 use std::collections::BTreeSet;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 
 use rayon::prelude::*;
 use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions};
@@ -9,7 +9,7 @@ use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions};
 use super::pyramid::{Level, Voxel, shrink};
 use super::{BLOCK, Store};
 use crate::error::{At, Problem, unsuitable};
-use crate::output::{Pending, create_folder, folder_of, sync_folder};
+use crate::output::{create_folder, folder_of, sync_folder, write_shared};
 use crate::samples::zeroed;
 use crate::{Result, SampleType};
 
@@ -108,9 +108,7 @@ fn flush<T: Voxel>(store: &Store, layers: &mut [Layer], ends_block: bool) -> Res
     let folders = BTreeSet::from_iter(chunks.iter().map(|(.., path)| folder_of(path)));
     folders.iter().try_for_each(|folder| create_folder(folder))?;
     chunks.par_iter().with_max_len(1).try_for_each(|(number, place, path)| {
-        let fill =
-            |file: &mut BufWriter<_>| encode::<T>(store, *number, &layers[*number], place, file);
-        Pending::filled(path, fill)?.rename()
+        write_shared(path, |file| encode::<T>(store, *number, &layers[*number], place, file))
     })?;
     for layer in &mut layers[..full] {
         layer.first += std::mem::take(&mut layer.count);

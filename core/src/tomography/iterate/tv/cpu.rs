@@ -66,8 +66,9 @@ impl Dual<'_> {
         }
     }
 
-    /// One step of the dual, up the primal's gradient and back into its disc.
-    pub fn ascend(&self, values: &[f32], radius: f32, next: &mut [f32]) {
+    /// One step of the dual, up the primal's gradient and back into its disc. `radius` has been multiplied by
+    /// `scale`.
+    pub fn ascend(&self, values: &[f32], radius: f32, scale: f32, next: &mut [f32]) {
         let side = self.side;
         for (slice, both) in next.chunks_mut(2 * side * side).enumerate() {
             let (across, down) = both.split_at_mut(side * side);
@@ -97,7 +98,8 @@ impl Dual<'_> {
                             {
                                 let first = of_across[x] + 0.125 * (right[x] - own[x]);
                                 let second = of_down[x] + 0.125 * (lower[x] - own[x]);
-                                let length = (first * first + second * second).sqrt();
+                                let length =
+                                    ((scale * first).powi(2) + (scale * second).powi(2)).sqrt();
                                 let shrinking = if length > radius { radius / length } else { 1.0 };
                                 *across = first * shrinking;
                                 *down = second * shrinking;

@@ -13,6 +13,11 @@ pub fn step_length(last: f32, before: f32) -> f32 {
     (before / last).sqrt() / 1.05
 }
 
+#[cube]
+fn norm(first: f32, second: f32) -> f32 {
+    (first * first + second * second).sqrt()
+}
+
 /// The last two duals `(slices, 2, side, side)`, read with a share of their difference added.
 #[derive(CubeType, CubeLaunch)]
 pub struct Dual {
@@ -57,8 +62,10 @@ pub fn descend(
     }
 }
 
-/// One step of the dual, up the primal's gradient and back into its disc.
+/// One step of the dual, up the primal's gradient and back into its disc. `weight` has been multiplied by
+/// `scale`.
 #[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
 pub fn ascend(
     values: &ReadOnly<f32>,
     dual: &Dual,
@@ -66,6 +73,7 @@ pub fn ascend(
     last: &ReadOnly<f32>,
     before: &ReadOnly<f32>,
     weight: f32,
+    scale: f32,
     len: usize,
 ) {
     let index = thread_index();
@@ -83,7 +91,7 @@ pub fn ascend(
         let first = dual.at(place) + 0.125 * across;
         let second = dual.at(place + side * side) + 0.125 * along;
         let radius = weight * step_length(last[0], before[0]);
-        let length = (first * first + second * second).sqrt();
+        let length = norm(scale * first, scale * second);
         let shrinking = select(length > radius, radius / length, 1.0);
         next[place] = first * shrinking;
         next[place + side * side] = second * shrinking;

@@ -7,8 +7,9 @@ mod kernels;
 
 use cubelens_backends::{Buffer, launch, on_gpu};
 
+use super::Checkpoint;
 use super::normal::Normal;
-use super::vectors::{Shape, Squares};
+use super::vectors::{Reduction, Shape, inverse_unit};
 use crate::device::Scratch;
 use crate::kernel::THREADS;
 use crate::tomography::Geometry;
@@ -26,7 +27,7 @@ pub struct Tv {
     floor: f32,
     normal: Normal,
     /// Of the last two powers of AᵀWA on noise.
-    powers: [Squares; 2],
+    powers: [Reduction; 2],
     /// AᵀW·b, the extrapolated slices, and those after the gradient's step.
     volumes: [Scratch<f32>; 3],
     /// The dual `(slices, 2, side, side)`, the one before it, and room for the next.
@@ -63,9 +64,15 @@ impl Tv {
             normal.run(device, vector, 1, image)?;
             vectors.swap(0, 1);
         }
-        let mut powers = <[Squares; 2]>::default();
+        let one = device.table(&[1.0])?;
+        let mut powers = <[Reduction; 2]>::default();
         for (squares, vector) in powers.iter_mut().zip(&vectors) {
-            squares.measure(device, Shape { outer: 1, slices: 1, inner: side * side }, vector)?;
+            squares.measure_squares(
+                device,
+                Shape { outer: 1, slices: 1, inner: side * side },
+                vector,
+                &one,
+            )?;
         }
         let floor = if allows_negative { f32::MIN } else { 0.0 };
         Ok(Self {
@@ -105,6 +112,7 @@ impl Tv {
         rows: usize,
         iterations: usize,
         slices: &mut Buffer<f32>,
+        checkpoint: &mut Checkpoint,
     ) -> Result<()> {
         self.back_project(device, data, rows)?;
         let Self { side, weight, floor, .. } = *self;
@@ -118,12 +126,15 @@ impl Tv {
         for dual in &mut self.duals {
             device.fill(dual.reserve(device, 2 * len)?, 0)?;
         }
-        let [last, before] = self.powers.each_ref().map(Squares::sums);
+        let [last, before] = self.powers.each_ref().map(Reduction::values);
+        // The dual is about as long as the weight, so in this unit its square is within the range of f32.
+        let scale = if weight > 0.0 { f32::from_bits(inverse_unit(weight.to_bits())) } else { 1.0 };
         let on_host = device.is_cpu().then(|| step_length(last.host()[0], before.host()[0]));
 
         // Bounds, for the three kernels: the volumes have `len` values and the duals twice that, and a
         // neighbour is read only where the slice has one.
         for momentum in momenta().take(iterations) {
+            checkpoint()?;
             self.normal.run(device, ahead, rows, stepped)?;
             match on_host {
                 Some(step) => {
@@ -156,7 +167,8 @@ impl Tv {
                         };
                         dual.ascend(
                             stepped.host(),
-                            step * weight,
+                            step * (weight * scale),
+                            scale,
                             &mut next.buffer_mut().host_mut()[..2 * len],
                         );
                     }
@@ -172,7 +184,8 @@ impl Tv {
                                 next.arg_out(),
                                 last.arg(),
                                 before.arg(),
-                                weight,
+                                weight * scale,
+                                scale,
                                 len
                             )
                         )
