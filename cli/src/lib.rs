@@ -7,14 +7,14 @@ mod line;
 mod report;
 mod terminal;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use clap::Parser;
 use cubelens::{Job, JobOptions};
 
 use commands::Command;
 use line::Line;
-use terminal::{Terminal, to_stderr, with_flags};
+use terminal::{Terminal, escaped, to_stderr, with_flags};
 
 const COMMON: &str = "Options of every command";
 
@@ -50,7 +50,17 @@ fn run(line: Line) -> anyhow::Result<()> {
     let Arguments { command, job, quiet, json } = Arguments::try_parse_from(&line.words)
         .unwrap_or_else(|error| {
             if let Some((path, flags)) = &line.settings {
-                to_stderr(format_args!("{} gives {}", path.display(), flags.join(" ")));
+                let flags = flags.join(OsStr::new(" "));
+                to_stderr(format_args!("{} gives {}", path.display(), flags.display()));
+            }
+            // The parser would repeat such a word as it is.
+            let has_codes = |word: &OsString| {
+                let word = word.to_string_lossy();
+                escaped(&word, &[]) != word
+            };
+            if error.use_stderr() && line.words.iter().any(has_codes) {
+                error.to_string().lines().for_each(to_stderr);
+                std::process::exit(error.exit_code());
             }
             error.exit()
         });

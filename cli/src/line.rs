@@ -1,12 +1,13 @@
 //! The command line as words, to which a file of settings or a trial adds flags.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory};
+use cubelens::tomography::{Angles, Reference};
 use toml::Value;
 
 use crate::Arguments;
@@ -19,7 +20,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 pub struct Line {
     pub words: Vec<OsString>,
     /// The file of settings, and the flags that it has added.
-    pub settings: Option<(PathBuf, Vec<String>)>,
+    pub settings: Option<(PathBuf, Vec<OsString>)>,
 }
 
 /// A flag's name as people type it.
@@ -46,13 +47,42 @@ fn text_of(flag: &Arg, value: &Value) -> Option<String> {
     }
 }
 
+/// A flag's value from a file of settings in `folder`, where its relative paths begin.
+fn anchored(command: &Command, flag: &Arg, text: &str, folder: &Path) -> OsString {
+    if let (Some("try"), Some((key, values))) = (flag.get_long(), text.split_once('='))
+        && let Some(tried) = find_flag(command, &flag_name(key))
+    {
+        let separator = if values.contains(';') { ";" } else { "," };
+        let values =
+            values.split(separator).map(|value| anchored(command, tried, value.trim(), folder));
+        let mut word = OsString::from(format!("{key}="));
+        word.push(Vec::from_iter(values).join(OsStr::new(separator)));
+        return word;
+    }
+    let names = flag.get_value_names().unwrap_or_default();
+    let takes = |kind: &str| names.iter().any(|name| name.contains(kind));
+    let is_other = text.is_empty()
+        || takes("NUMBER") && matches!(text.parse(), Ok(Reference::Level(_)))
+        || takes("RANGE") && matches!(text.parse(), Ok(Angles::Range(_)));
+    if takes("FILE") && !is_other { folder.join(text).into() } else { text.into() }
+}
+
+fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
+    command.get_arguments().find(|flag| flag.get_long() == Some(name))
+}
+
 /// The words that a key's value stands for.
-fn words_of(flag: &Arg, name: &str, value: &Value) -> Option<Vec<String>> {
+fn words_of(command: &Command, flag: &Arg, value: &Value, folder: &Path) -> Option<Vec<OsString>> {
+    let name = flag.get_long()?;
     let may_stand_alone = flag.get_num_args().is_some_and(|count| count.min_values() == 0);
-    let word = |value| Some(format!("--{name}={}", text_of(flag, value)?));
+    let word = |value| {
+        let mut word = OsString::from(format!("--{name}="));
+        word.push(anchored(command, flag, &text_of(flag, value)?, folder));
+        Some(word)
+    };
     match (value, flag.get_action()) {
         (Value::Boolean(is_set), _) => {
-            may_stand_alone.then(|| Vec::from_iter(is_set.then(|| format!("--{name}"))))
+            may_stand_alone.then(|| Vec::from_iter(is_set.then(|| format!("--{name}").into())))
         }
         (_, ArgAction::SetTrue) => None,
         (Value::Array(values), ArgAction::Append) => values.iter().map(word).collect(),
@@ -61,29 +91,37 @@ fn words_of(flag: &Arg, name: &str, value: &Value) -> Option<Vec<String>> {
 }
 
 /// The flags of a file, but for those that the command line has or rules out.
-fn read_settings(path: &Path, command: &Command, matches: &ArgMatches) -> Result<Vec<String>> {
+fn read_settings(path: &Path, command: &Command, matches: &ArgMatches) -> Result<Vec<OsString>> {
     let mut text = String::new();
     std::fs::File::open(path)?.take(MAX_SETTINGS_BYTES + 1).read_to_string(&mut text)?;
     ensure!(text.len() as u64 <= MAX_SETTINGS_BYTES, "it is past the limit of 1 MiB for settings");
     let is_given =
         |flag: &Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let table = text.parse::<toml::Table>().map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let number = before.filter(|&byte| byte == b'\n').count();
+        let line: String = text.lines().nth(number).unwrap_or_default().chars().take(60).collect();
+        anyhow!("line {}, {}, is no TOML: {}", number + 1, line.trim(), error.message())
+    })?;
+    // Settings that come through a pipe have no folder.
+    let has_folder = path.is_file() && path != Path::new("/dev/stdin");
+    let folder = path.parent().filter(|_| has_folder).unwrap_or(Path::new(""));
     let mut words = Vec::new();
-    for (key, value) in text.parse::<toml::Table>()? {
+    for (key, value) in table {
         ensure!(
             !value.is_table(),
             "[{key}] is a table; write the flags as plain keys, with no heading"
         );
         let name = flag_name(&key);
-        let is_named = |flag: &&Arg| {
-            flag.get_long() == Some(&name) && !["config", "help"].contains(&&name[..])
-        };
-        let Some(flag) = command.get_arguments().find(is_named) else {
+        let flag = find_flag(command, &name).filter(|_| !["config", "help"].contains(&&name[..]));
+        let Some(flag) = flag else {
             bail!("the key {key} is no flag of {RECON}; `cubelens {RECON} --help` lists them");
         };
-        let own = words_of(flag, &name, &value).with_context(|| match flag.get_action() {
-            ArgAction::SetTrue => format!("{key} takes true or false"),
-            _ => format!("{key} takes no {}", value.type_str()),
-        })?;
+        let own =
+            words_of(command, flag, &value, folder).with_context(|| match flag.get_action() {
+                ArgAction::SetTrue => format!("{key} takes true or false"),
+                _ => format!("{key} takes no {}", value.type_str()),
+            })?;
         let excludes = |a: &Arg, b: &Arg| command.get_arg_conflicts_with(a).contains(&b);
         let overrules =
             |other: &Arg| other == flag || excludes(flag, other) || excludes(other, flag);
@@ -116,16 +154,16 @@ impl Line {
     }
 
     /// Puts flags after all the others.
-    pub fn add(&mut self, flags: &[String]) {
+    pub fn add(&mut self, flags: &[OsString]) {
         let end = self.words.iter().position(|word| word == "--").unwrap_or(self.words.len());
-        self.words.splice(end..end, flags.iter().map(OsString::from));
+        self.words.splice(end..end, flags.iter().cloned());
     }
 
     /// The flags of `recon`, with one of them set to a value whatever it was.
     pub fn recon_with(&self, flag: &Arg, value: &str) -> Result<ArgMatches> {
         let mut line = self.clone();
         let name = flag.get_long().unwrap_or_default();
-        line.add(&[format!("--{name}={value}")]);
+        line.add(&[format!("--{name}={value}").into()]);
         let replaceable = |flag: Arg| match flag.get_action() {
             ArgAction::SetTrue => flag
                 .action(ArgAction::Set)
@@ -142,7 +180,7 @@ impl Line {
         let mut matches = root.try_get_matches_from(line.words).map_err(|error| {
             let text = error.to_string();
             let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            anyhow::anyhow!("--try: {}", Vec::from_iter(cause.split_whitespace()).join(" "))
+            anyhow!("--try: {}", Vec::from_iter(cause.split_whitespace()).join(" "))
         })?;
         Ok(matches.remove_subcommand().expect("it has matched before").1)
     }

@@ -8,7 +8,7 @@ use cubelens::{Device, Job, Outcome, Warning};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::terminal::{self, with_flags};
+use crate::terminal::{self, escaped, with_flags};
 
 /// A command's results, for a person and for a program.
 pub struct Report {
@@ -103,6 +103,7 @@ impl Report {
         } else {
             answer
         };
+        let text = escaped(&text, &['\n', '\t']);
         match (!text.is_empty()).then(|| writeln!(std::io::stdout(), "{}", text.trim_end())) {
             // A reader such as `head` has all that it wants.
             Some(Err(error)) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
@@ -127,6 +128,8 @@ fn add_common_keys(fields: &mut Value, job: &Job, warnings: Vec<Warning>) {
 
 /// Rows of equally many cells, in columns.
 fn aligned(table: &[Vec<String>]) -> String {
+    let escape = |row: &Vec<String>| Vec::from_iter(row.iter().map(|cell| escaped(cell, &[])));
+    let table = Vec::from_iter(table.iter().map(escape));
     let width =
         |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths = Vec::from_iter((0..table[0].len()).map(width));

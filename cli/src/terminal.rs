@@ -11,9 +11,24 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::ending;
 
-/// Unlike `eprintln!`, this survives a closed stderr.
+/// Text in which the codes that a terminal would obey are written out, as JSON does it, but for those that
+/// are `kept`. Names of files, and whatever is read from a file, may hold any of them.
+pub fn escaped(text: &str, kept: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let reverses = matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (letter.is_control() || reverses) && !kept.contains(&letter) {
+            shown += &format!("\\u{:04x}", u32::from(letter));
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
+/// Prints one line. Unlike `eprintln!`, this survives a closed stderr.
 pub fn to_stderr(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(std::io::stderr(), "{}", escaped(&line.to_string(), &[]));
 }
 
 /// A message of the library, with its options as flags.

@@ -22,6 +22,8 @@ pub(crate) const CUT_MEANWHILE: &str = "it was cut short while it was being read
 pub(crate) struct Input {
     /// Its extension tells the format, and messages name it.
     pub path: PathBuf,
+    /// It is opened by this [`absolute`] path.
+    pub place: PathBuf,
     #[cfg(target_family = "wasm")]
     handle: Option<Handle>,
 }
@@ -43,6 +45,15 @@ fn not_chosen() -> io::Error {
     io::Error::new(io::ErrorKind::NotFound, "it is not among the chosen files")
 }
 
+/// A path that leads to the same file after the working directory changes. A browser has no such
+/// directory.
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    if cfg!(target_family = "wasm") {
+        return path.into();
+    }
+    std::path::absolute(path).unwrap_or(path.into())
+}
+
 /// The one name of all that lead to a file or a folder.
 pub(crate) fn resolved(path: &Path) -> PathBuf {
     #[cfg(target_family = "wasm")]
@@ -54,22 +65,22 @@ pub(crate) fn resolved(path: &Path) -> PathBuf {
 #[cfg(not(target_family = "wasm"))]
 impl Input {
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().into() }
+        Self { path: path.as_ref().into(), place: absolute(path.as_ref()) }
     }
 
     pub fn open(&self) -> io::Result<Handle> {
-        Handle::open(&self.path)
+        Handle::open(&self.place)
     }
 
     pub fn len(&self) -> io::Result<u64> {
-        Ok(std::fs::metadata(&self.path)?.len())
+        Ok(std::fs::metadata(&self.place)?.len())
     }
 
     /// All its text, by its byte order mark or else in the encoding of this label.
     pub fn text(&self, label: &str) -> io::Result<String> {
         let encoding =
             encoding_rs::Encoding::for_label(label.as_bytes()).expect("the label is ours");
-        Ok(encoding.decode(&std::fs::read(&self.path)?).0.into())
+        Ok(encoding.decode(&std::fs::read(&self.place)?).0.into())
     }
 }
 
@@ -77,11 +88,12 @@ impl Input {
 impl Input {
     /// One of those that are [mounted](crate::mount).
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().into(), handle: crate::blob::find(path.as_ref()) }
+        let path = path.as_ref();
+        Self { path: path.into(), place: path.into(), handle: crate::blob::find(path) }
     }
 
     pub fn of_file(file: &web_sys::File) -> Self {
-        Self { path: file.name().into(), handle: Some(Handle::new(file)) }
+        Self { handle: Some(Handle::new(file)), ..Self::new(file.name()) }
     }
 
     pub fn open(&self) -> io::Result<Handle> {

@@ -59,6 +59,8 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
             cone.source_to_axis, cone.source_to_detector
         )
     });
+    let lamino =
+        scan.lamino_angle.map_or(String::new(), |angle| format!("laminography {angle}°\n"));
     Ok(Report::answer(
         format!(
             "projections  {count} of {kind}, each {rows} rows by {columns} columns\n\
@@ -67,7 +69,7 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
              darks        {}\n\
              pixel size   {}\n\
              energy       {}\n\
-             distance     {}\n{cone}{origin}",
+             distance     {}\n{cone}{lamino}{origin}",
             flats.1,
             darks.1,
             known(scan.pixel_size, "µm"),
@@ -85,6 +87,7 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
             "distance": scan.distance,
             "source_to_axis": scan.cone.map(|cone| cone.source_to_axis),
             "source_to_detector": scan.cone.map(|cone| cone.source_to_detector),
+            "lamino_angle": scan.lamino_angle,
         }),
     ))
 }

@@ -16,7 +16,7 @@ use crate::report::Report;
 pub struct Arguments {
     /// A square slice or a volume of them, in .npy, .tif, .h5, .mrc or a folder
     input: PathBuf,
-    /// .npy or .tif; .h5 has the angles too
+    /// .npy or .tif; .h5 has the angles and the geometry too
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]

@@ -6,6 +6,7 @@ mod beams;
 mod filters;
 mod fourier;
 mod general;
+mod inputs;
 mod iteration;
 #[cfg(unix)]
 mod losses;

@@ -120,6 +120,7 @@ fn a_scans_own_angles_can_be_declared_radians() {
     cubelens_io::write_dxchange(
         folder.path("scan.h5"),
         geometry.radians(),
+        "",
         flat.view(),
         dark.view(),
         frame,

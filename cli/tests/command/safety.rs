@@ -174,6 +174,7 @@ fn of_hdf5_files_only_our_own_volumes_and_phantoms_are_replaced_unasked() {
     cubelens_io::write_dxchange(
         folder.path("real.h5"),
         &[0.0],
+        "",
         counts(900).view(),
         counts(90).view(),
         |_| counts(500),

@@ -111,6 +111,10 @@ impl Container {
         attribute.read_as_f64().ok().or_else(|| attribute.read_string().ok()?.trim().parse().ok())
     }
 
+    pub fn group_text(&self, group: &str, attribute: &str) -> Option<String> {
+        self.file.group(group).ok()?.attribute(attribute).ok()?.read_string().ok()
+    }
+
     pub fn text_attribute(&self, name: &str, attribute: &str) -> Option<String> {
         let attribute = self.file.dataset(name).ok()?.attribute(attribute).ok()?;
         attribute.read_string().ok().or_else(|| attribute.read_strings().ok()?.pop())

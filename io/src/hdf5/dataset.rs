@@ -11,6 +11,7 @@ use rust_hdf5::{DatatypeMessage, H5Dataset, H5File, Hdf5Error};
 use super::deflate::Deflated;
 use super::storage::Storage;
 use crate::error::{At, Problem, problem, within};
+use crate::input::Input;
 use crate::runs::name_frames;
 use crate::samples::checked_count;
 use crate::scan::check_read;
@@ -84,7 +85,7 @@ pub(super) fn numbers(dataset: &H5Dataset) -> Result<Vec<f64>, Problem> {
 
 /// A dataset of frames.
 pub(super) struct Frames {
-    path: PathBuf,
+    input: Input,
     name: String,
     shape: [usize; 3],
     grain: [usize; 2],
@@ -113,7 +114,7 @@ impl From<H5Dataset> for Handle {
 
 impl Frames {
     pub fn new(
-        path: &Path,
+        input: &Input,
         name: &str,
         dataset: H5Dataset,
         storage: Storage,
@@ -139,7 +140,7 @@ impl Frames {
         };
         let idle = Mutex::new(vec![dataset.into()]);
         Ok(Self {
-            path: path.into(),
+            input: input.clone(),
             name: name.into(),
             shape,
             grain,
@@ -222,7 +223,7 @@ impl Frames {
 
 impl Stack for Frames {
     fn path(&self) -> &Path {
-        &self.path
+        &self.input.path
     }
 
     fn shape(&self) -> [usize; 3] {
@@ -244,7 +245,7 @@ impl Stack for Frames {
         if self.storage.is_unfilled {
             target.bytes().fill(0);
         }
-        let open = || Ok::<_, Problem>(open_file(&self.path)?.dataset(&self.name)?.into());
+        let open = || Ok::<_, Problem>(open_file(&self.input.place)?.dataset(&self.name)?.into());
         let outcome = spare.map_or_else(open, Ok).and_then(|mut handle| {
             let block = crate::samples_in(self.sample_type, target.bytes());
             self.read_block(&mut handle, frames.clone(), rows.clone(), block)?;
@@ -255,7 +256,7 @@ impl Stack for Frames {
         let outcome = self.storage.check_files(stored).and(outcome);
         let outcome = outcome.map_err(|cause| within(name_frames(&frames), cause));
         let outcome = outcome.and_then(|()| self.check_written(frames, &rows, target.bytes()));
-        outcome.map_err(|cause| within(&self.name, cause)).at(&self.path)
+        outcome.map_err(|cause| within(&self.name, cause)).at(self.path())
     }
 
     fn files(&self) -> Vec<PathBuf> {

@@ -20,6 +20,16 @@ fn write_theta(group: &H5Group, degrees: &[f64]) -> Result<(), Problem> {
     Ok(theta.new_attr::<VarLenUnicode>().shape(()).create("units")?.write_string("degrees")?)
 }
 
+fn write_parameters(data: &H5Dataset, parameters: &str) -> Result<(), Problem> {
+    if !parameters.is_empty() {
+        data.new_attr::<VarLenUnicode>()
+            .shape(())
+            .create("parameters")?
+            .write_string(parameters)?;
+    }
+    Ok(())
+}
+
 /// Writes all of a volume in `/exchange/data` but its values, and tells where in `file` they go.
 pub(crate) fn create_volume(
     pending: &Pending,
@@ -37,12 +47,7 @@ pub(crate) fn create_volume(
         SampleType::U16 => create::<u16>(&group, info.shape),
         SampleType::F32 => create::<f32>(&group, info.shape),
     }?;
-    if !info.parameters.is_empty() {
-        data.new_attr::<VarLenUnicode>()
-            .shape(())
-            .create("parameters")?
-            .write_string(&info.parameters)?;
-    }
+    write_parameters(&data, &info.parameters)?;
     if let Some(size) = info.voxel_size {
         data.new_attr::<f64>().shape([3]).create("element_size_um")?.write_array(&size)?;
     }
@@ -54,9 +59,11 @@ pub(crate) fn create_volume(
 }
 
 /// Writes a raw DXchange scan, asking `projection` for the frame at each of `degrees` in turn.
+/// `parameters` say how it was made, and may be empty.
 pub fn write_dxchange(
     path: impl AsRef<Path>,
     degrees: &[f64],
+    parameters: &str,
     flat: ArrayView2<'_, u16>,
     dark: ArrayView2<'_, u16>,
     mut projection: impl FnMut(usize) -> Array2<u16>,
@@ -81,6 +88,7 @@ pub fn write_dxchange(
         put(&create("data_white", 1)?, 0, flat)?;
         put(&create("data_dark", 1)?, 0, dark)?;
         let data = create("data", degrees.len())?;
+        write_parameters(&data, parameters)?;
         for index in 0..degrees.len() {
             put(&data, index, projection(index).view())?;
         }

@@ -1,9 +1,10 @@
 //! What a facility's file says of its scan, beside the frames and their angles.
 
+use serde_json::Value;
+
 use super::Container;
-use super::survey::sibling;
 use crate::error::Problem;
-use crate::{Field, Scan};
+use crate::{Cone, Field, Scan};
 
 /// Where APS's tomoscan records its settings.
 const ACQUISITION: &str = "/process/acquisition";
@@ -58,33 +59,22 @@ pub(super) fn add_tomoscan(
     Ok(())
 }
 
-/// Takes the flips and the field of view that the ESRF's NXtomo has in the detector's group, which
-/// holds `key`.
-pub(super) fn add_nxtomo(file: &Container, scan: &mut Scan, key: &str) {
-    let rotation = |axis: &str| scalar(file, &sibling(key, &format!("transformations/{axis}")));
-    let entry = key.rsplit_once("/instrument/").map_or("", |(entry, _)| entry);
-    // Up to version 1.2 the flips are Booleans. From 1.3 they are half turns, about axes that
-    // version 2.0 renamed to NeXus's own.
-    let has_old_axes = file
-        .group_number(entry, "version")
-        .map_or(rotation("rz").is_some(), |version| version < 2.0);
-    let [left_right, up_down] = if has_old_axes { ["rz", "ry"] } else { ["ry", "rx"] };
-    let is_flipped = |flag: &str, axis: &str| {
-        let half_turns = [180.0, std::f64::consts::PI];
-        let is_turned = rotation(axis)
-            .is_some_and(|angle| half_turns.iter().any(|half| (angle.abs() - half).abs() < 1e-4));
-        is_turned || file.is_set(&sibling(key, flag))
+/// Takes the geometry that `phantom` and `project` store with the dataset `data`. They name it as their
+/// options do, so its pixel size is the detector's. A reconstruction's parameters have no `views`.
+pub(super) fn add_own_geometry(file: &Container, scan: &mut Scan, data: &str) {
+    let stored = file.text_attribute(data, "parameters").and_then(|text| text.parse().ok());
+    let Some(stored) = stored.filter(|stored: &Value| stored.get("views").is_some()) else {
+        return;
     };
-    scan.is_flipped_left_right = is_flipped("x_flipped", left_right);
-    scan.is_flipped_up_down = is_flipped("y_flipped", up_down);
-    scan.is_half_acquisition = file
-        .text(&sibling(key, "field_of_view"))
-        .is_some_and(|view| view.trim().eq_ignore_ascii_case("half"));
-    for (is_said, words) in [
-        (scan.is_flipped_left_right, ", flipped left to right"),
-        (scan.is_flipped_up_down, ", flipped upside down"),
-        (scan.is_half_acquisition, ", a half acquisition"),
-    ] {
-        scan.origin += if is_said { words } else { "" };
-    }
+    let number = |key: &str| stored[key].as_f64();
+    let distances = number("source_to_axis").zip(number("source_to_detector"));
+    scan.cone = distances.map(|(source_to_axis, source_to_detector)| Cone {
+        source_to_axis,
+        source_to_detector,
+        rows_off_middle: 0.0,
+    });
+    scan.lamino_angle = number("lamino_angle");
+    scan.center_row = number("center_row");
+    let magnification = distances.map_or(1.0, |(near, far)| far / near);
+    scan.pixel_size = number("pixel_size").map(|size| size / magnification).or(scan.pixel_size);
 }

@@ -17,6 +17,7 @@ mod links;
 mod metadata;
 #[cfg(not(target_family = "wasm"))]
 mod native;
+mod nxtomo;
 #[cfg(not(target_family = "wasm"))]
 mod ownership;
 mod scan;
@@ -39,13 +40,17 @@ pub(crate) use ownership::is_foreign;
 pub use ownership::{PHANTOM_DARK, PHANTOM_FLAT};
 pub(crate) use scan::{open_reference, open_scan};
 
+use crate::error::{Problem, within};
+use crate::scan::check_frame;
+
 /// A dataset of two axes is one frame.
-fn frames_shape(name: &str, shape: &[usize]) -> Result<[usize; 3], String> {
-    match *shape {
-        [frames, rows, columns] => Ok([frames, rows, columns]),
-        [rows, columns] => Ok([1, rows, columns]),
-        _ => Err(format!("{name} is {shape:?}, not (frames, rows, columns)")),
-    }
+fn frames_shape(name: &str, shape: &[usize]) -> Result<[usize; 3], Problem> {
+    let shape = match *shape {
+        [frames, rows, columns] => [frames, rows, columns],
+        [rows, columns] => [1, rows, columns],
+        _ => return Err(format!("{name} is {shape:?}, not (frames, rows, columns)").into()),
+    };
+    check_frame(shape[1], shape[2]).map(|()| shape).map_err(|cause| within(name, cause))
 }
 
 /// Where it takes no flat or no dark, APS's tomoscan leaves one frame unwritten.

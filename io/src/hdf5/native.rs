@@ -14,7 +14,7 @@ use crate::error::{Problem, within};
 use crate::input::Input;
 
 pub(super) struct Container {
-    path: PathBuf,
+    input: Input,
     file: H5File,
     /// Those of all datasets whose values have been asked for.
     files: RefCell<BTreeSet<PathBuf>>,
@@ -23,8 +23,8 @@ pub(super) struct Container {
 impl Container {
     pub fn open(input: &Input) -> Result<Self, Problem> {
         Ok(Self {
-            path: input.path.clone(),
-            file: dataset::open_file(&input.path).map_err(crate::Error::into_problem)?,
+            input: input.clone(),
+            file: dataset::open_file(&input.place).map_err(crate::Error::into_problem)?,
             files: RefCell::default(),
         })
     }
@@ -51,7 +51,7 @@ impl Container {
     fn located(&self, name: &str) -> Result<(H5Dataset, Storage), Problem> {
         let dataset = self.file.dataset(name)?;
         let storage =
-            Storage::new(&self.path, name, &dataset).map_err(|cause| within(name, cause))?;
+            Storage::new(&self.input.place, name, &dataset).map_err(|cause| within(name, cause))?;
         storage.add_files(&mut self.files.borrow_mut());
         Ok((dataset, storage))
     }
@@ -85,6 +85,18 @@ impl Container {
         attribute.read_numeric_as::<f64>().ok().and_then(|mut values| values.pop()).or_else(written)
     }
 
+    pub fn group_text(&self, group: &str, attribute: &str) -> Option<String> {
+        self.file
+            .root_group()
+            .group(group)
+            .ok()?
+            .attr(attribute)
+            .ok()?
+            .read_strings_lossy()
+            .ok()?
+            .pop()
+    }
+
     pub fn text_attribute(&self, name: &str, attribute: &str) -> Option<String> {
         self.file.dataset(name).ok()?.attr(attribute).ok()?.read_strings_lossy().ok()?.pop()
     }
@@ -92,6 +104,6 @@ impl Container {
     /// `is_field` says that they are flats or darks.
     pub fn frames(&self, name: &str, is_field: bool) -> Result<Arc<dyn Stack>, Problem> {
         let (dataset, storage) = self.located(name)?;
-        Ok(Arc::new(Frames::new(&self.path, name, dataset, storage, is_field)?))
+        Ok(Arc::new(Frames::new(&self.input, name, dataset, storage, is_field)?))
     }
 }

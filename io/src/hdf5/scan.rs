@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::survey::{Survey, sibling};
-use super::{Container, metadata, setup};
+use super::{Container, metadata, nxtomo, setup};
 use crate::error::{At, Problem, problem};
 use crate::input::Input;
-use crate::scan::from_sinograms;
+use crate::scan::permuted;
 use crate::{Field, Result, Scan, ScanOptions, Stack, concatenate, select_frames};
 
 const DXCHANGE: &str = "/exchange/data";
+/// The axes of the frames, the rows and the columns in a stack of sinograms.
+const SINOGRAMS: [usize; 3] = [1, 0, 2];
 
 struct Source(Container);
 
@@ -56,11 +58,11 @@ impl Source {
     ) -> Result<Arc<dyn Stack>, Problem> {
         let stack = self.0.frames(self.existing(name)?, is_field)?;
         if self.has_two_axes(name)? {
-            return Ok(if is_sinogram { from_sinograms(&stack) } else { stack });
+            return if is_sinogram { permuted(stack, SINOGRAMS) } else { Ok(stack) };
         }
         let axes = self.0.text_attribute(name, "axes").unwrap_or_default().to_lowercase();
         match Vec::from_iter(axes.split([':', ',']).map(str::trim))[..] {
-            ["y", _, "x"] => Ok(from_sinograms(&stack)),
+            ["y", _, "x"] => permuted(stack, SINOGRAMS),
             ["x", _, _] | ["y", "x", _] => {
                 Err(format!("the axes of {name} are {axes}; only theta:y:x and y:theta:x are read")
                     .into())
@@ -96,7 +98,8 @@ impl Source {
             None if self.has(DXCHANGE)? => DXCHANGE.into(),
             None => survey.frames(key.as_deref())?,
         };
-        let key = key.or_else(|| (data != DXCHANGE).then(|| survey.key(&data))?);
+        let own_key = (data != DXCHANGE).then(|| survey.key(&data)).flatten();
+        let key = key.or(own_key.clone());
         let is_sinogram = self.has_two_axes(&data)?;
         let all = self.frames(&data, false, is_sinogram)?;
         let total = all.shape()[0];
@@ -115,7 +118,10 @@ impl Source {
         };
         if let Some(key) = &key {
             scan.origin += &format!(", keys {key}");
-            metadata::add_nxtomo(&self.0, &mut scan, key);
+            nxtomo::add_metadata(&self.0, &mut scan, own_key.as_ref().unwrap_or(key));
+        } else {
+            setup::add_dxchange(&self.0, &mut scan);
+            metadata::add_own_geometry(&self.0, &mut scan, &data);
         }
 
         let theta = sibling(&data, "theta");
@@ -137,7 +143,6 @@ impl Source {
             scan.origin += &format!(", angles {name}");
         }
         metadata::add_tomoscan(&self.0, &mut scan, !options.skips_angles)?;
-        setup::add_setup(&self.0, &mut scan, key.as_deref());
         #[cfg(target_family = "wasm")]
         scan.warnings.extend(self.0.doubt(&scan).filter(|_| !options.skips_angles));
         Ok(Scan { files: self.0.files(), ..scan })

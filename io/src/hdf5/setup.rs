@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 
 use super::Container;
 use super::metadata::scalar;
-use super::survey::sibling;
 use crate::Scan;
 
 /// The joules of one keV.
@@ -38,16 +37,14 @@ const ENERGY: Measure = Measure {
 };
 
 impl Measure {
-    /// The first of these datasets that has a value. One without a unit counts only if it `is_si`.
-    fn read(&self, file: &Container, names: &[String], is_si: bool) -> Option<f64> {
-        names.iter().find_map(|name| {
-            let value = scalar(file, name)?;
-            let unit = unit_of(file, name);
-            let spelt = unit.strip_suffix('s').unwrap_or(&unit);
-            let named = self.units.iter().find(|(names, _)| names.contains(&spelt));
-            let (_, factor) = named.or(self.units.first().filter(|_| is_si && unit.is_empty()))?;
-            Some(value * factor).filter(|value| self.plausible.contains(value))
-        })
+    /// A dataset's value in our unit. One without a unit counts only if it `is_si`.
+    fn read(&self, file: &Container, name: &str, is_si: bool) -> Option<f64> {
+        let value = scalar(file, name)?;
+        let unit = unit_of(file, name);
+        let spelt = unit.strip_suffix('s').unwrap_or(&unit);
+        let named = self.units.iter().find(|(names, _)| names.contains(&spelt));
+        let (_, factor) = named.or(self.units.first().filter(|_| is_si && unit.is_empty()))?;
+        Some(value * factor).filter(|value| self.plausible.contains(value)).map(rounded)
     }
 }
 
@@ -62,32 +59,33 @@ fn rounded(value: f64) -> f64 {
     format!("{value:.6e}").parse().unwrap_or(value)
 }
 
-/// Reads those of the detector whose group holds NXtomo's `key`, or else DXchange's.
-pub(super) fn add_setup(file: &Container, scan: &mut Scan, key: Option<&str>) {
-    let (widths, heights, energies, distances);
-    if let Some(key) = key {
-        let entry = key.rsplit_once("/instrument/").map_or("", |(entry, _)| entry);
-        widths = vec![sibling(key, "x_pixel_size")];
-        heights = vec![sibling(key, "y_pixel_size")];
-        distances = vec![sibling(key, "distance")];
-        energies = ["instrument/beam", "beam", "sample/beam"]
-            .map(|beam| format!("{entry}/{beam}/incident_energy"))
-            .to_vec();
-    } else {
-        let named = |leaves: &[&str]| {
-            Vec::from_iter(leaves.iter().map(|leaf| format!("/measurement/instrument/{leaf}")))
-        };
-        let objective = "detection_system/objective/resolution";
-        widths = named(&[objective, "detector/actual_pixel_size_x"]);
-        heights = named(&[objective, "detector/actual_pixel_size_y"]);
-        energies = named(&["monochromator/energy"]);
-        distances = Vec::new();
-    }
-    // NeXus has no default units.
-    let is_si = key.is_none();
-    scan.pixel_size = PIXEL.read(file, &widths, is_si).map(rounded);
-    scan.pixel_height = PIXEL.read(file, &heights, is_si).map(rounded);
-    scan.energy = ENERGY.read(file, &energies, is_si).map(rounded);
-    scan.distance =
-        DISTANCE.read(file, &distances, is_si).map(|micrometres| rounded(micrometres / 1e3));
+/// Reads those of DXchange, whose default units are SI's.
+pub(super) fn add_dxchange(file: &Container, scan: &mut Scan) {
+    let read = |measure: Measure, leaves: &[&str]| {
+        let mut names = leaves.iter().map(|leaf| format!("/measurement/instrument/{leaf}"));
+        names.find_map(|name| measure.read(file, &name, true))
+    };
+    let objective = "detection_system/objective/resolution";
+    scan.pixel_size = read(PIXEL, &[objective, "detector/actual_pixel_size_x"]);
+    scan.pixel_height = read(PIXEL, &[objective, "detector/actual_pixel_size_y"]);
+    scan.energy = read(ENERGY, &["monochromator/energy"]);
+}
+
+/// Reads those of an NXtomo entry and its detector. NeXus has no default units.
+///
+/// From version 1.5 the sample has its own pixel size and distance, which allow for any magnification.
+pub(super) fn add_nxtomo(file: &Container, scan: &mut Scan, entry: &str, detector: &str) {
+    let read = |measure: Measure, group: &str, leaf: &str| {
+        measure.read(file, &format!("{group}/{leaf}"), false)
+    };
+    let sample = format!("{entry}/sample");
+    let group = if read(PIXEL, &sample, "x_pixel_size").is_some() { &sample } else { detector };
+    scan.pixel_size = read(PIXEL, group, "x_pixel_size");
+    scan.pixel_height = read(PIXEL, group, "y_pixel_size");
+    scan.energy = ["instrument/beam", "beam", "sample/beam"]
+        .iter()
+        .find_map(|beam| read(ENERGY, entry, &format!("{beam}/incident_energy")));
+    scan.distance = read(DISTANCE, &sample, "propagation_distance")
+        .or_else(|| read(DISTANCE, detector, "distance"))
+        .map(|micrometres| rounded(micrometres / 1e3));
 }

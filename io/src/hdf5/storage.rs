@@ -17,7 +17,7 @@ use rust_hdf5::{
 use super::dataset::{self, find, open_file};
 use super::links::{MAX_LINKS, follow, locate_raw, locate_source};
 use crate::error::{Problem, problem, within};
-use crate::input::CUT_MEANWHILE;
+use crate::input::{CUT_MEANWHILE, absolute};
 use crate::name_runs;
 
 /// Past this, a virtual dataset is refused before its frames are listed.
@@ -25,7 +25,9 @@ const MAX_FRAMES: usize = 1 << 24;
 
 /// A file as it was when the dataset was opened.
 struct Stamp {
+    /// It is relative only if HDF5 looks for the file in the working directory.
     path: PathBuf,
+    place: PathBuf,
     len: u64,
     modified: Option<SystemTime>,
 }
@@ -33,11 +35,15 @@ struct Stamp {
 impl Stamp {
     fn new(path: PathBuf) -> Result<Self, Problem> {
         let file = path.metadata().map_err(|cause| within(path.display().to_string(), cause))?;
-        Ok(Self { path, len: file.len(), modified: file.modified().ok() })
+        Ok(Self { place: absolute(&path), path, len: file.len(), modified: file.modified().ok() })
     }
 
     /// A file may grow, as while a detector appends to it.
     fn check(&self) -> Result<(), Problem> {
+        if absolute(&self.path) != self.place {
+            let cause = "the file names it from the working directory, which has changed";
+            return Err(within(self.place.display().to_string(), cause));
+        }
         let now = Self::new(self.path.clone())?;
         let change = match now.len {
             len if len < self.len => CUT_MEANWHILE,
@@ -153,7 +159,7 @@ impl Storage {
 
     /// Adds every file that reading it opens.
     pub fn add_files(&self, files: &mut BTreeSet<PathBuf>) {
-        files.extend(self.stamps.iter().map(|stamp| stamp.path.clone()));
+        files.extend(self.stamps.iter().map(|stamp| stamp.place.clone()));
         self.mappings().iter().for_each(|mapping| mapping.source.add_files(files));
     }
 

@@ -10,8 +10,13 @@ use crate::error::Problem;
 const MAX_DEPTH: usize = 6;
 const MAX_NAMES: usize = 100_000;
 
+/// The group that holds a member. The root's name is empty.
+pub(super) fn parent(name: &str) -> &str {
+    name.rsplit_once('/').map_or("", |parts| parts.0)
+}
+
 pub(super) fn sibling(name: &str, leaf: &str) -> String {
-    format!("{}/{leaf}", name.rsplit_once('/').map_or("", |parts| parts.0))
+    format!("{}/{leaf}", parent(name))
 }
 
 /// The group at the top of a path, which NeXus calls an entry.
@@ -154,13 +159,22 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// The `image_key` nearest to the frames, in their entry.
+    /// The `image_key` nearest to the frames, in their entry. NXtomo links a detector's frames and key into
+    /// the entry's `data` group, and then this is the detector's own, which lies beside its metadata.
     pub fn key(&self, frames: &str) -> Option<String> {
-        let keys = self.called("image_key").filter(|name| entry(name) == entry(frames));
-        let key = keys.min_by_key(|name| Reverse(nearness(name, frames)))?;
+        let keys = || self.called("image_key").filter(|name| entry(name) == entry(frames));
+        let nearest = keys().min_by_key(|name| Reverse(nearness(name, frames)))?;
+        let instrument = sibling(parent(nearest), "instrument/");
+        let values = |name: &str| self.file.numbers(name).ok();
+        let has_frames =
+            |key: &str| self.shape(&sibling(key, "data")).ok() == self.shape(frames).ok();
+        let key = keys()
+            .filter(|name| name.starts_with(&instrument) && values(name) == values(nearest))
+            .min_by_key(|name| !has_frames(name))
+            .unwrap_or(nearest);
         // The ESRF marks frames taken for alignment as projections, except in this twin.
-        let control = sibling(key, "image_key_control");
-        Some(if self.names.contains(&control) { control } else { key.clone() })
+        let controls = [key, nearest].map(|key| sibling(key, "image_key_control"));
+        controls.into_iter().find(|name| self.names.contains(name)).or_else(|| Some(key.clone()))
     }
 
     /// NXtomo's `rotation_angle`, or else the widest sweep that is named like an angle and has one

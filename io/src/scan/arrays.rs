@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayViewMut3, Axis, s};
 
-use super::stack::check_read;
+use super::stack::{check_frame, check_read};
 use crate::error::{At, within};
-use crate::input::Input;
+use crate::input::{Input, absolute};
 use crate::npy::NpyFile;
 use crate::raw::RawArray;
 use crate::runs::name_frames;
@@ -25,13 +25,14 @@ pub(super) enum Flat {
 }
 
 fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
-    match (shape, flat) {
-        (&[frames, rows, columns], _) => Ok([frames, rows, columns]),
-        (&[frames, columns], Flat::Sinogram) => Ok([frames, 1, columns]),
-        (&[rows, columns], Flat::Frame) => Ok([1, rows, columns]),
-        (&[columns], _) => Ok([1, 1, columns]),
-        _ => Err(format!("its shape {shape:?} is not (frames, rows, columns)")).at(path),
-    }
+    let shape = match (shape, flat) {
+        (&[frames, rows, columns], _) => [frames, rows, columns],
+        (&[frames, columns], Flat::Sinogram) => [frames, 1, columns],
+        (&[rows, columns], Flat::Frame) => [1, rows, columns],
+        (&[columns], _) => [1, 1, columns],
+        _ => return Err(format!("its shape {shape:?} is not (frames, rows, columns)")).at(path),
+    };
+    check_frame(shape[1], shape[2]).map(|()| shape).at(path)
 }
 
 /// The stack, and whether the file has fewer than three axes.
@@ -39,6 +40,8 @@ pub(super) fn open_npy(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, boo
     let file = NpyFile::open(input)?;
     let path = &input.path;
     let is_flat = file.shape.len() < 3;
+    // A column-major file is read whole, so it must be refused before that.
+    stack_shape(path, &file.shape, flat)?;
     match file.fortran {
         true => Ok((in_memory(path, file.samples()?, flat)?, is_flat)),
         false => Ok((RawFrames::open(path, vec![file.array], flat)?, is_flat)),
@@ -52,11 +55,13 @@ pub(super) fn in_memory(path: &Path, mut samples: Samples, flat: Flat) -> Result
             samples = each_type!(samples, |array| => array.insert_axis(Axis(axis)));
         }
     }
-    Ok(Arc::new(InMemory { path: path.into(), samples }))
+    Ok(Arc::new(InMemory { path: path.into(), place: absolute(path), samples }))
 }
 
 struct InMemory {
     path: PathBuf,
+    /// The file that the samples were read from, if the path names one.
+    place: PathBuf,
     samples: Samples,
 }
 
@@ -87,6 +92,10 @@ impl Stack for InMemory {
         check_read(self, &frames, &rows, &mut target)?;
         each_type!(&self.samples, |array| copy(array, frames, rows, target.bytes()));
         Ok(())
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        vec![self.place.clone()]
     }
 }
 
@@ -160,6 +169,6 @@ impl Stack for RawFrames {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        self.arrays.iter().map(|(_, array)| array.input.path.clone()).collect()
+        self.arrays.iter().map(|(_, array)| array.input.place.clone()).collect()
     }
 }

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{ArrayViewMut3, s};
 
-use super::stack::check_read;
+use super::stack::{check_frame, check_read};
+use crate::error::Problem;
 use crate::samples::each_type;
 use crate::{Result, SampleType, Samples, SamplesMut, Stack, samples_in};
 
@@ -123,22 +124,36 @@ pub(super) fn select_columns(stack: &Arc<dyn Stack>, chosen: Range<usize>) -> Ar
     Arc::new(Derived { shape, ..derived })
 }
 
-/// A stack that is stored as `(rows, frames, columns)`.
-pub(crate) fn from_sinograms(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
-    let [height, count, columns] = stack.shape();
-    let [rows_together, frames_together] = stack.grain();
-    let derived = Derived::of(stack, |stack, frames, rows, bytes| {
-        let mut stored = stack.samples(rows.clone(), frames.clone())?;
-        let mut stored = stored.as_mut();
-        lines(bytes, &frames, &rows)
-            .assign(&lines(stored.bytes(), &rows, &frames).permuted_axes([1, 0, 2]));
+/// A stack whose frames, rows and columns lie along these axes of a stored one.
+pub(crate) fn permuted(stack: Arc<dyn Stack>, axes: [usize; 3]) -> Result<Arc<dyn Stack>, Problem> {
+    if axes == [0, 1, 2] {
+        return Ok(stack);
+    }
+    let stored = stack.shape();
+    let shape = axes.map(|axis| stored[axis]);
+    check_frame(shape[1], shape[2])?;
+    let [sections_together, lines_together] = stack.grain();
+    let grain = [0, 1].map(|own| [sections_together, lines_together, stored[2]][axes[own]]);
+    let mut inverse = [0; 3];
+    (0..3).for_each(|own| inverse[axes[own]] = own);
+    let derived = Derived::of(&stack, move |stack, frames, rows, bytes| {
+        let ranges = [frames, rows, 0..shape[2]];
+        let lens = ranges.clone().map(|range| range.len());
+        let [sections, lines, columns] = inverse.map(|own| ranges[own].clone());
+        // Lines are read whole. If only a part of each is wanted, one section at a time bounds the memory.
+        let step = if columns.len() == stored[2] { sections.len() } else { 1 };
+        for done in (0..sections.len()).step_by(step) {
+            let first = sections.start + done;
+            each_type!(stack.samples(first..first + step, lines.clone())?, |part| {
+                let target = ArrayViewMut3::from_shape(lens, bytemuck::cast_slice_mut(bytes));
+                let mut target = target.expect("its size is checked").permuted_axes(inverse);
+                let part = part.slice(s![.., .., columns.clone()]);
+                target.slice_mut(s![done..done + step, .., ..]).assign(&part);
+            });
+        }
         Ok(())
     });
-    Arc::new(Derived {
-        shape: [count, height, columns],
-        grain: [frames_together, rows_together],
-        ..derived
-    })
+    Ok(Arc::new(Derived { shape, grain, ..derived }))
 }
 
 /// A stack with its last row first.

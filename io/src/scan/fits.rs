@@ -3,12 +3,57 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use fitsio_pure::hdu::{HduInfo, parse_fits_headers};
+use fitsio_pure::header::parse_card;
 use fitsio_pure::image::{extract_blank, extract_bscale_bzero};
+use fitsio_pure::value::Value;
 
 use crate::Result;
 use crate::error::{At, Problem, within};
 use crate::input::Input;
 use crate::raw::{Element, RawArray, Scaling};
+
+/// The standard allows no more.
+const MAX_AXES: i64 = 999;
+/// A file that is no FITS is not searched further for the end of a header.
+const MAX_HEADER_BYTES: usize = 64 << 20;
+
+/// Checks the headers before the library takes them, since it trusts their counts.
+#[derive(Default)]
+struct Counts {
+    header_bytes: usize,
+    /// The binary logarithm of a bound on the bits of the current unit.
+    size: f64,
+}
+
+impl Counts {
+    fn check(&mut self, block: &[u8]) -> Result<(), Problem> {
+        self.header_bytes += block.len();
+        if self.header_bytes > MAX_HEADER_BYTES {
+            return Err("its headers are past the limit of 64 MiB, or it is no FITS file".into());
+        }
+        for card in block.as_chunks().0.iter().filter_map(|card| parse_card(card).ok()) {
+            let key = card.keyword_str();
+            if key == "XTENSION" {
+                self.size = 0.0;
+            }
+            let Some(Value::Integer(count)) = card.value else { continue };
+            let is_length =
+                key.strip_prefix("NAXIS").is_some_and(|axis| axis.parse::<u16>().is_ok());
+            let is_valid = match key {
+                "NAXIS" | "ZNAXIS" => (0..=MAX_AXES).contains(&count),
+                _ if is_length || ["BITPIX", "PCOUNT", "GCOUNT"].contains(&key) => {
+                    self.size += (count as f64).abs().max(1.0).log2();
+                    (count >= 0 || key == "BITPIX") && self.size < 62.0
+                }
+                _ => true,
+            };
+            if !is_valid {
+                return Err(format!("its {key} is {count}, which no FITS file can have").into());
+            }
+        }
+        Ok(())
+    }
+}
 
 /// The file's one image, in the primary unit or in an extension.
 pub(super) fn open(input: &Input) -> Result<RawArray> {
@@ -17,10 +62,15 @@ pub(super) fn open(input: &Input) -> Result<RawArray> {
 
 fn read_header(input: &Input) -> Result<RawArray, Problem> {
     let mut file = input.open()?;
+    let mut counts = Counts::default();
+    let mut checked = Ok(());
     let units = parse_fits_headers(input.len()?.try_into()?, |offset, block| {
         file.seek(SeekFrom::Start(offset as u64))?;
-        Ok(file.read_exact(block)?)
+        file.read_exact(block)?;
+        checked = counts.check(block);
+        checked.is_ok().then_some(()).ok_or(fitsio_pure::Error::InvalidValue)
     });
+    checked?;
     let units = units.map_err(|cause| match cause {
         fitsio_pure::Error::UnexpectedEof => "it is cut short, or is no FITS file".into(),
         cause => within("it cannot be read as FITS", cause),

@@ -43,7 +43,7 @@ fn holds_frames(file: &Input) -> bool {
 
 fn is_text(file: &Input) -> bool {
     let ending = file.path.extension().unwrap_or_default();
-    ["txt", "csv", "dat", "tlt"].iter().any(|text| ending.eq_ignore_ascii_case(text))
+    ["txt", "csv", "dat", "tlt", "rawtlt"].iter().any(|text| ending.eq_ignore_ascii_case(text))
 }
 
 fn is_named_angles(file: &Input) -> bool {
@@ -120,7 +120,9 @@ fn candidates(files: &[Input], others: &[Input], largest: &BTreeSet<PathBuf>) ->
     let lone = files.iter().filter(is_lone_scan).map(|file| file.path.clone());
     let mut paths = Vec::from_iter(lone.chain(series.keys().map(PathBuf::from)));
     paths.sort_by_key(|path| {
-        !path.extension().is_some_and(|ending| ending.to_string_lossy().starts_with("nx"))
+        !path
+            .extension()
+            .is_some_and(|ending| ending.to_string_lossy().to_lowercase().starts_with("nx"))
     });
     paths
 }

@@ -22,17 +22,17 @@ use ndarray::{ArrayView2, ArrayView3, s};
 
 pub use angles::read_angles;
 use arrays::{Flat, RawFrames};
-pub(crate) use derived::from_sinograms;
+pub(crate) use derived::permuted;
 pub use derived::{concatenate, keep_rows, select_frames, upside_down};
 #[cfg(target_family = "wasm")]
 pub use gather::{Gathered, gather};
 pub use scanners::Cone;
-pub(crate) use stack::check_read;
 pub use stack::{Field, Stack, fix_shapes};
+pub(crate) use stack::{check_frame, check_read};
 use tiffs::Tiffs;
 
 use crate::error::{At, unsuitable};
-use crate::folder::entries;
+use crate::folder::{beside, entries};
 use crate::format::Format;
 use crate::input::{Input, is_folder};
 use crate::{Result, SampleType, Samples};
@@ -152,8 +152,12 @@ pub struct Scan {
     pub energy: Option<f64>,
     /// The millimetres from the sample to the detector, if the file has them.
     pub distance: Option<f64>,
-    /// A laboratory scanner's cone beam.
+    /// The cone beam of a laboratory scanner, or of a scan that this library has computed.
     pub cone: Option<Cone>,
+    /// For laminography, the degrees between the beam and the slices, if the file has them.
+    pub lamino_angle: Option<f64>,
+    /// The row of the source's plane, or in laminography of the sample's, if the file has it.
+    pub center_row: Option<f64>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// What is odd about its files, as warnings for a person.
@@ -181,6 +185,8 @@ impl Scan {
             energy: None,
             distance: None,
             cone: None,
+            lamino_angle: None,
+            center_row: None,
             origin: String::new(),
             warnings: Vec::new(),
             files: Vec::new(),
@@ -199,7 +205,8 @@ impl Scan {
 
     /// Opens DXchange, NeXus, Nikon's `.xtekct`, Bruker's `.log`, a folder of either or of TIFF or FITS
     /// projections, or a scan or sinogram in `.npy`, TIFF, FITS or MRC. Except for column-major `.npy`,
-    /// frames are read only as their rows are asked for.
+    /// frames are read only as their rows are asked for, from the same files even if the working
+    /// directory changes.
     #[cfg(not(target_family = "wasm"))]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &ScanOptions::default())
@@ -216,8 +223,7 @@ impl Scan {
             return Err(unsuitable("only an HDF5 file has datasets to name")).at(path);
         }
         if !is_folder && scanners::is_parameter_file(path) {
-            let folder = path.parent().filter(|folder| *folder != Path::new(""));
-            return scanners::open(&Input::new(path), &entries(folder.unwrap_or(Path::new(".")))?);
+            return scanners::open(&Input::new(path), &beside(path)?);
         }
         if !is_folder {
             return Self::read(&Input::new(path), options);
@@ -289,9 +295,7 @@ fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
             let is_flat = array.shape.len() < 3;
             Ok((RawFrames::open(path, vec![array], flat)?, is_flat))
         }
-        Some(Format::Mrc) => {
-            Ok((RawFrames::open(path, vec![tilt_series::open(input)?.0], flat)?, false))
-        }
+        Some(Format::Mrc) => Ok((tilt_series::open(input)?.0, false)),
         Some(Format::Tiff) => {
             let pages: Arc<dyn Stack> = Arc::new(Tiffs::open(path, vec![input.clone()])?);
             let [1, rows, _] = pages.shape() else { return Ok((pages, false)) };

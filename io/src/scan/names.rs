@@ -1,6 +1,8 @@
 //! What the names of a folder's frames tell: which are flats and darks, their order, and perhaps
 //! their angles.
 
+use std::collections::HashMap;
+
 use super::Role;
 use crate::input::Input;
 
@@ -53,6 +55,8 @@ fn is_marked(file: &Input, mark: &str) -> bool {
 /// A number in a name.
 struct Numeral {
     size: f64,
+    /// As it is written, without leading zeros.
+    digits: String,
     has_decimals: bool,
     /// The hyphens before it. They may be a minus sign, or only separate it from a word.
     hyphens: usize,
@@ -73,6 +77,7 @@ fn numerals(file: &Input) -> Vec<Numeral> {
         let unsigned = before.trim_end_matches('-');
         found.push(Numeral {
             size: number.parse().expect("it is digits, with perhaps a point"),
+            digits: number.trim_start_matches('0').into(),
             has_decimals: decimals > 0,
             hyphens: before.len() - unsigned.len(),
             is_set_apart: unsigned.ends_with(['_', ' ']),
@@ -80,6 +85,29 @@ fn numerals(file: &Input) -> Vec<Numeral> {
         rest = after;
     }
     found
+}
+
+/// Two files that cannot both be projections of one series. Their names differ in their words or in
+/// how many numbers they have, as `p_7 (1)` does from `p_8`, or else they have the same numbers.
+pub(super) fn misfits(files: &[Input]) -> Option<[&Input; 2]> {
+    let first = files.first()?;
+    let pattern = |file: &Input| (words(file), numerals(file).len());
+    let usual = pattern(first);
+    if let Some(other) = files.iter().find(|file| pattern(file) != usual) {
+        return Some([first, other]);
+    }
+    // At least half of evenly spaced angles have decimals, if any do. So `p_7.1` is a copy of `p_7`.
+    let has_decimals = |file: &&Input| numerals(file).iter().any(|numeral| numeral.has_decimals);
+    let are_decimals_rare = 4 * files.iter().filter(has_decimals).count() < files.len();
+    let identity = |numeral: Numeral| match numeral.digits.split_once('.') {
+        Some((whole, _)) if are_decimals_rare => (numeral.hyphens, whole.to_owned()),
+        _ => (numeral.hyphens, numeral.digits),
+    };
+    let mut seen = HashMap::new();
+    files.iter().find_map(|file| {
+        let numbers = Vec::from_iter(numerals(file).into_iter().map(identity));
+        seen.insert(numbers, file).map(|earlier| [earlier, file])
+    })
 }
 
 /// One of the names' numbers, for each file.

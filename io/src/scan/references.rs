@@ -24,10 +24,14 @@ fn split_dataset(path: &Path) -> Option<(PathBuf, &str)> {
 /// The files that a pattern with `*`, `?` or `[` matches, if it is one.
 #[cfg(not(target_family = "wasm"))]
 fn matches(pattern: &Path) -> Result<Option<Vec<Input>>> {
-    let Some(text) = pattern.to_str().filter(|text| text.contains(['*', '?', '['])) else {
+    let Some(text) = pattern.to_str() else { return Ok(None) };
+    // A folder that exists stands for itself, even with brackets in its name.
+    let folder = pattern.ancestors().find(|folder| folder.is_dir()).and_then(Path::to_str);
+    let (folder, rest) = text.split_at(folder.map_or(0, str::len));
+    if !rest.contains(['*', '?', '[']) {
         return Ok(None);
-    };
-    let paths = glob::glob(text)
+    }
+    let paths = glob::glob(&(glob::Pattern::escape(folder) + rest))
         .map_err(|error| Error::of_kind(ErrorKind::InvalidInput, pattern, error.msg))?;
     let files = crate::folder::arrange(
         paths.flatten().filter(|path| path.is_file()).map(Input::new).collect(),

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::arrays::{Flat, RawFrames};
-use super::names::{Series, words};
+use super::names::{Series, misfits};
 use super::tiffs::Tiffs;
 use super::{Role, fits, scanners};
 use crate::error::At;
 use crate::format::Format;
-use crate::input::{Input, is_folder};
+use crate::input::{Input, absolute, is_folder};
 use crate::{Error, Field, Result, Scan, Stack};
 
 /// The TIFF files among a folder's entries, or else its FITS files.
@@ -38,6 +38,8 @@ fn is_fits(file: &Input) -> bool {
 
 /// The frames of at least one file from [`among`].
 pub(super) fn open_frames(folder: &Path, files: Vec<Input>) -> Result<Arc<dyn Stack>> {
+    // Its path also tells where no output may go.
+    let folder = &absolute(folder);
     if is_fits(&files[0]) {
         return RawFrames::open(
             folder,
@@ -63,9 +65,8 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
     let flat = take(Role::Flat)?;
     let Series { files, degrees, gap } = Series::new(files);
     let first = files.first().ok_or("it holds no projections").at(folder)?;
-    if let Some(other) = files.iter().find(|file| words(file) != words(first)) {
-        let [first, other] =
-            [first, other].map(|input| input.path.file_name().unwrap_or_default().display());
+    if let Some(pair) = misfits(&files) {
+        let [first, other] = pair.map(|input| input.path.file_name().unwrap_or_default().display());
         return Err(Error::of_kind(
             ErrorKind::InvalidData,
             folder,

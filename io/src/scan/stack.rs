@@ -1,5 +1,6 @@
 //! A detector's frames, and the ways to read them.
 
+use std::io::ErrorKind;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::arrays::{self, Flat};
-use crate::error::{At, unsuitable};
+use crate::error::{At, Problem, problem, unsuitable};
 use crate::samples::each_type;
 use crate::{Result, SampleType, Samples, SamplesMut, Scan};
 
@@ -16,6 +17,8 @@ use crate::{Result, SampleType, Samples, SamplesMut, Scan};
 const TASK_BYTES: usize = 2 << 20;
 /// The frames of a field that are in memory at once.
 const FIELD_FRAMES: usize = 8;
+/// The pixels of one frame. That is twice those of a detector of 16,384 × 16,384.
+const MAX_FRAME_PIXELS: usize = 1 << 29;
 
 /// A detector's frames, of which any rows can be read, from several threads at once.
 pub trait Stack: Send + Sync {
@@ -212,6 +215,17 @@ impl Field {
             (sums[row * columns + column] / frames as f64) as f32
         }))
     }
+}
+
+/// Refuses frames that are larger than any detector's. A sparse file can claim them at no cost.
+pub(crate) fn check_frame(rows: usize, columns: usize) -> Result<(), Problem> {
+    if rows.saturating_mul(columns) <= MAX_FRAME_PIXELS {
+        return Ok(());
+    }
+    let message = format!(
+        "its frames of {rows} × {columns} are past the limit of {MAX_FRAME_PIXELS} pixels for one frame"
+    );
+    Err(problem(ErrorKind::OutOfMemory, message))
 }
 
 /// Checks what [`Stack::read`] requires of its caller.

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use ndarray::s;
 use rayon::prelude::*;
 
-use super::stack::check_read;
+use super::stack::{check_frame, check_read};
 use crate::error::{At, Problem, within};
 use crate::input::{Input, read_whole};
 use crate::picture::tiff::{self, PageInfo, Reader};
@@ -52,6 +52,7 @@ impl Tiffs {
             );
             return Err(problem).at(&files[odd.file].path);
         }
+        check_frame(pages[0].info.height, pages[0].info.width).at(&files[0].path)?;
         Ok(Self { path: path.into(), files, pages, idle: Mutex::default() })
     }
 
@@ -125,7 +126,7 @@ impl Stack for Tiffs {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        self.files.iter().map(|file| file.path.clone()).collect()
+        self.files.iter().map(|file| file.place.clone()).collect()
     }
 
     fn grain(&self) -> [usize; 2] {

@@ -2,22 +2,67 @@
 //! 2015).
 
 use std::io::{Read, Seek, SeekFrom};
+use std::sync::Arc;
 
 use mrc::{FileEndian, Header};
 
 use super::arrays::{Flat, RawFrames};
+use super::permuted;
 use crate::error::{At, Problem, within};
-use crate::input::{Input, is_folder};
+use crate::folder::in_any_case;
+use crate::input::{Input, absolute, is_folder};
 use crate::raw::{Element, RawArray, Scaling};
-use crate::{Result, Scan};
+use crate::{Result, Scan, Stack};
 
 const HEADER_BYTES: usize = 1024;
 /// A longer extended header is left unread.
 const MAX_EXTENSION: i32 = 64 << 20;
 
 /// The file's frames, and its header.
-pub(super) fn open(input: &Input) -> Result<(RawArray, Header)> {
-    read_header(input).at(&input.path)
+pub(super) fn open(input: &Input) -> Result<(Arc<dyn Stack>, Header)> {
+    let (array, header) = read_header(input).at(&input.path)?;
+    let stored = RawFrames::open(&input.path, vec![array], Flat::Frame)?;
+    let frames = axes(&header).and_then(|axes| permuted(stored, axes)).at(&input.path)?;
+    Ok((frames, header))
+}
+
+/// Which of the stored sections, rows and columns are Z, Y and X. Those are the tilt, and the rows and the
+/// columns of a frame.
+fn axes(header: &Header) -> Result<[usize; 3], Problem> {
+    let Header { mapc, mapr, maps, .. } = *header;
+    let rows = if header.is_y_inverted() { 2 } else { mapr };
+    // Some programs leave these zero.
+    let stored =
+        [(maps, 3), (rows, 2), (mapc, 1)].map(|(axis, usual)| if axis == 0 { usual } else { axis });
+    match [3, 2, 1].map(|axis| stored.iter().position(|&own| own == axis)) {
+        [Some(z), Some(y), Some(x)] => Ok([z, y, x]),
+        _ => Err(format!(
+            "its MAPC, MAPR and MAPS are {mapc}, {mapr} and {maps}, not 1, 2 and 3 in some order"
+        )
+        .into()),
+    }
+}
+
+/// MRC2014 made bytes signed. Most programs wrote unsigned ones before that, and some still do.
+fn has_signed_bytes(header: &Header) -> bool {
+    let word = |offset: usize| {
+        let bytes =
+            *header.extra[offset - 96..].first_chunk().expect("it is among the spare bytes");
+        match header.detect_endian() {
+            FileEndian::BigEndian => u32::from_be_bytes(bytes),
+            FileEndian::LittleEndian => u32::from_le_bytes(bytes),
+        }
+    };
+    // IMOD stamps its files, and says it in the lowest of its flags.
+    if word(152) == u32::from_le_bytes(*b"IMOD") {
+        return word(156) & 1 == 1;
+    }
+    // Else the range of the values tells, if it is set and fits only one of the types.
+    let Header { dmin, dmax, .. } = *header;
+    match (dmin < 0.0, dmax > 127.0) {
+        (is_negative, is_high) if dmin <= dmax && is_negative != is_high => is_negative,
+        _ => (20140..30000).contains(&header.nversion()),
+    }
 }
 
 fn read_header(input: &Input) -> Result<(RawArray, Header), Problem> {
@@ -27,10 +72,8 @@ fn read_header(input: &Input) -> Result<(RawArray, Header), Problem> {
         .read_exact(&mut bytes)
         .map_err(|cause| within("it has no whole MRC header", cause))?;
     let header = Header::decode_from_bytes(&bytes);
-    // IMOD marks the files in which it keeps its older, unsigned bytes.
-    let has_signed_bytes = header.detect_imod().is_none_or(|imod| imod.bytes_are_signed);
     let (kind, bytes) = match header.mode {
-        0 => (if has_signed_bytes { b'i' } else { b'u' }, 1),
+        0 => (if has_signed_bytes(&header) { b'i' } else { b'u' }, 1),
         1 => (b'i', 2),
         2 => (b'f', 4),
         6 => (b'u', 2),
@@ -58,13 +101,13 @@ fn read_header(input: &Input) -> Result<(RawArray, Header), Problem> {
 }
 
 pub(super) fn open_scan(input: &Input, takes_angles: bool) -> Result<Scan> {
-    let (mut array, header) = open(input)?;
-    let is_sinogram = header.nz == 1;
-    if is_sinogram {
-        array.shape.remove(0);
-    }
-    let mut scan = Scan::new(RawFrames::open(&input.path, vec![array], Flat::Sinogram)?);
+    let (frames, header) = open(input)?;
+    let is_sinogram = frames.shape()[0] == 1;
+    let axes = if is_sinogram { [1, 0, 2] } else { [0, 1, 2] };
+    let mut scan = Scan::new(permuted(frames, axes).at(&input.path)?);
     scan.is_sinogram = is_sinogram;
+    // That is how IMOD reads a MAPR of -2.
+    scan.is_flipped_up_down = header.is_y_inverted() && !is_sinogram;
     // Programs that know no size write 0 or 1 Å.
     let [width, height, _] = header.voxel_size().map(|angstroms| {
         let micrometres = format!("{angstroms}e-4").parse::<f64>().ok()?;
@@ -77,16 +120,18 @@ pub(super) fn open_scan(input: &Input, takes_angles: bool) -> Result<Scan> {
     }
     // IMOD keeps the refined angles in the first, and the stage's in the second.
     if let Some(list) = ["tlt", "rawtlt"]
-        .map(|ending| input.path.with_extension(ending))
         .iter()
+        .filter_map(|ending| in_any_case(&input.path.with_extension(ending)))
         .find(|list| matches!(is_folder(list), Ok(false)))
     {
-        scan.degrees = Some(crate::read_angles(list)?);
+        scan.degrees = Some(crate::read_angles(&list)?);
         scan.origin = format!("angles {}", list.display());
-        scan.files.push(list.clone());
+        scan.files.push(absolute(&list));
         return Ok(scan);
     }
-    scan.degrees = recorded_angles(input, &header).filter(|degrees| crate::span_of(degrees) > 1.0);
+    // The records are those of the stored sections.
+    scan.degrees = recorded_angles(input, &header)
+        .filter(|degrees| matches!(header.maps, 0 | 3) && crate::span_of(degrees) > 1.0);
     if scan.degrees.is_some() {
         scan.origin = "angles in the extended header".into();
     }

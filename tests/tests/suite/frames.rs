@@ -153,3 +153,119 @@ fn a_tilt_series_has_its_angles_and_its_pixel_size() {
     fs::write(folder.path().join("series.rawtlt"), " -60.00\n 1.50\n 58.25\n").unwrap();
     assert_eq!(Scan::open(folder.path().join("series.mrc")).unwrap().degrees.unwrap(), degrees);
 }
+
+fn set_words(bytes: &mut [u8], at: usize, words: &[u32]) {
+    let words = Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    bytes[at..][..words.len()].copy_from_slice(&words);
+}
+
+#[test]
+fn bytes_are_signed_as_the_stamp_the_range_or_the_version_says() {
+    const IMOD: u32 = 1_146_047_817;
+    for (version, stamp, [least, greatest], expected) in [
+        (0, [0, 0], [0.0, 255.0f32], 252.0),
+        (0, [0, 0], [0.0, 0.0], 252.0),
+        (0, [0, 0], [-4.0, 13.0], -4.0),
+        (20140, [0, 0], [0.0, -1.0], -4.0),
+        (20141, [0, 0], [0.0, 255.0], 252.0),
+        (0, [IMOD, 1], [0.0, 255.0], -4.0),
+        (20140, [IMOD, 2], [0.0, 0.0], 252.0),
+    ] {
+        let mut bytes = mrc(b"    ", &[]);
+        set_words(&mut bytes, 12, &[0]);
+        set_words(&mut bytes, 76, &[least.to_bits(), greatest.to_bits()]);
+        set_words(&mut bytes, 108, &[version]);
+        set_words(&mut bytes, 152, &stamp);
+        assert_eq!(open("a.mrc", &bytes).unwrap().1[0], expected, "{version} {stamp:?} {greatest}");
+    }
+}
+
+#[test]
+fn the_axes_of_a_tilt_series_may_be_stored_in_any_order() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("a.mrc");
+    // The value at X, Y and Z has them as its digits.
+    let lens = [5, 4, 3];
+    for order in [[1, 2, 3], [1, 3, 2], [2, 1, 3], [2, 3, 1], [3, 1, 2], [3, 2, 1]] {
+        let mut bytes = mrc(b"    ", &[])[..1024].to_vec();
+        let [columns, rows, sections] = order.map(|axis: u32| lens[axis as usize - 1]);
+        set_words(&mut bytes, 0, &[columns, rows, sections].map(|len| len as u32));
+        set_words(&mut bytes, 64, &order);
+        let [a, b, c] = order.map(|axis| 10usize.pow(axis - 1));
+        for (section, row, column) in ndarray::indices((sections, rows, columns)) {
+            bytes.extend(((a * column + b * row + c * section) as i16).to_le_bytes());
+        }
+        fs::write(&path, bytes).unwrap();
+        let frames = Scan::open(&path).unwrap().projections;
+        let value = |(z, y, x)| (100 * (z + 1) + 10 * (y + 2) + x) as f32;
+        let expected = ndarray::Array3::from_shape_fn((2, 2, 5), value).into_dyn();
+        assert_eq!(frames.shape(), [3, 4, 5]);
+        assert_eq!(frames.samples(1..3, 2..4).unwrap().into_f32(), expected, "{order:?}");
+    }
+    let mut bytes = mrc(b"    ", &[]);
+    set_words(&mut bytes, 64, &[1, -2i32 as u32, 3]);
+    assert!(open("a.mrc", &bytes).unwrap().0.is_flipped_up_down);
+    set_words(&mut bytes, 64, &[1, 1, 3]);
+    assert!(refusal(open("a.mrc", &bytes)).contains("MAPC"));
+}
+
+#[test]
+fn a_list_of_tilts_may_have_any_letter_case() {
+    for (series, list) in [("TS.MRC", "TS.TLT"), ("ts.st", "ts.RawTlt"), ("Ts.mrc", "tS.tlt")] {
+        let folder = tempdir().unwrap();
+        fs::write(folder.path().join(series), mrc(b"    ", &[])).unwrap();
+        fs::write(folder.path().join(list), "-60\n1\n58\n").unwrap();
+        let scan = Scan::open(folder.path().join(series)).unwrap();
+        assert_eq!(scan.degrees.unwrap(), [-60.0, 1.0, 58.0]);
+    }
+}
+
+#[test]
+fn a_fits_count_that_is_negative_or_huge_is_named() {
+    let image = [("BITPIX", "8"), ("NAXIS", "2"), ("NAXIS1", "3"), ("NAXIS2", "2")];
+    let extension =
+        [&[("XTENSION", "'IMAGE   '          ")][..], &image, &[("PCOUNT", "0"), ("GCOUNT", "1")]];
+    let primary = [&[("SIMPLE", "T")][..], &image].concat();
+    for (before, cards) in
+        [(Vec::new(), primary.clone()), (unit(&primary, &[0; 6]), extension.concat())]
+    {
+        for place in 2..cards.len() {
+            for count in ["-1", "9223372036854775807"] {
+                let mut cards = cards.clone();
+                cards[place].1 = count;
+                let message =
+                    refusal(open("a.fits", &[&before[..], &unit(&cards, &[0; 6])].concat()));
+                assert!(
+                    message.contains(&format!("its {} is {count}", cards[place].0)),
+                    "{message}"
+                );
+            }
+        }
+    }
+}
+
+/// Only there is a long file without values known to cost nothing.
+#[cfg(unix)]
+#[test]
+fn a_frame_past_the_limit_is_refused_when_it_is_opened() {
+    let folder = tempdir().unwrap();
+    let mut series = mrc(b"    ", &[]);
+    set_words(&mut series, 0, &[60_000, 60_000, 1, 0]);
+    let side = "60000";
+    let cards = [("SIMPLE", "T"), ("BITPIX", "8"), ("NAXIS", "3")];
+    let cube = unit(&[cards, [("NAXIS1", side), ("NAXIS2", side), ("NAXIS3", "1")]].concat(), &[]);
+    let npy = |order: &str| {
+        let fields =
+            format!("{{'descr': '|u1', 'fortran_order': {order}, 'shape': (1, {side}, {side})}}");
+        [&b"\x93NUMPY\x01\x00\x76\x00"[..], format!("{fields:117}\n").as_bytes()].concat()
+    };
+    for (name, header) in
+        [("a.mrc", series), ("a.fits", cube), ("c.npy", npy("False")), ("f.npy", npy("True"))]
+    {
+        let path = folder.path().join(name);
+        fs::write(&path, header).unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_len(3_600_002_880).unwrap();
+        let message = refusal(Scan::open(&path));
+        assert!(message.contains("60000 × 60000 are past the limit"), "{message}");
+    }
+}

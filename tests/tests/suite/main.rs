@@ -18,6 +18,7 @@ mod launches;
 mod many_cases;
 mod matching;
 mod options;
+mod ordinary;
 mod parsers;
 mod pictures;
 mod pipeline;

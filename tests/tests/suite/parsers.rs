@@ -54,7 +54,9 @@ fn whole_file(path: &Path) -> Vec<u8> {
     let field = Array2::zeros((3, 5));
     let frame = |index| Array2::from_elem((3, 5), index as u16);
     match path.file_name().unwrap().to_str().unwrap() {
-        "scan.h5" => write_dxchange(path, &[0.0, 90.0], field.view(), field.view(), frame).unwrap(),
+        "scan.h5" => {
+            write_dxchange(path, &[0.0, 90.0], "", field.view(), field.view(), frame).unwrap()
+        }
         "imagej.tif" => return tiff_of(&[7; 48], [2, 3, 16], "ImageJ=1.54f\nimages=4\n"),
         "bits.tif" => return tiff_of(&[7; 6], [3, 7, 2], ""),
         _ => Picture::from_values(noise((2, 6, 5, 1), 1)).save(path).unwrap(),

@@ -114,8 +114,58 @@ fn brukers_count_may_include_its_arc_picture() {
             && !warns_of_its_row(&high, Some(0.0))
     );
 
-    save_latin(&folder.path().join("second.log"), &BRUKER.replace("Größe_", "Größe_0"));
+    save_latin(&folder.path().join("second.log"), &BRUKER.replace("Größe_", "other_"));
+    save_frames(folder.path(), |number| format!("other_{number:04}.tif"), 0..4);
     assert!(refusal(Scan::open(folder.path())).contains("several scans"));
     save_latin(&path, &format!("{BRUKER}Scanning Trajectory=SPIRAL"));
     assert!(refusal(Scan::open(&path)).contains("SPIRAL"));
+}
+
+#[test]
+fn parameter_files_of_one_scan_must_agree() {
+    for (ending, text, prefix, distance) in
+        [("xtekct", NIKON, "FRAMES/bolt_", "Object=2"), ("log", BRUKER, "Größe_", "(mm)=0.05")]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name).with_extension(ending);
+        std::fs::create_dir(folder.path().join("FRAMES")).unwrap();
+        save_frames(folder.path(), |number| format!("{prefix}{number:04}.tif"), 0..5);
+        save_latin(&at("the scan"), text);
+        save_latin(&at("copy"), text);
+        let cone = Scan::open(folder.path()).unwrap().cone;
+        save_latin(&at("copy"), &text.replace(distance, &distance.replace(['2', '5'], "4")));
+        let message = refusal(Scan::open(folder.path()));
+        assert!(message.contains("copy.") && message.contains("the scan."), "{message}");
+        assert!(cone.is_some() && Scan::open(at("the scan")).unwrap().cone == cone);
+    }
+}
+
+#[test]
+fn frames_have_the_name_of_their_parameter_file_whatever_its_code_page() {
+    // 试样 in GBK, and in UTF-8 without a byte order mark.
+    for name in ["\u{ca}\u{d4}\u{d1}\u{f9}", "\u{e8}\u{af}\u{95}\u{e6}\u{a0}\u{b7}"] {
+        let nikon = tempfile::tempdir().unwrap();
+        let text = NIKON.replace("bolt", name).replace("frames", name);
+        save_latin(&nikon.path().join("试样.xtekct"), &text);
+        save_frames(&nikon.path().join("试样"), |number| format!("试样_{number:04}.tif"), 1..5);
+        assert_eq!(numbers(&Scan::open(nikon.path()).unwrap()), [1.0, 2.0, 3.0, 4.0]);
+
+        let bruker = tempfile::tempdir().unwrap();
+        for log in ["试样_.log", "试样__rec.log"] {
+            save_latin(&bruker.path().join(log), &BRUKER.replace("Größe", name));
+        }
+        save_frames(bruker.path(), |number| format!("试样_{number:04}.tif"), 0..4);
+        save_frames(bruker.path(), |number| format!("试样__rec{number:04}.tif"), 0..6);
+        assert_eq!(numbers(&Scan::open(bruker.path()).unwrap()), [0.0, 1.0, 2.0, 3.0]);
+    }
+}
+
+#[test]
+fn a_parameter_file_without_its_frames_is_not_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    save_frames(folder.path(), |number| format!("bolt_rec{number:04}.tif"), 1..5);
+    save_latin(&folder.path().join("bolt_rec.log"), BRUKER);
+    assert!(Scan::open(folder.path()).unwrap().cone.is_none());
+    save_latin(&folder.path().join("bolt.xtekct"), NIKON);
+    assert!(refusal(Scan::open(folder.path())).contains("bolt_0001.tif is missing"));
 }

@@ -56,7 +56,8 @@ fn every_way_to_store_a_scan_reads_the_same() {
     }
     let field = Array2::zeros((3, 5));
     let frame = |index| counts.slice(s![index, .., ..]).to_owned();
-    write_dxchange(at("raw.h5"), &[0.0, 1.0, 2.0, 3.0], field.view(), field.view(), frame).unwrap();
+    write_dxchange(at("raw.h5"), &[0.0, 1.0, 2.0, 3.0], "", field.view(), field.view(), frame)
+        .unwrap();
     let file = rust_hdf5::H5File::create(at("i64.hdf5")).unwrap();
     let data =
         file.create_group("exchange").unwrap().new_dataset::<i64>().shape([4, 3, 5]).create("data");

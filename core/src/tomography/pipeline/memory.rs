@@ -157,7 +157,8 @@ pub fn reconstruct_on_device(
     let is_bare = scan.flat.is_none()
         && !scan.is_flipped_left_right
         && !scan.is_half_acquisition
-        && scan.cone.is_none();
+        && scan.cone.is_none()
+        && scan.lamino_angle.is_none();
     if center.is_some()
         && plain.plan.is_settled()
         && is_whole

@@ -269,6 +269,8 @@ impl PipelineOptions {
             self.beam.source_to_detector.get_or_insert(cone.source_to_detector);
             self.plan.pixel_size.get_or_insert(PixelSize::Auto);
         }
+        self.beam.lamino_angle = self.beam.lamino_angle.or(scan.lamino_angle);
+        self.beam.center_row = self.beam.center_row.or(scan.center_row);
         self.check()?;
         super::checks::geometry(scan, self.center)?;
         let height = scan.projections.shape()[1];

@@ -9,6 +9,7 @@ use cubelens_io::{
 use ndarray::{Array1, Array2, Axis};
 use serde::{Deserialize, Serialize};
 
+use super::project::stored_geometry;
 use crate::tomography::{BeamGeometry, BeamOptions, Geometry, Options, Phantom};
 use crate::{Error, Job, Result};
 
@@ -58,7 +59,8 @@ pub struct PhantomReport {
     pub attenuation: f32,
 }
 
-/// Writes a scan of the Shepp–Logan head: raw counts to an HDF5 file, or line integrals to any other.
+/// Writes a scan of the Shepp–Logan head: raw counts and their geometry to an HDF5 file, or line
+/// integrals to any other.
 pub fn write_phantom(
     job: &Job,
     options: &PhantomOptions,
@@ -115,7 +117,8 @@ pub fn write_phantom(
             frame if options.beam.is_parallel() => repeat(frame.row(0).mapv(count), rows),
             frame => frame.mapv(count),
         };
-        write_dxchange(output, &degrees, flat.view(), dark.view(), counts)?;
+        let parameters = stored_geometry(&geometry, options.beam, pixel_size);
+        write_dxchange(output, &degrees, &parameters, flat.view(), dark.view(), counts)?;
     } else {
         let mut file = VolumeFile::create(output, &shape, "")?;
         if is_sinogram {

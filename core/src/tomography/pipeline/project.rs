@@ -73,7 +73,8 @@ impl ProjectOptions {
 }
 
 /// Writes the line integrals of a slice `(N, N)` or a volume `(rows, N, N)`, as `(angles, N)` or
-/// `(angles, rows, N)`. The input is any file or folder that a [`Scan`] opens. HDF5 gets the angles too.
+/// `(angles, rows, N)`. The input is any file or folder that a [`Scan`] opens. HDF5 gets the
+/// angles and the geometry too.
 ///
 /// For a cone beam or laminography the device holds the whole volume.
 pub fn project(
@@ -114,7 +115,7 @@ pub fn project(
     let info = VolumeInfo {
         shape: if is_lone_slice { [1, views, side] } else { [views, rows, side] },
         is_lone_slice,
-        parameters: json!({ "center": center, "views": views }).to_string(),
+        parameters: stored_geometry(&geometry, options.beam, options.pixel_size),
         degrees,
         ..VolumeInfo::default()
     };
@@ -159,6 +160,20 @@ pub fn project(
     }
     file.finish()?;
     Ok(ProjectReport { shape, center })
+}
+
+/// The parameters of a computed scan. A [`Scan`] in HDF5 takes its beam and its pixel size from them.
+pub(super) fn stored_geometry(
+    plane: &Geometry,
+    beam: BeamOptions,
+    pixel_size: Option<f64>,
+) -> String {
+    let mut fields = json!(beam);
+    fields["pixel_size"] = json!(pixel_size);
+    fields["center"] = json!(plane.center());
+    fields["views"] = json!(plane.radians().len());
+    fields.as_object_mut().expect("options have named fields").retain(|_, value| !value.is_null());
+    fields.to_string()
 }
 
 fn bytes_of(scan: &Array3<f32>) -> &[u8] {

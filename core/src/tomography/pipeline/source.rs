@@ -192,10 +192,15 @@ impl SourceOptions {
             scan.degrees = Some(angles.into_iter().map(degrees).collect());
         }
         if let Some(Angles::File(path)) = &self.angles {
-            scan.files.push(path.clone());
+            scan.files.push(lasting(path));
         }
         self.choose(&mut scan).map(|()| scan)
     }
+}
+
+/// A path that still leads to its file after the working directory changes.
+fn lasting(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or(path.into())
 }
 
 /// The field that some references make together, with the frames of each.
@@ -218,7 +223,7 @@ fn open_field(
             }
             Reference::File(path) => {
                 stacks.push(scan.open_reference(path, role)?);
-                scan.files.extend(stacks.last().map(|stack| stack.path().into()));
+                scan.files.extend(stacks.last().map(|stack| lasting(stack.path())));
             }
         }
     }

@@ -4,11 +4,20 @@
 use super::settings::Settings;
 use super::{Cone, Description};
 use crate::error::Problem;
+use crate::format::Format;
 use crate::input::Input;
 
 const HEADING: &str = "Acquisition";
 const KIND: &str = "log of a Bruker scan";
 const SOURCE_TO_DETECTOR: &str = "Camera to Source (mm)";
+
+/// A reconstruction's log repeats that of its scan, whose name it has before `_rec`. This gives that name.
+pub fn reconstructed_scan(input: &Input) -> Option<String> {
+    let stem = input.path.file_stem()?.to_string_lossy().to_lowercase();
+    stem.strip_suffix("_rec")
+        .filter(|_| Format::of(&input.path) == Some(Format::Bruker))
+        .map(String::from)
+}
 
 /// Whether it is an X-ray scanner's log at all. Optical scanners write such logs too.
 pub fn has_cone(input: &Input) -> bool {
@@ -36,7 +45,8 @@ pub fn describe(settings: &Settings) -> Result<Description, Problem> {
     Ok(Description {
         maker: "Bruker",
         folder: String::new(),
-        prefix: scan.text("Filename Prefix")?.into(),
+        name: scan.text("Filename Prefix")?.into(),
+        separator: String::new(),
         first_number: 0,
         count: scan.count("Number of Files")?,
         may_lack_last: true,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::tiffs::Tiffs;
 use crate::error::{At, Problem};
+use crate::folder::{entries, in_any_case};
 use crate::format::Format;
 use crate::input::Input;
 use crate::{Error, Field, Result, Scan};
@@ -31,13 +32,18 @@ pub struct Cone {
     pub rows_off_middle: f64,
 }
 
+/// A scan's files by their numbers.
+type Frames = BTreeMap<usize, Input>;
+
 /// What either maker's file comes down to.
+#[derive(Clone, PartialEq)]
 struct Description {
     maker: &'static str,
     /// That of the frames, beside the file.
     folder: String,
-    /// A frame's name is this and its number.
-    prefix: String,
+    /// A frame's name is this, the separator and its number.
+    name: String,
+    separator: String,
     first_number: usize,
     count: usize,
     /// The count may include a file that is no projection.
@@ -63,9 +69,9 @@ impl Description {
         describe().at(&input.path)
     }
 
-    /// Those of some files that are named as its frames are, by their numbers.
-    fn frames_among(&self, files: &[Input]) -> BTreeMap<usize, Input> {
-        let prefix = self.prefix.to_lowercase();
+    /// Those of some files that are named as the frames of a scan of this name, by their numbers.
+    fn frames_among(&self, files: &[Input], name: &str) -> Frames {
+        let prefix = format!("{name}{}", self.separator).to_lowercase();
         let numbered = |file: &Input| {
             let stem = file.path.file_stem()?.to_string_lossy().to_lowercase();
             let digits = stem
@@ -80,17 +86,34 @@ impl Description {
             .collect()
     }
 
-    /// Where its frames may be, given the files beside it.
-    fn candidates(&self, input: &Input, beside: &[Input]) -> Result<Vec<Input>> {
-        if !self.folder.is_empty() {
-            let folder = input.path.with_file_name(self.folder.replace('\\', "/"));
-            return crate::folder::entries(&folder);
+    /// Finds its frames, given the files beside it.
+    ///
+    /// The names inside the file are in the code page of the scanner's computer, and are not changed when a
+    /// scan is renamed. Where they lead to nothing, the file's own name stands in for them.
+    fn find_frames(&mut self, input: &Input, beside: &[Input]) -> Frames {
+        let own = bruker::reconstructed_scan(input)
+            .unwrap_or_else(|| input.path.file_stem().unwrap_or_default().to_string_lossy().into());
+        let listed = |folder: &str| {
+            let path = in_any_case(&input.path.with_file_name(folder.replace('\\', "/")))?;
+            entries(&path).ok()
+        };
+        let in_folder = (!self.folder.is_empty())
+            .then(|| listed(&self.folder).or_else(|| listed(&own)))
+            .flatten();
+        for name in [self.name.clone(), own] {
+            for files in in_folder.as_deref().into_iter().chain([beside]) {
+                let frames = self.frames_among(files, &name);
+                if !frames.is_empty() {
+                    self.name = name;
+                    return frames;
+                }
+            }
         }
-        Ok(beside.into())
+        Frames::new()
     }
 
-    fn open(self, input: &Input, files: &[Input]) -> Result<Scan> {
-        let mut found = self.frames_among(files);
+    fn open(self, input: &Input, mut found: Frames) -> Result<Scan> {
+        let prefix = format!("{}{}", self.name, self.separator);
         let mut numbers = self.first_number..self.first_number + self.count;
         if self.may_lack_last && self.count > 1 && !found.contains_key(&(numbers.end - 1)) {
             numbers.end -= 1;
@@ -102,16 +125,13 @@ impl Description {
             } else {
                 format!(", and {} more", others.len())
             };
-            let problem = format!(
-                "of its {} frames, {}{first:04}.tif is missing{more}",
-                numbers.len(),
-                self.prefix
-            );
+            let problem =
+                format!("of its {} frames, {prefix}{first:04}.tif is missing{more}", numbers.len());
             return Err(Error::of_kind(ErrorKind::NotFound, &input.path, problem));
         }
         let frames = Vec::from_iter(numbers.filter_map(|number| found.remove(&number)));
         let count = frames.len();
-        let folder = frames[0].path.with_file_name(".");
+        let folder = frames[0].place.with_file_name(".");
         let scan = Scan::new(Arc::new(Tiffs::open(&input.path, frames)?));
         if scan.projections.shape()[0] != count {
             return Err("its frames' files have several pages each").at(&input.path);
@@ -126,11 +146,11 @@ impl Description {
             pixel_size: Some(self.voxel[0]),
             pixel_height: Some(self.voxel[1]),
             cone: Some(self.cone),
-            origin: format!("a {} scan of {count} TIFF files, named {}…", self.maker, self.prefix),
+            origin: format!("a {} scan of {count} TIFF files, named {prefix}…", self.maker),
             files: [input]
                 .into_iter()
                 .chain(found.values())
-                .map(|file| file.path.clone())
+                .map(|file| file.place.clone())
                 .chain([folder])
                 .collect(),
             ..scan
@@ -153,16 +173,16 @@ pub(super) fn is_of_scanner(file: &Input) -> bool {
 
 /// The scan that a parameter file describes, among the files beside it.
 pub(super) fn open(input: &Input, beside: &[Input]) -> Result<Scan> {
-    let description = Description::read(input)?;
-    let files = description.candidates(input, beside)?;
-    description.open(input, &files)
+    let mut description = Description::read(input)?;
+    let frames = description.find_frames(input, beside);
+    description.open(input, frames)
 }
 
-/// The scan of a folder's parameter file, if it has one whose frames are there.
+/// The scan of a folder's parameter file, if it has one.
 pub(super) fn open_among(folder: &Path, entries: &[Input]) -> Result<Option<Scan>> {
     let mut scans = Vec::new();
     for input in entries.iter().filter(|file| is_parameter_file(&file.path)) {
-        let description = match Description::read(input) {
+        let mut description = match Description::read(input) {
             Ok(description) => description,
             // Any program may leave a log.
             Err(_)
@@ -172,21 +192,32 @@ pub(super) fn open_among(folder: &Path, entries: &[Input]) -> Result<Option<Scan
             }
             Err(error) => return Err(error),
         };
-        let files = description.candidates(input, entries).unwrap_or_default();
-        if !description.frames_among(&files).is_empty() {
-            scans.push((input, description, files));
+        let frames = description.find_frames(input, entries);
+        // Without its scan's frames, a reconstruction's log lies beside the slices.
+        if !frames.is_empty() || bruker::reconstructed_scan(input).is_none() {
+            scans.push((input, description, frames));
         }
     }
-    // A reconstruction's log repeats its scan's, and has a longer name.
+    // A file without frames counts only if none has any. Opening it then tells which are missing.
+    if scans.iter().any(|(.., frames)| !frames.is_empty()) {
+        scans.retain(|(.., frames)| !frames.is_empty());
+    }
+    // Copies and reconstructions' logs say the same as the original, and have longer names.
     scans.sort_by_key(|(input, ..)| input.path.as_os_str().len());
     let mut scans = scans.into_iter();
-    let Some((input, description, files)) = scans.next() else { return Ok(None) };
-    if let Some((other, ..)) = scans.find(|(_, other, _)| other.prefix != description.prefix) {
+    let Some((input, description, frames)) = scans.next() else { return Ok(None) };
+    let differs = |(_, other, files): &(_, Description, Frames)| {
+        let paths = |frames: &Frames| Vec::from_iter(frames.values().map(|file| file.path.clone()));
+        paths(files) != paths(&frames)
+            || *other != Description { name: other.name.clone(), ..description.clone() }
+    };
+    if let Some((other, ..)) = scans.find(differs) {
         let [first, other] =
             [input, other].map(|file| file.path.file_name().unwrap_or_default().display());
-        let problem =
-            format!("it holds several scans, such as {first} and {other}; name one of those files");
+        let problem = format!(
+            "it holds several scans, or several descriptions of one, such as {first} and {other}; name one of those files"
+        );
         return Err(Error::of_kind(ErrorKind::InvalidInput, folder, problem));
     }
-    description.open(input, &files).map(Some)
+    description.open(input, frames).map(Some)
 }

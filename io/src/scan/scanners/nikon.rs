@@ -24,7 +24,8 @@ pub fn describe(settings: &Settings) -> Result<Description, Problem> {
     Ok(Description {
         maker: "Nikon",
         folder: scan.get("InputFolderName").unwrap_or_default().into(),
-        prefix: format!("{}{}", scan.text("Name")?, scan.get("InputSeparator").unwrap_or("_")),
+        name: scan.text("Name")?.into(),
+        separator: scan.get("InputSeparator").unwrap_or("_").into(),
         first_number: 1,
         count: scan.count("Projections")?,
         may_lack_last: false,
