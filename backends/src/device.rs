@@ -51,7 +51,8 @@ pub struct Info {
 /// Which device to open, and how.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    /// `None` takes CUDA, else a hardware wgpu adapter, else the CPU.
+    /// `None` takes CUDA, else a hardware wgpu adapter, else the CPU, but no GPU that
+    /// `CUDA_VISIBLE_DEVICES` hides.
     pub backend: Option<Backend>,
     /// The place of the device in [`list`].
     pub index: usize,
@@ -132,7 +133,13 @@ impl Device {
                 }
             };
             found.retain(|info| info.hardware);
+            let is_hidden =
+                |info: &mut Info| adapters.as_ref().is_some_and(|all| all.is_hidden(info.index));
+            let hidden = Vec::from_iter(found.extract_if(.., is_hidden));
             if found.is_empty() {
+                let reason = |info: &Info| format!("CUDA_VISIBLE_DEVICES hides {}", info.name);
+                passed_over
+                    .extend(hidden.first().map(|info| Error::unavailable(backend, reason(info))));
                 continue;
             }
             let is_misnumbered = !request.is_rank && request.index >= found.len();
@@ -158,7 +165,7 @@ impl Device {
         let (driver, limits, free) = match backend {
             #[cfg(cuda)]
             Backend::Cuda => {
-                let driver = cuda::Driver::open(index, request.fingerprint)?;
+                let driver = cuda::Driver::open(info.index, request.fingerprint)?;
                 let limits = driver.limits;
                 let free = driver.free_memory()?;
                 // The rest is for compiled kernels and the allocator's rounding.
@@ -166,7 +173,7 @@ impl Device {
             }
             Backend::Wgpu => {
                 let adapters = adapters.expect("wgpu's survey has them");
-                let driver = webgpu::Driver::open(adapters, index, request.portable).await?;
+                let driver = webgpu::Driver::open(adapters, info.index, request.portable).await?;
                 let limits = driver.limits();
                 // In software, buffers and their staging copies are in the host's memory.
                 let room = if info.hardware { None } else { host_room().map(|room| room / 2) };

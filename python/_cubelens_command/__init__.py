@@ -1,7 +1,7 @@
 """The `cubelens` command.
 
 It stands outside the package so as to load the extension alone. NumPy would add a tenth of a second
-to each start, and threads before the command has readied the process for its drivers.
+to each start, and threads before the command has readied the process's allocator.
 """
 
 import signal

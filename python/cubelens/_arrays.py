@@ -4,6 +4,7 @@ import atexit
 import math
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -49,6 +50,15 @@ def device_for(device: DeviceLike, *arrays: Any) -> Device:
     return chosen or Device(name)
 
 
+def _on_its_gpu(values: Any) -> Any:
+    """PyTorch and CuPy export an array in the order of the current GPU's stream."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(values, torch.Tensor):
+        return torch.cuda.device(values.device)
+    device = getattr(values, "device", None)
+    return device if isinstance(device, AbstractContextManager) else nullcontext()
+
+
 def _contiguous(values: Any) -> Any:
     """Has an array's own library give it an order and a type that kernels take."""
     torch = sys.modules.get("torch")
@@ -68,7 +78,8 @@ def _contiguous(values: Any) -> Any:
 def operand(values: Any, name: str, may_be_complex: bool = False) -> Operand:
     """An array of a type that devices hold. One on the host is copied only if it has another."""
     if not isinstance(values, Array) and (device := _gpu_of(values)):
-        capsule = _contiguous(values).__dlpack__(stream=_native.cuda_stream(device))
+        with _on_its_gpu(values):
+            capsule = _contiguous(values).__dlpack__(stream=_native.cuda_stream(device))
         values = _native.from_dlpack(device, capsule)
     elif not isinstance(values, Array):
         if np.ma.is_masked(values):

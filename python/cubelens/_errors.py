@@ -4,7 +4,6 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
-from types import FrameType
 
 
 class Error(Exception):
@@ -80,13 +79,15 @@ def unknown_keyword(name: str, known: list[str]) -> Error:
     return error_of("bad-option", f"there is no keyword {name!r}{hint}", BadTypeError)
 
 
-def warn_of(found: Iterable[tuple[str, str]]) -> None:
-    """Each is reported at the line that called the package."""
+def warn_of(found: Iterable[tuple[str, str]], subject: str | None = None) -> None:
+    """Each is reported at the line that called the package, after the name of its `subject`."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__", "<string>")
     for kind, message in found:
-        frame: FrameType | None = sys._getframe()
-        level = 1
-        while frame and frame.f_globals.get("__package__") == __package__:
-            frame, level = frame.f_back, level + 1
-        warning = Warning(message)
+        is_named = subject is None or message.startswith(f"{subject}: ")
+        warning = Warning(message if is_named else f"{subject}: {message}")
         warning.kind = kind
-        warnings.warn(warning, stacklevel=level)
+        # `warnings.warn` would show a line's warning only for the first input of a loop.
+        warnings.warn_explicit(warning, Warning, frame.f_code.co_filename, frame.f_lineno, module)

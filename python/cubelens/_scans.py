@@ -16,6 +16,7 @@ from ._arrays import DeviceLike, device_for, operand
 from ._errors import bad_input, bad_option, warn_of
 from ._keywords import as_json, ends_of
 from ._native import Array, Device
+from ._sources import files_behind
 from ._watch import Watch
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -30,8 +31,8 @@ class Scan:
     Frames are read only as they are asked for.
     """
 
-    def __init__(self, native: _native.Scan) -> None:
-        self._native = native
+    def __init__(self, native: _native.Scan, name: str | None, files: list[str]) -> None:
+        self._native, self._name, self._files = native, name, files
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -89,6 +90,19 @@ class Center:
     sure: bool
     #: In degrees, positive where the column grows with the row, if the rows tell it.
     tilt: float | None
+
+
+def name_of(scan: Any) -> str | None:
+    """What its warnings call a scan. An array has no name."""
+    if isinstance(scan, Scan):
+        return scan._name
+    return os.fsdecode(scan) if isinstance(scan, str | os.PathLike) else None
+
+
+def _array_files(scan: Any, options: dict[str, Any]) -> list[str]:
+    """The files behind a call's arrays. The library knows those that it opens itself."""
+    earlier = scan._files if isinstance(scan, Scan) else []
+    return earlier + files_behind(scan, *options.values())
 
 
 def _is_array(value: Any) -> bool:
@@ -179,8 +193,10 @@ def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> S
     a path) replace the scan's own. `projections`, `skip` and `columns` choose among its frames, and
     `data_path` names an HDF5 dataset. No device is needed for this.
     """
+    files = _array_files(path, options)
     native = resolve(path, options)
-    return Scan(native.apply(as_json(options), None, None) if options else native)
+    native = native.apply(as_json(options), None, None) if options else native
+    return Scan(native, name_of(path), files)
 
 
 def find_center(
@@ -194,7 +210,7 @@ def find_center(
     native = resolve(scan, options)
     watch = Watch(device_for(device, native.resident()), strict)
     found, warnings = native.find_center(watch, as_json(options, rows=native.shape()[1]))
-    warn_of(warnings)
+    warn_of(warnings, name_of(scan))
     return Center(*found)
 
 
@@ -257,15 +273,16 @@ def reconstruct(
     """
     start = time.perf_counter()
     options |= {"angles": angles, "center": center, "flat": flat, "dark": dark}
+    inputs = [] if output is None else _array_files(scan, options)
     native = resolve(scan, options)
     keywords = recon_keywords(native, options)
     chosen = device_for(device, native.resident())
-    with closing(Watch(chosen, strict, overwrite, quiet)) as watch:
+    with closing(Watch(chosen, strict, overwrite, quiet, inputs)) as watch:
         if output is None:
             volume, warnings = native.volume(watch, keywords)
         else:
             report, warnings = native.report(watch, keywords, output)
-    warn_of(warnings)
+    warn_of(warnings, name_of(scan))
     if output is None:
         return volume
     return json.loads(report) | {

@@ -19,6 +19,8 @@ class Watch:
     strict: bool = False
     overwrite: bool = False
     quiet: bool = False
+    #: Files that no output may replace.
+    inputs: list[str] = field(default_factory=list)
     start: float = field(default_factory=time.monotonic)
     line: str = ""
 

@@ -25,14 +25,20 @@ _CHUNK_VOXELS = 1 << 26
 _SETTLED = ("center", "window", "weight", "extend")
 
 
-def _own_device(backend: str) -> Device:
-    """The workers of a machine take its GPUs in turn, by the numbers that end their names."""
+def _local_rank() -> int:
+    """This worker's place among those of its machine, which take the GPUs in turn."""
     try:
-        name = str(sys.modules["distributed"].get_worker().name)
+        distributed = sys.modules["distributed"]
+        worker = distributed.get_worker()
     except (KeyError, ValueError):
-        name = "0"
-    number = re.search(r"\d*$", name)
-    return _native.device_of_rank(backend, int(number[0] or 0) if number else 0)
+        return 0
+    if "dask_cuda" in sys.modules and "CUDA_VISIBLE_DEVICES" in os.environ:
+        # Dask-CUDA has put each worker's own GPU first.
+        return 0
+    # A worker's name tells nothing: by default it is its address, which ends in a random port.
+    workers = distributed.utils.sync(worker.loop, worker.scheduler.identity)["workers"]
+    host = workers.get(worker.address, {}).get("host")
+    return sum(it["host"] == host and address < worker.address for address, it in workers.items())
 
 
 class _Chunks:
@@ -43,7 +49,7 @@ class _Chunks:
 
     def __call__(self, block_id: tuple[int, ...]) -> NDArray[Any]:
         shard = {"index": block_id[0], "count": self.count}
-        device = _own_device(self.backend)
+        device = _native.device_of_rank(self.backend, _local_rank())
         volume = _scans.reconstruct(
             self.path, shard=shard, device=device, quiet=True, **self.options
         )
@@ -72,7 +78,7 @@ def reconstruct(
     native = _scans.resolve(path, remaining)
     with closing(Watch(Device("cpu"), strict)) as watch:
         text, found = native.report(watch, _scans.recon_keywords(native, remaining), None)
-    warn_of(found)
+    warn_of(found, _scans.name_of(path))
     report = json.loads(text)
     options |= {key: report[key] for key in _SETTLED} | {"strict": strict}
     if options.get("tilt") is not None:

@@ -8,8 +8,10 @@ The module is also a backend for SciPy, which then keeps double precision to its
 No input is ever overwritten, and `workers` is ignored.
 """
 
+import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -286,6 +288,22 @@ def irfftn(
 __ua_domain__ = "numpy.scipy.fft"
 
 
+@functools.cache
+def _register_scipy() -> None:
+    sys.modules["scipy.fft"].register_backend("scipy")
+
+
+def _decline() -> Any:
+    """`set_global_backend` removes SciPy's own backend, which must then be put back behind ours."""
+    scipy_fft = sys.modules["scipy.fft"]
+    try:
+        with scipy_fft.skip_backend(sys.modules[__name__]):
+            scipy_fft.fft([0.0])
+    except NotImplementedError:
+        _register_scipy()
+    return NotImplemented
+
+
 def __ua_function__(
     method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
@@ -294,8 +312,8 @@ def __ua_function__(
     x = args[0] if args else keywords.get("x")
     is_single = isinstance(x, np.ndarray) and x.dtype.char in "efF"
     if method.__name__ not in __all__ or keywords.pop("plan", None) is not None or not is_single:
-        return NotImplemented
+        return _decline()
     try:
         return globals()[method.__name__](*args, **keywords)
     except (NoRoomError, ValueError):
-        return NotImplemented
+        return _decline()

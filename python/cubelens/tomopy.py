@@ -11,10 +11,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import warn_of
+from ._errors import bad_option, warn_of
 from ._scans import reconstruct
 
 __all__ = ["algorithm"]
+
+#: TomoPy's filters that cubelens has, with their names here.
+_FILTERS = {"ramlak": "ramp"} | {it: it for it in ("shepp", "cosine", "hann", "hamming", "parzen")}
+#: Those whose cutoff is the first number of `filter_par`, and the only cutoff here.
+_WITH_CUTOFF, _NYQUIST = ("hann", "hamming", "parzen"), 0.5
+
+
+def _keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """Those of `reconstruct`. TomoPy passes on its caller's, and adds `options` and the grid's size."""
+    options = {key: value for key, value in given.items() if not key.startswith("num_grid")}
+    options |= options.pop("options", None) or {}
+    if (name := options.pop("filter_name", None)) is not None:
+        if name not in _FILTERS:
+            raise bad_option("filter_name", f"{name!r} is none of {', '.join(_FILTERS)}")
+        if options.setdefault("filter", _FILTERS[name]) != _FILTERS[name]:
+            raise bad_option("filter_name", "give either it or `filter`")
+    parameters = options.pop("filter_par", None)
+    cutoff = [] if parameters is None else np.ravel(parameters)[:1].tolist()
+    if options.get("filter") in _WITH_CUTOFF and cutoff not in ([], [_NYQUIST]):
+        raise bad_option("filter_par", f"the cutoff can only be {_NYQUIST}, not {cutoff[0]}")
+    if "num_iter" in options:
+        options.setdefault("iterations", options.pop("num_iter"))
+    return options
 
 
 def _overlap(own: int, grid: int) -> tuple[slice, slice]:
@@ -34,11 +57,11 @@ def algorithm(
     """Fills `recon` from the sinograms `tomo`, each about its column in `center`.
 
     `theta` is in radians. The entries of TomoPy's `options`, and any other keywords, are those of
-    `reconstruct`. TomoPy's threads swallow exceptions, so a failure also warns, and leaves NaN.
+    `reconstruct`, or TomoPy's `filter_name`, `filter_par` and `num_iter`. TomoPy's threads swallow
+    exceptions, so a failure also warns, and leaves NaN.
     """
-    options = {key: value for key, value in kwargs.items() if not key.startswith("num_grid")}
-    options |= options.pop("options", None) or {}
     try:
+        options = _keywords(kwargs)
         degrees = np.degrees(np.asarray(theta, np.float64))
         first = 0
         for column, alike in itertools.groupby(np.broadcast_to(center, len(tomo))):

@@ -9,21 +9,30 @@ use pyo3::types::PyType;
 
 use crate::call::{Outcome, bad_option, call, is_forked};
 
-type Request = (Option<Backend>, usize);
+/// How a device is chosen among those of its backend.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Choice {
+    Index(usize),
+    Rank(usize),
+}
+
+type Request = (Option<Backend>, Choice);
 
 static OPENED: LazyLock<Mutex<HashMap<Request, cubelens::Device>>> = LazyLock::new(Mutex::default);
 
-fn open(request @ (backend, index): Request) -> Outcome<cubelens::Device> {
+fn open(request @ (backend, choice): Request) -> Outcome<cubelens::Device> {
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(device) = opened.get(&request) {
         return Ok(device.clone());
     }
-    let device = cubelens::Device::open(
-        backend.into_iter().fold(DeviceOptions::default().index(index), DeviceOptions::backend),
-    )?;
+    let options = backend.into_iter().fold(DeviceOptions::default(), DeviceOptions::backend);
+    let device = cubelens::Device::open(match choice {
+        Choice::Index(index) => options.index(index),
+        Choice::Rank(rank) => options.local_rank(rank),
+    })?;
     // Under any name, a device has one budget and shares its arrays.
     let device = opened
-        .entry((Some(device.info().backend()), device.info().index()))
+        .entry((Some(device.info().backend()), Choice::Index(device.info().index())))
         .or_insert(device)
         .clone();
     opened.insert(request, device.clone());
@@ -61,7 +70,7 @@ impl From<DeviceInfo> for Device {
 
 impl Device {
     pub fn open(&self) -> Outcome<cubelens::Device> {
-        open((Some(self.backend), self.index))
+        open((Some(self.backend), Choice::Index(self.index)))
     }
 }
 
@@ -70,7 +79,7 @@ impl Device {
     #[new]
     #[pyo3(signature = (backend = "auto", index = 0))]
     fn new(py: Python, backend: &str, index: usize) -> PyResult<Self> {
-        call(py, || Ok(open((parse_backend(backend)?, index))?.info().into()))
+        call(py, || Ok(open((parse_backend(backend)?, Choice::Index(index)))?.info().into()))
     }
 
     /// "cuda", "wgpu" or "cpu".
@@ -104,20 +113,7 @@ pub fn devices(py: Python) -> PyResult<Vec<Device>> {
 /// The device for the process of this rank among those of a machine.
 #[pyfunction]
 pub fn device_of_rank(py: Python, backend: &str, rank: usize) -> PyResult<Device> {
-    call(py, || {
-        let backend = parse_backend(backend)?;
-        let listed = |backend| cubelens::Device::list(backend).unwrap_or_default();
-        let gpus = Backend::ALL
-            .iter()
-            .filter(|&&each| backend.is_none_or(|chosen| chosen == each))
-            .map(|&each| {
-                Vec::from_iter(listed(each).into_iter().filter(DeviceInfo::is_hardware_gpu))
-            });
-        match gpus.into_iter().find(|gpus| !gpus.is_empty()) {
-            Some(gpus) => Ok(gpus[rank % gpus.len()].clone().into()),
-            None => Ok(open((backend, 0))?.info().into()),
-        }
-    })
+    call(py, || Ok(open((parse_backend(backend)?, Choice::Rank(rank)))?.info().into()))
 }
 
 /// The floats of a larger array go through the device in parts of so many bytes, between which Ctrl-C is heard.

@@ -73,6 +73,8 @@ pub struct Watch<'py> {
     device: PyRef<'py, Device>,
     strict: bool,
     overwrite: bool,
+    /// The files behind the call's arrays.
+    inputs: Vec<PathBuf>,
     /// It is called with a unit, how many are done, and their number.
     show: Bound<'py, PyAny>,
 }
@@ -90,10 +92,12 @@ impl Watch<'_> {
         options.strict = self.strict;
         options.overwrite = self.overwrite;
         let device: &Device = &self.device;
+        let inputs = &self.inputs;
         let attempt = || {
             let job = Job::new(options.clone())
                 .with_device(&device.open()?)
                 .with_plans(&PLANS)
+                .protecting(inputs)
                 .with_observer(Watcher(state.clone()));
             let mut scan = scan.clone();
             scan.projections = Arc::new(Stoppable(scan.projections, state.clone()));

@@ -2,6 +2,7 @@
 
 mod browser;
 mod page;
+mod platforms;
 mod process;
 mod python;
 mod sanitize;
@@ -25,7 +26,8 @@ const USAGE: &str = "usage: cargo xtask TASK
   python   run only the Python package's
   web      build the page and serve it; with --out DIR, only write it there
   sanitize run every kernel under compute-sanitizer, on CUDA; a test binary may be named
-  lint     run rustfmt, rustdoc, clippy for this machine and for wasm32, ruff and mypy";
+  lint     run rustfmt, rustdoc, clippy for this machine and for wasm32, ruff and mypy,
+           and type-check for Windows and macOS";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -109,5 +111,6 @@ fn lint() -> Result<()> {
     run(&mut cargo(&format!(
         "clippy --locked {for_browser} --target {} -- -D warnings",
         wasm::TARGET
-    )))
+    )))?;
+    platforms::check()
 }

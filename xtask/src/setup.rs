@@ -127,10 +127,14 @@ pub fn browser() -> Result<Browser> {
 }
 
 pub fn wasm_target() -> Result<()> {
-    let folder =
-        output(Command::new("rustc").args(["--print", "target-libdir", "--target", wasm::TARGET]));
+    target(wasm::TARGET)
+}
+
+/// Rust's standard library for a target.
+pub fn target(name: &str) -> Result<()> {
+    let folder = output(Command::new("rustc").args(["--print", "target-libdir", "--target", name]));
     if !folder.is_some_and(|folder| Path::new(&folder).is_dir()) {
-        run(Command::new("rustup").args(["target", "add", wasm::TARGET]))?;
+        run(Command::new("rustup").args(["target", "add", name]))?;
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! Keeps compiled kernels between runs, each in a file.
 //!
-//! A kernel's key holds neither its source, nor the architecture, nor the compiler, so the folder's
-//! name holds all three. A file ends with its hash, since a changed byte would be run as code.
+//! A kernel's key holds neither its source, nor the architecture, nor the compilers and their options, so
+//! the folder's name holds them. A file ends with its hash, since a changed byte would be run as code.
 
 use std::ffi::CStr;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,6 +17,18 @@ use super::compile::Binary;
 const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 /// What is modified whenever a folder is opened: by this release, and by the first.
 const MARKS: [&str; 2] = ["opened", "cuda/0.10.0/ptx"];
+
+/// What else decides a kernel's machine code: NVRTC's options and headers, the properties that CubeCL is
+/// told of, and CubeCL's version, which the manifest pins.
+const TRANSLATION: [&str; 3] =
+    [include_str!("compile.rs"), include_str!("runtime.rs"), include_str!("../../Cargo.toml")];
+
+/// Identifies the kernels' `source` together with all that translates it.
+pub(super) fn fingerprint(source: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    (source, TRANSLATION).hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
 
 /// The folder of all that is cached.
 pub(super) fn root() -> Option<PathBuf> {
@@ -111,6 +123,14 @@ mod tests {
         assert_eq!(open("b", (9, 0), (13, 0)).get(7), None);
         assert_eq!(open("a", (8, 0), (13, 0)).get(7), None);
         assert_eq!(open("a", (9, 0), (12, 8)).get(7), None);
+    }
+
+    #[test]
+    fn the_fingerprint_covers_the_source_nvrtcs_options_and_cubecls_version() {
+        assert_ne!(fingerprint("a"), fingerprint("b"));
+        let all: String = TRANSLATION.concat().split_whitespace().collect();
+        assert!(all.contains("--gpu-architecture"));
+        assert!(all.contains(r#"cubecl-cpp={version="="#), "CubeCL's version is not pinned here");
     }
 
     #[test]

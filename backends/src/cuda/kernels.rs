@@ -11,6 +11,7 @@ use cudarc::driver::{CudaContext, result};
 
 use super::cache::Cache;
 use super::compile::{Binary, Source, compile};
+use super::nvrtc::Nvrtc;
 use super::{Version, failed};
 use crate::{Error, Result};
 
@@ -39,14 +40,20 @@ pub(super) type Kernel = Arc<OnceLock<Result<Function, String>>>;
 pub(super) struct Kernels {
     context: Arc<CudaContext>,
     card: Version,
+    nvrtc: &'static Nvrtc,
     cache: Option<Cache>,
     known: HashMap<KernelId, Kernel>,
     compiling: VecDeque<JoinHandle<()>>,
 }
 
 impl Kernels {
-    pub fn new(context: Arc<CudaContext>, card: Version, cache: Option<Cache>) -> Self {
-        Self { context, card, cache, known: HashMap::new(), compiling: VecDeque::new() }
+    pub fn new(
+        context: Arc<CudaContext>,
+        card: Version,
+        nvrtc: &'static Nvrtc,
+        cache: Option<Cache>,
+    ) -> Self {
+        Self { context, card, nvrtc, cache, known: HashMap::new(), compiling: VecDeque::new() }
     }
 
     /// One that is neither loaded nor cached begins to compile.
@@ -74,9 +81,10 @@ impl Kernels {
             let _ = self.compiling.pop_front().map(JoinHandle::join);
         }
         let (context, card, cache) = (self.context.clone(), self.card, self.cache.clone());
+        let nvrtc = self.nvrtc;
         let promise = Promise(kernel.clone());
         let work = move || {
-            let binary = compile(&source, mode, card)
+            let binary = compile(nvrtc, &source, mode, card)
                 .inspect(|binary| cache.iter().for_each(|cache| cache.put(key, binary)));
             promise.keep(binary.and_then(|binary| load(&context, binary, threads)));
         };

@@ -1,7 +1,9 @@
 //! CUDA devices. CubeCL turns kernels into CUDA C++; all else goes straight to the driver.
 
 mod cache;
+mod choice;
 mod compile;
+mod context;
 mod kernels;
 mod nvrtc;
 mod pinned;
@@ -9,24 +11,27 @@ mod pool;
 mod probe;
 mod queue;
 mod runtime;
+mod search;
 mod transfer;
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use cubecl::prelude::ComputeClient;
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{CudaContext, DriverError, result};
 
-pub use nvrtc::add_package_folders;
 pub(crate) use pinned::Loan;
-pub(crate) use probe::{has_card, list};
+pub(crate) use probe::{addresses, has_card, list};
 pub use runtime::CudaRuntime;
 pub(crate) use runtime::handle;
+pub use search::add_package_folders;
 
 use crate::runner::Runner;
 use crate::{Error, Limits, Result};
 use cache::Cache;
+use context::CallersContext;
 use kernels::Kernels;
 use pinned::{Lender, Pinned};
 pub(crate) use queue::{Queue, Step};
@@ -40,9 +45,10 @@ pub(crate) struct Driver {
     /// The client is used only in its tasks.
     pub runner: Runner,
     pub limits: Limits,
+    /// The queue's. Both live as long as the process.
     context: Arc<CudaContext>,
     pub queue: Arc<Queue>,
-    transfers: Transfers,
+    transfers: ManuallyDrop<Transfers>,
     lender: Lender,
 }
 
@@ -72,16 +78,19 @@ impl Drop for Memory {
 impl Driver {
     /// [`list`] must have succeeded: cudarc panics where CUDA is incomplete.
     pub fn open(index: usize, fingerprint: Option<&str>) -> Result<Self> {
-        let context = CudaContext::new(index).map_err(probe::driver_refused)?;
-        let card = context.compute_capability().map_err(probe::driver_refused)?;
-        probe::check_architecture(card)?;
-        let compiler = probe::compiler()?;
+        let _caller = CallersContext::save();
+        let card = probe::capability(index as i32)?;
+        let nvrtc = probe::compiler(card)?;
         let (client, runner) = runtime::open(index, || {
-            let place = cache::root().zip(fingerprint);
-            let cache = place.map(|(root, source)| Cache::open(&root, source, card, compiler));
-            let kernels = Kernels::new(context.clone(), card, cache);
+            let context = CudaContext::new(index).map_err(probe::driver_refused)?;
+            let place = cache::root().zip(fingerprint.map(cache::fingerprint));
+            let compiler = nvrtc.release.version;
+            let cache = place.map(|(root, source)| Cache::open(&root, &source, card, compiler));
+            let kernels = Kernels::new(context.clone(), card, nvrtc, cache);
             Queue::new(context.new_stream_with_priority(-1).map_err(failed)?, kernels)
         })?;
+        let queue = client.info().clone();
+        let context = queue.stream.context().clone();
         let attribute = |name| context.attribute(name).map(|value| value as usize).map_err(failed);
         let limits = Limits {
             shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
@@ -91,8 +100,8 @@ impl Driver {
             multiplies_byte_matrices: card >= (8, 0),
         };
         Ok(Self {
-            queue: client.info().clone(),
-            transfers: Transfers::new(&context)?,
+            queue,
+            transfers: ManuallyDrop::new(Transfers::new(&context)?),
             lender: Lender::default(),
             client,
             runner,
@@ -102,6 +111,7 @@ impl Driver {
     }
 
     pub fn free_memory(&self) -> Result<u64> {
+        let _caller = CallersContext::save();
         self.context.bind_to_thread().map_err(failed)?;
         Ok(result::mem_get_info().map_err(failed)?.0 as u64)
     }
@@ -124,6 +134,7 @@ impl Driver {
     }
 
     pub fn sync_context(&self) -> Result<()> {
+        let _caller = CallersContext::save();
         self.queue.wait();
         self.context.synchronize().map_err(failed)
     }
@@ -156,6 +167,7 @@ impl Driver {
     /// # Safety
     /// Both hold `bytes` bytes, which nothing else writes meanwhile.
     pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        let _caller = CallersContext::save();
         let stream = &self.queue.stream;
         self.context.bind_to_thread().map_err(failed)?;
         // SAFETY: as required above.
@@ -168,7 +180,10 @@ impl Driver {
 impl Drop for Driver {
     /// A process must not exit while NVRTC is at work.
     fn drop(&mut self) {
+        let _caller = CallersContext::save();
         self.queue.wait();
+        // SAFETY: nothing uses them after this.
+        unsafe { ManuallyDrop::drop(&mut self.transfers) };
     }
 }
 

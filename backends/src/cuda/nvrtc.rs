@@ -1,166 +1,150 @@
-//! Finds NVRTC where the system's loader does not look.
+//! Calls one NVRTC library, which is loaded by its path.
 //!
-//! cudarc asks the loader for a few bare names. A library that is loaded already answers to its
-//! name, so loading one by its path beforehand makes it cudarc's.
+//! cudarc would ask the loader for `libnvrtc.so` first, whichever library we had chosen.
 
-use std::env::{split_paths, var_os};
-use std::ffi::c_int;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
+use std::ptr::null_mut;
 
 use libloading::Library;
 
 use super::Version;
+use crate::{Error, Result};
 
-/// Of CUDA 13 and 12. On Windows the name is that of the major version's first release.
-const NAMES: [&str; 2] = if cfg!(windows) {
-    ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"]
-} else {
-    ["libnvrtc.so.13", "libnvrtc.so.12"]
-};
-/// NVRTC loads this by its bare name when it first compiles.
-const BUILTINS: &str =
-    if cfg!(windows) { "nvrtc-builtins64_*.dll" } else { "libnvrtc-builtins.so.*" };
+type Program = *mut c_void;
+type Text = *const c_char;
+/// Zero, or the number of an error.
+type Status = c_int;
 
-/// The libraries' folders in a toolkit or a conda prefix.
-const IN_PREFIX: [&str; 6] = ["lib64", "lib", "targets/*/lib", "bin", "bin/x64", "Library/bin"];
-/// The packages' folders in a Python prefix.
-const PACKAGES: [&str; 2] = ["lib/python3*/*-packages", "Lib/site-packages"];
-/// The libraries' folders in NVIDIA's wheels for CUDA 13 and 12.
-const IN_PACKAGES: [&str; 4] =
-    ["nvidia/cu13/lib", "nvidia/cu13/bin/*", "nvidia/cuda_nvrtc/lib", "nvidia/cuda_nvrtc/bin"];
+/// One of a program's results: a function that tells its length, and one that copies it.
+#[derive(Debug)]
+struct Output(
+    unsafe extern "C" fn(Program, *mut usize) -> Status,
+    unsafe extern "C" fn(Program, *mut u8) -> Status,
+);
 
-static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-
-/// Also looks for NVIDIA's wheels in these folders of Python packages. An interpreter's own program
-/// may lie far from them.
-pub fn add_package_folders(folders: impl IntoIterator<Item = PathBuf>) {
-    crate::lock(&PACKAGE_FOLDERS).extend(folders);
+/// What a library says of itself.
+#[derive(Debug)]
+pub(super) struct Release {
+    pub version: Version,
+    /// The compute capabilities that it compiles for, as 75 for 7.5.
+    pub architectures: Vec<c_int>,
 }
 
-/// Loads the first NVRTC that is no newer than the driver, or else any, so that its version can be
-/// named.
-pub(super) fn load(driver: Version) {
-    static LOADED: OnceLock<Vec<Library>> = OnceLock::new();
-    LOADED.get_or_init(|| {
-        let suitable = candidates().find_map(|path| open(&path, driver));
-        let any = || candidates().find_map(|path| open(&path, (i32::MAX, 0)));
-        suitable.or_else(any).unwrap_or_default()
-    });
+/// The functions have their signatures in `nvrtc.h`.
+#[derive(Debug)]
+pub(super) struct Nvrtc {
+    pub release: Release,
+    create:
+        unsafe extern "C" fn(*mut Program, Text, Text, c_int, *const Text, *const Text) -> Status,
+    compile: unsafe extern "C" fn(Program, c_int, *const Text) -> Status,
+    destroy: unsafe extern "C" fn(*mut Program) -> Status,
+    describe: unsafe extern "C" fn(Status) -> Text,
+    log: Output,
+    cubin: Output,
+    /// They keep the functions loaded.
+    libraries: Vec<Library>,
 }
 
-/// The library and what it needs, unless it is newer than `newest`.
-fn open(path: &Path, newest: Version) -> Option<Vec<Library>> {
+fn load(path: &Path) -> Option<Library> {
     // SAFETY: loading NVIDIA's library runs nothing but its initialisers.
-    let load = |path: &Path| unsafe { Library::new(path.as_os_str()) }.ok();
-    let library = load(path)?;
-    let mut version = (0, 0);
-    // SAFETY: this is the function's signature in `nvrtc.h`, and the pointers are to live integers.
-    unsafe {
-        let get =
-            library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion");
-        get.ok()?(&mut version.0, &mut version.1);
-    }
-    if version > newest {
-        return None;
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let mut companions = matching(folder, &[BUILTINS]);
-    if cfg!(windows) && version.0 == 12 {
-        companions.extend(under_cudarcs_name(path));
-    }
-    Some(companions.iter().filter_map(|path| load(path)).chain([library]).collect())
+    unsafe { Library::new(path.as_os_str()) }.ok()
 }
 
-/// cudarc, as built for CUDA 13, does not try CUDA 12's name on Windows, but does try this one.
-fn under_cudarcs_name(library: &Path) -> Option<PathBuf> {
-    let folder = super::cache::root()?.join(format!("nvrtc-{}", library.metadata().ok()?.len()));
-    let alias = folder.join("nvrtc64_12.dll");
-    if !alias.is_file() {
-        std::fs::create_dir_all(&folder).ok()?;
-        let copy = tempfile::NamedTempFile::new_in(&folder).ok()?.into_temp_path();
-        std::fs::copy(library, &copy).ok()?;
-        copy.persist(&alias).ok()?;
-    }
-    Some(alias)
+/// # Safety
+/// `F` is the function's type, and it is not called after the library is dropped.
+unsafe fn function<F: Copy>(library: &Library, name: &str) -> Option<F> {
+    // SAFETY: as required above.
+    unsafe { library.get::<F>(name) }.ok().map(|symbol| *symbol)
 }
 
-/// In the order of preference. Most machines stop at the first few, so the rest is lazy.
-fn candidates() -> impl Iterator<Item = PathBuf> {
-    let named =
-        |names: [&str; 2]| names.into_iter().filter_map(var_os).map(PathBuf::from).collect();
-    let chosen: Vec<PathBuf> = named(["CUDA_PATH", "CUDA_HOME"]);
-    // Windows's loader would search the `PATH` too, but not tell where it found the library.
-    let by_loader = match cfg!(windows) {
-        true => matching(listed("PATH"), &NAMES),
-        false => NAMES.map(PathBuf::from).into(),
-    };
-    let elsewhere = std::iter::once_with(move || {
-        // A prefix holds its programs in `bin` or, on Windows, also directly.
-        let programs = std::env::current_exe().ok().and_then(|path| Some(path.parent()?.into()));
-        let folders = programs.into_iter().chain(listed("PATH"));
-        let mut prefixes: Vec<PathBuf> = named(["CONDA_PREFIX", "VIRTUAL_ENV"]);
-        prefixes.extend(folders.flat_map(|folder: PathBuf| [folder.join(".."), folder]));
-        prefixes.extend(dirs::home_dir().map(|home| home.join(".local")));
-        prefixes.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
-        let packages = [crate::lock(&PACKAGE_FOLDERS).clone(), listed("PYTHONPATH")].concat();
-        [in_packages(packages), in_prefixes(&prefixes)].concat()
-    });
-    in_prefixes(&chosen).into_iter().chain(by_loader).chain(elsewhere.flatten())
-}
-
-fn listed(variable: &str) -> Vec<PathBuf> {
-    let list = var_os(variable).unwrap_or_default();
-    // The working folder is no place to load code from.
-    split_paths(&list).filter(|folder| folder.is_absolute()).collect()
-}
-
-fn in_prefixes(prefixes: &[PathBuf]) -> Vec<PathBuf> {
-    let in_one = |prefix| {
-        let own = matching(matching([prefix], &IN_PREFIX), &NAMES);
-        [own, in_packages(matching([prefix], &PACKAGES))].concat()
-    };
-    prefixes.iter().flat_map(in_one).collect()
-}
-
-fn in_packages(folders: Vec<PathBuf>) -> Vec<PathBuf> {
-    matching(matching(folders, &IN_PACKAGES), &NAMES)
-}
-
-/// What exists of these patterns below these folders.
-fn matching(folders: impl IntoIterator<Item: AsRef<Path>>, patterns: &[&str]) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for folder in folders.into_iter().filter(|folder| folder.as_ref().is_absolute()) {
-        let folder = glob::Pattern::escape(&folder.as_ref().to_string_lossy());
-        for pattern in patterns {
-            found
-                .extend(glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten());
+impl Nvrtc {
+    pub fn open(path: &Path) -> Option<Self> {
+        type Get = unsafe extern "C" fn(*mut c_int) -> Status;
+        type GetTwo = unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status;
+        let library = load(path)?;
+        let output = |name: &str| {
+            let size = format!("{name}Size");
+            // SAFETY: the types are the header's, and the library is kept beside the functions.
+            unsafe { Some(Output(function(&library, &size)?, function(&library, name)?)) }
+        };
+        let (log, cubin) = (output("nvrtcGetProgramLog")?, output("nvrtcGetCUBIN")?);
+        let (mut version, mut count) = ((0, 0), 0);
+        // SAFETY: as above. The pointers are to live integers, as many as the library asks for.
+        unsafe {
+            function::<GetTwo>(&library, "nvrtcVersion")?(&mut version.0, &mut version.1);
+            function::<Get>(&library, "nvrtcGetNumSupportedArchs")?(&mut count);
+            let mut architectures = vec![0; count as usize];
+            function::<Get>(&library, "nvrtcGetSupportedArchs")?(architectures.as_mut_ptr());
+            Some(Self {
+                release: Release { version, architectures },
+                create: function(&library, "nvrtcCreateProgram")?,
+                compile: function(&library, "nvrtcCompileProgram")?,
+                destroy: function(&library, "nvrtcDestroyProgram")?,
+                describe: function(&library, "nvrtcGetErrorString")?,
+                log,
+                cubin,
+                libraries: vec![library],
+            })
         }
     }
-    found
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// Also loads what the library at `path` needs to compile, and keeps both for as long as the process.
+    pub fn keep(mut self, path: &Path) -> &'static Self {
+        self.libraries.extend(super::search::builtins(path).iter().filter_map(|path| load(path)));
+        Box::leak(Box::new(self))
+    }
 
-    #[test]
-    fn the_library_is_found_in_a_toolkit_a_conda_prefix_and_either_wheel() {
-        for (folder, name) in [
-            ("lib64", NAMES[0]),
-            ("lib", NAMES[1]),
-            ("Library/bin", NAMES[1]),
-            ("lib/python3.12/site-packages/nvidia/cu13/lib", NAMES[0]),
-            ("lib/python3/dist-packages/nvidia/cuda_nvrtc/lib", NAMES[1]),
-            ("Lib/site-packages/nvidia/cu13/bin/x86_64", NAMES[0]),
-        ] {
-            let scratch = tempfile::tempdir().unwrap();
-            let prefix = scratch.path().join("my [env]");
-            let library = prefix.join(folder).join(name);
-            std::fs::create_dir_all(library.parent().unwrap()).unwrap();
-            std::fs::write(&library, "no library").unwrap();
-            assert!(open(&library, (13, 0)).is_none());
-            assert_eq!(in_prefixes(&[prefix]), [library]);
+    /// The machine code of a source, whose `headers` are names with their texts.
+    pub fn build(
+        &self,
+        source: &CStr,
+        headers: &[(&CStr, &CStr)],
+        options: &[CString],
+    ) -> Result<Vec<u8>> {
+        let (names, texts): (Vec<_>, Vec<_>) =
+            headers.iter().map(|(name, text)| (name.as_ptr(), text.as_ptr())).unzip();
+        let options = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
+        let mut program = null_mut();
+        // SAFETY: the texts end in zeros and outlive the calls, and each list has the length that is
+        // given. The program is live until it is destroyed.
+        unsafe {
+            let created = (self.create)(
+                &mut program,
+                source.as_ptr(),
+                c"kernel.cu".as_ptr(),
+                headers.len() as c_int,
+                texts.as_ptr(),
+                names.as_ptr(),
+            );
+            self.check(created, &[])?;
+            let compiled = (self.compile)(program, options.len() as c_int, options.as_ptr());
+            let log = self.read(&self.log, program).unwrap_or_default();
+            let cubin = self.check(compiled, &log).and_then(|()| self.read(&self.cubin, program));
+            (self.destroy)(&mut program);
+            cubin
         }
+    }
+
+    /// # Safety
+    /// The program is live.
+    unsafe fn read(&self, Output(size, copy): &Output, program: Program) -> Result<Vec<u8>> {
+        let mut len = 0;
+        // SAFETY: as required above, and the bytes get the room that NVRTC asks for.
+        unsafe {
+            self.check(size(program, &mut len), &[])?;
+            let mut bytes = vec![0; len];
+            self.check(copy(program, bytes.as_mut_ptr()), &[]).map(|()| bytes)
+        }
+    }
+
+    fn check(&self, status: Status, log: &[u8]) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: NVRTC has a constant text for any number.
+        let name = unsafe { CStr::from_ptr((self.describe)(status)) }.to_string_lossy();
+        let log = String::from_utf8_lossy(log);
+        Err(Error::failed(format!("NVRTC reports {name} {}", log.trim_end_matches('\0'))))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::{CudaContext, sys};
 use memmap2::MmapMut;
 
-use super::{describe, failed};
+use super::{CallersContext, describe, failed};
 use crate::{Bytes, Error, Result, lanes, lock};
 
 /// So much is kept for the next loans: the blocks of a short reconstruction.
@@ -32,6 +32,7 @@ impl Pinned {
         let _ = memory.advise(memmap2::Advice::HugePage);
         // The driver would fetch the pages under a lock that stalls every other thread's calls.
         lanes::fetch_pages(&mut memory)?;
+        let _caller = CallersContext::save();
         context.bind_to_thread().map_err(failed)?;
         // SAFETY: the mapping has `len` bytes, and `drop` unregisters it before it is unmapped.
         unsafe {
@@ -49,6 +50,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
+        let _caller = CallersContext::save();
         if self.context.bind_to_thread().is_ok() {
             // SAFETY: `new` registered the memory, and transfers end before they return.
             let _ = unsafe { sys::cuMemHostUnregister(self.memory.as_mut_ptr().cast()) };

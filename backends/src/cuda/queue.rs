@@ -11,9 +11,9 @@ use cubecl::server::ExecutionMode;
 use cudarc::driver::{CudaEvent, CudaStream, result};
 
 use super::compile::Source;
-use super::failed;
 use super::kernels::{Function, Kernel, Kernels};
 use super::pool::Pool;
+use super::{CallersContext, failed};
 use crate::{Error, Result, lock};
 
 #[derive(Debug)]
@@ -68,6 +68,8 @@ impl Queue {
         Ok(Self { stream, background, event, state: state.into() })
     }
 
+    /// This and [`step`](Self::step) are called on the runner's thread, which keeps our context.
+    ///
     /// # Safety
     /// The kernel stays within the memory at its addresses, which is allocated.
     pub(super) unsafe fn launch(
@@ -94,6 +96,7 @@ impl Queue {
 
     /// Also says whether the memory is idle. If not, earlier launches may still have it.
     pub(super) fn allocate(&self, bytes: u64) -> Option<(u64, bool)> {
+        let _caller = CallersContext::save();
         let mut state = lock(&self.state);
         let address = match state.pool.allocate(bytes) {
             Ok(address) => address,
@@ -110,17 +113,20 @@ impl Queue {
 
     /// Gives back what [`allocate`](Self::allocate) gave, after the launches so far.
     pub(super) fn free(&self, address: u64, bytes: u64) {
+        let _caller = CallersContext::save();
         self.push(Work::Free { address, bytes });
     }
 
     /// Waits for all launches so far, and keeps any failure for [`finish`](Self::finish).
     pub(super) fn wait(&self) {
+        let _caller = CallersContext::save();
         drop(self.drain());
         let _ = self.stream.synchronize();
     }
 
     /// Waits for all launches so far, and reports a failure once.
     pub(super) fn finish(&self) -> Result<()> {
+        let _caller = CallersContext::save();
         let failure = self.drain().failure.take();
         self.stream.synchronize().map_err(failed)?;
         lock(&self.state).pool.trim();

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 
-use super::{Pinned, failed};
+use super::{CallersContext, Pinned, failed};
 use crate::{Result, lanes, lock};
 
 /// Two of them stay in a core's cache.
@@ -42,6 +42,7 @@ impl Transfers {
 
     /// `address` is that of a buffer at least as long as `bytes`, which no launch still uses.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let _caller = CallersContext::save();
         let Some(len) = self.lane_bytes(bytes)? else {
             // SAFETY: the buffer is as required above. The wait ends the copy before the borrow does.
             unsafe { result::memcpy_htod_async(address, bytes, self.uploads.cu_stream()) }
@@ -55,6 +56,7 @@ impl Transfers {
 
     /// As [`write`](Self::write), but launches may still be reading.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let _caller = CallersContext::save();
         let Some(len) = self.lane_bytes(bytes)? else {
             // SAFETY: as in `write`.
             unsafe { result::memcpy_dtoh_async(bytes, address, self.downloads.cu_stream()) }

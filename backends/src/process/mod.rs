@@ -1,4 +1,4 @@
-//! The process itself: its memory, its signals and its environment.
+//! The process itself: its memory and its signals.
 //!
 //! But for [`Allowance`], this is for a program's `main`. A library leaves these alone.
 
@@ -8,26 +8,15 @@ mod allowance;
 pub use allocator::BoundedAllocator;
 pub use allowance::{Allowance, Shortage};
 
-/// Readies the process for the drivers that it will load. It does nothing once a second thread
-/// runs, or where that cannot be told.
+/// Readies the process for a limited address space, of which each thread's arena would take 64 MiB. It
+/// does nothing once a second thread runs, or where that cannot be told.
 pub fn prepare() {
-    #[cfg(target_os = "linux")]
-    if std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
-        // Mesa looks for a Wayland display, whose library prints "error: XDG_RUNTIME_DIR…" where
-        // there is no desktop. Given a socket's whole path, it fails quietly.
-        let is_path = |name| {
-            std::env::var_os(name).is_some_and(|value| value.as_encoded_bytes().starts_with(b"/"))
-        };
-        if !is_path("XDG_RUNTIME_DIR") && !is_path("WAYLAND_DISPLAY") {
-            // SAFETY: no other thread can be reading the environment.
-            unsafe { std::env::set_var("WAYLAND_DISPLAY", "/dev/null") };
-        }
-        // Each thread's arena would take 64 MiB of a limited address space.
-        #[cfg(target_env = "gnu")]
-        if Allowance::of_address_space().is_some() {
-            // SAFETY: this only sets a parameter, and no other thread is allocating.
-            unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
-        }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if Allowance::of_address_space().is_some()
+        && std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1)
+    {
+        // SAFETY: this only sets a parameter, and no other thread is allocating.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     }
 }
 

@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 use cubecl::prelude::{ComputeClient, Runtime};
 
 use crate::launch::GAVE_UP;
-use crate::{Error, Result, lock};
+use crate::{Error, Result, check_host_room, lock};
 
 /// A thread waits so long before it sleeps, which spans the gaps in a loop of short operations.
 const AWAKE: Duration = Duration::from_millis(1);
+const STACK_BYTES: usize = 256 << 10;
 
 type Task<'a> = &'a mut (dyn FnMut() + Send + 'a);
 
@@ -55,8 +56,11 @@ impl Runner {
                 }
             }
         };
-        let thread = std::thread::Builder::new().stack_size(256 << 10);
-        thread.spawn(move || enter(&mut serve)).map_err(Error::failed)?;
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        thread.spawn(move || enter(&mut serve)).map_err(|cause| {
+            let shortage = check_host_room(STACK_BYTES as u64).err();
+            shortage.unwrap_or(Error::Limit(format!("the system refuses another thread: {cause}")))
+        })?;
         Ok(runner)
     }
 

@@ -27,6 +27,8 @@ pub(crate) async fn list() -> Result<(Vec<Info>, Adapters)> {
 
 /// At least one adapter, the most capable kind first.
 async fn find() -> Result<Adapters> {
+    #[cfg(target_os = "linux")]
+    super::wayland::silence();
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: wgpu::Backends::PRIMARY,
         flags: wgpu::InstanceFlags::empty().with_env(),

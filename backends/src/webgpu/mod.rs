@@ -5,6 +5,9 @@ mod adapters;
 #[cfg(native)]
 mod shaders;
 mod transfer;
+mod visibility;
+#[cfg(target_os = "linux")]
+mod wayland;
 
 use std::sync::{Arc, Mutex};
 

@@ -7,8 +7,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use cubelens_backends::process::ignores;
 use ndarray::{Array2, Array3};
 use rust_hdf5::H5File;
+use signal_hook::consts::{SIGHUP, SIGTERM, SIGUSR1};
 
 use crate::{Workspace, binary};
 
@@ -228,6 +230,10 @@ fn a_warning_has_a_kind_and_with_strict_leaves_no_output() {
 
 #[test]
 fn a_signal_leaves_no_unfinished_file_unless_it_is_ignored() {
+    // A child would inherit an ignored signal, as under `nohup`, but not one that is caught.
+    for signal in [SIGTERM, SIGHUP, SIGUSR1].into_iter().filter(|&signal| ignores(signal)) {
+        signal_hook::flag::register(signal, Default::default()).unwrap();
+    }
     let folder = Workspace::new();
     let script = |setup: &str, signal: &str, rows: usize| {
         folder.shell(&format!(

@@ -10,13 +10,13 @@ use crate::{Error, Result, Warning, WarningKind};
 /// The variables of a rank, and of the number of ranks, of Open MPI and of MPICH's kin.
 const MPI: [[&str; 2]; 2] =
     [["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"], ["PMI_RANK", "PMI_SIZE"]];
-/// Those of its rank on its own machine: of Open MPI, Hydra, MVAPICH, and Cray's PALS and PMI.
-const LOCAL_RANKS: [&str; 5] = [
+/// Those of its rank on its own machine, which only MPI's launchers set: of Open MPI, Hydra, MVAPICH,
+/// and Cray's PALS.
+const LOCAL_RANKS: [&str; 4] = [
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "MPI_LOCALRANKID",
     "MV2_COMM_WORLD_LOCAL_RANK",
     "PALS_LOCAL_RANKID",
-    "PMI_LOCAL_RANK",
 ];
 /// Slurm numbers a batch script and an interactive shell as steps from here up.
 const SPECIAL_STEPS: u64 = 0xffff_fff0;
@@ -122,7 +122,13 @@ impl<F: Fn(&str) -> Option<String>> Variables<F> {
             };
             // Slurm's is this rank's own only if `srun` started it, and not a proxy of `mpirun`.
             let by_srun = self.number("SLURM_PROCID")? == Some(index);
-            let mut names = LOCAL_RANKS.into_iter().chain(by_srun.then_some("SLURM_LOCALID"));
+            let by_mpirun = LOCAL_RANKS.into_iter().any(|name| self.0(name).is_some());
+            if by_srun && !by_mpirun && self.is_in_shell()? {
+                // With Slurm's PMI plug-in, the shell itself has a rank.
+                return Ok(None);
+            }
+            let others = ["PMI_LOCAL_RANK"].into_iter().chain(by_srun.then_some("SLURM_LOCALID"));
+            let mut names = LOCAL_RANKS.into_iter().chain(others);
             let local = names.find_map(|name| self.number(name).transpose()).transpose()?;
             // Launchers fill one machine after another, so the rank itself spreads them too.
             return Ok(Some(Place { index, count, local: local.unwrap_or(index), warning: None }));
@@ -139,7 +145,7 @@ impl<F: Fn(&str) -> Option<String>> Variables<F> {
         };
         let step = self.number::<u64>("SLURM_STEP_ID")?.or(self.number("SLURM_STEPID")?);
         let by_srun = step.map_or(in_step.is_some(), |step| step < SPECIAL_STEPS);
-        if index == 0 && count > 1 && !by_srun {
+        if index == 0 && count > 1 && (!by_srun || self.is_in_shell()?) {
             let message = format!(
                 "Slurm's job has {count} tasks, but srun did not start this process, which so does the work of all"
             );
@@ -154,6 +160,15 @@ impl<F: Fn(&str) -> Option<String>> Variables<F> {
             local: self.number("SLURM_LOCALID")?.unwrap_or(0),
             warning: None,
         }))
+    }
+
+    /// Whether this process was started from the shell of `srun --pty`. That shell is the first task of
+    /// its step, and the other tasks run nothing.
+    fn is_in_shell(&self) -> Result<bool> {
+        // The tasks of an `srun` that is typed in that shell inherit the port's variable.
+        Ok(self.0("SLURM_PTY_PORT").is_some()
+            && self.number("SLURM_PROCID")? == Some(0usize)
+            && !self.number("SLURM_TASK_PID")?.is_some_and(runs_unattended))
     }
 
     /// This job's place in its array, and the number of jobs.
@@ -175,6 +190,13 @@ impl<F: Fn(&str) -> Option<String>> Variables<F> {
         }
         Ok(Some((offset / step, jobs)))
     }
+}
+
+/// Whether a Slurm task is surely no interactive shell: it is this process, or its input is a pipe.
+fn runs_unattended(task: u32) -> bool {
+    let input = std::fs::read_link(format!("/proc/{task}/fd/0"));
+    task == std::process::id()
+        || input.is_ok_and(|name| name.to_string_lossy().starts_with("pipe:"))
 }
 
 #[cfg(test)]
@@ -246,6 +268,33 @@ mod tests {
         assert_eq!(numbers(&format!("{slurm} PMI_RANK=5 PMI_SIZE=8")), Some([5, 8, 1]));
         assert_eq!(numbers(&format!("{slurm} PMI_RANK=2 PMI_SIZE=3")), Some([2, 3, 2]));
         assert_eq!(numbers("PMI_RANK=6 PMI_SIZE=8 MPI_LOCALRANKID=2"), Some([6, 8, 2]));
+    }
+
+    const SHELL: &str =
+        "SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=40405";
+
+    #[test]
+    fn the_shell_of_an_interactive_step_makes_everything_and_warns() {
+        for more in ["", "SLURM_TASK_PID=0", "PMI_RANK=0 PMI_SIZE=4 PMI_LOCAL_RANK=0"] {
+            let alone = place(&format!("{SHELL} {more}")).unwrap();
+            assert_eq!((alone.count, alone.warning.unwrap().kind), (1, WarningKind::Shard));
+        }
+    }
+
+    #[test]
+    fn ranks_that_are_launched_from_that_shell_take_their_parts() {
+        let launched = |variables: &str| numbers(&format!("{variables} {SHELL}"));
+        assert_eq!(launched(&format!("SLURM_TASK_PID={}", std::process::id())), Some([0, 4, 0]));
+        assert_eq!(launched("SLURM_PROCID=2"), Some([2, 4, 0]));
+        assert_eq!(launched("PMI_RANK=0 PMI_SIZE=3 MPI_LOCALRANKID=0"), Some([0, 3, 0]));
+        #[cfg(target_os = "linux")]
+        {
+            use std::process::{Command, Stdio};
+            let mut script = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+            let part = launched(&format!("SLURM_TASK_PID={}", script.id()));
+            script.wait().unwrap();
+            assert_eq!(part, Some([0, 4, 0]));
+        }
     }
 
     #[test]
