@@ -41,6 +41,7 @@ mod device;
 mod error;
 pub mod fft;
 pub mod filter;
+mod holes;
 #[cfg(feature = "io")]
 pub mod io;
 mod job;

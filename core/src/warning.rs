@@ -58,8 +58,6 @@ pub enum WarningKind {
     Direction,
     /// A scanner's file puts the source off the middle row, but not on which side.
     CenterRowUnsure,
-    /// A file that usually holds numbers has got a drawing.
-    Drawing,
 }
 
 /// A reason to doubt a result.

@@ -63,7 +63,7 @@ pub struct NumbersFile {
 
 impl NumbersFile {
     /// Opens a `.npy` file as it is shaped. A picture's last two axes are its height and width,
-    /// after its pages and its channels where it has several.
+    /// after its pages and its channels where it has several. One with alpha is flattened.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if Format::of(path) == Some(Format::Npy) {
@@ -108,8 +108,9 @@ impl NumbersFile {
             }
             Source::Picture(file) => {
                 let lens = file.shape();
-                let mut planes =
-                    file.read(count)?.into_values().permuted_axes([0, 3, 1, 2]).into_dyn();
+                let picture = file.read(count)?;
+                let picture = if lens[3] > 1 { picture.flattened().into_owned() } else { picture };
+                let mut planes = picture.into_values().permuted_axes([0, 3, 1, 2]).into_dyn();
                 for (axis, len) in [(Axis(1), lens[3]), (Axis(0), lens[0])] {
                     if len == 1 {
                         planes.index_axis_inplace(axis, 0);

@@ -49,7 +49,7 @@ pub use output::{abandon_outputs, create_folder, write_text};
 pub use picture::PageWriter;
 #[cfg(target_family = "wasm")]
 pub use picture::picture_of_file;
-pub use picture::{Picture, PictureFile, drawing, sheets};
+pub use picture::{PageAxis, Picture, PictureFile, drawing, sheets};
 pub use runs::name_runs;
 #[cfg(not(target_family = "wasm"))]
 pub use samples::values_in;

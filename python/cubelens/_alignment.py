@@ -97,6 +97,8 @@ def shift(picture: Values, by: ArrayLike, *, device: DeviceLike = None) -> Value
     pages, steps = as_pages(values), np.asarray(by, np.float64)
 
     def move(some: Operand, step: NDArray[np.float64]) -> Any:
+        if not isinstance(some, Array) and some.shape[3] in (2, 4):
+            return _native.shift_with_alpha(chosen, some.astype("f4"), (step[0], step[1]))
         return _each_channel(lambda planes: _native.shift(planes, (step[0], step[1])), some, chosen)
 
     if steps.shape == (2,):
@@ -131,5 +133,11 @@ def warp(
         return _native.reshape(plane, (1, height, width))
 
     channels: tuple[int, ...] = pages.shape[3:] if pages.shape[3] > 1 else ()
-    result: Values = reshaped(_each_channel(work, pages, chosen), (height, width, *channels))
+    if not isinstance(pages, Array) and pages.shape[3] in (2, 4):
+        warped = _native.warp_with_alpha(
+            chosen, pages.astype("f4"), matrix.tolist(), (height, width)
+        )
+    else:
+        warped = _each_channel(work, pages, chosen)
+    result: Values = reshaped(warped, (height, width, *channels))
     return result

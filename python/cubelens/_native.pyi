@@ -30,6 +30,7 @@ __all__ = [
     "download_into",
     "filter",
     "filter_tiles",
+    "filter_with_alpha",
     "finish",
     "floats",
     "from_dlpack",
@@ -48,12 +49,14 @@ __all__ = [
     "reshape",
     "resize",
     "shift",
+    "shift_with_alpha",
     "sift",
     "source_keywords",
     "spectrum",
     "transform",
     "upload",
     "warp",
+    "warp_with_alpha",
 ]
 
 VERSION: str
@@ -160,6 +163,13 @@ def paganin(
 ) -> Array: ...
 def blur(planes: Array, keywords: str, keeps_edges: bool) -> Array: ...
 def blur_tiles(device: Device, picture: _Floats, keywords: str, keeps_edges: bool) -> _Floats: ...
+def filter_with_alpha(
+    device: Device, picture: _Floats, taps: _Floats, keywords: str
+) -> _Floats: ...
+def shift_with_alpha(device: Device, picture: _Floats, by: tuple[float, float]) -> _Floats: ...
+def warp_with_alpha(
+    device: Device, picture: _Floats, matrix: list[list[float]], shape: tuple[int, int]
+) -> _Floats: ...
 def grey(picture: _Floats) -> _Floats: ...
 def spectrum(planes: Array) -> Array: ...
 def register(first: Array, second: Array) -> tuple[tuple[float, float], float, bool, _Warnings]: ...

@@ -46,7 +46,7 @@ def grey_planes(pages: Operand) -> Operand:
         return planes
     if isinstance(pages, Array):
         raise bad_input(f"a picture on a device must be grey, but has {pages.shape[3]} channels")
-    return pages[..., 0] if pages.shape[3] == 2 else _native.grey(pages.astype("f4", copy=False))
+    return _native.grey(pages.astype("f4", copy=False))
 
 
 def grey(picture: Operand) -> Operand:
@@ -191,6 +191,10 @@ def filter(
         result = reshaped(responses, _page_axes(values) + responses.shape[1:])
     elif isinstance(pages, Array) or pages.shape[3] == 1:
         result = reshaped(_each_plane(respond, grey_planes(pages)), values.shape)
+    elif pages.shape[3] in (2, 4):
+        colours, one = pages.astype("f4", copy=False), taps.reshape(1, -1, taps.shape[-1])
+        result = _native.filter_with_alpha(chosen, colours, one, as_json(options))
+        result = reshaped(result, values.shape)
     else:
         channels = [np.asarray(_each_plane(respond, plane)) for plane in np.moveaxis(pages, 3, 0)]
         result = reshaped(np.stack(channels, -1), values.shape)

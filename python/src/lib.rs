@@ -39,8 +39,8 @@ mod _native {
     use crate::fourier::{resize, transform};
     #[pymodule_export]
     use crate::pictures::{
-        Drift, blur, blur_tiles, filter, filter_tiles, grey, kernel, register, shift, spectrum,
-        warp,
+        Drift, blur, blur_tiles, filter, filter_tiles, filter_with_alpha, grey, kernel, register,
+        shift, shift_with_alpha, spectrum, warp, warp_with_alpha,
     };
     #[pymodule_export]
     use crate::projector::Projector;

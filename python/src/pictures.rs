@@ -3,13 +3,14 @@
 use std::sync::{Mutex, PoisonError};
 
 use cubelens::filter::{Bank, BankPlan, FileOptions, KernelKind, KernelOptions, c1, dominant};
-use cubelens::io::Picture;
+use cubelens::io::{Picture, edits};
 use cubelens::{blur as blurs, fft, register as registration};
 use ndarray::{Array3, ArrayView3, Ix3, Ix4};
 use numpy::{
     IntoPyArray, PyArray3, PyArray4, PyArrayDyn, PyReadonlyArray, PyReadonlyArray2,
     PyReadonlyArray3,
 };
+use pollster::block_on;
 use pyo3::prelude::*;
 
 use crate::array::Array;
@@ -36,21 +37,10 @@ fn blur_options(keywords: &str, keeps_edges: bool) -> Outcome<blurs::Options> {
 pub fn blur(py: Python, planes: &Array, keywords: &str, keeps_edges: bool) -> PyResult<Array> {
     call(py, || {
         let (shape, options) = (planes.plane_shape()?, blur_options(keywords, keeps_edges)?);
-        let lend = |options| {
-            PLANS.lend(planes.on(), (shape, options), |(shape, options): &(_, blurs::Options)| {
-                blurs::Plan::new(planes.on(), *shape, options.clone())
-            })
+        let build = |(shape, options): &(_, blurs::Options)| {
+            blurs::Plan::new(planes.on(), *shape, options.clone())
         };
-        let values = planes.any_floats()?;
-        let mut plan = lend(options.clone())?;
-        // By FFT, one value that is not finite would spoil its whole plane.
-        if plan.method() == blurs::Method::Fft
-            && options.profile.is_none()
-            && !values.dot(&values)?.is_finite()
-        {
-            plan = lend(options.method(blurs::Method::Direct))?;
-        }
-        Array::new(plan.run(&values)?)
+        Array::new(PLANS.lend(planes.on(), (shape, options), build)?.run(&*planes.any_floats()?)?)
     })
 }
 
@@ -63,11 +53,65 @@ pub fn blur_tiles<'py>(
     keywords: &str,
     keeps_edges: bool,
 ) -> PyResult<Bound<'py, PyArray4<f32>>> {
+    if keeps_edges {
+        return edit(py, picture, |picture| {
+            let options = blur_options(keywords, true)?;
+            Ok(block_on(edits::blurred(&device.open()?, picture, 1, &options))?)
+        });
+    }
     let picture = picture.as_array();
-    Ok(call(py, || {
-        Ok(blurs::picture(&device.open()?, picture, blur_options(keywords, keeps_edges)?)?)
-    })?
-    .into_pyarray(py))
+    Ok(call(py, || Ok(blurs::picture(&device.open()?, picture, blur_options(keywords, false)?)?))?
+        .into_pyarray(py))
+}
+
+/// What `change` makes of `(pages, height, width, channels)`.
+fn edit<'py>(
+    py: Python<'py>,
+    picture: PyReadonlyArray<f32, Ix4>,
+    change: impl Fn(Picture) -> Outcome<Picture> + Sync,
+) -> PyResult<Bound<'py, PyArray4<f32>>> {
+    let picture = picture.as_array();
+    let values = call(py, || Ok(change(Picture::from_values(picture.to_owned()))?.into_values()));
+    Ok(values?.into_pyarray(py))
+}
+
+/// One filter `(1, h, w)` on a picture with alpha.
+#[pyfunction]
+pub fn filter_with_alpha<'py>(
+    py: Python<'py>,
+    device: &Device,
+    picture: PyReadonlyArray<f32, Ix4>,
+    taps: PyReadonlyArray3<f32>,
+    keywords: &str,
+) -> PyResult<Bound<'py, PyArray4<f32>>> {
+    let taps = taps.as_array();
+    edit(py, picture, |picture| {
+        let options = Request::new(Some(taps), keywords)?.options.plan;
+        Ok(block_on(edits::convolved(&device.open()?, &picture, taps.to_owned(), &options))?)
+    })
+}
+
+#[pyfunction]
+pub fn shift_with_alpha<'py>(
+    py: Python<'py>,
+    device: &Device,
+    picture: PyReadonlyArray<f32, Ix4>,
+    by: [f64; 2],
+) -> PyResult<Bound<'py, PyArray4<f32>>> {
+    edit(py, picture, |picture| Ok(block_on(edits::moved(&device.open()?, &picture, by))?))
+}
+
+#[pyfunction]
+pub fn warp_with_alpha<'py>(
+    py: Python<'py>,
+    device: &Device,
+    picture: PyReadonlyArray<f32, Ix4>,
+    matrix: [[f64; 3]; 3],
+    shape: (usize, usize),
+) -> PyResult<Bound<'py, PyArray4<f32>>> {
+    edit(py, picture, |picture| {
+        Ok(block_on(edits::warped(&device.open()?, &picture, matrix, shape))?)
+    })
 }
 
 /// Of `(pages, height, width, channels)`.
@@ -163,7 +207,7 @@ pub fn kernel<'py>(
             .or_else(|cause| bad_option("kind", cause))?;
         let options: KernelOptions = parse(keywords)?;
         options.check_unused(kind)?;
-        Ok(pollster::block_on(options.taps_async(&device.open()?, kind))?)
+        Ok(block_on(options.taps_async(&device.open()?, kind))?)
     });
     Ok(taps?.into_pyarray(py))
 }

@@ -42,6 +42,12 @@ def test_a_hyperstack_keeps_its_axes_and_is_blurred_along_its_slices(tmp_path):
         assert file.pages[0].resolution == (8, 4)
 
 
+def test_a_tiff_names_the_program_that_wrote_it(tmp_path):
+    np.save(tmp_path / "a.npy", rng.random((6, 7)))
+    with tifffile.TiffFile(blur(tmp_path / "a.npy", "b.tif")) as file:
+        assert file.pages[0].software.startswith("cubelens 0.")
+
+
 def test_a_thumbnail_is_left_out(tmp_path):
     x = rng.random((20, 30), "f4")
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:

@@ -110,3 +110,27 @@ def test_a_stack_loses_its_drift(device):
     assert distance(aligned[4, 10:, 6:], stack[0, 10:, 6:]) < 0.01
     warped = cubelens.warp(stack[4], [[1, 0, 4], [0, 1, 8], [0, 0, 1]], (128, 128), device=device)
     assert distance(warped[10:, 6:], stack[0, 10:, 6:]) < 1e-5
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+def test_no_result_depends_on_a_hidden_colour(device, channels):
+    picture = np.stack([SCENE[:40, :50]] * channels, -1)
+    picture[:, :20, -1] = 0
+    other = picture.copy()
+    other[:, :20, :-1] = 7
+    for call in (
+        lambda it: cubelens.edges(it, 2, device=device),
+        lambda it: cubelens.spectrum(it, device=device),
+        lambda it: cubelens.filter(it, [0.5, 0.5], device=device),
+        lambda it: cubelens.filter(it, [[1], [-1]], device=device),
+        lambda it: cubelens.shift(it, (0.5, 1.5), device=device),
+        lambda it: cubelens.warp(it, np.diag([1.1, 1.1, 1]), (30, 40), device=device),
+    ):
+        assert np.array_equal(call(picture), call(other)) and call(picture).any()
+
+
+def test_a_nan_on_the_device_spoils_only_what_the_kernel_reaches(device):
+    x = rng.random((60, 70), "f4")
+    x[20, 30] = np.nan
+    blurred = cubelens.blur(cubelens.asarray(x, device=device), 2, method="fft")
+    np.testing.assert_allclose(np.asarray(blurred), ndimage.gaussian_filter(x, 2), atol=1e-5)

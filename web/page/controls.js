@@ -147,7 +147,9 @@ export class Source extends Files {
   connectedCallback() {
     const label = this.getAttribute("label") ?? "";
     Object.assign(this.#text, { ariaLabel: label, placeholder: this.getAttribute("hint") });
-    this.#text.onbeforeinput = () => this.files.length > 0 && this.#text.select();
+    this.#text.addEventListener("beforeinput", () => {
+      if (this.files.length > 0) this.#text.select();
+    });
     this.#text.oninput = () => (this.files = []);
     this.replaceChildren(create("span", {}, label), ...this.choosers(), this.#text);
   }

@@ -70,7 +70,7 @@ impl Engine {
                     ("isHardwareGpu", info.is_hardware_gpu().into()),
                 ]))
             }
-            "readPicture" => pictures::read_grey(first),
+            "readPicture" => pictures::read_grey(first, second),
             "openImage" => self.picture.open(first),
             "edit" => self.picture.edit(device, first, second, third).await,
             "encodeTiff" => pictures::encode_tiff(first),

@@ -1,5 +1,7 @@
 //! The calls that read and write pictures, and those whose result keeps a picture's colours and depth.
 
+use std::borrow::Cow;
+
 use cubelens::filter::{self, BankOptions};
 use cubelens::io::{Photo, Picture, edits};
 use cubelens::tomography::volume::Window;
@@ -31,9 +33,10 @@ fn encoded(picture: &Picture, name: &str) -> Outcome {
     Ok(Uint8Array::from(&picture.encode(name)?[..]).into())
 }
 
-pub fn read_grey(file: Value) -> Outcome {
+pub fn read_grey(file: Value, options: Value) -> Outcome {
+    let is_stored = options.optional("asStored", Value::parse::<bool>)? == Some(true);
     let file: File = file.cast("a File")?;
-    grey(&file.name(), &cubelens_io::picture_of_file(&file)?)
+    grey(&file.name(), &cubelens_io::picture_of_file(&file, !is_stored)?)
 }
 
 /// Of one plane, or of several as pages.
@@ -59,7 +62,7 @@ impl Decoded {
         let key = source.get("key").count()?;
         let picture = match self.0.take().filter(|(known, _)| *known == key) {
             Some((_, picture)) => picture,
-            None => cubelens_io::picture_of_file(&file)?,
+            None => cubelens_io::picture_of_file(&file, true)?,
         };
         Ok((file.name(), &self.0.insert((key, picture)).1))
     }
@@ -67,7 +70,11 @@ impl Decoded {
     pub fn open(&mut self, source: Value) -> Outcome {
         let (name, picture) = self.get(&source)?;
         let grey = grey(&name, picture)?;
-        Ok(set(pixels(picture), "grey", grey))
+        let image = set(pixels(picture), "grey", grey);
+        Ok(match picture.flattened() {
+            Cow::Owned(flattened) => set(image, "flattened", pixels(&flattened)),
+            Cow::Borrowed(_) => image,
+        })
     }
 
     /// Gives the result's pixels, or the bytes of its file if that is named.

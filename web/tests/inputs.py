@@ -10,7 +10,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy import ndimage
 
 folder = Path(sys.argv[1])
@@ -108,6 +108,9 @@ logo = np.zeros((40, 50, 4), "u1")
 logo[10:30, 15:35, 3] = 255
 Image.fromarray(logo).save(folder / "pictures/logo.png")
 Image.fromarray(texture(96, 120, 3)).save(folder / "pictures/stranger.jpg")
+exif = Image.Exif()
+exif[ExifTags.Base.Orientation] = 6
+Image.fromarray(scene[..., 0]).save(folder / "pictures/turned.jpg", exif=exif)
 
 if data := os.environ.get("CUBELENS_DATA"):
     shutil.copytree(Path(data) / "scans", folder / "real", copy_function=shutil.copyfile)

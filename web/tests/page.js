@@ -49,8 +49,8 @@ export async function* onCpu() {
   checkStatus("On the CPU", "fallback");
   for (const test of [scans.state, scans.files, scans.real, scans.methods, scans.stopping])
     yield* test();
-  for (const test of [pictures.samples, pictures.colours, pictures.state, pictures.touch])
-    yield* test();
+  for (const test of [pictures.samples, pictures.colours, pictures.orientation]) yield* test();
+  for (const test of [pictures.state, pictures.touch]) yield* test();
   await visit("device");
   check($("[name=compare]").offsetParent === null, "the CPU is compared with itself");
   yield* library.calls();

@@ -8,6 +8,7 @@ import {
   drop,
   dropFiles,
   fails,
+  fill,
   forget,
   inputs,
   pause,
@@ -69,6 +70,19 @@ export async function* colours() {
     }
     yield `each command gives the saved file for a ${kind} picture`;
   }
+}
+
+export async function* orientation() {
+  await visit("sift");
+  await drop(["pictures/turned.jpg", "pictures/stranger.jpg"]);
+  for (const format of ["colmap", "lowe"]) {
+    yield* fill({ format, maxFeatures: 20 });
+    await succeeds();
+    yield* runShown();
+    const numbers = (await savedTexts("a")).map((it) => it.match(/-?[\d.]+/g).map(Number));
+    checkClose(...numbers, 1e-3, `the file for ${format}`);
+  }
+  yield "a turned photo's features are saved as the command saves them";
 }
 
 export async function* state() {

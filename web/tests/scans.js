@@ -9,8 +9,10 @@ import {
   drop,
   dropFiles,
   fails,
+  fill,
   forget,
   pause,
+  press,
   run,
   set,
   settled,
@@ -52,9 +54,9 @@ export async function* state() {
   set({ row: 8 });
   check($("[data-save]").disabled, "an old result can be saved");
   await fails("outside the scan's rows 0..8", "#slice");
-  set({ row: 2, center: 32.5, flat: "white.tif" });
+  yield* fill({ row: 2, center: 32.5, flat: "white.tif" });
   await fails("“Flat” is not a number", "#slice");
-  yield* slice({ flat: 40000, angles: "-90..90" });
+  yield* slice({ flat: 40000, dark: 90, angles: "-90..90" });
   check(text("code").includes("--center 32.5"), "a centre that was set is kept");
   set({ level: "" });
   await fails("“Level” is not a number", "#slice");
@@ -112,6 +114,8 @@ export async function* files() {
   check((yield* slice({})).warnings.length === 0, text(".warnings"));
   await drop(["7"], $("[name=flat]"));
   yield* slice({});
+  const typed = yield* press("flat", "30100");
+  check(typed === "30100" && $("[name=flat]").value === 30100, `typing over files gives ${typed}`);
   await open(...INPUTS.filter((it) => it.startsWith("oak/")));
   check(
     (yield* slice({})).warnings.length === 0 && /Unused.*seconds/.test(text(".parts")),
@@ -154,8 +158,12 @@ export async function* methods() {
   await open("cone.h5");
   yield* agrees({ sourceToAxis: 10, sourceToDetector: 40, pixelSize: 200 }, TOLERANCE);
   yield* slice({ mode: "slice" });
-  set({ sourceToAxis: "", sourceToDetector: "", pixelSize: "" });
   yield "a cone beam equals its command's";
+
+  await open("scans/plain.h5");
+  yield* slice({});
+  check(!/--(source-to|pixel-size)/.test(text("code")), text("code"));
+  yield "the next scan has its own geometry";
 }
 
 export async function* stopping() {

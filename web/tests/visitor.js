@@ -40,11 +40,43 @@ export function visit(name) {
   return succeeds();
 }
 
+const field = (name) => $(`[name=${name}] > input`) ?? $(`[name=${name}]`);
+
+/** Changes the form at once, for tests of timing. */
 export function set(values) {
   for (const [name, value] of Object.entries(values)) {
-    const control = $(`[name=${name}] > input`) ?? $(`[name=${name}]`);
+    const control = field(name);
     control[typeof value === "boolean" ? "checked" : "value"] = value;
     control.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+}
+
+/** WebDriver's code of that key. */
+const BACKSPACE = "\uE003";
+
+/** Types into a field at its caret, with the browser's own keyboard events. It gives the field's text. */
+export async function* press(name, keys) {
+  const control = field(name);
+  control.closest("details")?.setAttribute("open", "");
+  control.focus();
+  yield { keys };
+  return control.value;
+}
+
+/** Changes the form as a visitor does, who types over what a field has. */
+export async function* fill(values) {
+  for (const [name, value] of Object.entries(values)) {
+    const control = field(name);
+    if (!control.matches("[type=text], [type=number]")) {
+      set({ [name]: value });
+      continue;
+    }
+    // A view that ends its work may suggest another value.
+    await settled();
+    control.closest("details")?.setAttribute("open", "");
+    control.select();
+    const typed = yield* press(name, String(value) || BACKSPACE);
+    check(typed === String(value), `${name} has "${typed}" after typing "${value}"`);
   }
 }
 
@@ -149,11 +181,11 @@ function parameters(bytes) {
 }
 
 /**
- * Sets the form, and compares what each button saves with the file that the shown commands write, and the
+ * Fills in the form, and compares what each button saves with the file that the shown commands write, and the
  * warnings with theirs. It gives their last report, with the values of the first file.
  */
 export async function* agrees(values, tolerance, keys = ["result"]) {
-  set(values);
+  yield* fill(values);
   await succeeds();
   const report = yield* runShown();
   const shown = [...$(".warnings").children].map((it) => it.textContent);

@@ -1,7 +1,7 @@
 //! Runs `web/tests/page.js` in headless Chromium, on WebGPU and on the CPU.
 //!
-//! The script is a generator. It yields the names of tests that have passed, and the commands that
-//! the page shows, which are run here on the CPU for it to compare with.
+//! The script is a generator. It yields the names of tests that have passed, keys to press, and the
+//! commands that the page shows, which are run here on the CPU for it to compare with.
 
 use std::path::Path;
 use std::process::Command;
@@ -49,6 +49,10 @@ pub fn test(tools: &Browser, python: &python::Environment) -> Result<()> {
                 Value::String(name) => {
                     println!("ok page: {name}");
                     passed += 1;
+                    Value::Null
+                }
+                Value::Object(request) if request.contains_key("keys") => {
+                    session.press(request["keys"].as_str().context("keys are text")?)?;
                     Value::Null
                 }
                 request => run_natively(request, &folder)?,

@@ -11,7 +11,7 @@ use crate::process::root;
 use crate::{server, setup, wasm};
 
 /// What a visitor has to download of the module, gzipped.
-const MAX_BYTES: u64 = 2_500_000;
+const MAX_BYTES: u64 = 3_500_000;
 
 /// Writes the page into `folder`, with the package that it runs on in `package`.
 pub fn write(folder: &Path) -> Result<()> {

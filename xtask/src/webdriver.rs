@@ -79,6 +79,14 @@ impl Session {
         self.post("/execute/sync", json!({ "script": script, "args": [] }))
     }
 
+    /// Presses and releases each key in turn, as a keyboard does, in whatever has the focus.
+    pub fn press(&self, keys: &str) -> Result<()> {
+        let stroke = |key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
+        let actions = Vec::from_iter(keys.chars().flat_map(stroke));
+        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": actions });
+        self.post("/actions", json!({ "actions": [keyboard] })).map(drop)
+    }
+
     /// The console's warnings and errors since the last call.
     pub fn complaints(&self) -> Result<Vec<String>> {
         let entries = self.post("/se/log", json!({ "type": "browser" }))?;

@@ -17,6 +17,7 @@ mod safety;
 mod sift;
 #[cfg(unix)]
 mod surroundings;
+mod transparency;
 mod workflow;
 
 use std::path::PathBuf;

@@ -60,8 +60,8 @@ fn match_finds_a_shift_and_nothing_between_strangers() {
     let shift = |row: usize| report["homography"][row][2].as_f64().unwrap();
     assert!((shift(0) + 12.0).hypot(shift(1) + 7.0) < 0.1, "{report}");
 
-    let report = folder.run("match a.npy b.npy --warp moved.npy --matches pairs.csv -o lines.npy");
-    assert_eq!(report["warnings"][0]["kind"], "drawing");
+    let report = folder.run("match a.npy b.npy --warp moved.npy --matches pairs.csv");
+    assert!(folder.refusal("match a.npy b.npy").contains("--matches"));
     let moved = folder.load::<f32>("moved.npy");
     let expected = scene.slice(s![8..119, 13..119]).mapv(f32::from);
     assert!(cubelens_tests::distance(&moved.slice(s![1..112, 1..107]), &expected) < 0.02);

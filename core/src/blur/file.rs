@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use cubelens_io::{Picture, PictureFile};
+use cubelens_io::{PageAxis, Picture, PictureFile};
 use ndarray::{Axis, s};
 
 use super::Options;
@@ -41,10 +41,9 @@ pub fn file(
     let [pages, height, width, channels] = file.shape();
     let reach = options.reach(0);
     // Each of so many volumes has `depth` slices of `group` pages.
-    let [volumes, depth, group] = match file.hyperstack() {
-        _ if reach == 0 => [1, pages, 1],
-        [times, 1, group] => [1, times, group],
-        axes => axes,
+    let [volumes, depth, group] = match reach {
+        0 => [1, pages, 1],
+        _ => file.pages_along([PageAxis::Slice, PageAxis::Time]),
     };
     let step = part_len(input, &[group, height, width, channels])?.max(4 * reach);
     let step = if step + 2 * reach >= depth { depth } else { step };

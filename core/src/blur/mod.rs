@@ -36,8 +36,8 @@ use crate::{Device, DeviceArray, Error, Result, separable};
 
 /// Filters planes of one size, any number at a time.
 ///
-/// By [`Method::Fft`] one value that is not finite may spoil its whole plane. [`picture_async`] looks for
-/// those, and also takes a sigma across the pages.
+/// A value that is not finite spoils what the kernel reaches from it. [`picture_async`] can leave those
+/// out, and also takes a sigma across the pages.
 pub struct Plan {
     convolution: separable::Plan,
     subtracts: bool,

@@ -3,7 +3,7 @@
 //! Where a plane does not fit the device, it is filtered along its rows in bands, and then along
 //! its columns in strips, and a volume last across its pages. Tiles of that shape need no overlap, whatever the sigma.
 
-use ndarray::{Array3, Array4, ArrayView3, ArrayView4, ArrayViewMut3, Axis, Slice};
+use ndarray::{Array3, Array4, ArrayView3, ArrayView4, ArrayViewMut3, Axis, CowArray, Slice};
 
 use super::{Method, Options, holes};
 use crate::pointwise::Pointwise;
@@ -19,7 +19,7 @@ const COPIES: u64 = 4 + 4 * PADDING;
 /// Filters `(pages, height, width, channels)` of any size, in tiles where the device requires it.
 ///
 /// Of two or four channels, the last is by default alpha, and weights the others: the colour of a
-/// transparent pixel does not spread. A value that is not finite makes NaN of all that a Gaussian
+/// transparent pixel does not spread, and edges are those of the picture on black. A value that is not finite makes NaN of all that a Gaussian
 /// reaches from it, unless the options ignore those.
 ///
 /// ```
@@ -50,15 +50,28 @@ pub async fn picture_async(
     if picture.is_empty() {
         return Err(Error::Input(format!("a picture of {:?} is empty", picture.shape())));
     }
+    let channels = picture.dim().3;
+    let is_gaussian = (0..3).any(|axis| options.reach(axis) > 0);
+    // A copy keeps the colours that alpha hides.
+    let has_alpha =
+        (is_gaussian || options.profile.is_some()) && options.alpha && matches!(channels, 2 | 4);
+    let or_zero = |value: f32| if value.is_finite() { value } else { 0.0 };
+    let alpha = has_alpha.then(|| picture.index_axis(Axis(3), channels - 1).mapv(or_zero));
+    let mut picture = CowArray::from(picture);
+    if let Some(alpha) = &alpha {
+        let opaque = alpha.fold(0.0, |most, alpha| alpha.max(most));
+        for mut plane in picture.axis_iter_mut(Axis(3)).take(channels - 1) {
+            plane.zip_mut_with(alpha, |colour, &alpha| match alpha {
+                0.0 => *colour = 0.0,
+                _ if options.edges => *colour *= alpha / opaque,
+                _ => {}
+            });
+        }
+    }
+    // Edges have no mean to weight.
+    let alpha = alpha.filter(|_| !options.edges);
     let mut result = crate::device::host_zeros(picture.raw_dim())?;
     result.assign(&picture);
-    let channels = picture.dim().3;
-    // A copy keeps the colours that alpha hides, and a high pass has no mean to weight.
-    let is_gaussian = (0..3).any(|axis| options.reach(axis) > 0);
-    let averages = is_gaussian || options.profile.is_some() && !options.edges;
-    let or_zero = |value: f32| if value.is_finite() { value } else { 0.0 };
-    let alpha = (averages && options.alpha && matches!(channels, 2 | 4))
-        .then(|| picture.index_axis(Axis(3), channels - 1).mapv(or_zero));
     let mut coverage_of_alpha = None;
 
     for (channel, mut plane) in result.axis_iter_mut(Axis(3)).enumerate() {
@@ -96,7 +109,7 @@ pub async fn picture_async(
                 None => tiler.filtered(alpha.clone()).await?,
             };
             Tiler { floor, ..tiler }
-                .weigh(plane.view_mut(), [alpha.view(), coverage.view()], subtraction)
+                .weigh(plane.view_mut(), [alpha.view(), coverage.view()], None)
                 .await?;
             coverage_of_alpha = Some(coverage);
         } else {

@@ -24,6 +24,7 @@ pub use host::HostArray;
 pub(crate) use host::host_zeros;
 pub use info::{Backend, DeviceInfo};
 pub(crate) use memory::Scratch;
+pub(crate) use reduce::{all_finite, signal_not_finite};
 pub use view::DeviceView;
 
 use crate::Result;

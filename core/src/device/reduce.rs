@@ -12,7 +12,7 @@ use crate::kernel::{
     Complex as Pair, ReadOnly, THREADS, complex, is_finite, thread_index, unit_index, unpack_sample,
 };
 use crate::pointwise::Pointwise;
-use crate::{DeviceArray, Result, Sample};
+use crate::{Device, DeviceArray, Result, Sample};
 
 /// Enough to fill a large GPU.
 const MAX_CUBES: usize = 1024;
@@ -66,12 +66,12 @@ fn reduce(
 }
 
 /// A thread owns four values.
-#[cfg(all(feature = "io", not(target_family = "wasm")))]
 #[cube(launch_unchecked)]
 fn find_not_finite(
     values: &ReadOnly<crate::kernel::Quad>,
     found: &mut Array<Atomic<u32>>,
     len: usize,
+    signal: u32,
 ) {
     let first = 4 * thread_index();
     if first < len {
@@ -82,9 +82,30 @@ fn find_not_finite(
             is_found = is_found || first + offset < len && !is_finite(four[offset]);
         }
         if is_found {
-            found[0].store(1);
+            found[0].store(signal);
         }
     }
+}
+
+/// On a GPU, writes `signal` to `found` if any of `len` values is NaN or infinite.
+pub(crate) fn signal_not_finite(
+    device: &Device,
+    values: &Buffer<f32>,
+    len: usize,
+    found: &mut Buffer<u32>,
+    signal: u32,
+) -> Result<()> {
+    let cubes = len.div_ceil(4 * THREADS).max(1);
+    // Bounds: a buffer is padded to whole quads.
+    Ok(on_gpu!(device.raw, |gpu| {
+        launch!(gpu, cubes, THREADS, find_not_finite(values.arg(), found.arg_out(), len, signal))
+    })?)
+}
+
+/// Whether no value is NaN or infinite.
+pub(crate) fn all_finite(values: &[f32]) -> bool {
+    let all = |piece: &[f32]| piece.iter().fold(true, |all, value| all & value.is_finite());
+    values.par_chunks(PIECE).all(all)
 }
 
 impl<T: Sample, D: Dimension> DeviceArray<T, D> {
@@ -191,16 +212,10 @@ impl<D: Dimension> DeviceArray<f32, D> {
     #[cfg(all(feature = "io", not(target_family = "wasm")))]
     pub(crate) fn is_finite(&self) -> Result<bool> {
         if self.device.is_cpu() {
-            let all = |piece: &[f32]| piece.iter().fold(true, |all, value| all & value.is_finite());
-            return Ok(self.buffer.host().par_chunks(PIECE).all(all));
+            return Ok(all_finite(self.buffer.host()));
         }
         let mut found = Buffer::from_slice(&self.device.raw, &[0u32])?;
-        let (values, len) = (&self.buffer, self.len());
-        let cubes = len.div_ceil(4 * THREADS).max(1);
-        // Bounds: a buffer is padded to whole quads.
-        on_gpu!(self.device.raw, |gpu| {
-            launch!(gpu, cubes, THREADS, find_not_finite(values.arg(), found.arg_mut(), len))
-        })?;
+        signal_not_finite(&self.device, &self.buffer, self.len(), &mut found, 1)?;
         Ok(pollster::block_on(found.to_vec())? == [0])
     }
 

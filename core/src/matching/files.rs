@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use cubelens_io::Picture;
 use cubelens_io::format::is_picture;
-use ndarray::{Array4, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::{Correspondence, Matcher, Options, warp};
-use crate::io::Photo;
-use crate::{Error, Job, Result, Warning, WarningKind, sift};
+use super::{Correspondence, Matcher, Options};
+use crate::io::{Photo, edits};
+use crate::{Error, Job, Result, sift};
 
 /// The settings of [`files`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,25 +33,6 @@ pub struct FileOptions {
     pub sift: sift::Options,
 }
 
-/// Each channel, with the picture's depth. Where it does not reach, all are zero.
-fn warped(
-    job: &Job,
-    picture: &Picture,
-    found: &Correspondence,
-    shape: (usize, usize),
-) -> Result<Picture> {
-    let problem = format!("the {} matches agree on no homography", found.pairs.len());
-    let matrix = found.homography.as_ref().ok_or(Error::option("warp", problem))?.normalized();
-    let values = picture.values();
-    let mut result: Array4<f32> =
-        crate::device::host_zeros(ndarray::Ix4(1, shape.0, shape.1, values.dim().3))?;
-    for (channel, plane) in result.index_axis_mut(Axis(0), 0).axis_iter_mut(Axis(2)).enumerate() {
-        let source = job.device()?.upload(values.slice(s![0, .., .., channel]))?;
-        warp(&source, matrix, shape, 0.0)?.download_into(plane)?;
-    }
-    Ok(picture.with_values(result))
-}
-
 /// Finds and matches the features of two pictures, fits a homography from the first to the second, and
 /// writes the files that the options name.
 pub fn files(
@@ -62,22 +42,15 @@ pub fn files(
     options: &FileOptions,
 ) -> Result<Correspondence> {
     let (first, second) = (first.as_ref(), second.as_ref());
+    if let Some(path) = options.output.as_ref().filter(|path| !is_picture(path)) {
+        let problem = "`output` is a drawing, such as a .png; `matches` writes the numbers";
+        return Err(Error::Input(problem.into()).about(path));
+    }
     let mut guard = job.guard().reads([first, second]);
     [&options.output, &options.warp, &options.matches]
         .into_iter()
         .flatten()
         .try_for_each(|path| guard.check(path))?;
-    if let Some(path) = options
-        .output
-        .as_ref()
-        .filter(|path| cubelens_io::format::holds_numbers(path) && !is_picture(path))
-    {
-        let message = format!(
-            "{} gets a drawing of the matches; `matches` writes their numbers",
-            path.display()
-        );
-        job.warn(Warning::new(WarningKind::Drawing, message))?;
-    }
     let picture = Picture::open(first)?;
     let photos = [Photo::new(first, &picture)?, Photo::open(second)?];
     let picture = options.warp.as_ref().map(|path| (path, picture));
@@ -87,7 +60,10 @@ pub fn files(
         matcher.correspond(&extractor.features(&photos[0])?, &extractor.features(&photos[1])?)?;
 
     if let Some((path, picture)) = picture {
-        warped(job, &picture, &found, photos[1].shape())?.save(path)?;
+        let problem = format!("the {} matches agree on no homography", found.pairs.len());
+        let matrix = found.homography.as_ref().ok_or(Error::option("warp", problem))?.normalized();
+        let warped = edits::warped(job.device()?, &picture, matrix, photos[1].shape());
+        pollster::block_on(warped)?.save(path)?;
     }
     if let Some(path) = &options.matches {
         cubelens_io::write_text(path, &found.to_csv())?;

@@ -8,6 +8,7 @@ use num_complex::{Complex32, Complex64};
 use rayon::prelude::*;
 
 use super::kernels;
+use super::pattern::multiply_without_pattern;
 use crate::fft::{self, RealInversePlan, RealPlan, signed};
 use crate::kernel::THREADS;
 use crate::{Device, DeviceArray, Result};
@@ -97,11 +98,11 @@ impl Correlation {
     }
 
     /// The second picture's window lies `offset` beyond the first's. Both have the plan's shape.
-    pub async fn run(
+    pub fn transform(
         &mut self,
         pictures: [&DeviceArray<f32, Ix2>; 2],
         offset: [isize; 2],
-    ) -> Result<Option<Peak>> {
+    ) -> Result<()> {
         let (height, width) = self.plane.dim();
         for (buffer, sign) in self.windows.iter_mut().zip([-1, 1]) {
             buffer.write(&Vec::from_iter(
@@ -112,7 +113,29 @@ impl Correlation {
             self.fade(picture, number)?;
             self.forward.run_into(&self.plane, &mut self.spectra[number])?;
         }
+        Ok(())
+    }
+
+    /// The peak of the pictures that were transformed last.
+    pub async fn by_phase(&mut self) -> Result<Option<Peak>> {
         self.multiply_phases()?;
+        let peak = self.find_peak().await?;
+        Ok(peak.map(|peak| Peak { height: peak.height.min(1.0), ..peak }))
+    }
+
+    /// The same without a camera's fixed pattern. Its heights count standard deviations of the correlation.
+    pub async fn without_pattern(&mut self) -> Result<Option<Peak>> {
+        if !multiply_without_pattern(&mut self.spectra, &self.weights).await? {
+            return Ok(None);
+        }
+        let Some(Peak { shift, height, rival }) = self.find_peak().await? else { return Ok(None) };
+        let deviation = self.plane.norm_async().await? / (self.plane.len() as f64).sqrt();
+        Ok(Some(Peak { shift, height: height / deviation, rival: rival / deviation }))
+    }
+
+    /// Of the product, transformed back.
+    async fn find_peak(&mut self) -> Result<Option<Peak>> {
+        let (height, width) = self.plane.dim();
         self.inverse.run_into(&self.spectra[2], &mut self.plane)?;
 
         let summits = self.find_summits().await?;
@@ -139,7 +162,7 @@ impl Correlation {
         let (across, rise_x) = vertex(near[1]);
         Ok(Some(Peak {
             shift: [signed(row, height) as f64 + down, signed(column, width) as f64 + across],
-            height: (f64::from(near[1][1]) * rise_y * rise_x).min(1.0),
+            height: f64::from(near[1][1]) * rise_y * rise_x,
             rival: rival.into(),
         }))
     }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use cubelens_io::{Picture, PictureFile, name_runs};
-use ndarray::Axis;
+use cubelens_io::{PageAxis, Picture, PictureFile, name_runs};
+use ndarray::{Array2, Axis};
 
 use super::{Drift, Options, Plan, Registration};
 use crate::io::pages::{PictureOutput, part_len};
@@ -58,11 +58,13 @@ pub fn stack_file(
     output.map_or(Ok(()), |output| job.guard().reads([input]).check(output))?;
     let mut file = PictureFile::open(input)?;
     let [pages, height, width, channels] = file.shape();
-    let group = match file.hyperstack() {
-        [1, _, channels] => channels,
-        [times, ..] => pages / times,
-    };
-    if pages == group {
+    if file.images() > 1 {
+        let problem = format!("it holds {} separate images; save each by itself", file.images());
+        return Err(Error::Input(problem).about(input));
+    }
+    // The pages of one step come in so many runs of `group`.
+    let [runs, steps, group] = file.pages_along([PageAxis::Time, PageAxis::Slice]);
+    if steps == 1 {
         return Err(Error::Input(
             "it is one picture, not a stack; name a second one to move it onto".into(),
         )
@@ -71,22 +73,30 @@ pub fn stack_file(
     part_len(input, &[group, height, width, channels])?;
     let device = job.device()?;
     let mut drift = Drift::new(device, (height, width), options.clone())?;
-    let mut written = output.map(|output| PictureOutput::new(job, output));
-    let mut all = Vec::new();
-    while all.len() < pages {
-        job.progress("pages", all.len(), pages)?;
-        let part = file.read(group)?;
-        let found = drift.next_page(&device.upload(part.grey().sum_axis(Axis(0)).view())?)?;
-        if let Some(written) = &mut written {
-            written.write(&moved(job, &part, &found)?, pages)?;
+    let mut found = Vec::new();
+    for step in 0..steps {
+        job.progress("pages", step * runs * group, pages)?;
+        let mut sum = Array2::zeros((height, width));
+        for run in 0..runs {
+            let first = (run * steps + step) * group;
+            sum += &file.read_pages(first..first + group)?.grey().sum_axis(Axis(0));
         }
-        all.extend(std::iter::repeat_n(found, group));
+        found.push(drift.next_page(&device.upload(sum.view())?)?);
     }
+    let all = Vec::from_iter((0..pages).map(|page| found[page / group % steps]));
     let unsure = Vec::from_iter((0..pages).filter(|&page| !all[page].is_sure));
     if let Some(reason) = unsure.first().and_then(|&page| all[page].warning()) {
         let message = format!("the shift of {} is unsure: {reason}", name_runs("page", &unsure));
         job.warn(Warning::new(WarningKind::RegisterUnsure, message))?;
     }
-    written.map(PictureOutput::finish).transpose()?;
+    if let Some(output) = output {
+        let mut written = PictureOutput::new(job, output);
+        for first in (0..pages).step_by(group) {
+            job.progress("aligned pages", first, pages)?;
+            let part = file.read_pages(first..first + group)?;
+            written.write(&moved(job, &part, &all[first])?, pages)?;
+        }
+        written.finish()?;
+    }
     Ok(all)
 }

@@ -6,7 +6,8 @@
 //! centre three samples along each axis give exactly.
 //!
 //! What both pictures have in one place draws the peak toward no shift. So hot pixels are removed first,
-//! and a shift is sure only if it stays when the windows are moved. [`Drift`] follows a stack.
+//! a small shift is sought again without the camera's fixed pattern, and a shift is sure only if it stays
+//! when the windows are moved. [`Drift`] follows a stack.
 //!
 //! ```
 //! use cubelens::{Device, register};
@@ -26,6 +27,7 @@ mod drift;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 mod files;
 mod kernels;
+mod pattern;
 mod translation;
 
 use ndarray::Ix2;
@@ -46,6 +48,13 @@ const PROBE: f64 = 3.0;
 const STEADY: f64 = 0.5;
 /// A peak at no shift may be the camera's own pattern, if another has this share of its height.
 const RIVAL: f64 = 0.3;
+/// A pattern's peak merges with one that lies within so many pixels, and leaves it lower than the second.
+const MERGING: f64 = 4.0;
+const CLEAN_PEAK: f64 = 0.8;
+/// Without the pattern, unrelated pictures give a peak of up to 7 standard deviations.
+const SURE_DEVIATIONS: f64 = 9.0;
+/// Noise moves such a peak by up to so many pixels over its height.
+const JITTER: f64 = 5.0;
 
 /// How the first picture moves onto the second.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -154,34 +163,57 @@ impl Plan {
     }
 }
 
+/// How far two shifts are apart, along the axis where that is most.
+fn apart(a: [f64; 2], b: [f64; 2]) -> f64 {
+    (a[0] - b[0]).abs().max((a[1] - b[1]).abs())
+}
+
+/// The offset of the windows with which a shift is tested.
+fn probe(shift: [f64; 2], shape: &[usize]) -> [isize; 2] {
+    [0, 1].map(|axis| {
+        let beyond = PROBE.min((shape[axis] / 8) as f64);
+        (shift[axis] + beyond.copysign(shift[axis])).round() as isize
+    })
+}
+
 /// Nothing, if there is no peak at all.
 async fn judge(
     correlation: &mut Correlation,
     pictures: [&DeviceArray<f32, Ix2>; 2],
 ) -> Result<Option<Registration>> {
-    let Some(Peak { shift, height, rival }) = correlation.run(pictures, [0, 0]).await? else {
+    correlation.transform(pictures, [0, 0])?;
+    let Some(Peak { shift, height, rival }) = correlation.by_phase().await? else {
         return Ok(None);
     };
+    let found = |[dy, dx]: [f64; 2], doubt: Option<Doubt>| {
+        Ok(Some(Registration { dy, dx, peak: height, is_sure: doubt.is_none(), doubt }))
+    };
+    let unless_steady = |shift, probed: Option<Peak>| {
+        probed.is_none_or(|other| apart(other.shift, shift) >= STEADY).then_some(Doubt::Blurred)
+    };
     let least = (SURE_PEAK / (pictures[0].len() as f64).sqrt()).min(0.5);
+    let length = shift[0].hypot(shift[1]);
+    let is_still = length < STEADY;
+
+    if (is_still || length < MERGING && height < CLEAN_PEAK)
+        && let Some(scene) = correlation.without_pattern().await?
+        && scene.height > SURE_DEVIATIONS
+        && apart(scene.shift, shift) > if is_still { JITTER / scene.height } else { STEADY }
+    {
+        correlation.transform(pictures, probe(scene.shift, pictures[0].shape()))?;
+        let doubt = unless_steady(scene.shift, correlation.without_pattern().await?);
+        // An unsteady shift is still a reason to doubt that nothing has moved.
+        if doubt.is_none() || is_still && apart(scene.shift, shift) > 2.0 * STEADY {
+            return found(scene.shift, doubt);
+        }
+    }
     let doubt = if height < least {
         Some(Doubt::Weak)
-    } else if shift[0].hypot(shift[1]) < STEADY && rival > least.max(RIVAL * height) {
+    } else if is_still && rival > least.max(RIVAL * height) {
         Some(Doubt::Pattern)
     } else {
-        let probe = [0, 1].map(|axis| {
-            let beyond = PROBE.min((pictures[0].shape()[axis] / 8) as f64);
-            (shift[axis] + beyond.copysign(shift[axis])).round() as isize
-        });
-        let second = correlation.run(pictures, probe).await?;
-        let is_steady =
-            |other: Peak| (0..2).all(|axis| (other.shift[axis] - shift[axis]).abs() < STEADY);
-        (!second.is_some_and(is_steady)).then_some(Doubt::Blurred)
+        correlation.transform(pictures, probe(shift, pictures[0].shape()))?;
+        unless_steady(shift, correlation.by_phase().await?)
     };
-    Ok(Some(Registration {
-        dy: shift[0],
-        dx: shift[1],
-        peak: height,
-        is_sure: doubt.is_none(),
-        doubt,
-    }))
+    found(shift, doubt)
 }

@@ -33,8 +33,8 @@ pub(crate) use taps::Taps;
 
 use crate::{Border, Device, DeviceArray, Error, Result};
 
-/// How a convolution is computed. The results agree to rounding, except that by FFT one value that
-/// is not finite may spoil the whole picture.
+/// How a convolution is computed. The results agree to rounding, and a value that is not finite spoils
+/// only what the kernel reaches from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]

@@ -17,6 +17,7 @@ use crate::fft::WidePlanner;
 use crate::fft::engine::{
     Gain, GainLaunch, Load, Order, Route, Store, Transform, fast_length, is_smooth,
 };
+use crate::holes::{Holes, or_zero};
 use crate::kernel::{Complex, ReadOnly, complex};
 use crate::{Border, Device, Result};
 
@@ -60,6 +61,9 @@ pub struct Pairs {
     /// The sample that each point of a padded line repeats.
     sources: ReadOnly<u32>,
     layout: PairLayout,
+    /// Only the input has holes. Later, a value that is not finite has overflowed.
+    #[cube(comptime)]
+    is_input: bool,
 }
 
 #[cube]
@@ -69,11 +73,11 @@ impl Load for Pairs {
         let position = this.layout.start(line)
             + select(source == OUTSIDE, 0, source as usize) * this.layout.step;
         let second = position + select(this.layout.has_second(line), this.layout.line_step, 0);
-        select(
-            source == OUTSIDE,
-            Complex::new(0.0),
-            complex(this.values[position], this.values[second]),
-        )
+        let mut pair = complex(this.values[position], this.values[second]);
+        if comptime!(this.is_input) {
+            pair = complex(or_zero(pair[0]), or_zero(pair[1]));
+        }
+        select(source == OUTSIDE, Complex::new(0.0), pair)
     }
 }
 
@@ -112,6 +116,7 @@ pub struct Spectral {
     shape: (usize, usize),
     sweeps: Vec<Sweep>,
     between: Scratch<f32>,
+    holes: Holes,
 }
 
 impl Sweep {
@@ -140,26 +145,27 @@ impl Sweep {
         })
     }
 
-    fn run(
+    fn run_on_cpu(&self, shape: (usize, usize, usize), input: &[f32], output: &mut [f32]) {
+        let Engine::Cpu(plans) = &self.engine else { unreachable!("it was planned for the CPU") };
+        let mut input = ArrayView3::from_shape(shape, input).expect("it is checked");
+        let mut output = ArrayViewMut3::from_shape(shape, output).expect("it is checked");
+        if !self.is_vertical {
+            input.swap_axes(1, 2);
+            output.swap_axes(1, 2);
+        }
+        filter_columns(plans, self.sources.host(), self.gains.host(), input, output);
+    }
+
+    fn run_on_gpu(
         &mut self,
         device: &Device,
-        shape @ (pages, height, width): (usize, usize, usize),
+        (pages, height, width): (usize, usize, usize),
+        is_input: bool,
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let transform = match &mut self.engine {
-            Engine::Gpu(transform) => transform,
-            Engine::Cpu(plans) => {
-                let mut input = ArrayView3::from_shape(shape, input.host()).expect("it is checked");
-                let mut output =
-                    ArrayViewMut3::from_shape(shape, output.host_mut()).expect("it is checked");
-                if !self.is_vertical {
-                    input.swap_axes(1, 2);
-                    output.swap_axes(1, 2);
-                }
-                filter_columns(plans, self.sources.host(), self.gains.host(), input, output);
-                return Ok(());
-            }
+        let Engine::Gpu(transform) = &mut self.engine else {
+            unreachable!("it was planned for a GPU")
         };
         let (len, lines, step, line_step) =
             if self.is_vertical { (height, width, width, 1) } else { (width, height, 1, width) };
@@ -167,7 +173,7 @@ impl Sweep {
         transform.reserve(device, pairs)?;
         Ok(on_gpu!(device.raw, |gpu| {
             let layout = || PairLayoutLaunch::new(len, lines, step, line_step);
-            let source = PairsLaunch::new(input.arg(), self.sources.arg(), layout());
+            let source = PairsLaunch::new(input.arg(), self.sources.arg(), layout(), is_input);
             let target = PairsOutLaunch::new(output.arg_out(), layout());
             let gain = GainLaunch::new(self.gains.arg());
             transform.filter::<Pairs, Gain, PairsOut, _>(gpu, pairs, source, gain, target)
@@ -228,7 +234,9 @@ impl Spectral {
         if !across.is_identity() || sweeps.is_empty() {
             sweeps.push(Sweep::new(device, across, false)?);
         }
-        Ok(Self { shape: (down.len, across.len), sweeps, between: Scratch::default() })
+        let sources = [down, across].map(|taps| taps.sources(taps.extent()));
+        let holes = Holes::new(device, [down.len, across.len], sources)?;
+        Ok(Self { shape: (down.len, across.len), sweeps, between: Scratch::default(), holes })
     }
 
     pub fn run(
@@ -240,11 +248,26 @@ impl Spectral {
     ) -> Result<()> {
         let shape = (pages, self.shape.0, self.shape.1);
         let (last, others) = self.sweeps.split_last_mut().expect("there is at least one");
-        let Some(first) = others.first_mut() else {
-            return last.run(device, shape, input, output);
+        let first = match others.first_mut() {
+            Some(first) => Some((first, self.between.reserve(device, input.len())?)),
+            None => None,
         };
-        let between = self.between.reserve(device, input.len())?;
-        first.run(device, shape, input, between)?;
-        last.run(device, shape, between, output)
+        if device.is_cpu() {
+            return self.holes.around(device, [pages, 1], input, output, |input, output| {
+                let Some((first, between)) = first else {
+                    return last.run_on_cpu(shape, input, output);
+                };
+                first.run_on_cpu(shape, input, between.host_mut());
+                last.run_on_cpu(shape, between.host(), output);
+            });
+        }
+        match first {
+            Some((first, between)) => {
+                first.run_on_gpu(device, shape, true, input, between)?;
+                last.run_on_gpu(device, shape, false, between, output)?;
+            }
+            None => last.run_on_gpu(device, shape, true, input, output)?,
+        }
+        self.holes.spoil(device, [pages, 1], input, output)
     }
 }

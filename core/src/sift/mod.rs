@@ -39,6 +39,7 @@ pub use files::{FileOptions, FileReport, files};
 pub use options::Options;
 use pyramid::Source;
 use tiled_pass::{Input, TiledPass};
+use white::Scale;
 
 use crate::{Device, DeviceArray, Error, Result, Sample};
 
@@ -157,13 +158,13 @@ impl Plan {
         })
     }
 
-    /// The features of a picture on the host. Values that are not finite count as zero.
+    /// The features of a picture on the host. Values that are not finite count as black.
     #[cfg(not(target_family = "wasm"))]
     pub fn run<T: Sample>(&mut self, picture: ArrayView2<'_, T>) -> Result<Features> {
         pollster::block_on(self.run_async(picture))
     }
 
-    /// The features of a picture on the host. Values that are not finite count as zero.
+    /// The features of a picture on the host. Values that are not finite count as black.
     pub async fn run_async<T: Sample>(&mut self, picture: ArrayView2<'_, T>) -> Result<Features> {
         if picture.dim() != self.shape {
             return Err(Error::Input(format!(
@@ -172,8 +173,7 @@ impl Plan {
                 self.shape
             )));
         }
-        let white = self.options.white::<T>(async { Ok(white::largest(picture)) }).await?;
-        self.extract(Input::Host(picture), white).await
+        self.extract(Input::Host(picture)).await
     }
 
     /// The features of a picture that is on the device already.
@@ -192,20 +192,23 @@ impl Plan {
             let samples = ArrayView2::from_shape(self.shape, picture.buffer.host());
             return self.run_async(samples.expect("its shape is checked")).await;
         }
-        let white = self.options.white::<T>(white::largest_on_gpu(picture)).await?;
-        self.extract(Input::Device(picture), white).await
+        self.extract(Input::Device(picture)).await
     }
 
-    async fn extract<T: Sample>(&mut self, picture: Input<'_, T>, white: f64) -> Result<Features> {
+    async fn extract<T: Sample>(&mut self, picture: Input<'_, T>) -> Result<Features> {
+        let scale = match self.options.white::<T>() {
+            Some(white) => Scale::up_to(white),
+            None => Scale::of(picture).await?,
+        };
         let Self { device, options, passes, output, .. } = self;
         output.clear();
         if let Some((first, later)) = passes.split_first_mut() {
-            first.run(device, (picture, (1.0 / white) as f32), 0, options, output).await?;
+            first.run(device, (picture, scale), 0, options, output).await?;
             let mut level = first.rest.view();
             for (pass, number) in later.iter_mut().zip(1..) {
                 pass.run(
                     device,
-                    (Input::Host(level), 1.0),
+                    (Input::Host(level), Scale::up_to(1.0)),
                     number * tiling::OCTAVES,
                     options,
                     output,

@@ -16,7 +16,7 @@ pub struct Options {
     /// Keep only so many, the strongest
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub max_features: Option<usize>,
-    /// The value of white; by default 255 for 8 bits, else the maximum, but for hot pixels, rounded up to a power of two
+    /// The value of white; by default 255 for 8 bits, else found from the picture's values, as is a high base level
     #[cfg_attr(feature = "clap", arg(long, value_name = "MAX"))]
     pub range: Option<f64>,
     /// Search at most so many octaves; by default all
@@ -107,7 +107,8 @@ impl Options {
     }
 
     /// The value of white. The default is 255 for `u8`, and otherwise the picture's largest
-    /// magnitude, but for isolated hot pixels, rounded up to a power of two.
+    /// magnitude, but for isolated hot pixels, rounded up to a power of two. A high base level is then
+    /// subtracted first.
     pub fn range(mut self, white: f64) -> Self {
         self.range = Some(white);
         self
@@ -149,13 +150,9 @@ impl Options {
         }
     }
 
-    /// The value of white for a picture whose largest finite magnitude `largest` gives, if it is needed.
-    pub(super) async fn white<T>(&self, largest: impl Future<Output = Result<f32>>) -> Result<f64> {
-        Ok(match self.range {
-            Some(white) => white,
-            None if size_of::<T>() == 1 => 255.0,
-            None => f64::from(largest.await?.max(1e-30)).log2().ceil().exp2(),
-        })
+    /// The value of white, if it does not depend on the picture.
+    pub(super) fn white<T>(&self) -> Option<f64> {
+        self.range.or((size_of::<T>() == 1).then_some(255.0))
     }
 
     /// The least response of a feature.

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, Ix2, s};
 
 use super::pyramid::Source;
 use super::tiling::{Cut, STEP, Tiling};
-use super::{FeatureBuffer, Options, cpu, gpu};
+use super::{FeatureBuffer, Options, Scale, cpu, gpu};
 use crate::{Device, DeviceArray, Result, Sample};
 
 /// The CPU's budget is the whole machine, and a larger buffer gains it nothing.
@@ -16,6 +16,7 @@ enum Engine {
 }
 
 /// A picture. Only a GPU takes one from the device.
+#[derive(Clone, Copy)]
 pub enum Input<'a, T> {
     Host(ArrayView2<'a, T>),
     Device(&'a DeviceArray<T, Ix2>),
@@ -66,7 +67,7 @@ impl TiledPass {
     pub async fn run<T: Sample>(
         &mut self,
         device: &Device,
-        (picture, gain): (Input<'_, T>, f32),
+        (picture, scale): (Input<'_, T>, Scale),
         first_octave: usize,
         options: &Options,
         output: &mut FeatureBuffer,
@@ -82,17 +83,19 @@ impl TiledPass {
                         let tile = tile.as_standard_layout();
                         let samples = tile.as_slice().expect("the layout is standard");
                         match engine {
-                            Engine::Cpu(cpu) => cpu.run((samples, gain), options, output, piece)?,
+                            Engine::Cpu(cpu) => {
+                                cpu.run((samples, scale), options, output, piece)?
+                            }
                             Engine::Gpu(gpu) => {
                                 gpu.upload(samples)?;
-                                gpu.run(device, (size_of::<T>(), gain), options, output, piece)
+                                gpu.run(device, (size_of::<T>(), scale), options, output, piece)
                                     .await?
                             }
                         }
                     }
                     (Engine::Gpu(gpu), Input::Device(picture)) => {
                         gpu.crop(picture, [top, left])?;
-                        gpu.run(device, (size_of::<f32>(), gain), options, output, piece).await?
+                        gpu.run(device, (size_of::<f32>(), scale), options, output, piece).await?
                     }
                     (Engine::Cpu(_), Input::Device(_)) => {
                         unreachable!("the CPU's arrays are on the host")

@@ -12,6 +12,7 @@ use tiff::tags::{ExtraSamples, ResolutionUnit, Tag, Type};
 use super::metadata::{Alpha, INCH, Metadata, Resolution, Unit};
 use crate::error::{Problem, unsuitable};
 use crate::format::Format;
+use crate::volume::SOFTWARE;
 use crate::{SampleType, scale_for_viewing};
 
 const JPEG_QUALITY: u8 = 95;
@@ -67,7 +68,7 @@ impl<W: Write + Seek> Encoder<W> {
         depth: SampleType,
         mut metadata: Metadata,
     ) -> Result<Self, Problem> {
-        let [pages, .., channels] = shape;
+        let [pages, height, width, channels] = shape;
         if shape.contains(&0) || channels > u16::MAX.into() {
             return Err(unsuitable(format!("a picture cannot have the shape {shape:?}")));
         }
@@ -88,7 +89,13 @@ impl<W: Write + Seek> Encoder<W> {
             }
         };
         metadata.description.take_if(|(_, described)| *described != pages);
-        if metadata.page_axes.iter().product::<usize>() == pages && !metadata.page_axes.is_empty() {
+        if let Some(ome) =
+            metadata.ome.as_ref().filter(|ome| ome.lens().iter().product::<usize>() == pages)
+        {
+            metadata.description = Some((ome.to_xml([height, width, channels], depth)?, pages));
+        } else if metadata.page_axes.iter().product::<usize>() == pages
+            && !metadata.page_axes.is_empty()
+        {
             let lens = [&metadata.page_axes, &shape[1..3 + usize::from(channels > 1)]].concat();
             metadata.description = Some((serde_json::json!({ "shape": lens }).to_string(), pages));
         }
@@ -270,6 +277,7 @@ impl Page<'_> {
             });
         }
         let tags = image.encoder();
+        tags.write_tag(Tag::Software, SOFTWARE)?;
         if let Some((description, _)) = metadata.description.take() {
             tags.write_tag(Tag::ImageDescription, &description[..])?;
         }

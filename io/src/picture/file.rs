@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use ndarray::{Axis, Slice};
 
-use super::metadata::Metadata;
+use super::metadata::{Metadata, PageAxis};
 use super::{PLAIN, Picture, decode, tiff};
 use crate::error::At;
 use crate::format::Format;
@@ -108,10 +108,21 @@ impl PictureFile {
         self.shape
     }
 
-    /// The times, the slices and the channels that its pages are counted through, in that order. Only
-    /// an ImageJ hyperstack has pages for channels, and only that or an array has times.
-    pub fn hyperstack(&self) -> [usize; 3] {
-        self.metadata.hyperstack(self.shape[0])
+    /// Its pages as `[outer, len, inner]`, where `len` is that of the first of these axes that it has, or
+    /// else 1. A plain stack has slices, and an array's earlier axes are times.
+    pub fn pages_along(&self, wanted: [PageAxis; 2]) -> [usize; 3] {
+        let pages = self.shape[0];
+        let axes = self.metadata.hyperstack(pages);
+        let place = |wanted| axes.iter().position(|&(axis, len)| axis == wanted && len > 1);
+        let Some(place) = wanted.into_iter().find_map(place) else { return [pages, 1, 1] };
+        let inner = axes[place + 1..].iter().map(|(_, len)| len).product::<usize>();
+        [pages / axes[place].1 / inner, axes[place].1, inner]
+    }
+
+    /// The separate stacks in it, of which only an OME-TIFF may have several.
+    pub fn images(&self) -> usize {
+        let count = self.metadata.ome.as_ref().map_or(1, |ome| ome.count);
+        if count < self.shape[0] { count } else { 1 }
     }
 
     /// Up to `count` more pages.

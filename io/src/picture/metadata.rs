@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::ome::Images;
+
 pub(super) const INCH: f64 = 0.0254;
 
 /// What the last channel is.
@@ -33,6 +35,17 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Resolution(pub [f64; 2], pub Unit);
 
+/// What the pages of a hyperstack are counted through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageAxis {
+    /// The frames of a movie.
+    Time,
+    /// The slices of a volume.
+    Slice,
+    /// Channels that have a page each.
+    Channel,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Metadata {
     /// Without them, as for an array: grey, grey and alpha, RGB or RGBA by their number.
@@ -44,6 +57,8 @@ pub(crate) struct Metadata {
     pub description: Option<(String, usize)>,
     /// The axes of an array that its pages are counted through, if there are several.
     pub page_axes: Vec<usize>,
+    /// What an OME-TIFF says of its pages.
+    pub ome: Option<Images>,
 }
 
 impl Resolution {
@@ -70,6 +85,7 @@ impl Metadata {
         let mut kept = self.clone();
         if before[..2] != after[..2] {
             (kept.resolution, kept.description) = (None, None);
+            kept.ome = self.ome.as_ref().map(Images::axes_only);
         }
         if before[2] != after[2] {
             (kept.channels, kept.profile, kept.description) = (None, None, None);
@@ -102,11 +118,15 @@ impl Metadata {
         Some(density.map(|each| each / metres))
     }
 
-    /// The times, the slices and the channels that so many pages are counted through, in that order.
-    pub fn hyperstack(&self, pages: usize) -> [usize; 3] {
+    /// The axes that so many pages are counted through, the slowest first.
+    pub fn hyperstack(&self, pages: usize) -> [(PageAxis, usize); 3] {
+        // Images of one plane each are a plain stack.
+        if let Some(ome) = self.ome.as_ref().filter(|ome| ome.count < pages) {
+            return ome.axes;
+        }
         let told = ["frames", "slices", "channels"]
             .map(|key| self.imagej(key).and_then(|len| len.parse::<usize>().ok()).unwrap_or(1));
-        match self.page_axes[..] {
+        let [times, slices, channels] = match self.page_axes[..] {
             [.., slices] if self.page_axes.iter().product::<usize>() == pages => {
                 [pages / slices, slices, 1]
             }
@@ -116,6 +136,7 @@ impl Metadata {
                 told
             }
             _ => [1, pages, 1],
-        }
+        };
+        [(PageAxis::Time, times), (PageAxis::Slice, slices), (PageAxis::Channel, channels)]
     }
 }

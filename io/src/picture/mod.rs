@@ -1,10 +1,12 @@
 //! Pictures, with their pages, channels and depth.
 
+mod alpha;
 mod decode;
 pub mod drawing;
 pub(crate) mod encode;
 mod file;
 pub(crate) mod metadata;
+pub(crate) mod ome;
 pub mod sheets;
 pub(crate) mod tiff;
 #[cfg(not(target_family = "wasm"))]
@@ -15,6 +17,7 @@ use std::path::Path;
 use ndarray::{Array3, Array4, ArrayD, Axis, CowArray, Ix4, Zip};
 
 pub use file::PictureFile;
+pub use metadata::PageAxis;
 use metadata::{Alpha, Channels, Metadata};
 #[cfg(not(target_family = "wasm"))]
 pub use writer::PageWriter;
@@ -97,6 +100,7 @@ impl Picture {
     #[doc(hidden)]
     pub fn with_pages_of(mut self, other: &Self) -> Self {
         self.metadata.page_axes = other.metadata.page_axes.clone();
+        self.metadata.ome = other.metadata.ome.as_ref().map(ome::Images::axes_only);
         self
     }
 
@@ -166,7 +170,7 @@ impl Picture {
     }
 
     /// The luma of each page, with the weights of Rec. 601, or the mean of channels that are not RGB.
-    /// Alpha is ignored.
+    /// A picture with alpha is [`flattened`](Self::flattened) first.
     pub fn grey(&self) -> Array3<f32> {
         fn luma<T: Copy + Into<f32>>(samples: &ArrayD<T>, kind: Channels) -> Array3<f32> {
             let samples =
@@ -185,7 +189,7 @@ impl Picture {
                 ),
             }
         }
-        each_type!(&self.samples, |array| luma(array, self.channels()))
+        each_type!(&self.flattened().samples, |array| luma(array, self.channels()))
     }
 
     /// The bytes that [`save`](Self::save) would write to a picture of this name, but not `.npy`.
@@ -215,10 +219,10 @@ impl Picture {
     }
 }
 
-/// Reads a picture or a `.npy` file of a browser, in a worker.
+/// Reads a picture or a `.npy` file of a browser, in a worker. `orients` applies its EXIF orientation.
 #[cfg(target_family = "wasm")]
-pub fn picture_of_file(file: &web_sys::File) -> Result<Picture> {
-    Picture::read(&Input::of_file(file), true)
+pub fn picture_of_file(file: &web_sys::File, orients: bool) -> Result<Picture> {
+    Picture::read(&Input::of_file(file), orients)
 }
 
 /// Applies an EXIF orientation, from 1 to 8, to `(height, width, channels)`.

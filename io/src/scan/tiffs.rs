@@ -15,6 +15,7 @@ use crate::picture::tiff::{self, PageInfo, Reader};
 use crate::samples::each_type;
 use crate::{Result, SampleType, Samples, SamplesMut, Stack};
 
+#[derive(Clone, Copy)]
 struct Page {
     file: usize,
     number: usize,
@@ -39,7 +40,11 @@ impl Tiffs {
         };
         let pages: Vec<Vec<Page>> =
             files.par_iter().enumerate().map(describe).collect::<Result<_>>()?;
-        let pages: Vec<Page> = pages.into_iter().flatten().collect();
+        let counts = Vec::from_iter(pages.iter().map(Vec::len));
+        let pages: Vec<Page> = match tiff::order_frames(&files, &counts).at(&files[0].path)? {
+            Some(frames) => frames.into_iter().map(|(file, page)| pages[file][page]).collect(),
+            None => pages.into_iter().flatten().collect(),
+        };
         let kind = |page: &Page| {
             format!("{} × {} of {}", page.info.height, page.info.width, page.info.sample_type)
         };

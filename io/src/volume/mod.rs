@@ -25,7 +25,7 @@ pub use writer::VolumeWriter;
 
 use crate::SampleType;
 
-const SOFTWARE: &str = concat!("cubelens ", env!("CARGO_PKG_VERSION"));
+pub(crate) const SOFTWARE: &str = concat!("cubelens ", env!("CARGO_PKG_VERSION"));
 
 /// All that a file says of a volume beside its values.
 #[derive(Clone, Debug, Default)]

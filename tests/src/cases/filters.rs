@@ -114,3 +114,20 @@ pub async fn the_orientation_map_finds_a_grating(device: &Device) -> Outcome {
     expect_close(&map.slice(s![0, 8..22, 8..22]), &Array2::from_elem((14, 14), 120.0), 1e-7)?;
     expect_close(&map.slice(s![1, 8..22, 8..22]), &Array2::from_elem((14, 14), 3.0), 2e-3)
 }
+
+/// A GPU takes these sizes in small blocks, in large ones where it has those, and in strips.
+pub async fn a_hole_spoils_only_what_the_filters_reach(device: &Device) -> Outcome {
+    for (shape, size) in [((70, 61), (4, 7)), ((98, 190), (31, 31)), ((20, 330), (2, 130))] {
+        let mut picture = noise(shape, 8) + 0.5;
+        (picture[(1, 40)], picture[(shape.0 - 1, 3)]) = (f32::NAN, f32::NEG_INFINITY);
+        let taps = noise((3, size.0, size.1), 9) + 1.0;
+        let options = Options::default().border(Border::Mirror).method(Method::Fft);
+        let mut plan = Plan::new(device, shape, device.upload(taps.view())?, options)?;
+        let responses = plan.run(&device.upload(picture.view())?)?.download_async().await?;
+        for (actual, taps) in responses.outer_iter().zip(taps.outer_iter()) {
+            let expected = convolve(&picture, &taps.mapv(f64::from), Border::Mirror);
+            super::blur::expect_same_holes(actual, &expected)?;
+        }
+    }
+    Ok(())
+}

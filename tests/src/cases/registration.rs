@@ -1,10 +1,11 @@
 //! Shifts that are found, and pictures that are moved.
 
-use cubelens::{Device, register};
+use cubelens::{Border, Device, register};
 use ndarray::{Array2, Array3, ArrayView1, s};
 
 use super::{Outcome, expect_close};
 use crate::noise;
+use crate::reference::convolution::gaussian;
 
 /// The pictures' height and width.
 pub const SHAPE: (usize, usize) = (96, 72);
@@ -49,4 +50,25 @@ pub async fn a_quadratic_is_moved_exactly(device: &Device) -> Outcome {
         true => Ok(()),
         false => Err("what is uncovered is not zero".into()),
     }
+}
+
+/// The camera's pattern of pixels and columns is stronger than the noise, and the scene is dim.
+pub async fn a_cameras_pattern_does_not_pin_the_shift(device: &Device) -> Outcome {
+    const SIDE: usize = 160;
+    let scene = noise((SIDE + 20, SIDE + 20), 1).mapv(|it| 400.0 * f32::from(it > 0.99));
+    let scene = gaussian(&scene, 2.0, Border::Wrap).mapv(|value| value as f32);
+    let pattern = 8.0 * noise((SIDE, SIDE), 2) + 4.0 * noise(SIDE, 3) + 100.0;
+    let frame = |top: usize, left: usize, seed| {
+        let view = scene.slice(s![top..top + SIDE, left..left + SIDE]);
+        device.upload((3.0 * noise((SIDE, SIDE), seed) + &pattern + view).view())
+    };
+    let mut plan = register::Plan::new(device, (SIDE, SIDE))?;
+    for (top, left) in [(10, 10), (11, 10), (8, 12), (16, 3)] {
+        let found = plan.run_async(&frame(top, left, 4)?, &frame(10, 10, 5)?).await?;
+        let error = (found.dy + 10.0 - top as f64).hypot(found.dx + 10.0 - left as f64);
+        if error > 0.3 || !found.is_sure {
+            return Err(format!("{found:?} for a view from {top}, {left}").into());
+        }
+    }
+    Ok(())
 }

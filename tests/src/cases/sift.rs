@@ -103,3 +103,18 @@ pub async fn a_picture_on_the_device_gives_the_same_features(device: &Device) ->
         .into()),
     }
 }
+
+/// A thermal camera's counts, with a dead pixel and a hot one, have the features of the scene in 8 bits.
+pub async fn a_high_base_level_hides_no_features(device: &Device) -> Outcome {
+    let scene = texture((61, 83), 3);
+    let mut counts = scene.mapv(|value| 27_000 + 4 * u16::from(value));
+    (counts[(0, 0)], counts[(60, 82)]) = (0, 36_000);
+    let mut plan = Plan::new(device, scene.dim(), Options::default())?;
+    let plain = plan.run_async(scene.view()).await?;
+    let found = plan.run_async(counts.view()).await?;
+    let share = shared(&plain, &found, |it| Some([it.x, it.y, it.angle]));
+    if share > 0.9 && plan.run_on_device_async(&device.upload(counts.view())?).await? == found {
+        return Ok(());
+    }
+    Err(format!("{} features hold {share} of the scene's", found.keypoints.len()).into())
+}

@@ -11,7 +11,7 @@ export type ComplexGrid = Grid;
 
 /** A grey picture. Its samples keep their stored values. */
 export interface Picture extends Grid {
-  /** 255 if the file had 8 bits. SIFT otherwise takes the maximum, rounded up to a power of two. */
+  /** 255 if the file had 8 bits. SIFT otherwise finds white from the values. */
   white?: number;
 }
 
@@ -47,6 +47,8 @@ export type Edit =
 /** A picture's file, with its colours. */
 export interface Image extends Pixels {
   readonly grey: Picture;
+  /** If it has alpha, its colours as they look on a plain ground, which is what `fft` transforms. */
+  readonly flattened?: Pixels;
   edit(edit: Edit): Promise<Pixels & { warnings: Warning[] }>;
   /** The bytes that the command would write to a `.png`, `.jpg`, `.tif` or `.pnm` of this name. */
   encode(edit: Edit, name: string): Promise<Uint8Array<ArrayBuffer>>;
@@ -176,8 +178,8 @@ export interface Matches {
 export interface Lens {
   readonly device: Device;
 
-  /** Reads PNG, JPEG, TIFF, PNM, BMP, WebP or `.npy` as grey. */
-  readPicture(file: File): Promise<Picture>;
+  /** Reads PNG, JPEG, TIFF, PNM, BMP, WebP or `.npy` as grey. `asStored` leaves out the EXIF orientation, as COLMAP does. */
+  readPicture(file: File, options?: { asStored?: boolean }): Promise<Picture>;
   openImage(file: File): Promise<Image>;
   /** The bytes of an f32 TIFF file, of a plane or of `[pages, height, width]`. */
   encodeTiff(picture: Grid): Promise<Uint8Array<ArrayBuffer>>;

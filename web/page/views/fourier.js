@@ -51,7 +51,9 @@ async function combine(lens, [a, b], { mode }, outcome) {
   /** @type {Grid[]} */
   const planes = [];
   for (let channel = 0; channel < channels; channel++) {
-    const [first, second] = await Promise.all([a, b].map((it) => lens.rfft(cut(it, 2, channel))));
+    const [first, second] = await Promise.all(
+      [a, b].map((it) => lens.rfft(cut(it.flattened ?? it, 2, channel))),
+    );
     planes.push(await lens.irfft(await lens.complex(mode, first, second), length));
   }
   outcome.pictures.result = { grid: asChannels(a.hasAlpha ? planes.slice(0, -1) : planes) };

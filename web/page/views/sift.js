@@ -162,11 +162,13 @@ export async function sift(view) {
         format
       ];
       outcome.commands.push(command("sift", [path], options, name));
-      const { features } = found[index];
-      outcome.files[sides[index].side] = {
-        name,
-        make: () => lens.encodeFeatures(features, format),
-      };
+      const { side } = sides[index];
+      // COLMAP takes a photo as it is stored, whatever its EXIF orientation.
+      const asStored = async () =>
+        lens.sift(await lens.readPicture(state[side][0], { asStored: true }), options);
+      const make = async () =>
+        lens.encodeFeatures(format === "colmap" ? await asStored() : found[index].features, format);
+      outcome.files[side] = { name, make };
     });
     const { pairs, inliers, csv, warped, points, milliseconds } = await match(
       a,

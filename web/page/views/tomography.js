@@ -43,6 +43,17 @@ const OPTIONS = [
   "distance",
   ...SEARCH,
 ];
+/** The fields that describe one scan, or whose values suit only one. */
+const OF_SCAN = [
+  "radians",
+  "dataPath",
+  "tilt",
+  "paganin",
+  "energy",
+  "distance",
+  "weight",
+  ...SEARCH,
+];
 const CUTS = ["z", "y", "x"];
 
 /** @type {(state: State, names: string[]) => State} */
@@ -208,7 +219,7 @@ function forgetScan({ form }) {
   for (const control of form.querySelectorAll("[name]")) {
     if (control instanceof Source) control.show([]);
     else if (control.matches("lens-slider")) Object.assign(control, { isAutomatic: true });
-    else if (control.matches("[name=radians], [name=dataPath]"))
+    else if (OF_SCAN.includes(String(control.getAttribute("name"))))
       Object.assign(control, { checked: false, value: "" });
   }
 }

@@ -10,6 +10,7 @@ use num_complex::Complex32;
 
 use super::Workload;
 use super::continued::sample;
+use super::repair::Repair;
 use crate::fft::engine::butterfly::butterfly;
 use crate::kernel::{
     Complex, Held, Quad, ReadOnly, complex, half_of, multiply, quad, scale, unit_index,
@@ -92,11 +93,11 @@ fn transform_filters(
 /// The picture, with the row and the column that each position of its continuation repeats.
 #[derive(CubeType, CubeLaunch)]
 pub struct Picture {
-    values: ReadOnly<f32>,
-    rows: ReadOnly<u32>,
-    columns: ReadOnly<u32>,
-    height: Held<usize>,
-    width: Held<usize>,
+    pub values: ReadOnly<f32>,
+    pub rows: ReadOnly<u32>,
+    pub columns: ReadOnly<u32>,
+    pub height: Held<usize>,
+    pub width: Held<usize>,
 }
 
 /// The last `down` rows and `across` columns of a block have not wrapped round.
@@ -155,8 +156,7 @@ fn convolve_blocks(
 }
 
 pub struct Blocks {
-    workload: Workload,
-    advance: [usize; 2],
+    repair: Repair,
     rows: Buffer<u32>,
     columns: Buffer<u32>,
     gains: Buffer<Complex32>,
@@ -164,7 +164,7 @@ pub struct Blocks {
 
 impl Blocks {
     /// The workload must have [`points`].
-    pub fn new(device: &Device, workload: Workload, bank: &Buffer<f32>) -> Result<Self> {
+    pub fn new(device: &Device, workload: Workload, bank: Buffer<f32>) -> Result<Self> {
         let Workload { height, width, filters, rows, columns, .. } = workload;
         let pairs = filters.div_ceil(2);
         let mut gains = device.buffer(pairs.saturating_mul(SIDE * SIDE))?;
@@ -175,9 +175,9 @@ impl Blocks {
             SIDE,
             transform_filters(bank.arg(), gains.arg_out(), filters, rows, columns)
         ))?;
+        let advance = advance(&workload).expect("the filters fit a block");
         Ok(Self {
-            workload,
-            advance: advance(&workload).expect("the filters fit a block"),
+            repair: Repair { workload, bank, advance },
             // The last blocks overhang the picture.
             rows: device.table(&workload.source_rows(height + SIDE))?,
             columns: device.table(&workload.source_columns(width + SIDE))?,
@@ -191,9 +191,9 @@ impl Blocks {
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let Workload { height, width, filters, .. } = self.workload;
-        let [down, across] = self.advance;
-        Ok(on_gpu!(device.raw, |gpu| {
+        let Workload { height, width, filters, .. } = self.repair.workload;
+        let [down, across] = self.repair.advance;
+        on_gpu!(device.raw, |gpu| {
             let picture =
                 PictureLaunch::new(input.arg(), self.rows.arg(), self.columns.arg(), height, width);
             // Bounds: the tables overhang the picture by a block, and only its own pixels are stored.
@@ -203,6 +203,7 @@ impl Blocks {
                 SIDE,
                 convolve_blocks(picture, self.gains.arg(), output.arg_out(), filters, across, down)
             )
-        })?)
+        })?;
+        self.repair.run(device, [&self.rows, &self.columns], input, output)
     }
 }

@@ -10,6 +10,7 @@ use num_complex::Complex32;
 
 use super::Workload;
 use super::continued::sample;
+use super::repair::Repair;
 use super::strips::{FilterPairs, FilterPairsLaunch};
 use crate::fft::engine::{AxisOut, Load, Order, Route, Store, Transform, is_one_pass};
 use crate::kernel::{Complex, ReadOnly, complex, multiply};
@@ -149,7 +150,7 @@ impl Store for Responses {
 }
 
 pub struct Flattened {
-    workload: Workload,
+    repair: Repair,
     cut: Cut,
     rows: Buffer<u32>,
     columns: Buffer<u32>,
@@ -161,7 +162,7 @@ pub struct Flattened {
 
 impl Flattened {
     /// The workload must have a [`Cut`].
-    pub fn new(device: &Device, workload: Workload, bank: &Buffer<f32>) -> Result<Self> {
+    pub fn new(device: &Device, workload: Workload, bank: Buffer<f32>) -> Result<Self> {
         let cut = Cut::new(&workload, device.limits()).expect("the filters fit a block");
         let Workload { height, width, filters, rows, columns, .. } = workload;
         let pairs = filters.div_ceil(2);
@@ -174,7 +175,7 @@ impl Flattened {
             forward.run::<Padded, AxisOut, _>(gpu, pairs, taps, target)
         })?;
         Ok(Self {
-            workload,
+            repair: Repair { workload, bank, advance: cut.advance },
             cut,
             // The last blocks overhang the picture.
             rows: device.table(&workload.source_rows(height + SIDE))?,
@@ -192,10 +193,10 @@ impl Flattened {
         input: &Buffer<f32>,
         output: &mut Buffer<f32>,
     ) -> Result<()> {
-        let Self { workload, cut, rows, columns, forward, inverse, gains, spectra } = self;
-        let Workload { height, width, filters, .. } = *workload;
+        let Self { repair, cut, rows, columns, forward, inverse, gains, spectra } = self;
+        let Workload { height, width, filters, .. } = repair.workload;
         let pairs = filters.div_ceil(2);
-        Ok(on_gpu!(device.raw, |gpu| {
+        on_gpu!(device.raw, |gpu| {
             let picture =
                 ContinuedLaunch::new(input.arg(), rows.arg(), columns.arg(), width, cut.places());
             let target = AxisOut::of(spectra.arg_out(), POINTS, 1);
@@ -204,6 +205,7 @@ impl Flattened {
             let responses =
                 ResponsesLaunch::new(output.arg_out(), filters, height, width, cut.places());
             inverse.run::<Products, Responses, _>(gpu, cut.blocks() * pairs, products, responses)
-        })?)
+        })?;
+        repair.run(device, [rows, columns], input, output)
     }
 }

@@ -5,12 +5,14 @@ mod continued;
 mod cpu;
 mod direct;
 mod flattened;
+mod repair;
 mod spectral;
 mod strips;
 
 use ndarray::{Ix2, Ix3};
 
 use super::{Method, Options};
+use crate::holes::Holes;
 use crate::{Border, Device, DeviceArray, Error, Result};
 
 /// The sizes of a convolution.
@@ -34,6 +36,12 @@ impl Workload {
 
     fn source_columns(&self, count: usize) -> Vec<u32> {
         self.border.sources((-((self.columns as isize - 1) / 2)..).take(count), self.width)
+    }
+
+    fn holes(&self, device: &Device) -> Result<Holes> {
+        let rows = self.source_rows(self.height + self.rows - 1);
+        let columns = self.source_columns(self.width + self.columns - 1);
+        Holes::new(device, [self.height, self.width], [rows, columns])
     }
 
     /// The cheapest way that `method` allows, by a fixed model in units of one tap's multiplication,
@@ -80,16 +88,17 @@ enum Algorithm {
 
 enum Engine {
     CpuDirect(cpu::Direct),
-    CpuSpectral(cpu::Spectral),
+    CpuSpectral(cpu::Spectral, Holes),
     Direct(direct::Direct),
     Blocks(blocks::Blocks),
     Flattened(Box<flattened::Flattened>),
-    Spectral(Box<spectral::Spectral>),
+    Spectral(Box<spectral::Spectral>, Holes),
 }
 
 /// Convolves pictures of one size with one bank, as `scipy.ndimage.convolve` does with each filter.
 ///
-/// By FFT, filters `2k` and `2k + 1` share a transform, and so their rounding errors.
+/// By FFT, filters `2k` and `2k + 1` share a transform, and so their rounding errors. By either method, a
+/// value that is not finite spoils only what the filters reach from it.
 ///
 /// ```
 /// use cubelens::Device;
@@ -137,20 +146,22 @@ impl Plan {
                 (true, Algorithm::Direct) => {
                     Engine::CpuDirect(cpu::Direct::new(device, workload, bank)?)
                 }
-                (true, _) => {
-                    Engine::CpuSpectral(cpu::Spectral::new(device, workload, bank.buffer.host())?)
-                }
+                (true, _) => Engine::CpuSpectral(
+                    cpu::Spectral::new(device, workload, bank.buffer.host())?,
+                    workload.holes(device)?,
+                ),
                 (false, Algorithm::Direct) => {
                     Engine::Direct(direct::Direct::new(device, workload, bank)?)
                 }
                 (false, Algorithm::Blocks) => {
-                    Engine::Blocks(blocks::Blocks::new(device, workload, &bank.buffer)?)
+                    Engine::Blocks(blocks::Blocks::new(device, workload, bank.buffer)?)
                 }
                 (false, Algorithm::Flattened) => Engine::Flattened(
-                    flattened::Flattened::new(device, workload, &bank.buffer)?.into(),
+                    flattened::Flattened::new(device, workload, bank.buffer)?.into(),
                 ),
                 (false, Algorithm::Strips) => Engine::Spectral(
                     spectral::Spectral::new(device, workload, &bank.buffer)?.into(),
+                    workload.holes(device)?,
                 ),
             })
         };
@@ -189,11 +200,17 @@ impl Plan {
         let output = &mut responses.buffer;
         match &mut self.engine {
             Engine::CpuDirect(engine) => engine.run(input.host(), output.host_mut()),
-            Engine::CpuSpectral(engine) => engine.run(input.host(), output.host_mut()),
+            Engine::CpuSpectral(engine, holes) => {
+                let convolve = |input: &[f32], output: &mut [f32]| engine.run(input, output);
+                holes.around(&self.device, [1, filters], input, output, convolve)?;
+            }
             Engine::Direct(engine) => engine.run(&self.device, input, output)?,
             Engine::Blocks(engine) => engine.run(&self.device, input, output)?,
             Engine::Flattened(engine) => engine.run(&self.device, input, output)?,
-            Engine::Spectral(engine) => engine.run(&self.device, input, output)?,
+            Engine::Spectral(engine, holes) => {
+                engine.run(&self.device, input, output)?;
+                holes.spoil(&self.device, [1, filters], input, output)?;
+            }
         }
         Ok(())
     }

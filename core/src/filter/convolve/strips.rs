@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::continued::sample;
 use crate::fft::engine::{Load, Store};
+use crate::holes::or_zero;
 use crate::kernel::{Complex, ReadOnly, complex, multiply};
 
 /// Columns that fill a cache line. The pitch of all spectra is a multiple of it.
@@ -44,7 +45,7 @@ pub struct Continued {
 impl Load for Continued {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
         let (row, column) = (this.rows[line], this.columns[index]);
-        complex(sample(&this.values, this.width, row, column), 0.0)
+        complex(or_zero(sample(&this.values, this.width, row, column)), 0.0)
     }
 }
 

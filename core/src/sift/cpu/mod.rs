@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::buffer::{COUNTS, KEYPOINT_WORDS};
 use super::pyramid::{Octave, Pyramid, Source};
-use super::{BRIGHTEST, FeatureBuffer, MARGIN, OctaveKeypoint, Options};
+use super::{BRIGHTEST, FeatureBuffer, MARGIN, OctaveKeypoint, Options, Scale};
 use crate::separable::{Taps, convolve_on_cpu};
 use crate::{Device, Result, Sample};
 
@@ -41,12 +41,12 @@ impl Extractor {
     /// Writes the next batch of `output`, and fills `rest` if the pyramid has one.
     pub fn run<T: Sample>(
         &mut self,
-        (samples, gain): (&[T], f32),
+        (samples, scale): (&[T], Scale),
         options: &Options,
         output: &mut FeatureBuffer,
         rest: &mut [f32],
     ) -> Result<()> {
-        self.build(samples, gain);
+        self.build(samples, scale);
         if let (Some((_, width)), Some(last)) = (self.pyramid.rest, self.pyramid.octaves.last()) {
             let layers = self.pyramid.layers;
             halve(&self.buffers[layers % 2].host()[last.offset(layers)..], last.width, rest, width);
@@ -84,14 +84,14 @@ impl Extractor {
         Ok(())
     }
 
-    fn build<T: Sample>(&mut self, samples: &[T], gain: f32) {
+    fn build<T: Sample>(&mut self, samples: &[T], Scale { base, gain }: Scale) {
         let pyramid = &self.pyramid;
         let [even, odd] = self.buffers.each_mut().map(Buffer::host_mut);
         let first = pyramid.octaves[0];
         let (height, width) = pyramid.shape;
         let line = |row: usize| {
             let value = |&sample: &T| match sample.into() {
-                value if value.is_finite() => (value * gain).clamp(-BRIGHTEST, BRIGHTEST),
+                value if value.is_finite() => ((value - base) * gain).clamp(-BRIGHTEST, BRIGHTEST),
                 _ => 0.0,
             };
             Vec::from_iter(samples[row * width..][..width].iter().map(value))

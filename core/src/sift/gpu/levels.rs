@@ -59,12 +59,13 @@ pub fn append(list: &mut Array<Atomic<u32>>, room: usize, record: &Array<u32>) -
     index
 }
 
-/// The raw samples, and what brings white to 1.
+/// The raw samples, and what brings the base level to 0 and white to 1.
 #[derive(CubeType, CubeLaunch)]
 pub struct Picture {
     words: ReadOnly<u32>,
     height: usize,
     width: usize,
+    base: f32,
     gain: f32,
     #[cube(comptime)]
     sample_bytes: usize,
@@ -74,7 +75,11 @@ pub struct Picture {
 impl Picture {
     fn value(&self, row: usize, column: usize) -> f32 {
         let sample = unpack_sample(&self.words, row * self.width + column, self.sample_bytes);
-        select(is_finite(sample), (sample * self.gain).clamp(-BRIGHTEST, BRIGHTEST), 0.0)
+        select(
+            is_finite(sample),
+            ((sample - self.base) * self.gain).clamp(-BRIGHTEST, BRIGHTEST),
+            0.0,
+        )
     }
 }
 

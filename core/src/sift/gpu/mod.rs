@@ -14,7 +14,7 @@ use ndarray::Ix2;
 
 use super::buffer::batch_len;
 use super::pyramid::{Octave, Pyramid, Source};
-use super::{FeatureBuffer, LENGTH, Options};
+use super::{FeatureBuffer, LENGTH, Options, Scale};
 use crate::kernel::THREADS;
 use crate::separable::Sweep;
 use crate::{Device, DeviceArray, Result, Sample};
@@ -133,13 +133,13 @@ impl Extractor {
     pub async fn run(
         &mut self,
         device: &Device,
-        (sample_bytes, gain): (usize, f32),
+        (sample_bytes, scale): (usize, Scale),
         options: &Options,
         output: &mut FeatureBuffer,
         rest: &mut [f32],
     ) -> Result<()> {
         on_gpu!(device.raw, |gpu| {
-            self.begin(gpu, sample_bytes, gain)?;
+            self.begin(gpu, sample_bytes, scale)?;
             self.clear(gpu)?;
             self.search(gpu, options)?;
             self.describe(gpu, options)
@@ -173,13 +173,13 @@ impl Extractor {
         &mut self,
         gpu: &Gpu<R>,
         sample_bytes: usize,
-        gain: f32,
+        Scale { base, gain }: Scale,
     ) -> backends::Result<()> {
         let pyramid = &self.pyramid;
         let [even, odd] = &mut self.buffers;
         let (height, width) = pyramid.shape;
         let picture =
-            levels::PictureLaunch::new(self.samples.arg(), height, width, gain, sample_bytes);
+            levels::PictureLaunch::new(self.samples.arg(), height, width, base, gain, sample_bytes);
         // Bounds: the buffer holds the first octave, and neighbours are clamped to the picture.
         launch!(
             gpu,

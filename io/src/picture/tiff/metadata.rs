@@ -6,6 +6,7 @@ use tiff::tags::Tag;
 use super::Reader;
 use super::page::Layout;
 use crate::picture::metadata::{Metadata, Resolution, Unit};
+use crate::picture::ome::Images;
 
 fn resolution(reader: &mut Reader) -> Option<Resolution> {
     let density = [Tag::XResolution, Tag::YResolution].map(|tag| match reader.find_tag(tag) {
@@ -18,23 +19,6 @@ fn resolution(reader: &mut Reader) -> Option<Resolution> {
         _ => Unit::Other,
     };
     Resolution::new(density, unit)
-}
-
-/// OME's lengths are µm unless they name another unit.
-fn ome_resolution(description: &str) -> Option<Resolution> {
-    let pixels = description.split_once("<Pixels ")?.1.split_once('>')?.0;
-    let attribute =
-        |name: String| Some(pixels.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
-    let per_centimetre = |axis: char| {
-        let units = match attribute(format!("PhysicalSize{axis}Unit")) {
-            None | Some("µm" | "&#181;m" | "um") => 1e4,
-            Some("nm") => 1e7,
-            Some("mm") => 10.0,
-            Some(_) => return None,
-        };
-        Some(units / attribute(format!("PhysicalSize{axis}"))?.parse::<f64>().ok()?)
-    };
-    Resolution::new([per_centimetre('X')?, per_centimetre('Y')?], Unit::Centimetre)
 }
 
 /// What of a description holds for other values of the same shape.
@@ -61,9 +45,9 @@ fn axes(description: &str, layout: &Layout) -> Option<String> {
 }
 
 /// Of the current page, which is the first of so many.
-pub fn read(reader: &mut Reader, layout: &Layout, pages: usize) -> Metadata {
+pub fn read(reader: &mut Reader, layout: &Layout, pages: usize, ome: Option<Images>) -> Metadata {
     let description = reader.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
-    let resolution = ome_resolution(&description).or_else(|| resolution(reader));
+    let resolution = ome.as_ref().and_then(Images::resolution).or_else(|| resolution(reader));
     Metadata {
         channels: Some(layout.channels),
         resolution: resolution.map(|stored| stored.turned(layout.orientation)),
@@ -71,6 +55,7 @@ pub fn read(reader: &mut Reader, layout: &Layout, pages: usize) -> Metadata {
         description: axes(&description, layout)
             .filter(|text| text.is_ascii())
             .map(|text| (text, pages)),
-        page_axes: Vec::new(),
+        page_axes: ome.as_ref().map(Images::lens).filter(|lens| lens.len() > 1).unwrap_or_default(),
+        ome,
     }
 }

@@ -4,6 +4,7 @@ mod frames;
 mod metadata;
 mod page;
 mod relabelled;
+mod series;
 
 use std::ops::Range;
 
@@ -16,8 +17,10 @@ use tiff::tags::{ByteOrder, Tag};
 pub(crate) use frames::describe_page;
 pub(crate) use frames::{PageInfo, describe_pages};
 pub(crate) use page::decode_page;
+pub(crate) use series::order_frames;
 
 use super::metadata::Metadata;
+use super::ome::Images;
 use crate::error::{Problem, within};
 use crate::input::{Input, read_whole};
 use crate::runs::name_frames;
@@ -61,13 +64,15 @@ pub(crate) struct Pages {
     count: usize,
     /// Past 4 GB, ImageJ describes only the first page, and stores the others right after it.
     run_start: Option<u64>,
+    ome: Option<Images>,
 }
 
 impl Pages {
     /// Reads all the headers.
     pub fn open(input: &Input, orients: bool) -> Result<Self, Problem> {
         let mut reader = open(input)?;
-        let numbers = full_pages(&mut reader)?;
+        let mut numbers = full_pages(&mut reader)?;
+        let ome = series::order_pages(&mut reader, &input.path, &mut numbers)?;
         let mut first = Layout::of(&mut reader, numbers[0], orients)?;
         if let Some(count) =
             claimed_count(&mut reader).filter(|&count| count > 1 && numbers.len() == 1)
@@ -87,20 +92,28 @@ impl Pages {
                 *reader.get_tag_u64_vec(Tag::StripOffsets)?.first().ok_or("it has no strips")?;
             check_run(input.len()?.saturating_sub(start) / stored.max(1), count)?;
             first.orientation = 1;
-            return Ok(Self { reader, orients, first, numbers, count, run_start: Some(start) });
+            return Ok(Self {
+                reader,
+                orients,
+                first,
+                numbers,
+                count,
+                run_start: Some(start),
+                ome: None,
+            });
         }
         for (page, &number) in numbers.iter().enumerate().skip(1) {
             if Layout::of(&mut reader, number, orients)?.kind() != first.kind() {
                 return Err(format!("page {page} differs from page 0 in size or type").into());
             }
         }
-        Ok(Self { reader, orients, first, count: numbers.len(), numbers, run_start: None })
+        Ok(Self { reader, orients, first, count: numbers.len(), numbers, run_start: None, ome })
     }
 
     /// What its first page says.
     pub fn metadata(&mut self) -> Result<Metadata, Problem> {
         self.reader.seek_to_image(self.numbers[0])?;
-        Ok(metadata::read(&mut self.reader, &self.first, self.count))
+        Ok(metadata::read(&mut self.reader, &self.first, self.count, self.ome.clone()))
     }
 
     /// Pages, height, width and channels.

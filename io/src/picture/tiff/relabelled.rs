@@ -44,8 +44,8 @@ impl Seek for Relabelled {
     }
 }
 
-/// Reads the current directory, which has this number, again as that of a grey page.
-pub fn take_as_grey(reader: &mut Reader, number: usize) -> Result<(), Problem> {
+/// Where the value of the current directory's first entry of a tag is, and the bytes of a count or an offset.
+pub fn find_entry(reader: &mut Reader, tag: Tag) -> Result<Option<(u64, u64)>, Problem> {
     let directory = reader.ifd_pointer().ok_or("it has no page")?.0;
     reader.goto_offset_u64(2)?;
     let is_big = reader.read_short()? == 43;
@@ -57,13 +57,19 @@ pub fn take_as_grey(reader: &mut Reader, number: usize) -> Result<(), Problem> {
     };
     for entry in (0..count).map(|entry| first + entry * (4 + 2 * word)) {
         reader.goto_offset_u64(entry)?;
-        if reader.read_short()? == Tag::PhotometricInterpretation.to_u16() {
-            let is_big_endian = reader.byte_order() == ByteOrder::BigEndian;
-            let grey = if is_big_endian { GREY.to_be_bytes() } else { GREY.to_le_bytes() };
-            reader.inner().patch = Some((entry + 4 + word, grey));
-            break;
+        if reader.read_short()? == tag.to_u16() {
+            return Ok(Some((entry + 4 + word, word)));
         }
     }
+    Ok(None)
+}
+
+/// Reads the current directory, which has this number, again as that of a grey page.
+pub fn take_as_grey(reader: &mut Reader, number: usize) -> Result<(), Problem> {
+    let is_big_endian = reader.byte_order() == ByteOrder::BigEndian;
+    let grey = if is_big_endian { GREY.to_be_bytes() } else { GREY.to_le_bytes() };
+    let entry = find_entry(reader, Tag::PhotometricInterpretation)?;
+    reader.inner().patch = entry.map(|(place, _)| (place, grey));
     let outcome = reader.seek_to_image(number);
     reader.inner().patch = None;
     Ok(outcome?)
