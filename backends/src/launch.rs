@@ -189,7 +189,7 @@ macro_rules! on_gpu {
 /// # Safety
 /// The launch is `unsafe`, and its caller answers for it: the kernel must stay within its arrays
 /// for every input, values that are not finite included. So each use says, under `Bounds:`, why it
-/// does. Accesses are checked only with `CUBELENS_CHECKED`, since that costs up to a sixth on CUDA
+/// does, and a test holds it to that. Accesses are checked only with `CUBELENS_CHECKED`, since that costs up to a sixth on CUDA
 /// and two thirds on Vulkan.
 #[macro_export]
 macro_rules! launch {

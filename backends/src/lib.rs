@@ -21,8 +21,6 @@ mod launch;
 mod ledger;
 mod limits;
 #[cfg(native)]
-mod mapped;
-#[cfg(native)]
 pub mod process;
 mod readback;
 #[cfg(native)]
@@ -42,8 +40,6 @@ pub use host::{HostBuffer, check_host_room, host_room, zeroed};
 pub use lanes::fetch_pages;
 pub use launch::{Background, Gpu, Grid, Target};
 pub use limits::Limits;
-#[cfg(native)]
-pub use mapped::write_mapped;
 pub use readback::Readback;
 
 /// What these mutexes guard stays valid when a thread panics.

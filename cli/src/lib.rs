@@ -2,18 +2,19 @@
 //! stability, and brings its own allocator.
 
 mod commands;
+mod config;
 mod ending;
-mod line;
 mod report;
 mod terminal;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 
-use clap::Parser;
+use anyhow::Context;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use cubelens::{Job, JobOptions};
+use serde::{Deserialize, Serialize};
 
 use commands::Command;
-use line::Line;
 use terminal::{Terminal, escaped, to_stderr, with_flags};
 
 const COMMON: &str = "Options of every command";
@@ -26,6 +27,12 @@ struct Arguments {
     command: Command,
     #[command(flatten, next_help_heading = COMMON)]
     job: JobOptions,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Printing {
     /// Print no progress and no summary, only warnings and errors
     #[arg(long, short, global = true, help_heading = COMMON)]
     quiet: bool,
@@ -37,7 +44,7 @@ struct Arguments {
 /// Runs a command line, which begins with the program's name, and gives its exit status. It takes over
 /// the process: its signals, its panics, and its end where memory runs out.
 pub fn main(words: Vec<OsString>) -> u8 {
-    match ending::prepare().map_err(Into::into).and_then(|()| run(Line::new(words)?)) {
+    match ending::prepare().map_err(Into::into).and_then(|()| run(&words)) {
         Ok(()) => 0,
         Err(error) => {
             to_stderr(format_args!("error: {}", describe(&error)));
@@ -46,30 +53,40 @@ pub fn main(words: Vec<OsString>) -> u8 {
     }
 }
 
-fn run(line: Line) -> anyhow::Result<()> {
-    let Arguments { command, job, quiet, json } = Arguments::try_parse_from(&line.words)
-        .unwrap_or_else(|error| {
-            if let Some((path, flags)) = &line.settings {
-                let flags = flags.join(OsStr::new(" "));
-                to_stderr(format_args!("{} gives {}", path.display(), flags.display()));
-            }
-            // The parser would repeat such a word as it is.
-            let has_codes = |word: &OsString| {
-                let word = word.to_string_lossy();
-                escaped(&word, &[]) != word
-            };
-            if error.use_stderr() && line.words.iter().any(has_codes) {
-                error.to_string().lines().for_each(to_stderr);
-                std::process::exit(error.exit_code());
-            }
-            error.exit()
-        });
-    let terminal = Terminal::new(quiet);
-    let settings = line.settings.iter().map(|(path, _)| path);
+fn run(words: &[OsString]) -> anyhow::Result<()> {
+    let mut root = Arguments::command();
+    let matches = root.try_get_matches_from_mut(words).unwrap_or_else(|error| {
+        // The parser would repeat such a word as it is.
+        let has_codes = |word: &OsString| {
+            let word = word.to_string_lossy();
+            escaped(&word, &[]) != word
+        };
+        if error.use_stderr() && words.iter().any(has_codes) {
+            error.to_string().lines().for_each(to_stderr);
+            std::process::exit(error.exit_code());
+        }
+        error.exit()
+    });
+    let Arguments { mut command, mut job, mut printing } = Arguments::from_arg_matches(&matches)?;
+    let mut settings = None;
+    if let (Command::Recon(recon), Some((name, given))) = (&mut command, matches.subcommand())
+        && let Some(path) = recon.config.take()
+    {
+        let mut keywords =
+            config::read(&path, root.find_subcommand(name).expect("it has matched"), given)?;
+        let take = || -> cubelens::Result<_> {
+            recon.take(&mut keywords)?;
+            let common = (keywords.take_onto(job)?, keywords.take_onto(printing)?);
+            keywords.finish().map(|()| common)
+        };
+        (job, printing) = take().with_context(|| path.display().to_string())?;
+        settings = Some(path);
+    }
+    let terminal = Terminal::new(printing.quiet);
     let job = Job::new(job).with_observer(terminal.clone()).protecting(settings);
-    let report = command.run(&job, &line);
+    let report = command.run(&job);
     terminal.clear();
-    report?.print(&job, json)
+    report?.print(&job, printing.json)
 }
 
 /// The library's messages are complete, so their sources are left out.

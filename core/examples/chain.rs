@@ -4,7 +4,8 @@
 //!     cargo run --release --example chain
 
 use cubelens::ndarray::{Array2, Array3, Axis, s};
-use cubelens::tomography::{self, Correction, Geometry, Phantom};
+use cubelens::tomography::correct::Correction;
+use cubelens::tomography::{self, Geometry, Phantom};
 use cubelens::{Device, Result, blur, register};
 
 const SIDE: usize = 256;
@@ -31,8 +32,11 @@ fn main() -> Result<()> {
     // Plans are made once, and then run for any number of scans.
     let mut correction = Correction::new(&device)?;
     let mut reconstruction = tomography::Plan::new(&device, &geometry, Default::default())?;
-    let mut edges =
-        blur::Plan::new(&device, (SIDE, SIDE), blur::Options::gaussian(2.0).edges(true))?;
+    let mut edges = blur::Plan::new(
+        &device,
+        (SIDE, SIDE),
+        blur::Options { edges: true, ..blur::Options::gaussian(2.0) },
+    )?;
     let mut registration = register::Plan::new(&device, (SIDE, SIDE))?;
     let mut integrals = device.zeros((400, 1, SIDE))?;
 

@@ -32,7 +32,7 @@ plans!(
     register::Plan,
     separable::Plan,
     sift::Plan,
-    tomography::Correction,
+    tomography::correct::Correction,
     tomography::Plan,
     tomography::BackProjection,
     tomography::RayProjector,
@@ -47,4 +47,4 @@ plans!(
     tomography::volume::CircleMask,
 );
 #[cfg(feature = "io")]
-plans!(tomography::Pipeline);
+plans!(tomography::Pipeline, tomography::Preview);

@@ -24,9 +24,18 @@ pub enum Error {
     #[non_exhaustive]
     Option {
         /// The option's field, with hyphens for underscores.
-        name: &'static str,
+        name: String,
         /// What is wrong with its value.
         problem: String,
+    },
+    /// [`Keywords`](crate::Keywords) have a name that is no option.
+    #[error("there is no option {name}{}", nearest.as_ref().map_or(String::new(), |it| format!("; the nearest is `{it}`")))]
+    #[non_exhaustive]
+    UnknownOption {
+        /// As it was given.
+        name: String,
+        /// The most similar option, with hyphens for underscores.
+        nearest: Option<String>,
     },
     /// An array does not suit the operation: its shape, its values or its device.
     #[error("{0}")]
@@ -86,7 +95,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Unavailable { .. } => ErrorKind::Unavailable,
-            Self::Option { .. } => ErrorKind::BadOption,
+            Self::Option { .. } | Self::UnknownOption { .. } => ErrorKind::BadOption,
             Self::Input(_) => ErrorKind::BadInput,
             Self::Limit(_) => ErrorKind::OutOfMemory,
             Self::Device(_) => ErrorKind::Device,
@@ -107,8 +116,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn option(name: &'static str, problem: impl Into<String>) -> Self {
-        Self::Option { name, problem: problem.into() }
+    pub(crate) fn option(name: &str, problem: impl Into<String>) -> Self {
+        Self::Option { name: name.into(), problem: problem.into() }
     }
 
     /// Says which file an unsuitable array or a limit is about.

@@ -57,6 +57,7 @@ mod simd;
 pub mod tomography;
 mod trigonometry;
 mod warning;
+mod zingers;
 
 pub use border::Border;
 pub use cache::{Lent, PlanCache};
@@ -69,8 +70,17 @@ pub use job::batch::{Outcome, for_each_file, is_batch};
 pub use job::{Job, JobOptions, Observer};
 pub use ndarray;
 pub use num_complex::Complex32;
-pub use options::{Span, spell_options};
+pub use options::{Keywords, Span, spell_options};
 pub use warning::{Warning, WarningKind};
+
+/// A range in pieces of `len`, of which the last may be shorter.
+#[cfg(feature = "io")]
+fn pieces(
+    range: std::ops::Range<usize>,
+    len: usize,
+) -> impl Iterator<Item = std::ops::Range<usize>> + Clone {
+    range.clone().step_by(len).map(move |first| first..range.end.min(first + len))
+}
 
 /// Makes the README's example a test.
 #[cfg(doctest)]

@@ -52,7 +52,7 @@ impl Numbers {
 enum Source {
     /// With the items of the first axis that have been read.
     Npy(NpyFile, usize),
-    Picture(PictureFile),
+    Picture(Box<PictureFile>),
 }
 
 /// An array that is read in parts along its first axis.
@@ -73,7 +73,7 @@ impl NumbersFile {
         let file = PictureFile::open(path)?;
         let [pages, height, width, channels] = file.shape();
         let shape = [pages, channels].into_iter().filter(|&len| len > 1).chain([height, width]);
-        Ok(Self { shape: shape.collect(), source: Source::Picture(file) })
+        Ok(Self { shape: shape.collect(), source: Source::Picture(file.into()) })
     }
 
     /// The length of each axis.

@@ -17,7 +17,7 @@ from ._native import VERSION as _VERSION
 from ._native import Array, Device, clear_cache, devices
 from ._pictures import blur, edges, filter, kernel, spectrum
 from ._projector import Projector
-from ._scans import Center, Scan, find_center, open_scan, reconstruct
+from ._scans import Center, Scan, find_center, open_scan, plan, reconstruct
 
 __version__ = _VERSION
 
@@ -46,6 +46,7 @@ __all__ = [
     "normalize",
     "open_scan",
     "paganin",
+    "plan",
     "reconstruct",
     "register",
     "remove_rings",

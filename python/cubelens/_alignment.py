@@ -82,12 +82,15 @@ def register(
     return Registration(found, peak, sure)
 
 
-def _each_channel(work: Callable[[Array], Array], pages: Operand, device: Device) -> Any:
+def _is_coloured(pages: Operand) -> bool:
+    """Whether it has several channels, and is on the host. The library then sees to any alpha."""
+    return not isinstance(pages, Array) and pages.shape[3] > 1
+
+
+def _on_grey(work: Callable[[Array], Array], pages: Operand, device: Device) -> Any:
     """Of `as_pages`, where `work` takes (pages, height, width)."""
-    if pages.shape[3] == 1 or isinstance(pages, Array):
-        planes = in_parts(work, grey_planes(pages), device, 0)
-        return reshaped(planes, (*planes.shape, 1))
-    return np.stack([in_parts(work, plane, device, 0) for plane in np.moveaxis(pages, 3, 0)], -1)
+    planes = in_parts(work, grey_planes(pages), device, 0)
+    return reshaped(planes, (*planes.shape, 1))
 
 
 def shift(picture: Values, by: ArrayLike, *, device: DeviceLike = None) -> Values:
@@ -97,9 +100,9 @@ def shift(picture: Values, by: ArrayLike, *, device: DeviceLike = None) -> Value
     pages, steps = as_pages(values), np.asarray(by, np.float64)
 
     def move(some: Operand, step: NDArray[np.float64]) -> Any:
-        if not isinstance(some, Array) and some.shape[3] in (2, 4):
-            return _native.shift_with_alpha(chosen, some.astype("f4"), (step[0], step[1]))
-        return _each_channel(lambda planes: _native.shift(planes, (step[0], step[1])), some, chosen)
+        if _is_coloured(some):
+            return _native.shift_channels(chosen, np.asarray(some, "f4"), (step[0], step[1]))
+        return _on_grey(lambda planes: _native.shift(planes, (step[0], step[1])), some, chosen)
 
     if steps.shape == (2,):
         moved = move(pages, steps)
@@ -133,11 +136,11 @@ def warp(
         return _native.reshape(plane, (1, height, width))
 
     channels: tuple[int, ...] = pages.shape[3:] if pages.shape[3] > 1 else ()
-    if not isinstance(pages, Array) and pages.shape[3] in (2, 4):
-        warped = _native.warp_with_alpha(
-            chosen, pages.astype("f4"), matrix.tolist(), (height, width)
+    if _is_coloured(pages):
+        warped = _native.warp_channels(
+            chosen, np.asarray(pages, "f4"), matrix.tolist(), (height, width)
         )
     else:
-        warped = _each_channel(work, pages, chosen)
+        warped = _on_grey(work, pages, chosen)
     result: Values = reshaped(warped, (height, width, *channels))
     return result

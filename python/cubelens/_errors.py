@@ -1,6 +1,5 @@
 """The library's errors and warnings as Python's."""
 
-import difflib
 import sys
 import warnings
 from collections.abc import Iterable
@@ -73,9 +72,8 @@ def bad_option(keyword: str, problem: str) -> Error:
     return error_of("bad-option", f"{keyword}: {problem}")
 
 
-def unknown_keyword(name: str, known: list[str]) -> Error:
-    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)
-    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+def unknown_keyword(name: str, nearest: str | None) -> Error:
+    hint = f"; the nearest is {nearest!r}" if nearest else ""
     return error_of("bad-option", f"there is no keyword {name!r}{hint}", BadTypeError)
 
 

@@ -23,19 +23,14 @@ Sigma: TypeAlias = float | Sequence[float] | None
 
 def as_pages(picture: Operand) -> Operand:
     """As (pages, height, width, channels)."""
-    shape = picture.shape
-    has_channels = len(shape) > 2 and shape[-1] <= 4
-    if len(shape) < 2:
-        raise bad_input(f"a picture's shape is {shape}, not ([pages,] height, width[, channels])")
-    *leading, height, width, channels = shape if has_channels else (*shape, 1)
-    pages: Operand = reshaped(picture, (math.prod(leading), height, width, channels))
+    leading, page, _ = _native.picture_axes(picture.shape)
+    pages: Operand = reshaped(picture, (math.prod(leading), *page))
     return pages
 
 
 def _page_axes(picture: Operand) -> tuple[int, ...]:
     """Those that a grey result keeps."""
-    shape = picture.shape
-    leading = shape[: -3 if len(shape) > 2 and shape[-1] <= 4 else -2]
+    leading = tuple(_native.picture_axes(picture.shape)[0])
     return () if leading == (1,) else leading
 
 
@@ -91,7 +86,8 @@ def _smooth(picture: Any, device: DeviceLike, options: dict[str, Any], keeps_edg
     if not isinstance(pages, Array):
         tiled = _native.blur_tiles(chosen, pages.astype("f4", copy=False), keywords, keeps_edges)
         return tiled.reshape(values.shape)
-    if pages.shape[3] != 3 and options.get("alpha", True) and not options.get("no_alpha"):
+    _, _, has_alpha = _native.picture_axes(pages.shape)
+    if has_alpha and options.get("alpha", True) and not options.get("no_alpha"):
         raise bad_input("a picture with alpha is blurred only from the host")
     planes = work(_native.permute(pages, [0, 3, 1, 2]))
     return reshaped(_native.permute(planes, [0, 2, 3, 1]), values.shape)
@@ -191,12 +187,9 @@ def filter(
         result = reshaped(responses, _page_axes(values) + responses.shape[1:])
     elif isinstance(pages, Array) or pages.shape[3] == 1:
         result = reshaped(_each_plane(respond, grey_planes(pages)), values.shape)
-    elif pages.shape[3] in (2, 4):
-        colours, one = pages.astype("f4", copy=False), taps.reshape(1, -1, taps.shape[-1])
-        result = _native.filter_with_alpha(chosen, colours, one, as_json(options))
-        result = reshaped(result, values.shape)
     else:
-        channels = [np.asarray(_each_plane(respond, plane)) for plane in np.moveaxis(pages, 3, 0)]
-        result = reshaped(np.stack(channels, -1), values.shape)
+        colours, one = pages.astype("f4", copy=False), taps.reshape(1, -1, taps.shape[-1])
+        result = _native.filter_channels(chosen, colours, one, as_json(options))
+        result = reshaped(result, values.shape)
     filtered: Values = result
     return filtered

@@ -137,7 +137,9 @@ def angles_in(angles: Any) -> list[float]:
     return list(map(float, degrees))
 
 
-def _skipped(skip: Any) -> list[Any]:
+def _skipped(skip: Any) -> Any:
+    if isinstance(skip, str):
+        return skip
     parts = skip if isinstance(skip, Iterable) else [skip]
     return [
         slice(part, part + 1 or None) if isinstance(part, int | np.integer) else part
@@ -166,9 +168,14 @@ def _unchanged(scan: Any, source: dict[str, Any]) -> _native.Scan:
     return _native.Scan.of_host(values[:, None] if values.ndim == 2 else values, values.ndim == 2)
 
 
+def take_source(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the keywords that say how a scan is opened."""
+    return {key: value for key in _SOURCE if (value := options.pop(key, None)) is not None}
+
+
 def resolve(scan: Any, options: dict[str, Any]) -> _native.Scan:
     """Opens a path, a `Scan` or an array, and takes the keywords of that out of `options`."""
-    source = {key: value for key in _SOURCE if (value := options.pop(key, None)) is not None}
+    source = take_source(options)
     if "angles" in source and "angles_path" in source:
         raise bad_option("angles_path", "give either it or `angles`")
     native = _unchanged(scan, source)
@@ -195,8 +202,8 @@ def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> S
     """
     files = _array_files(path, options)
     native = resolve(path, options)
-    native = native.apply(as_json(options), None, None) if options else native
-    return Scan(native, name_of(path), files)
+    # This refuses any other keyword, and keeps those so far out of a later `save_config`.
+    return Scan(native.apply(as_json(options), None, None), name_of(path), files)
 
 
 def find_center(
@@ -227,6 +234,7 @@ def reconstruct(
     strict: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
+    config: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]: ...
 @overload
@@ -242,6 +250,7 @@ def reconstruct(
     strict: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
+    config: PathLike | None = None,
     **options: Any,
 ) -> NDArray[Any] | Any: ...
 def reconstruct(
@@ -256,6 +265,7 @@ def reconstruct(
     strict: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
+    config: PathLike | None = None,
     **options: Any,
 ) -> Any:
     """Reconstructs a path, a `Scan`, or an array (angles, rows, columns) or (angles, columns).
@@ -269,24 +279,39 @@ def reconstruct(
 
     It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file or
     folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes an
-    error of any warning, and `quiet` shows no progress.
+    error of any warning, and `quiet` shows no progress. `config` is a TOML file of more keywords, such
+    as `save_config` writes. No other thread may write to the scan's array during the call.
     """
     start = time.perf_counter()
     options |= {"angles": angles, "center": center, "flat": flat, "dark": dark}
-    inputs = [] if output is None else _array_files(scan, options)
+    if config is not None:
+        given: dict[str, Any] = {
+            "output": output,
+            "strict": strict,
+            "overwrite": overwrite,
+            "quiet": quiet,
+        }
+        options = with_config(config, options | {key: it or None for key, it in given.items()})
+        output, strict, overwrite, quiet = (options.pop(key, None) or given[key] for key in given)
+        named = options.pop("backend", "auto"), options.pop("device", 0)
+        device = device or (None if named == ("auto", 0) else Device(*named))
+    gives_report = output is not None or options.get("dry_run")
+    writes = gives_report or options.get("save_config")
+    inputs = _array_files(scan, options) if writes else []
+    inputs += [] if config is None else [os.fspath(config)]
     native = resolve(scan, options)
     keywords = recon_keywords(native, options)
     chosen = device_for(device, native.resident())
     with closing(Watch(chosen, strict, overwrite, quiet, inputs)) as watch:
-        if output is None:
-            volume, warnings = native.volume(watch, keywords)
+        if gives_report:
+            report, warnings = native.report(watch, keywords, output or "")
         else:
-            report, warnings = native.report(watch, keywords, output)
+            volume, warnings = native.volume(watch, keywords)
     warn_of(warnings, name_of(scan))
-    if output is None:
+    if not gives_report:
         return volume
     return json.loads(report) | {
-        "output": os.fspath(output),
+        "output": output and os.fspath(output),
         "seconds": time.perf_counter() - start,
         "backend": chosen.backend,
         "device": chosen.name,
@@ -294,9 +319,31 @@ def reconstruct(
     }
 
 
+def plan(scan: Any, **options: Any) -> dict[str, Any]:
+    """Examines a scan, and gives the report that `reconstruct` would with the same keywords.
+
+    It has the centre, the window and the weight, but no slice is made. With `save_config`, those are
+    written to a file, and `config` then repeats them without a search.
+    """
+    options["dry_run"] = True
+    report: dict[str, Any] = reconstruct(scan, **options)
+    return report
+
+
+def with_config(path: PathLike, options: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a file of settings, and over them those that are given."""
+    stored = json.loads(_native.read_config(path))
+    merged = {key.strip("-").lower().replace("-", "_"): value for key, value in stored.items()}
+    given = {key: value for key, value in options.items() if value is not None}
+    if given.keys() & {"angles", "angles_path"}:
+        merged |= {"angles": None, "angles_path": None}
+    return merged | given
+
+
 def recon_keywords(native: _native.Scan, options: dict[str, Any]) -> str:
     if isinstance(dtype := options.get("dtype"), type | np.dtype):
         options = options | {"dtype": np.dtype(dtype).name}
-    if isinstance(circle := options.get("circle"), bool):
-        options = options | {"circle": 1 if circle else None}
-    return as_json(options, rows=native.shape()[1])
+    height = native.shape()[1]
+    if isinstance(row := options.get("rows"), int | np.integer) and -height <= row < 0:
+        options = options | {"rows": row + height}
+    return as_json(options, rows=height)

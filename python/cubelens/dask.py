@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import dask.array
@@ -21,8 +22,6 @@ __all__ = ["reconstruct"]
 
 #: By default a chunk has about so many voxels.
 _CHUNK_VOXELS = 1 << 26
-#: What is chosen once for the whole scan, and then given to each worker.
-_SETTLED = ("center", "window", "weight", "extend")
 
 
 def _local_rank() -> int:
@@ -41,19 +40,23 @@ def _local_rank() -> int:
     return sum(it["host"] == host and address < worker.address for address, it in workers.items())
 
 
+@dataclass(eq=False, repr=False)
 class _Chunks:
-    """Makes any chunk of one volume. Dask is not to look into its keywords."""
+    """Makes any chunk of one plan's volume. Dask is not to look into its fields."""
 
-    def __init__(self, path: str, count: int, backend: str, options: dict[str, Any]) -> None:
-        self.path, self.count, self.backend, self.options = path, count, backend, options
+    path: str
+    source: dict[str, Any]
+    plan: str
+    count: int
+    backend: str
+    strict: bool
 
     def __call__(self, block_id: tuple[int, ...]) -> NDArray[Any]:
-        shard = {"index": block_id[0], "count": self.count}
-        device = _native.device_of_rank(self.backend, _local_rank())
-        volume = _scans.reconstruct(
-            self.path, shard=shard, device=device, quiet=True, **self.options
-        )
-        return np.asarray(volume)
+        native = _scans.resolve(self.path, dict(self.source))
+        watch = Watch(_native.device_of_rank(self.backend, _local_rank()), self.strict, quiet=True)
+        volume, found = native.planned(watch, self.plan, (block_id[0], self.count))
+        warn_of(found, self.path)
+        return volume
 
 
 def reconstruct(
@@ -66,26 +69,24 @@ def reconstruct(
 ) -> Any:
     """`cubelens.reconstruct` of a file as a Dask array, in chunks of up to `chunk_rows` slices.
 
-    This call examines the scan on the CPU, warns, and settles the centre and any weight. Each worker then reads only
-    the rows of its chunks, and uses a GPU of its own machine, of the backend that `device` names.
+    This call examines the scan on the CPU, warns, and makes the plan. Each worker then reads only the
+    rows of its chunks, and uses a GPU of its own machine, of the backend that `device` names.
     """
+    if (config := options.pop("config", None)) is not None:
+        options = _scans.with_config(config, options)
     for keyword in "output", "shard", "resume":
         if options.get(keyword):
             raise bad_option(keyword, "a Dask array has none; store it with its own methods")
     if chunk_rows is not None and chunk_rows < 1:
         raise bad_option("chunk_rows", f"{chunk_rows} is not 1 or more")
-    remaining = dict(options)
-    native = _scans.resolve(path, remaining)
+    # A worker may have another folder as its own.
+    source = _scans.take_source(options)
+    source |= {key: _absolute(source[key]) for key in source.keys() & {"flat", "dark", "angles"}}
+    native = _scans.resolve(path, dict(source))
     with closing(Watch(Device("cpu"), strict)) as watch:
-        text, found = native.report(watch, _scans.recon_keywords(native, remaining), None)
+        (plan, text), found = native.plan(watch, _scans.recon_keywords(native, options))
     warn_of(found, _scans.name_of(path))
     report = json.loads(text)
-    options |= {key: report[key] for key in _SETTLED} | {"strict": strict}
-    if options.get("tilt") is not None:
-        options["tilt"] = report["tilt"]
-    # A worker may have another folder as its own.
-    for key in "flat", "dark", "angles":
-        options[key] = _absolute(options.get(key))
 
     *slices, height, width = report["shape"]
     total = slices[0] if slices else 1
@@ -94,7 +95,7 @@ def reconstruct(
     backend = device.backend if isinstance(device, Device) else device or "auto"
     dtype = {"u8": "u1", "u16": "u2", "f32": "f4"}[report["dtype"]]
     return dask.array.map_blocks(
-        _Chunks(os.path.abspath(path), count, backend, options),
+        _Chunks(os.path.abspath(path), source, plan, count, backend, strict),
         chunks=(rows, (height,), (width,))[not slices :],
         meta=np.empty((0,) * len(report["shape"]), dtype),
         dtype=dtype,

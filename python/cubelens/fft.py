@@ -13,7 +13,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -105,185 +105,75 @@ def _transform(x: Any, s: _Axes, axes: _Axes, norm: str | None, on: DeviceLike, 
     return result if isinstance(values, Array) else result.numpy()
 
 
-def fft(
-    x: Values,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.fft` in single precision."""
-    result: Values = _transform(x, None if n is None else [n], [axis], norm, device, "fft")
-    return result
+class _AlongOne(Protocol):
+    def __call__(
+        self,
+        x: Values,
+        n: int | None = None,
+        axis: int = -1,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Values: ...
 
 
-def fft2(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = (-2, -1),
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.fft2` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "fft")
-    return result
+class _AlongSeveral(Protocol):
+    def __call__(
+        self,
+        x: Values,
+        s: _Axes = None,
+        axes: _Axes = ...,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Values: ...
 
 
-def fftn(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = None,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.fftn` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "fft")
-    return result
+def _family(kind: str) -> tuple[_AlongOne, _AlongSeveral, _AlongSeveral]:
+    """The transforms of one kind along one axis, two, and any number."""
+
+    def along_one(
+        x: Any,
+        n: int | None = None,
+        axis: int = -1,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Any:
+        return _transform(x, None if n is None else [n], [axis], norm, device, kind)
+
+    def along(usual_axes: _Axes) -> Any:
+        def along_several(
+            x: Any,
+            s: _Axes = None,
+            axes: _Axes = usual_axes,
+            norm: str | None = None,
+            overwrite_x: bool = False,
+            workers: int | None = None,
+            *,
+            device: DeviceLike = None,
+        ) -> Any:
+            return _transform(x, s, axes, norm, device, kind)
+
+        return along_several
+
+    family = along_one, along((-2, -1)), along(None)
+    for function, name in zip(family, (kind, f"{kind}2", f"{kind}n"), strict=True):
+        function.__name__ = function.__qualname__ = name
+        function.__doc__ = f"`scipy.fft.{name}` in single precision."
+    return family
 
 
-def ifft(
-    x: Values,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.ifft` in single precision."""
-    result: Values = _transform(x, None if n is None else [n], [axis], norm, device, "ifft")
-    return result
-
-
-def ifft2(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = (-2, -1),
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.ifft2` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "ifft")
-    return result
-
-
-def ifftn(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = None,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.ifftn` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "ifft")
-    return result
-
-
-def rfft(
-    x: Values,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.rfft` in single precision."""
-    result: Values = _transform(x, None if n is None else [n], [axis], norm, device, "rfft")
-    return result
-
-
-def rfft2(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = (-2, -1),
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.rfft2` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "rfft")
-    return result
-
-
-def rfftn(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = None,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.rfftn` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "rfft")
-    return result
-
-
-def irfft(
-    x: Values,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.irfft` in single precision."""
-    result: Values = _transform(x, None if n is None else [n], [axis], norm, device, "irfft")
-    return result
-
-
-def irfft2(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = (-2, -1),
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.irfft2` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "irfft")
-    return result
-
-
-def irfftn(
-    x: Values,
-    s: _Axes = None,
-    axes: _Axes = None,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    workers: int | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Values:
-    """`scipy.fft.irfftn` in single precision."""
-    result: Values = _transform(x, s, axes, norm, device, "irfft")
-    return result
-
+fft, fft2, fftn = _family("fft")
+ifft, ifft2, ifftn = _family("ifft")
+rfft, rfft2, rfftn = _family("rfft")
+irfft, irfft2, irfftn = _family("irfft")
 
 __ua_domain__ = "numpy.scipy.fft"
 

@@ -16,8 +16,8 @@ static OWNER: OnceLock<u32> = OnceLock::new();
 #[derive(Debug)]
 pub enum Failure {
     Of(ErrorKind, String),
-    /// A keyword, and those that there are.
-    Keyword(String, Vec<String>),
+    /// A keyword that does not exist, and the nearest one that does.
+    Keyword(String, Option<String>),
 }
 
 pub type Outcome<T> = Result<T, Failure>;
@@ -50,6 +50,12 @@ pub fn spelled(warnings: impl IntoIterator<Item = Warning>) -> Warnings {
 impl From<cubelens::Error> for Failure {
     fn from(error: cubelens::Error) -> Self {
         let message = match &error {
+            cubelens::Error::UnknownOption { name, nearest, .. } => {
+                return Self::Keyword(
+                    name.clone(),
+                    nearest.as_ref().map(|it| it.replace('-', "_")),
+                );
+            }
             cubelens::Error::Option { name, problem, .. } => {
                 format!("{}: {problem}", name.replace('-', "_"))
             }
@@ -75,8 +81,8 @@ impl From<Failure> for PyErr {
                 Failure::Of(kind, message) => {
                     errors.call_method1("error_of", (kind.to_string(), message))
                 }
-                Failure::Keyword(name, known) => {
-                    errors.call_method1("unknown_keyword", (name, known))
+                Failure::Keyword(name, nearest) => {
+                    errors.call_method1("unknown_keyword", (name, nearest))
                 }
             });
             made.map_or_else(|error| error, PyErr::from_value)

@@ -1,14 +1,14 @@
 //! A scan's corrections, one at a time, on floats `(angles, rows, columns)`.
 
+use cubelens::tomography::Geometry;
 use cubelens::tomography::correct::{
-    Paganin, Propagation, RingOptions, RingRemoval, ZingerRemoval, mean_frame,
+    Correction, Paganin, Propagation, RingOptions, RingRemoval, ZingerRemoval, mean_frame,
 };
-use cubelens::tomography::{Correction, Geometry};
 use pyo3::prelude::*;
 
 use crate::array::Array;
 use crate::call::{Outcome, PLANS, Warnings, call, spelled};
-use crate::keywords::Keywords;
+use crate::keywords::keywords_of;
 
 fn with_warnings(result: Array, correction: &Correction) -> Outcome<(Array, Warnings)> {
     let samples = result.shape.iter().product::<usize>() as u64;
@@ -55,8 +55,7 @@ pub fn remove_rings(
     keywords: &str,
 ) -> PyResult<(Array, Warnings)> {
     call(py, || {
-        let options: RingOptions =
-            Keywords::new(keywords)?.beside(["angles", "device"]).finish()?;
+        let options: RingOptions = keywords_of(keywords)?.beside(["angles"]).read()?;
         let (angles, _, columns) = integrals.stack_shape()?;
         let geometry = match &degrees {
             Some(degrees) => Geometry::from_degrees(columns, degrees.iter().copied()),

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use crate::array::{Array, Elements};
 use crate::call::{Outcome, PLANS, bad_input, call};
 use crate::device::Device;
-use crate::keywords::{Keywords, names_of};
+use crate::keywords::keywords_of;
 
 /// The table of keypoints, and the descriptors.
 type Found<'py> = (Bound<'py, PyArray2<f32>>, Bound<'py, PyArray2<u8>>);
@@ -39,13 +39,11 @@ pub fn sift<'py>(
 ) -> PyResult<Found<'py>> {
     let mask = mask.as_ref().map(PyReadonlyArray::as_array);
     let lend = |shape: (usize, usize)| -> Outcome<Lent<Plan>> {
-        let mut keywords = Keywords::new(keywords)?.beside(["device", "mask"]);
+        let mut keywords = keywords_of(keywords)?.beside(["mask"]);
         if is_for_match {
             keywords.take::<matching::Options>()?;
         }
-        let options = mask
-            .into_iter()
-            .fold(keywords.finish::<Options>()?, |options, mask| options.mask(mask.to_owned()));
+        let options = Options { mask: mask.map(|mask| mask.to_owned()), ..keywords.read()? };
         let device = device.open()?;
         Ok(PLANS.lend(&device, (shape, options), |(_, options)| {
             Plan::new(&device, shape, options.clone())
@@ -92,16 +90,15 @@ pub fn correspond<'py>(
     let given =
         [&first, &second].map(|(table, descriptors)| (table.as_array(), descriptors.as_array()));
     let found = call(py, || {
-        let mut keywords = Keywords::new(keywords)?.beside(["device"]);
+        let mut keywords = keywords_of(keywords)?;
         if has_extracted {
-            keywords = keywords.beside(names_of::<Options>());
             keywords.take::<Options>()?;
         }
         let [first, second] =
             given.map(|(table, descriptors)| Features::from_table(table, descriptors.to_owned()));
         let device = device.open()?;
         let build = |options: &matching::Options| Matcher::new(&device, options.clone());
-        Ok(PLANS.lend(&device, keywords.finish()?, build)?.correspond(&first?, &second?)?)
+        Ok(PLANS.lend(&device, keywords.read()?, build)?.correspond(&first?, &second?)?)
     })?;
     let pairs = Array2::from(found.pairs.clone()).mapv(|number| number as i64);
     Ok((

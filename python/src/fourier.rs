@@ -48,7 +48,7 @@ pub fn transform(
 ) -> PyResult<Array> {
     call(py, || {
         let device = array.on();
-        let options = fft::Options::default().dims(dims);
+        let options = fft::Options { dims: Some(dims) };
         let mut shape = array.shape.clone();
         shape.last_mut().into_iter().zip(length).for_each(|(last, length)| *last = length);
         let key = (shape.clone(), dims, is_inverse);

@@ -39,8 +39,8 @@ impl<T: bytemuck::Pod + Sync> Stack for Frames<T> {
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, target: SamplesMut) -> io::Result<()> {
         #[expect(unsafe_code, reason = "a scan outlives the call that borrowed its array")]
-        // SAFETY: the array is held and aligned. NumPy resizes none that has another reference, and a
-        // thread that writes to it meanwhile changes only which numbers are read.
+        // SAFETY: the array is held and aligned. NumPy resizes none that has another reference. The
+        // package's documentation makes it the caller's duty that nothing writes to it during a call.
         let all = unsafe { self.view.deref_into_view() };
         let part = all.slice(s![frames, rows, ..]);
         let values: &mut [T] = match target {

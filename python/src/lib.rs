@@ -39,13 +39,13 @@ mod _native {
     use crate::fourier::{resize, transform};
     #[pymodule_export]
     use crate::pictures::{
-        Drift, blur, blur_tiles, filter, filter_tiles, filter_with_alpha, grey, kernel, register,
-        shift, shift_with_alpha, spectrum, warp, warp_with_alpha,
+        Drift, blur, blur_tiles, filter, filter_channels, filter_tiles, grey, kernel, picture_axes,
+        register, shift, shift_channels, spectrum, warp, warp_channels,
     };
     #[pymodule_export]
     use crate::projector::Projector;
     #[pymodule_export]
-    use crate::scan::{Scan, source_keywords};
+    use crate::scan::{Scan, read_config, source_keywords};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

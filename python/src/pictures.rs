@@ -14,21 +14,21 @@ use pollster::block_on;
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::call::{Outcome, PLANS, Warnings, bad_option, call, spelled};
+use crate::call::{Outcome, PLANS, Warnings, bad_input, bad_option, call, spelled};
 use crate::device::Device;
-use crate::keywords::{Keywords, parse};
+use crate::keywords::{keywords_of, parse};
 
 fn blur_options(keywords: &str, keeps_edges: bool) -> Outcome<blurs::Options> {
-    let keywords = Keywords::new(keywords)?.beside(["device"]);
+    let keywords = keywords_of(keywords)?;
     let given = ["sigma", "profile", "border", "edges"].map(|name| keywords.has(name));
-    let options: blurs::Options = keywords.finish()?;
+    let options: blurs::Options = keywords.read()?;
     match given {
         [.., true] => bad_option("edges", "it is a function of its own"),
         [false, false, ..] => bad_option("sigma", "a blur needs it"),
         [true, true, ..] | [_, true, true, _] => {
             bad_option("profile", "it has its own sigma and border")
         }
-        _ => Ok(options.edges(keeps_edges)),
+        _ => Ok(blurs::Options { edges: keeps_edges, ..options }),
     }
 }
 
@@ -75,9 +75,9 @@ fn edit<'py>(
     Ok(values?.into_pyarray(py))
 }
 
-/// One filter `(1, h, w)` on a picture with alpha.
+/// One filter `(1, h, w)` on a picture with several channels.
 #[pyfunction]
-pub fn filter_with_alpha<'py>(
+pub fn filter_channels<'py>(
     py: Python<'py>,
     device: &Device,
     picture: PyReadonlyArray<f32, Ix4>,
@@ -92,7 +92,7 @@ pub fn filter_with_alpha<'py>(
 }
 
 #[pyfunction]
-pub fn shift_with_alpha<'py>(
+pub fn shift_channels<'py>(
     py: Python<'py>,
     device: &Device,
     picture: PyReadonlyArray<f32, Ix4>,
@@ -102,7 +102,7 @@ pub fn shift_with_alpha<'py>(
 }
 
 #[pyfunction]
-pub fn warp_with_alpha<'py>(
+pub fn warp_channels<'py>(
     py: Python<'py>,
     device: &Device,
     picture: PyReadonlyArray<f32, Ix4>,
@@ -111,6 +111,18 @@ pub fn warp_with_alpha<'py>(
 ) -> PyResult<Bound<'py, PyArray4<f32>>> {
     edit(py, picture, |picture| {
         Ok(block_on(edits::warped(&device.open()?, &picture, matrix, shape))?)
+    })
+}
+
+/// How an array of this shape is a picture: the axes of its pages, its height, width and channels, and
+/// whether the last of those is alpha.
+#[pyfunction]
+pub fn picture_axes(py: Python, shape: Vec<usize>) -> PyResult<(Vec<usize>, [usize; 3], bool)> {
+    call(py, || match Picture::axes_of_array(&shape) {
+        Some((leading, page, has_alpha)) => Ok((leading.into(), page, has_alpha)),
+        None => bad_input(format!(
+            "a picture's shape is {shape:?}, not ([pages,] height, width[, channels])"
+        )),
     })
 }
 
@@ -129,7 +141,7 @@ pub fn spectrum(py: Python, planes: &Array) -> PyResult<Array> {
     call(py, || {
         let device = planes.on();
         let build =
-            |shape: &Vec<usize>| fft::RealPlan::new(device, shape, fft::Options::default().dims(2));
+            |shape: &Vec<usize>| fft::RealPlan::new(device, shape, fft::Options { dims: Some(2) });
         Array::new(
             PLANS
                 .lend(device, planes.shape.clone(), build)?
@@ -221,7 +233,7 @@ struct Request {
 
 impl Request {
     fn new(taps: Option<ArrayView3<f32>>, keywords: &str) -> Outcome<Self> {
-        let keywords = Keywords::new(keywords)?.beside(["device"]);
+        let keywords = keywords_of(keywords)?;
         let of_banks = ["bank", "orientations", "scales", "phase", "orientation_map", "c1"];
         if let Some(name) = of_banks.into_iter().find(|name| keywords.has(name) && taps.is_some()) {
             return bad_option(name, "it is for a ready bank, not for a `kernel`");
@@ -235,7 +247,7 @@ impl Request {
                 "only the command writes files; `kernel()` gives taps",
             );
         }
-        Ok(Self { options: keywords.finish()?, taps: taps.map(|taps| taps.to_owned()) })
+        Ok(Self { options: keywords.read()?, taps: taps.map(|taps| taps.to_owned()) })
     }
 
     /// With the side of C1's windows.

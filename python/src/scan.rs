@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use cubelens::Keywords;
 use cubelens::io::{self, Field, SampleType, Samples};
 use cubelens::tomography::volume::Window;
-use cubelens::tomography::{self, Angles, CenterOptions, ReconOptions, SourceOptions};
+use cubelens::tomography::{self, CenterOptions, ReconOptions, Shard, SourceOptions};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::array::{Array, Elements};
-use crate::call::{Outcome, Warnings, bad_input, bad_option, call};
+use crate::call::{Failure, Outcome, Warnings, bad_input, bad_option, call};
 use crate::frames::HostFrames;
-use crate::keywords::{Keywords, Options, names_of, parse};
+use crate::keywords::{keywords_of, parse};
 use crate::watch::Watch;
 
 /// A centre, whether it is sure, and the tilt.
@@ -25,15 +26,19 @@ pub struct Scan(io::Scan, Option<Array>);
 /// The keywords that say how a scan is opened.
 #[pyfunction]
 pub fn source_keywords() -> Vec<String> {
-    names_of::<SourceOptions>()
+    Keywords::names_of::<SourceOptions>()
 }
 
-/// The options of a call whose other keywords have gone into its scan and its job.
-fn remaining<T: Options>(keywords: &str) -> Outcome<T> {
-    Keywords::new(keywords)?
-        .beside(source_keywords())
-        .beside(["device", "output", "strict", "overwrite", "quiet"])
-        .finish()
+/// The keys of a file of settings, as JSON.
+#[pyfunction]
+pub fn read_config(py: Python, path: PathBuf) -> PyResult<String> {
+    call(py, || Ok(json!(tomography::read_config(&path)?).to_string()))
+}
+
+/// The keywords of a call whose others have gone into its scan and its job.
+fn remaining(keywords: &str) -> Outcome<Keywords> {
+    let of_job = ["output", "config", "strict", "overwrite", "quiet"];
+    Ok(keywords_of(keywords)?.beside(source_keywords()).beside(of_job))
 }
 
 fn to_numpy(py: Python, samples: Samples) -> Bound<PyAny> {
@@ -95,12 +100,7 @@ impl Scan {
         }
         scan.dark = dark.map(|frames| Field::Frames(frames.stack("the dark"))).or(scan.dark);
         call(py, || {
-            let mut options: SourceOptions = parse(keywords)?;
-            // A text may be a range too.
-            if let Some(Angles::File(path)) = &options.angles {
-                options.angles = path.to_str().and_then(|text| text.parse().ok());
-            }
-            Ok(Self(options.apply(scan.clone())?, self.1.clone()))
+            Ok(Self(parse::<SourceOptions>(keywords)?.apply(scan.clone())?, self.1.clone()))
         })
     }
 
@@ -157,28 +157,50 @@ impl Scan {
     }
 
     fn find_center(&self, watch: Watch, keywords: &str) -> PyResult<(Found, Warnings)> {
-        let options: CenterOptions = remaining(keywords)?;
+        let options: CenterOptions = remaining(keywords)?.read().map_err(Failure::from)?;
         watch.run(&self.0, |job, scan| {
             let found = tomography::examine_center(job, &scan, &options)?;
             Ok((found.column, found.is_sure, found.tilt))
         })
     }
 
-    /// The report as JSON. With no `output`, no slice is made.
+    /// The report as JSON. A dry run's `output` may be empty.
     fn report(
         &self,
         watch: Watch,
         keywords: &str,
-        output: Option<PathBuf>,
+        output: PathBuf,
     ) -> PyResult<(String, Warnings)> {
-        let options: ReconOptions = remaining(keywords)?;
+        let options: ReconOptions = remaining(keywords)?.read().map_err(Failure::from)?;
         watch.run(&self.0, |job, scan| {
-            let report = match &output {
-                Some(output) => tomography::reconstruct(job, scan, &options, output)?,
-                None => tomography::rehearse(job, scan, &options)?,
-            };
-            Ok(json!(report).to_string())
+            Ok(json!(tomography::reconstruct(job, scan, &options, &output)?).to_string())
         })
+    }
+
+    /// A plan and its report, as JSON.
+    fn plan(&self, watch: Watch, keywords: &str) -> PyResult<((String, String), Warnings)> {
+        let options: ReconOptions = remaining(keywords)?.read().map_err(Failure::from)?;
+        watch.run(&self.0, |job, scan| {
+            let plan = tomography::make_plan(job, scan, &options)?;
+            Ok((json!(plan).to_string(), json!(plan.report()).to_string()))
+        })
+    }
+
+    /// One of so many parts of such a plan's volume.
+    fn planned<'py>(
+        &self,
+        watch: Watch<'py>,
+        py: Python<'py>,
+        plan: &str,
+        shard: (usize, usize),
+    ) -> PyResult<(Bound<'py, PyAny>, Warnings)> {
+        let shard = Shard::Part { index: shard.0, count: shard.1 };
+        let (samples, warnings) = watch.run(&self.0, |job, scan| {
+            let plan = serde_json::from_str(plan)
+                .or_else(|cause| bad_input(format!("the plan is of another release: {cause}")))?;
+            Ok(tomography::reconstruct_planned(job, scan, plan, Some(shard))?.0)
+        })?;
+        Ok((to_numpy(py, samples), warnings))
     }
 
     /// A NumPy array, or an `Array` if the scan is of one.
@@ -188,7 +210,7 @@ impl Scan {
         py: Python<'py>,
         keywords: &str,
     ) -> PyResult<(Bound<'py, PyAny>, Warnings)> {
-        let options: ReconOptions = remaining(keywords)?;
+        let options: ReconOptions = remaining(keywords)?.read().map_err(Failure::from)?;
         let Some(Elements::F32(projections)) = self.1.as_ref().map(Array::elements) else {
             let (samples, warnings) = watch.run(&self.0, |job, scan| {
                 Ok(tomography::reconstruct_to_array(job, scan, &options)?.0)

@@ -88,9 +88,8 @@ impl Watch<'_> {
     ) -> PyResult<(T, Warnings)> {
         let py = self.show.py();
         let state = Arc::new(State::default());
-        let mut options = JobOptions::default();
-        options.strict = self.strict;
-        options.overwrite = self.overwrite;
+        let options =
+            JobOptions { strict: self.strict, overwrite: self.overwrite, ..Default::default() };
         let device: &Device = &self.device;
         let inputs = &self.inputs;
         let attempt = || {

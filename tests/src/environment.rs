@@ -54,7 +54,19 @@ pub fn devices() -> Vec<Device> {
     device_options().into_iter().map(open).collect()
 }
 
-/// The same without the CPU.
+/// The devices for a property's many cases. A GPU in software is slow, so it is taken only at WebGPU's limits.
+pub fn property_devices() -> Vec<Device> {
+    let mut all = devices();
+    let is_software = |device: &Device| {
+        device.info().backend() == Backend::Wgpu && !device.info().is_hardware_gpu()
+    };
+    if let Some(first) = all.iter().position(is_software) {
+        all.remove(first);
+    }
+    all
+}
+
+/// All devices but the CPU.
 pub fn gpus() -> Vec<Device> {
     devices().into_iter().filter(|device| device.info().backend() != Backend::Cpu).collect()
 }

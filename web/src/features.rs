@@ -23,9 +23,8 @@ fn read_features(features: &Value) -> Outcome<Features> {
 }
 
 pub async fn sift(device: &Device, picture: Value, options: Value) -> Outcome {
-    let mut settings = Options::default();
-    settings.range = picture.optional("white", Value::number)?;
-    let settings = options.options(settings)?;
+    let mut settings: Options = options.options(&[])?;
+    settings.range = settings.range.or(picture.optional("white", Value::number)?);
     let picture = picture.grid::<Ix2>()?;
     let features = Plan::new(device, picture.dim(), settings)?.run_async(picture.view()).await?;
     let descriptors = Uint8Array::from(features.descriptors.as_slice().expect("it is contiguous"));
@@ -44,7 +43,7 @@ pub async fn matches(
     [a, b, options]: [Value; 3],
     last: &mut Option<Searched>,
 ) -> Outcome {
-    let options = options.options(matching::Options::default())?;
+    let options: matching::Options = options.options(&[])?;
     let is_mutual = options.cross_check;
     let mut matcher = Matcher::new(device, options)?;
     let (a, b) = (read_features(&a)?, read_features(&b)?);

@@ -14,7 +14,8 @@ pub fn upload(device: &Device, picture: &Value) -> Outcome<DeviceArray<f32, Ix2>
 pub async fn forward(device: &Device, picture: Value) -> Outcome {
     let picture = upload(device, &picture)?;
     let spectrum =
-        RealPlan::new(device, picture.shape(), Options::default().dims(2))?.run(&picture)?;
+        RealPlan::new(device, picture.shape(), Options { dims: Some(2), ..Default::default() })?
+            .run(&picture)?;
     Ok(complex_grid(&spectrum.download_async().await?))
 }
 
@@ -23,7 +24,7 @@ pub async fn inverse(device: &Device, spectrum: Value, width: Value) -> Outcome 
     let mut plan = RealInversePlan::new(
         device,
         &[spectrum.dim().0, width.count()?],
-        Options::default().dims(2),
+        Options { dims: Some(2), ..Default::default() },
     )?;
     Ok(grid(&plan.run(&spectrum)?.download_async().await?))
 }
@@ -46,13 +47,16 @@ pub async fn spectrum(device: &Device, picture: Value) -> Outcome {
 }
 
 /// The sigma has no default here.
-pub fn blur_options(options: &Value) -> Outcome<blur::Options> {
-    let sigma = options.get("sigma");
-    options.options(blur::Options::gaussian(if sigma.is_array() { 0.0 } else { sigma.number()? }))
+pub fn blur_options(options: &Value, own: &[&str]) -> Outcome<blur::Options> {
+    let keywords = options.keywords(own)?;
+    if !keywords.has("sigma") && !keywords.has("profile") {
+        return Err("a blur needs a sigma".into());
+    }
+    Ok(keywords.read()?)
 }
 
 pub async fn blur(device: &Device, picture: Value, options: Value) -> Outcome {
-    let settings = blur_options(&options)?;
+    let settings = blur_options(&options, &[])?;
     let picture = picture.grid::<Ix2>()?.insert_axis(Axis(0)).insert_axis(Axis(3));
     let result = blur::picture_async(device, picture.view(), settings).await?;
     Ok(grid(&result.slice(s![0, .., .., 0])))

@@ -85,7 +85,7 @@ impl Engine {
                 match name {
                     "findCenter" => scan.find_center(&first),
                     "examine" => scan.examine(&first),
-                    "sinogram" => Ok(grid(scan.sinogram(device, &first).await?)),
+                    "sinogram" => Ok(grid(&scan.sinogram(device, &first).await?)),
                     "slice" => scan.slice(device, first).await,
                     _ => {
                         let tell = &self.on_progress;
@@ -103,7 +103,6 @@ impl Engine {
             "blur" => fourier::blur(device, first, second).await,
             "register" => fourier::register(device, first, second).await,
             "kernel" => filters::kernel(device, first).await,
-            "convolve" => filters::convolve(device, first, second, third).await,
             "bank" => filters::bank(device, first, second).await,
             "sift" => features::sift(device, first, second).await,
             "match" => features::matches(device, [first, second, third], &mut self.searched).await,

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use cubelens::filter::{self, BankOptions};
 use cubelens::io::{Photo, Picture, edits};
 use cubelens::tomography::volume::Window;
 use cubelens::{Device, blur};
@@ -11,6 +10,7 @@ use ndarray::{Array3, Axis, Ix2, IxDyn, s};
 use web_sys::File;
 use web_sys::js_sys::Uint8Array;
 
+use crate::filters::bank_of;
 use crate::fourier::{blur_options, upload};
 use crate::values::{Outcome, Value, grid, set, warnings};
 
@@ -34,6 +34,7 @@ fn encoded(picture: &Picture, name: &str) -> Outcome {
 }
 
 pub fn read_grey(file: Value, options: Value) -> Outcome {
+    options.keywords(&["asStored"])?.finish()?;
     let is_stored = options.optional("asStored", Value::parse::<bool>)? == Some(true);
     let file: File = file.cast("a File")?;
     grey(&file.name(), &cubelens_io::picture_of_file(&file, !is_stored)?)
@@ -90,19 +91,18 @@ impl Decoded {
         let operation = ["blur", "convolve", "shift", "orientation"].map(|name| (name, name));
         let result = match edit.get("operation").choice(&operation)? {
             "blur" => {
-                let options: blur::Options = blur_options(&edit)?;
+                let options: blur::Options = blur_options(&edit, &["operation"])?;
                 effect = (!options.ignore_nan).then_some(edits::IN_BLUR);
                 edits::blurred(device, picture.clone(), 1, &options).await?
             }
             "convolve" => {
                 let taps = edit.get("kernel").grid::<Ix2>()?.insert_axis(Axis(0));
-                edits::convolved(device, picture, taps, &edit.options(filter::Options::default())?)
+                edits::convolved(device, picture, taps, &edit.options(&["operation", "kernel"])?)
                     .await?
             }
             "shift" => edits::moved(device, picture, edit.get("shift").parse()?).await?,
             _ => {
-                let bank = edit.options(BankOptions::default())?.bank(edit.get("kind").parse()?)?;
-                let settings = edit.options(filter::Options::default())?;
+                let (bank, settings) = bank_of(&edit, &["operation"])?;
                 let responses = bank
                     .apply_async(device, picture.grey().index_axis(Axis(0), 0), settings)
                     .await?;

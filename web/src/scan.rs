@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use cubelens::Device;
 use cubelens::io::{Field, Scan};
 use cubelens::tomography::{
-    Angles, Center, CenterOptions, Geometry, Phantom, PipelineOptions, Preview, SourceOptions,
-    diagnose,
+    Angles, Center, Geometry, Phantom, Pipeline, PipelineOptions, Preview, SourceOptions, diagnose,
 };
 use ndarray::Array2;
 use serde_json::json;
@@ -64,12 +63,7 @@ impl Opened {
     /// `source` is a grid, or the names of some of the `files`. Others of those may be named by the options.
     pub fn new(source: Value, options: Value, files: Value) -> Outcome<Self> {
         cubelens_io::mount(&files.list(|file| file.cast("a File"))?)?;
-        let mut settings = options.options(SourceOptions::default())?;
-        if let Some(Angles::File(text)) = &settings.angles {
-            settings.angles = text.to_string_lossy().parse().ok();
-        }
-        let degrees = options.optional("degrees", |degrees| degrees.list(Value::number))?;
-        settings.angles = degrees.map(Angles::List).or(settings.angles);
+        let mut settings: SourceOptions = options.options(&[])?;
         let (scan, path, unused) = if source.is_array() {
             let found = settings.gather(&source.list(Value::parse)?)?;
             (found.scan, Some(found.path), found.unused)
@@ -88,8 +82,6 @@ impl Opened {
         };
         let described = plain(&json!({
             "shape": scan.projections.shape(),
-            "looksRaw": scan.flat.is_none() && scan.looks_raw()?,
-            "warnings": scan.warnings,
             // A scan that cannot be read to its end may still have rows to show.
             "diagnosis": diagnose(scan).unwrap_or_default(),
             "source": { "input": input, "flat": flat, "dark": dark, "angles": angles, "unused": self.unused },
@@ -104,21 +96,22 @@ impl Opened {
     }
 
     pub fn find_center(&mut self, options: &Value) -> Outcome {
-        Ok(center(self.preview.center(options.options(CenterOptions::default())?)?))
+        let (found, _) = self.preview.center(&options.options(&[])?)?;
+        Ok(set(center(found), "warnings", warnings(found.warning().as_slice())))
     }
 
     pub fn examine(&mut self, options: &Value) -> Outcome {
-        let (found, all) = self.preview.examine(&options.options(PipelineOptions::default())?)?;
+        let (found, all) = self.preview.examine(&options.options(&["row"])?)?;
         Ok(set(center(found), "warnings", warnings(&all)))
     }
 
     fn read_options(&self, options: &Value) -> Outcome<(usize, PipelineOptions)> {
         let middle = self.preview.scan().projections.shape()[1] / 2;
         let row = options.optional("row", Value::count)?.unwrap_or(middle);
-        Ok((row, options.options(PipelineOptions::default())?))
+        Ok((row, options.options(&["row"])?))
     }
 
-    pub async fn sinogram(&mut self, device: &Device, options: &Value) -> Outcome<&Array2<f32>> {
+    pub async fn sinogram(&mut self, device: &Device, options: &Value) -> Outcome<Array2<f32>> {
         let (row, settings) = self.read_options(options)?;
         Ok(self.preview.sinogram_async(device, row, &settings).await?)
     }
@@ -126,7 +119,7 @@ impl Opened {
     pub async fn slice(&mut self, device: &Device, options: Value) -> Outcome {
         let (row, settings) = self.read_options(&options)?;
         let slice = grid(&self.preview.slice_async(device, row, &settings).await?);
-        Ok(set(slice, "warnings", warnings(self.preview.warnings())))
+        Ok(set(slice, "warnings", warnings(self.preview.warning().cloned().as_slice())))
     }
 
     /// The slices go straight into JavaScript's memory, since the module's own is scarce.
@@ -136,8 +129,9 @@ impl Opened {
         options: Value,
         progress: impl Fn(usize, usize) + Sync,
     ) -> Outcome {
-        let settings = options.options(PipelineOptions::default())?;
-        let (mut pipeline, info) = self.preview.whole_async(device, &settings).await?;
+        let plan = self.preview.plan_async(device, &options.options(&[])?).await?;
+        let mut pipeline = Pipeline::with_plan(device, self.preview.scan().clone(), plan)?;
+        let info = pipeline.describe()?;
         let voxels: u64 = info.shape.iter().map(|&len| len as u64).product();
         if voxels > MAX_VOXELS {
             let shape = info.shape;
@@ -158,13 +152,11 @@ impl Opened {
             Ok(())
         };
         pipeline.stream_async(take).await?;
-        let all = Vec::from_iter(
-            pipeline.warnings().into_iter().chain(pipeline.bad_pixel_warning_async().await?),
-        );
+        let (_, warning) = pipeline.bad_pixels_async().await?;
         Ok(object([
             ("data", data.into()),
             ("shape", list(info.shape)),
-            ("warnings", warnings(&all)),
+            ("warnings", warnings(warning.as_slice())),
             ("tiffHeader", Uint8Array::from(&info.tiff_header()?[..]).into()),
         ]))
     }

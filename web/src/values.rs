@@ -1,6 +1,6 @@
 //! Carries values and failures between JavaScript and Rust.
 
-use cubelens::Complex32;
+use cubelens::{Complex32, Keywords};
 use heck::ToLowerCamelCase;
 use ndarray::{Array, Array2, ArrayRef, Dimension, Ix3};
 use serde::Serialize;
@@ -32,6 +32,9 @@ impl From<cubelens::Error> for Failure {
         let failure = Self::from(match &error {
             cubelens::Error::Option { name, problem, .. } => {
                 cubelens::spell_options(&format!("invalid `{name}`: {problem}"), spell)
+            }
+            cubelens::Error::UnknownOption { .. } => {
+                cubelens::spell_options(&error.to_string(), spell)
             }
             other => other.to_string(),
         });
@@ -103,35 +106,33 @@ impl Value {
         T::deserialize(json).map_err(|problem| format!("invalid {}: {problem}", self.name).into())
     }
 
-    /// The library's options, with each that this object has under its name in camel case.
-    pub fn options<T: Serialize + DeserializeOwned>(&self, defaults: T) -> Outcome<T> {
-        let mut fields = json!(defaults);
-        let keys =
-            Vec::from_iter(fields.as_object().into_iter().flatten().map(|(key, _)| key.clone()));
-        for key in keys {
-            let given = self.get(&key.to_lower_camel_case());
-            if given.value.is_undefined() {
-                continue;
-            }
-            let is_number = given.value.as_f64().is_some();
-            fields[&key] = match &fields[&key] {
-                Json::Bool(_) => given.value.is_truthy().into(),
-                Json::Array(_) if is_number => json!([given.finite()?]),
-                // A count past the module's 32 bits is as good as endless.
-                _ if is_number && given.finite()? >= 0.0 && given.finite()?.fract() == 0.0 => {
-                    given.count()?.into()
-                }
-                _ if is_number => given.finite()?.into(),
-                _ => given.parse()?,
-            };
-            T::deserialize(&fields)
-                .map_err(|problem| format!("invalid {}: {problem}", given.name))?;
-        }
-        Ok(T::deserialize(fields).map_err(|problem| problem.to_string())?)
+    /// The fields of this object, but for those that the caller reads itself.
+    pub fn keywords(&self, own: &[&str]) -> Outcome<Keywords> {
+        let is_absent = self.value.is_undefined() || self.value.is_null();
+        let object = if is_absent { Object::new() } else { self.cast("an object")? };
+        let keys = Vec::from_iter(Object::keys(&object).iter().filter_map(|key| key.as_string()));
+        let field = |key: String| Ok((key.clone(), self.get(&key).json()?));
+        let given = keys.into_iter().filter(|key| !own.contains(&key.as_str())).map(field);
+        Ok(given.collect::<Outcome<Keywords>>()?.beside(own.iter().copied()))
     }
 
-    fn finite(&self) -> Outcome<f64> {
-        self.expected(self.value.as_f64().filter(|number| number.is_finite()), "a finite number")
+    /// The library's options, which must have each of this object's fields but the caller's `own`.
+    pub fn options<T: Default + PartialEq + Serialize + DeserializeOwned>(
+        &self,
+        own: &[&str],
+    ) -> Outcome<T> {
+        Ok(self.keywords(own)?.read()?)
+    }
+
+    /// JSON has no NaN, and would take it for an option that is left out.
+    fn json(&self) -> Outcome<Json> {
+        if let Some(number) = self.value.as_f64() {
+            self.expected(number.is_finite().then_some(()), "a finite number")?;
+        }
+        self.expected(
+            serde_wasm_bindgen::from_value(self.value.clone()).ok(),
+            "a number, a word or a list",
+        )
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Outcome<T> {

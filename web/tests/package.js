@@ -36,13 +36,22 @@ export async function* calls() {
   transfer.items.add(file);
   for (const source of [file, [file], transfer.files]) {
     const degrees = Array.from({ length: 90 }, (_, view) => 2 * view);
-    const { shape, parts } = await lens.openScan(source, { degrees, flat: 30100 });
+    const { shape, parts } = await lens.openScan(source, { angles: degrees, flat: 30100 });
     check(
       String([shape, parts.degrees, parts.flat]) === "90,8,64,0,178,30100 counts",
       JSON.stringify(parts),
     );
   }
   const scan = await lens.openScan(file);
+  const typo = await refusal(scan.slice({ fliter: "hann" }));
+  check(typo.includes("no option fliter; the nearest is filter"), typo);
+  const wrong = await refusal(scan.slice({ ringSize: -1 }));
+  check(wrong.includes("ringSize: expected a whole number"), wrong);
+  const [one, all] = [
+    await scan.slice({ row: 3, ringSize: 9 }),
+    await scan.volume({ rows: 3, ringSize: 9 }),
+  ];
+  check(String(one.data) === String(all.data), "a slice is that of the volume");
   const stopped = refusal(scan.slice({ method: "sirt", iterations: 100_000 }));
   lens.cancel();
   check((await stopped).startsWith("AbortError"), "a call can be cancelled");

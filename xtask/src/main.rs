@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use process::{cargo, run};
+use process::{cargo, run, timed};
 
 const USAGE: &str = "usage: cargo xtask TASK
   test     set up what is missing, and run every test
@@ -80,7 +80,8 @@ fn test() -> Result<()> {
 }
 
 fn test_in_browser(tools: &setup::Browser, python: &python::Environment) -> Result<()> {
-    browser::test(tools).and_then(|()| page::test(tools, python))
+    timed("the cases in Chromium", || browser::test(tools))?;
+    timed("the page in Chromium", || page::test(tools, python))
 }
 
 fn test_natively(python: &python::Environment) -> Result<()> {

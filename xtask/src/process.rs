@@ -36,9 +36,18 @@ pub fn run(command: &mut Command) -> Result<()> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     eprintln!("$ {line}");
-    let status = command.status().with_context(|| format!("`{line}` cannot start"))?;
+    let status =
+        timed(&line, || command.status()).with_context(|| format!("`{line}` cannot start"))?;
     ensure!(status.success(), "`{line}` failed: {status}");
     Ok(())
+}
+
+/// Does a step, and shows how long it took.
+pub fn timed<T>(name: &str, step: impl FnOnce() -> T) -> T {
+    let start = std::time::Instant::now();
+    let outcome = step();
+    eprintln!("time {:4.0} s  {name}", start.elapsed().as_secs_f64());
+    outcome
 }
 
 /// What a command prints, if it succeeds.

@@ -18,39 +18,9 @@ pub fn build(package: &str, folder: &Path) -> Result<()> {
     run(&mut cargo(&format!("rustc --locked --lib --crate-type cdylib {flags}")))?;
     let file = format!("{}.wasm", package.replace('-', "_"));
     let binary = target_folder()?.join(TARGET).join(PROFILE).join(file);
-    let mut output = Bindgen::new()
-        .input_path(binary)
-        .web(true)?
-        .omit_default_module_path(false)
-        .remove_name_section(true)
-        .out_name("module")
-        .generate_output()?;
-    remove_compressors(output.wasm_mut());
-    output.emit(folder)
-}
-
-/// `rust-hdf5` runs its filters both ways in one function, so the linker keeps compressors that a browser
-/// never calls. They are a twentieth of the module.
-fn remove_compressors(module: &mut walrus::Module) {
-    const NAMES: [&str; 3] = [
-        "rust_zstd::compress::",
-        "rust_hdf5::format::messages::filter::BloscCodecs::compress",
-        "rust_hdf5::format::szip::compress",
-    ];
-    /// A smaller function may also stand for an equal one of another name.
-    const LEAST_INSTRUCTIONS: u64 = 200;
-    for function in module.funcs.iter_mut() {
-        let name = function.name.as_deref().unwrap_or_default();
-        if let walrus::FunctionKind::Local(code) = &mut function.kind
-            && NAMES.iter().any(|start| name.starts_with(start))
-            && code.size() >= LEAST_INSTRUCTIONS
-        {
-            let mut body = code.builder_mut().func_body();
-            body.instrs_mut().clear();
-            body.unreachable();
-        }
-    }
-    walrus::passes::gc::run(module);
+    let mut bindgen = Bindgen::new();
+    bindgen.input_path(binary).web(true)?.omit_default_module_path(false).remove_name_section(true);
+    bindgen.out_name("module").generate(folder)
 }
 
 pub fn target_folder() -> Result<PathBuf> {

@@ -15,8 +15,8 @@ use super::compile::Binary;
 
 /// A folder that no process has opened for this long is removed.
 const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
-/// What is modified whenever a folder is opened: by this release, and by the first.
-const MARKS: [&str; 2] = ["opened", "cuda/0.10.0/ptx"];
+/// What is modified whenever a folder is opened.
+const MARK: &str = "opened";
 
 /// What else decides a kernel's machine code: NVRTC's options and headers, the properties that CubeCL is
 /// told of, and CubeCL's version, which the manifest pins.
@@ -47,7 +47,7 @@ impl Cache {
         let name =
             format!("{fingerprint}-sm{}.{}-nvrtc{}.{}", device.0, device.1, compiler.0, compiler.1);
         let cache = Self(root.join(name));
-        if cache.write(MARKS[0], &[]).is_ok() {
+        if cache.write(MARK, &[]).is_ok() {
             prune(root);
         }
         cache
@@ -97,8 +97,8 @@ fn seal(key: u128, content: &[u8]) -> [u8; 8] {
 fn prune(root: &Path) {
     let pattern = glob::Pattern::new("????????????????-sm*-nvrtc*").expect("the pattern is valid");
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
-        let age = |mark| entry.path().join(mark).metadata().ok()?.modified().ok()?.elapsed().ok();
-        let is_unused = MARKS.into_iter().find_map(age).is_some_and(|age| age > UNUSED);
+        let age = || entry.path().join(MARK).metadata().ok()?.modified().ok()?.elapsed().ok();
+        let is_unused = age().is_some_and(|age| age > UNUSED);
         if is_unused && pattern.matches_path(entry.file_name().as_ref()) {
             let _ = fs::remove_dir_all(entry.path());
         }
@@ -162,7 +162,7 @@ mod tests {
         let open = |name: &str| Cache::open(root.path(), &name.repeat(16), (9, 0), (13, 0)).0;
         let folders = ["0", "1", "2", "results"].map(open);
         for (folder, days) in folders.iter().zip([31, 29, 31, 31]) {
-            let mark = File::options().write(true).open(folder.join(MARKS[0])).unwrap();
+            let mark = File::options().write(true).open(folder.join(MARK)).unwrap();
             mark.set_modified(std::time::SystemTime::now() - UNUSED / 30 * days).unwrap();
         }
         open("2");

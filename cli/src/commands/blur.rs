@@ -29,7 +29,7 @@ pub fn run(
     edges: bool,
     job: &Job,
 ) -> Result<Report> {
-    let options = options.edges(edges);
+    let options = blur::Options { edges, ..options };
     options.validate()?;
     super::pictures::run(job, &inputs, &output, |job, input, output| {
         blur::file(job, input, output, &options)

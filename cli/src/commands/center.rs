@@ -36,8 +36,6 @@ pub fn run(
 ) -> Result<Report> {
     let scan = open_scan(input, &source)?;
     let found = examine_center(job, &scan, &search)?;
-    // The search needs no device, but the report names one as every command's does.
-    job.device()?;
     let mut fields = json!({ "center": found.column, "sure": found.is_sure, "tilt": found.tilt });
     if let Some(folder) = &output {
         fields["trials"] = json!(write_trials(job, &scan, &search, found, &trials, folder)?);

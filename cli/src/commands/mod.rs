@@ -25,7 +25,6 @@ use anyhow::Result;
 use clap::Subcommand;
 use cubelens::Job;
 
-use crate::line::Line;
 use crate::report::Report;
 
 #[derive(Subcommand)]
@@ -75,12 +74,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, job: &Job, line: &Line) -> Result<Report> {
+    pub fn run(self, job: &Job) -> Result<Report> {
         match self {
             Self::Devices => devices::run(job),
             Self::Demo(arguments) => demo::run(arguments, job),
             Self::Phantom(arguments) => phantom::run(arguments, job),
-            Self::Recon(arguments) => recon::run(*arguments, job, line),
+            Self::Recon(arguments) => recon::run(*arguments, job),
             Self::Project(arguments) => project::run(arguments, job),
             Self::Info(arguments) => info::run(arguments, job),
             Self::Center(arguments) => center::run(arguments, job),

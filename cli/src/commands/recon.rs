@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use clap::{Args, Command, FromArgMatches};
+use anyhow::{Result, ensure};
+use clap::Args;
 use cubelens::tomography::{
     ReconOptions, ReconReport, SourceOptions, Trial, open_scan, reconstruct, reconstruct_batch,
     try_options,
 };
-use cubelens::{Job, is_batch};
+use cubelens::{Job, Keywords, is_batch};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::line::{Line, flag_name};
 use crate::report::Report;
 
 pub const SCAN_HELP: &str = "DXchange or NeXus, Nikon's .xtekct or Bruker's .log, a folder of TIFF or FITS projections, or a scan or a sinogram in .npy, .tif, .fits or .mrc";
@@ -24,33 +24,58 @@ pub const SCAN_HELP: &str = "DXchange or NeXus, Nikon's .xtekct or Bruker's .log
   cubelens recon tiffs/ --flat flats/ --dark darks/ --angles angles.txt -o volume.h5
   cubelens recon scan.nxs --paganin 200 --energy 25 --distance 50 --pixel-size 1.3 -o slices/
   cubelens recon cone.h5 --source-to-axis 80 --source-to-detector 400 --pixel-size 150 -o slices/
+  cubelens recon scan.nxs --dry-run --save-config found.toml
   cubelens recon scan.nxs --try filter=ramp,hann,parzen -o trials/
   cubelens recon a.nxs b.nxs --config night.toml --dtype u16 --circle -o 'out/{name}.zarr'")]
 pub struct Arguments {
     #[arg(help = SCAN_HELP, required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// DIR/ for a TIFF for each slice; .zarr, .h5, .tif, .ome.tif, .mrc or .npy for the volume; .png for
-    /// its middle slice. {name} stands for each input's
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    #[command(flatten)]
+    target: Target,
     /// Take flags from a TOML file whose keys are their names; the command line wins
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Write only the middle slice for each value of a flag, and a sheet of them, to the folder; where
-    /// values have commas, put semicolons between them
-    #[arg(long = "try", value_name = "FLAG=A,B,C")]
-    tried: Option<String>,
+    pub config: Option<PathBuf>,
     #[command(flatten)]
     options: ReconOptions,
     #[command(flatten)]
     source: SourceOptions,
 }
 
-pub fn run(arguments: Arguments, job: &Job, line: &Line) -> Result<Report> {
-    let Arguments { inputs, output, tried, options, source, .. } = arguments;
+#[derive(Args, Clone, PartialEq, Serialize, Deserialize)]
+struct Target {
+    /// DIR/ for a TIFF for each slice; .zarr, .h5, .tif, .ome.tif, .mrc or .npy for the volume; .png for
+    /// its middle slice. {name} stands for each input's
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["config", "dry_run"])]
+    output: Option<PathBuf>,
+    /// Write only the middle slice for each value of a flag, and a sheet of them, to the folder; where
+    /// values have commas, put semicolons between them
+    #[arg(long = "try", value_name = "FLAG=A,B,C")]
+    #[serde(rename = "try")]
+    tried: Option<String>,
+}
+
+impl Arguments {
+    /// Takes its own keys of a file of settings.
+    pub fn take(&mut self, keywords: &mut Keywords) -> cubelens::Result<()> {
+        self.target = keywords.take_onto(self.target.clone())?;
+        self.source = keywords.take_onto(self.source.clone())?;
+        self.options = keywords.take_onto(self.options.clone())?;
+        Ok(())
+    }
+}
+
+pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
+    let Arguments { inputs, target: Target { output, tried }, options, source, .. } = arguments;
+    ensure!(output.is_some() || options.dry_run, "give --output, or --dry-run");
+    let output = output.unwrap_or_default();
     if let Some(tried) = tried {
         ensure!(!is_batch(&inputs, &output), "--try takes one scan, and no {{name}}");
-        return run_trials(job, line, &inputs[0], &tried, &output);
+        return run_trials(
+            job,
+            &inputs[0],
+            Trial { label: String::new(), source, options }.vary(&tried)?,
+            &output,
+        );
     }
     if is_batch(&inputs, &output) {
         let outcomes = reconstruct_batch(job, &inputs, &source, &options, &output)?;
@@ -70,7 +95,7 @@ pub fn run(arguments: Arguments, job: &Job, line: &Line) -> Result<Report> {
         _ => format!("rows {rows:?}"),
     };
     let (slices, [height, width]) = report.shape.split_last_chunk().expect("a slice has two axes");
-    if report.written < slices.iter().product() {
+    if report.written < slices.iter().product() && !options.dry_run {
         what = format!("the {} missing of {what}", report.written);
     }
     let repairs = match report.bad_pixels {
@@ -82,38 +107,25 @@ pub fn run(arguments: Arguments, job: &Job, line: &Line) -> Result<Report> {
         .map_or(String::new(), |[low, high]| format!(" and in the window {low}..{high}"));
     let weight = report.weight.map_or(String::new(), |weight| format!(" with the weight {weight}"));
     let output = output.to_string_lossy();
-    let summary = format!(
-        "wrote {what} as {width} × {height} about the centre {}{weight}{window} to {output} in {seconds:.2} s{repairs}",
-        report.center
-    );
+    let what =
+        format!("{what} as {width} × {height} about the centre {}{weight}{window}", report.center);
     let mut fields = json!(report);
-    fields["output"] = json!(output);
+    fields["output"] = json!(Some(&output).filter(|output| !output.is_empty()));
     fields["seconds"] = json!(seconds);
-    Ok(Report::summary(summary, fields))
+    Ok(match options.dry_run {
+        true => Report::answer(format!("a run would write {what}"), fields),
+        false => {
+            Report::summary(format!("wrote {what} to {output} in {seconds:.2} s{repairs}"), fields)
+        }
+    })
 }
 
-/// The flag that `FLAG=A,B,C` names, and the command line's options with each of its values.
-fn parse_trials(line: &Line, tried: &str) -> Result<(String, Vec<Trial>)> {
-    let (key, values) = tried.split_once('=').context("--try: expected FLAG=A,B,C")?;
-    let name = flag_name(key);
-    let options = SourceOptions::augment_args(ReconOptions::augment_args(Command::new("options")));
-    let flag = options.get_arguments().find(|flag| flag.get_long() == Some(&name));
-    let flag = flag.filter(|_| !["resume", "shard", "zarr-format"].contains(&&name[..]));
-    let flag = flag.with_context(|| format!("--try: {key} is no flag that changes a slice"))?;
-    let trial = |value: &str| {
-        let matches = line.recon_with(flag, value)?;
-        let mut trial = Trial::default();
-        trial.label = value.into();
-        trial.source = SourceOptions::from_arg_matches(&matches)?;
-        trial.options = ReconOptions::from_arg_matches(&matches)?;
-        Ok(trial)
-    };
-    let values = values.split(if values.contains(';') { ';' } else { ',' }).map(str::trim);
-    Ok((name, values.filter(|value| !value.is_empty()).map(trial).collect::<Result<_>>()?))
-}
-
-fn run_trials(job: &Job, line: &Line, input: &Path, tried: &str, folder: &Path) -> Result<Report> {
-    let (name, trials) = parse_trials(line, tried)?;
+fn run_trials(
+    job: &Job,
+    input: &Path,
+    (name, trials): (String, Vec<Trial>),
+    folder: &Path,
+) -> Result<Report> {
     let reports = try_options(job, input, &name, &trials, folder)?;
     let mut entries = json!(reports);
     for (number, report) in reports.iter().enumerate() {

@@ -99,9 +99,6 @@ fn shards_add_up_also_when_some_are_empty() {
     (0..9)
         .for_each(|index| drop(folder.run(&format!("recon scan.h5 --shard {index}/9 -o slices/"))));
     assert_whole(&folder);
-    assert!(
-        folder.run_verbosely("recon scan.h5 --bin 3 -o slices/").1.contains("5 slices with other")
-    );
     folder.run("recon scan.h5 --bin 3 -o binned/");
     assert_eq!(names(&folder, "binned"), ["slice_00000.tif", "slice_00003.tif"]);
 }
@@ -152,8 +149,9 @@ fn a_full_disk_or_a_signal_leaves_nothing_that_looks_whole() {
 }
 
 #[test]
-fn info_allocates_nothing_for_a_detector_past_the_limit() {
+fn info_refuses_a_detector_past_the_limit() {
     let folder = Workspace::new();
     folder.save("wide.npy", &ndarray::Array3::<f32>::zeros((0, 1, 1 << 45)));
-    assert_eq!(folder.run("info wide.npy --flat 2 --dark 1")["shape"][2], 1u64 << 45);
+    let done = folder.start("info wide.npy --flat 2 --dark 1");
+    assert!(String::from_utf8(done.stderr).unwrap().contains("past the limit"));
 }

@@ -20,8 +20,7 @@ fn a_projected_volume_comes_back_in_its_own_unit() {
     );
     assert!(distance(&folder.load::<f32>("back.npy"), &volume.into_dyn()) < 0.08);
     assert_eq!(folder.run(&format!("center scan.npy {CONE}"))["center"], report["center"]);
-    let refusal =
-        folder.refusal(&format!("recon scan.npy {CONE} --angles 0..-360 --center 22.4 --strict"));
+    let refusal = folder.refusal(&format!("recon scan.npy {CONE} --angles 0..-360 --strict"));
     assert!(refusal.contains("opposite sense"), "{refusal}");
 }
 
@@ -30,7 +29,8 @@ fn the_phantom_is_sound_in_either_geometry() {
     let folder = Workspace::new();
     for flags in [CONE, "--lamino-angle 30"] {
         folder.run(&format!("phantom --size 64 --rows 48 {flags} -o head.h5"));
-        let report = folder.run(&format!("recon head.h5 {flags} --dtype u8 --bin 2 -o head.zarr"));
+        let report = folder
+            .run(&format!("recon head.h5 {flags} --dtype u8 --bin 2 --overwrite -o head.zarr"));
         assert_eq!((&report["shape"], &report["warnings"]), (&json!([24, 32, 32]), &json!([])));
         assert!((report["center"].as_f64().unwrap() - 31.5).abs() < 0.2);
     }

@@ -48,7 +48,7 @@ fn a_missing_backend_is_one_clear_line() {
 #[test]
 fn wrong_usage_exits_with_2() {
     for line in
-        ["recon", "recon a.npy -o b.npy --rows 5", "recon a.npy -o b.npy --roi 1,2", "nothing"]
+        ["recon", "recon a.npy -o b.npy --rows 5-7", "recon a.npy -o b.npy --roi 1,2", "nothing"]
     {
         assert_eq!(Workspace::new().start(line).status.code(), Some(2), "{line}");
     }

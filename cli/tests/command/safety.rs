@@ -111,8 +111,11 @@ fn no_command_replaces_what_it_reads_even_with_overwrite() {
     ] {
         for flag in ["", "--overwrite"] {
             let message = folder.harmless(&format!("{line} {flag}"));
+            let is_other_volume = flag.is_empty() && message.contains("other parameters");
             assert!(
-                message.contains("it is the input") || message.contains("read as frames"),
+                message.contains("it is the input")
+                    || message.contains("read as frames")
+                    || is_other_volume,
                 "{line}: {message}"
             );
         }

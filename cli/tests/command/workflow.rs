@@ -27,10 +27,10 @@ fn settings_are_flags_and_the_command_line_wins() {
         assert_eq!(folder.load::<u8>("a.npy"), folder.load::<u8>("b.npy"));
     }
     for (text, cause) in [
-        ("centre = 3", "job.toml: the key centre is no flag"),
+        ("centre = 3", "job.toml: there is no option centre; the nearest is --center"),
         ("[recon]\ncenter = 3", "[recon] is a table"),
-        ("remove-rings = 'yes'", "takes true or false"),
-        ("center = true", "takes no boolean"),
+        ("remove-rings = 'yes'", "--remove-rings: expected true or false"),
+        ("center = true", "--center: expected a number"),
         ("window = '2..1'\ndtype = 'u8'", "--window: 2..1"),
     ] {
         fs::write(folder.path("job.toml"), text).unwrap();

@@ -5,7 +5,7 @@ use cubelens::tomography::align::Projections;
 use cubelens::tomography::correct::{
     Binning, Correction, HalfAcquisition, RingOptions, RingRemoval,
 };
-use cubelens::tomography::{CenterOptions, Geometry, Options, Phantom, Plan};
+use cubelens::tomography::{CenterOptions, Geometry, Options, Phantom, PixelSize, Plan};
 use cubelens::{Device, Result};
 
 pub const BIN: usize = 2;
@@ -61,7 +61,10 @@ pub fn reconstruct(device: &Device, scan: &RawScan) -> Result<(f64, Array3<f32>)
     let half_acquisition = HalfAcquisition::new(device, &geometry)?;
     let integrals = half_acquisition.run(&integrals)?;
 
-    let options = Options::default().pixel_size(PIXEL_SIZE * BIN as f64);
+    let options = Options {
+        pixel_size: Some(PixelSize::Micrometres(PIXEL_SIZE * BIN as f64)),
+        ..Default::default()
+    };
     let slices = Plan::new(device, half_acquisition.geometry(), options)?.run(&integrals)?;
     Ok((center, slices.download()?))
 }

@@ -54,7 +54,6 @@ impl std::str::FromStr for Sigma {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct Options {
     /// The Gaussian's standard deviation in pixels, or one for each axis; 0 does not blur
     #[cfg_attr(
@@ -118,34 +117,11 @@ impl Options {
         }
     }
 
-    /// With a sigma from page to page, one down and one across.
-    pub fn volume(sigmas: [f64; 3]) -> Self {
-        Self { sigma: Some(Sigma::Volume(sigmas)), ..Self::default() }
-    }
-
     /// The gains of the qfft program, on a picture taken as periodic. With
     /// `r² = (1 − 2|fx|)² + (1 − 2|fy|)²`, they are `exp(−7.2·(2 − r²))`, or `exp(−r²)` for
-    /// [`edges`](Self::edges).
+    /// `edges`.
     pub fn qfft() -> Self {
         Self { sigma: None, profile: Some(Profile::Qfft), ..Self::default() }
-    }
-
-    /// Keeps the detail instead: for a Gaussian, the picture minus its blur.
-    pub fn edges(mut self, edges: bool) -> Self {
-        self.edges = edges;
-        self
-    }
-
-    /// The border of a Gaussian. The default is [`Border::Reflect`].
-    pub fn border(mut self, border: Border) -> Self {
-        self.convolution.border = border;
-        self
-    }
-
-    /// The default is [`Method::Auto`].
-    pub fn method(mut self, method: Method) -> Self {
-        self.convolution.method = method;
-        self
     }
 
     /// Those in use for the pages, down and across, unless the filter is a fixed one.
@@ -213,12 +189,6 @@ impl Options {
         // A copy is exact only directly.
         let method =
             if down == [1.0] && across == [1.0] { Method::Direct } else { self.convolution.method };
-        separable::Plan::new(
-            device,
-            shape,
-            &down,
-            &across,
-            separable::Options::default().border(border).method(method),
-        )
+        separable::Plan::new(device, shape, &down, &across, separable::Options { border, method })
     }
 }

@@ -151,6 +151,7 @@ pub fn abs2_into<D: Dimension>(
         return Ok(());
     }
     let cubes = a.len().div_ceil(2 * THREADS);
+    // Bounds: the arrays are equally long, and the kernel tests each index against that length.
     Ok(on_gpu!(a.device().raw, |gpu| launch!(
         gpu,
         cubes,

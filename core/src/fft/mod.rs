@@ -9,7 +9,7 @@
 //!
 //! let device = Device::best()?;
 //! let ones = ndarray::Array2::from_elem((3, 17), Complex32::ONE);
-//! let mut plan = fft::Plan::new(&device, ones.shape(), fft::Options::default().dims(1))?;
+//! let mut plan = fft::Plan::new(&device, ones.shape(), fft::Options { dims: Some(1), ..Default::default() })?;
 //! let bins = plan.run(&device.upload(ones.view())?)?.download()?;
 //! assert!((bins[(2, 0)] - 17.0).norm() < 1e-5 && bins[(2, 1)].norm() < 1e-5);
 //! # Ok::<(), cubelens::Error>(())
@@ -49,7 +49,6 @@ pub(crate) fn signed(index: usize, length: usize) -> isize {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct Options {
     /// How many of the last axes to transform; by default 2, or 1 for a vector
     #[cfg_attr(feature = "clap", arg(long, value_name = "1|2|3"))]
@@ -57,13 +56,6 @@ pub struct Options {
 }
 
 impl Options {
-    /// Transforms the last 1, 2 or 3 axes, and takes the others as a batch. The default is 2, or 1
-    /// for a vector.
-    pub fn dims(mut self, dims: usize) -> Self {
-        self.dims = Some(dims);
-        self
-    }
-
     /// The number of the last axes that are transformed, in an array of so many.
     pub fn transformed_axes(&self, axes: usize) -> usize {
         self.dims.unwrap_or(axes.clamp(1, 2))

@@ -59,7 +59,7 @@ fn log_power(
 pub fn log_power_spectrum<D: Dimension>(
     pictures: &DeviceArray<f32, D>,
 ) -> Result<DeviceArray<f32, D>> {
-    RealPlan::new(pictures.device(), pictures.shape(), Options::default().dims(2))?
+    RealPlan::new(pictures.device(), pictures.shape(), Options { dims: Some(2) })?
         .log_power_spectrum(pictures)
 }
 

@@ -64,9 +64,11 @@ async fn keep(
 
 impl Bank {
     /// S1 divides by each patch's norm, which would magnify the FFT's rounding in dark ones.
-    pub(super) fn suiting(&self, options: Options) -> Options {
-        let sums = self.response == Response::S1 && options.convolution.method == Method::Auto;
-        if sums { options.method(Method::Direct) } else { options }
+    pub(super) fn suiting(&self, mut options: Options) -> Options {
+        if self.response == Response::S1 && options.method == Method::Auto {
+            options.method = Method::Direct;
+        }
+        options
     }
 
     /// The responses `(outputs, height, width)` to a picture of any size.
@@ -107,7 +109,7 @@ impl Bank {
                     device.upload(picture)?
                 } else {
                     let reach = rows.start as isize - margin as isize..(rows.end + margin) as isize;
-                    let sources = options.convolution.border.sources(reach, height);
+                    let sources = options.border.sources(reach, height);
                     let value = |(y, x): (usize, usize)| {
                         if sources[y] == OUTSIDE { 0.0 } else { picture[(sources[y] as usize, x)] }
                     };
@@ -118,7 +120,7 @@ impl Bank {
                 match self.response {
                     Response::Linear => {}
                     Response::Energy => values = energy(&values)?,
-                    Response::S1 => s1(&mut values, &band, size, options.convolution.border)?,
+                    Response::S1 => s1(&mut values, &band, size, options.border)?,
                 }
                 keep(
                     values,

@@ -17,7 +17,6 @@ use crate::{Error, Job, Result};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(group = clap::ArgGroup::new("filters").required(true), about = None, long_about = None))]
-#[non_exhaustive]
 pub struct FileOptions {
     /// One filter (h, w), or a bank (F, h, w)
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE", group = "filters"))]

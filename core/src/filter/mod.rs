@@ -30,8 +30,6 @@ mod responses;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 mod stack_file;
 
-use serde::{Deserialize, Serialize};
-
 pub use bank::Bank;
 pub use convolve::Plan;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
@@ -42,31 +40,4 @@ pub use planned::BankPlan;
 pub use ready::{BankKind, BankOptions};
 pub use responses::{c1, dominant, energy, s1};
 
-pub use crate::separable::Method;
-use crate::{Border, separable};
-
-/// The settings of a convolution with a bank.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
-pub struct Options {
-    /// The border and the method.
-    #[serde(flatten)]
-    #[cfg_attr(feature = "clap", command(flatten))]
-    pub convolution: separable::Options,
-}
-
-impl Options {
-    /// The default is [`Border::Reflect`].
-    pub fn border(mut self, border: Border) -> Self {
-        self.convolution.border = border;
-        self
-    }
-
-    /// The default is [`Method::Auto`].
-    pub fn method(mut self, method: Method) -> Self {
-        self.convolution.method = method;
-        self
-    }
-}
+pub use crate::separable::{Method, Options};

@@ -59,7 +59,7 @@ impl BankPlan {
                 Response::Energy => energy(&plan.run(picture)?).map(|energies| *part = energies),
                 Response::S1 => {
                     plan.run_into(picture, part)?;
-                    s1(part, picture, *side, self.options.convolution.border)
+                    s1(part, picture, *side, self.options.border)
                 }
             };
             match is_single {

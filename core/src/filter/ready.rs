@@ -24,7 +24,6 @@ pub enum BankKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct BankOptions {
     /// How many, evenly over the half turn
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", conflicts_with = "kernel"))]

@@ -24,8 +24,8 @@ pub mod pages;
 mod photo;
 
 pub use cubelens_io::{
-    Cone, Error, FeatureFormat, Field, Picture, Result, Role, SampleType, Samples, SamplesMut,
-    Scan, ScanOptions, SliceSink, Stack, sink_fn,
+    Cone, Error, FeatureFormat, Field, Missing, Picture, Result, Role, SampleType, Samples,
+    SamplesMut, Scan, ScanOptions, SliceSink, Stack, sink_fn,
 };
 #[cfg(not(target_family = "wasm"))]
 pub use cubelens_io::{Guard, SliceFolder, VolumeFile, read_angles};

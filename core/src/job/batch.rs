@@ -61,13 +61,20 @@ fn name_of(input: &Path) -> OsString {
     folder.file_name().unwrap_or_default().into()
 }
 
+/// Refuses the path of an option if several inputs would share it.
+pub(crate) fn check_pattern(name: &'static str, inputs: usize, pattern: &Path) -> Result<()> {
+    if inputs > 1 && !has_name(pattern) && !pattern.as_os_str().is_empty() {
+        return Err(Error::option(
+            name,
+            format!("for {inputs} inputs it needs {NAME}, as in 'out/{NAME}.tif'"),
+        ));
+    }
+    Ok(())
+}
+
 /// Refuses inputs that would share an output.
 pub(crate) fn items(inputs: &[impl AsRef<Path>], pattern: &Path) -> Result<Vec<Item>> {
-    if inputs.len() > 1 && !has_name(pattern) {
-        let problem =
-            format!("for {} inputs it needs {NAME}, as in 'out/{NAME}.tif'", inputs.len());
-        return Err(Error::option("output", problem));
-    }
+    check_pattern("output", inputs.len(), pattern)?;
     let mut seen = HashMap::new();
     let mut items = Vec::new();
     for input in inputs.iter().map(AsRef::as_ref) {

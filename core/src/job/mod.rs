@@ -11,19 +11,20 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use crate::options::text;
 use crate::{Backend, Device, DeviceOptions, Error, PlanCache, Result, Warning};
 
 /// The settings of a [`Job`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct JobOptions {
     /// Where to compute; auto takes CUDA, else a hardware wgpu adapter, else the CPU
     #[cfg_attr(feature = "clap", arg(
         long, global = true, default_value = "auto", ignore_case = true,
-        value_parser = crate::options::flags::auto_or_backend(),
+        value_parser = text::backend_or_auto(),
     ))]
+    #[serde(deserialize_with = "text::backend_field")]
     pub backend: crate::options::OrAuto<Backend>,
     /// The number of the device among those of its backend
     #[cfg_attr(feature = "clap", arg(long, global = true, value_name = "N"))]
@@ -59,8 +60,7 @@ impl Observer for () {}
 /// ```
 /// use cubelens::{ErrorKind, Job, JobOptions, Warning, WarningKind};
 ///
-/// let mut options = JobOptions::default();
-/// options.strict = true;
+/// let options = JobOptions { strict: true, ..Default::default() };
 /// let refusal = Job::new(options).warn(Warning::new(WarningKind::Skipped, "a.png")).unwrap_err();
 /// assert_eq!(refusal.kind(), ErrorKind::Warning);
 /// ```

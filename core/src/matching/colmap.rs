@@ -68,7 +68,11 @@ impl Default for Options {
             matching: Pairing::default(),
             overlap: None,
             matcher: super::Options::default(),
-            sift: sift::Options::default().contrast(CONTRAST).max_features(MAX_FEATURES),
+            sift: sift::Options {
+                contrast: CONTRAST,
+                max_features: Some(MAX_FEATURES),
+                ..Default::default()
+            },
         }
     }
 }

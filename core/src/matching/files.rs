@@ -14,7 +14,6 @@ use crate::{Error, Job, Result, sift};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct FileOptions {
     /// Draw up to 200 of the inliers, or of the matches if there is no homography
     #[cfg_attr(feature = "clap", arg(short, long, value_name = "FILE"))]

@@ -20,7 +20,6 @@ const LEAST_PLACES: usize = 12;
 /// The settings of [`Homography::fit`].
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct RansacOptions {
     /// How far an inlier may land from its partner, in pixels.
     pub tolerance: f64,
@@ -31,20 +30,6 @@ pub struct RansacOptions {
 impl Default for RansacOptions {
     fn default() -> Self {
         Self { tolerance: 3.0, seed: 0 }
-    }
-}
-
-impl RansacOptions {
-    /// How far an inlier may land from its partner, in pixels. The default is 3.
-    pub fn tolerance(mut self, pixels: f64) -> Self {
-        self.tolerance = pixels;
-        self
-    }
-
-    /// The same seed and pairs give the same result.
-    pub fn seed(mut self, seed: u64) -> Self {
-        self.seed = seed;
-        self
     }
 }
 

@@ -53,7 +53,6 @@ type Descriptors = DeviceArray<u8, Ix2>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct Options {
     /// A match must be nearer than this share of the runner-up's distance
     #[cfg_attr(feature = "clap", arg(long, default_value_t = Self::default().ratio))]
@@ -66,21 +65,6 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self { ratio: 0.8, cross_check: true }
-    }
-}
-
-impl Options {
-    /// A match must be nearer than this share of the runner-up's distance. The default is Lowe's
-    /// 0.8.
-    pub fn ratio(mut self, ratio: f64) -> Self {
-        self.ratio = ratio;
-        self
-    }
-
-    /// Keeps only pairs that are each other's nearest. It is on by default.
-    pub fn cross_check(mut self, cross_check: bool) -> Self {
-        self.cross_check = cross_check;
-        self
     }
 }
 

@@ -3,13 +3,37 @@
 //! An option is a public field of a serde type. Its doc comment is also its flag's help, and its
 //! name is also its keyword and its stored key. See `docs/architecture.md`.
 
-#[cfg(feature = "clap")]
-pub(crate) mod flags;
+mod keywords;
+pub(crate) mod text;
 
 use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+pub use keywords::Keywords;
+#[cfg(feature = "io")]
+pub(crate) use keywords::fields_of;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub(crate) use keywords::is_same_key;
+
+/// Headings in a command's help.
+#[cfg(feature = "clap")]
+pub(crate) mod headings {
+    pub const CORRECTIONS: &str = "Corrections";
+    #[cfg(feature = "io")]
+    pub const LARGE: &str = "Large scans";
+    #[cfg(feature = "io")]
+    pub const STORAGE: &str = "The volume";
+}
+
+/// The values of a list, between which stand semicolons if there are any, and else commas.
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub(crate) fn values_of(list: &str) -> impl Iterator<Item = &str> {
+    list.split(if list.contains(';') { ';' } else { ',' })
+        .map(str::trim)
+        .filter(|value| !value.is_empty())
+}
 
 /// A value, or `None` for the word `auto`. Under this name, clap leaves `None` to the parser.
 pub(crate) type OrAuto<T> = Option<T>;

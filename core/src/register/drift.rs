@@ -27,7 +27,6 @@ pub enum Reference {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct Options {
     /// What each page of a stack is compared with
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]

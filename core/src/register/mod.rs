@@ -38,7 +38,7 @@ pub use drift::{Drift, Options, Reference};
 pub use files::{pair_files, stack_file};
 pub use translation::shift;
 
-use crate::tomography::correct::ZingerRemoval;
+use crate::zingers::ZingerRemoval;
 use crate::{Device, DeviceArray, Error, Result, Warning, WarningKind};
 
 /// Unrelated pictures give a peak of about 20 over the root of their pixels.

@@ -53,7 +53,6 @@ pub enum Method {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct Options {
     /// What lies past the picture's edges
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
@@ -61,20 +60,6 @@ pub struct Options {
     /// How the convolution is computed
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
     pub method: Method,
-}
-
-impl Options {
-    /// The default is [`Border::Reflect`].
-    pub fn border(mut self, border: Border) -> Self {
-        self.border = border;
-        self
-    }
-
-    /// The default is [`Method::Auto`].
-    pub fn method(mut self, method: Method) -> Self {
-        self.method = method;
-        self
-    }
 }
 
 fn too_large(error: Error, (height, width): (usize, usize)) -> Error {
@@ -93,7 +78,7 @@ pub(crate) fn check_picture(device: &Device, shape: (usize, usize)) -> Result<()
 enum Engine {
     Cpu([Taps; 2]),
     Direct(Direct),
-    Spectral(Spectral),
+    Spectral(Box<Spectral>),
 }
 
 /// Convolves pictures of one size, any number at a time.
@@ -121,7 +106,7 @@ impl Plan {
         let by_fft = options.method == Method::Fft
             || (options.method == Method::Auto && cost::prefers_fft(&taps, device.is_cpu()));
         let engine = if by_fft {
-            Spectral::new(device, &taps).map(Engine::Spectral)
+            Spectral::new(device, &taps).map(Box::new).map(Engine::Spectral)
         } else if device.is_cpu() {
             Ok(Engine::Cpu(taps))
         } else {

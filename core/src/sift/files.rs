@@ -16,7 +16,6 @@ use crate::{Error, Job, Result};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
-#[non_exhaustive]
 pub struct FileOptions {
     /// The format of the features; by default that of the extension, or npz in a folder
     #[cfg_attr(feature = "clap", arg(long, value_enum, ignore_case = true))]
@@ -108,7 +107,7 @@ pub fn files(
 
     let mut settings = options.plan.clone();
     if let Some(mask) = &options.mask {
-        settings = settings.mask(Photo::open(mask)?.into_grey().mapv(|value| value != 0.0));
+        settings.mask = Some(Photo::open(mask)?.into_grey().mapv(|value| value != 0.0));
     }
     let mut written = Vec::new();
     let mut total = 0;

@@ -11,7 +11,6 @@ const MAX_LAYERS: usize = 8;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(allow_negative_numbers = true, next_help_heading = "Features", about = None, long_about = None))]
-#[non_exhaustive]
 pub struct Options {
     /// Keep only so many, the strongest
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
@@ -40,10 +39,11 @@ pub struct Options {
     /// RootSIFT descriptors instead of Lowe's
     #[cfg_attr(feature = "clap", arg(long = "no-root-sift", action = clap::ArgAction::SetFalse, help = "Lowe's descriptors instead of RootSIFT"))]
     pub root_sift: bool,
-    /// It is data, and so neither stored nor a flag.
+    /// Keeps only features whose nearest pixel is true here. It has the picture's shape, and is neither stored
+    /// nor a flag.
     #[serde(skip)]
     #[cfg_attr(feature = "clap", arg(skip))]
-    pub(super) mask: Option<Array2<bool>>,
+    pub mask: Option<Array2<bool>>,
 }
 
 impl Default for Options {
@@ -64,68 +64,6 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Searches at most so many octaves. The default is all that the picture has room for.
-    pub fn octaves(mut self, octaves: usize) -> Self {
-        self.octaves = Some(octaves);
-        self
-    }
-
-    /// The scales searched in each octave, from 1 to 8. The default is 3.
-    pub fn layers(mut self, layers: usize) -> Self {
-        self.layers = layers;
-        self
-    }
-
-    /// Keeps features whose response times the layers is at least this. The default is 0.04.
-    pub fn contrast(mut self, threshold: f64) -> Self {
-        self.contrast = threshold;
-        self
-    }
-
-    /// Drops features whose curvatures differ by this factor or more. The default is 10.
-    pub fn edge_ratio(mut self, ratio: f64) -> Self {
-        self.edge_ratio = ratio;
-        self
-    }
-
-    /// Whether the first octave is the picture doubled, as by default.
-    pub fn double(mut self, doubles: bool) -> Self {
-        self.double = doubles;
-        self
-    }
-
-    /// Gives each place one feature, with an angle of zero.
-    pub fn upright(mut self, upright: bool) -> Self {
-        self.upright = upright;
-        self
-    }
-
-    /// Whether descriptors are RootSIFT, as by default, or Lowe's. Both have a norm of 512.
-    pub fn root_sift(mut self, root: bool) -> Self {
-        self.root_sift = root;
-        self
-    }
-
-    /// The value of white. The default is 255 for `u8`, and otherwise the picture's largest
-    /// magnitude, but for isolated hot pixels, rounded up to a power of two. A high base level is then
-    /// subtracted first.
-    pub fn range(mut self, white: f64) -> Self {
-        self.range = Some(white);
-        self
-    }
-
-    /// Keeps only so many features, the strongest.
-    pub fn max_features(mut self, count: usize) -> Self {
-        self.max_features = Some(count);
-        self
-    }
-
-    /// Keeps only features whose nearest pixel is true in `mask`, which has the picture's shape.
-    pub fn mask(mut self, mask: Array2<bool>) -> Self {
-        self.mask = Some(mask);
-        self
-    }
-
     pub(super) fn validate(&self, shape: (usize, usize)) -> Result<()> {
         let bounds = [
             ("octaves", self.octaves.unwrap_or(1) as f64, 1.0, f64::INFINITY),

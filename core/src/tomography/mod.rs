@@ -9,36 +9,85 @@
 //! A scan is `(angles, rows, columns)` and a volume `(rows, height, width)`. A slice has the
 //! rotation axis at its middle and row 0 on top, and its corners are not masked.
 
-pub mod align;
-mod backproject;
-pub mod correct;
-mod directions;
-mod fourier;
+// Each module imports only from those before it in the table of `docs/architecture.md`.
+mod analytic;
+mod calibrate;
+#[cfg(feature = "io")]
+mod examine;
+mod execute;
 mod geometry;
-mod iterate;
+mod iterative;
+#[cfg(feature = "io")]
+mod jobs;
+mod options;
+#[cfg(feature = "io")]
+mod output;
 mod phantom;
 #[cfg(feature = "io")]
-mod pipeline;
+mod plan;
+mod preprocess;
+#[cfg(feature = "io")]
+mod preview;
+mod project;
 mod statistics;
 pub mod volume;
 
+/// Finds the rotation axis: opposite projections are mirror images about it.
+///
+/// A centre is sure only where a second measure confirms it: the sharpness of trial slices, or in a
+/// full turn the parts of the projections that move. All of it runs on the host, from a fixed sample
+/// of the scan, so every device finds the same.
+pub mod align {
+    pub use super::calibrate::Projections;
+}
+
+/// The steps from a detector's counts to the line integrals that a [`Plan`](super::Plan) takes.
+///
+/// | Step | Takes | Gives |
+/// |---|---|---|
+/// | [`mean_frame`], [`median_frame`] | flats or darks | one of them |
+/// | [`Correction`] | counts with their flat and dark, or transmissions | transmissions, or line integrals |
+/// | [`ZingerRemoval`] | counts, transmissions or line integrals | the same |
+/// | [`DoseNormalization`] | line integrals | line integrals |
+/// | [`TiltCorrection`] | any | the same, about an upright axis |
+/// | [`Binning`] | any | the same, of larger pixels |
+/// | [`Paganin`] | transmissions | transmissions |
+/// | [`RingRemoval`] | line integrals | line integrals |
+/// | [`HalfAcquisition`] | line integrals | line integrals on a wider detector |
+///
+/// Each works on `(angles, rows, columns)` on a device. The pipeline runs them in this order, and
+/// the example `steps` does so by hand.
+pub mod correct {
+    pub use super::preprocess::{
+        Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, Propagation, RingMethod,
+        RingOptions, RingRemoval, TiltCorrection, ZingerRemoval, mean_frame, median_frame,
+    };
+}
+
+pub use analytic::BackProjection;
+pub use calibrate::{Center, CenterOptions};
+pub use execute::Plan;
+pub use geometry::{BeamOptions, Geometry};
 #[cfg(feature = "io")]
-pub use align::find_center;
-pub use align::{Center, CenterOptions};
-pub use backproject::{BackProjection, BeamGeometry, BeamOptions, RayProjector};
-pub use correct::Correction;
-pub use fourier::{Filter, Method, Options, PixelSize, Plan, Projector};
-pub use geometry::Geometry;
-pub use phantom::Phantom;
-#[cfg(feature = "io")]
-pub use pipeline::{
-    Angles, FlatMethod, Pipeline, PipelineOptions, Preview, Progress, Reference, Shard,
-    SourceOptions, Tilt, diagnose, open_scan,
+pub use jobs::{
+    Angles, Pipeline, Progress, Reference, SourceOptions, diagnose, find_center, open_scan,
 };
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
-pub use pipeline::{
-    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, ReconOptions, ReconReport,
-    StorageOptions, Trial, TrialOptions, TrialReport, examine_center, project, reconstruct,
-    reconstruct_batch, reconstruct_on_device, reconstruct_to_array, rehearse, scan_on_device,
-    try_options, write_phantom, write_trials,
+pub use jobs::{
+    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Trial, TrialOptions, TrialReport,
+    examine_center, make_plan, project, reconstruct, reconstruct_batch, reconstruct_on_device,
+    reconstruct_planned, reconstruct_to_array, scan_on_device, try_options, write_phantom,
+    write_trials,
 };
+pub use options::{Filter, Method, Options, PixelSize};
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use output::config::read_config;
+pub use phantom::Phantom;
+#[cfg(feature = "io")]
+pub use plan::{
+    PipelineOptions, ReconOptions, ReconPlan, ReconReport, Shard, StorageOptions, Tilt,
+};
+pub use preprocess::FlatMethod;
+#[cfg(feature = "io")]
+pub use preview::Preview;
+pub use project::{Projector, RayProjector};

@@ -4,9 +4,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-#[cfg(all(feature = "io", not(target_family = "wasm")))]
-use super::BeamGeometry;
-use super::Geometry;
+use crate::tomography::geometry::Geometry;
 
 /// Value, half axes, centre and tilt in degrees, with the contrast that Toft proposed.
 const SHEPP_LOGAN: [[f64; 6]; 10] = [
@@ -92,14 +90,9 @@ impl Phantom {
 impl Phantom {
     /// One view of the head as a solid, whose slice at the centre row is this one. Each ellipse becomes
     /// an ellipsoid, within `half_height` of that. A pixel is the mean of four rays.
-    pub(super) fn view(
-        &self,
-        geometry: &BeamGeometry,
-        half_height: f64,
-        view: usize,
-    ) -> Array2<f32> {
+    pub(super) fn view(&self, geometry: &Geometry, half_height: f64, view: usize) -> Array2<f32> {
         const HALF_HEIGHTS: [f64; 10] = [0.9, 0.87, 0.22, 0.28, 0.41, 0.05, 0.05, 0.05, 0.02, 0.02];
-        let direction = geometry.plane.radians()[view].sin_cos();
+        let direction = geometry.radians()[view].sin_cos();
         let solids = Vec::from_iter(
             self.0
                 .iter()
@@ -127,9 +120,8 @@ impl Phantom {
             });
             chords.sum::<f64>() * dot(step, step).sqrt()
         };
-        let mut picture = Array2::zeros((geometry.rows, geometry.plane.columns()));
-        let lines =
-            picture.as_slice_mut().expect("it is new").par_chunks_mut(geometry.plane.columns());
+        let mut picture = Array2::zeros((geometry.rows, geometry.columns()));
+        let lines = picture.as_slice_mut().expect("it is new").par_chunks_mut(geometry.columns());
         lines.enumerate().for_each(|(row, values): (_, &mut [f32])| {
             for (column, value) in values.iter_mut().enumerate() {
                 let rays = [[-0.25, -0.25], [-0.25, 0.25], [0.25, -0.25], [0.25, 0.25]];

@@ -74,12 +74,10 @@ impl Container {
         }
     }
 
-    /// Of a scan whose angles may be in a file that was not chosen.
-    pub fn doubt(&self, scan: &Scan) -> Option<String> {
-        let missing = BTreeSet::from_iter(lock(&self.trail).missing.clone());
-        let names = Vec::from_iter(missing).join(", ");
-        (scan.degrees.is_none() && !names.is_empty())
-            .then(|| format!("it has no angles, but links to files that were not chosen: {names}"))
+    /// The linked files that were not chosen.
+    pub fn missing_links(&self) -> Option<crate::Missing> {
+        let names = BTreeSet::from_iter(lock(&self.trail).missing.clone());
+        (!names.is_empty()).then(|| crate::Missing::Links(names.into_iter().collect()))
     }
 
     pub fn numbers(&self, name: &str) -> Result<Vec<f64>, Problem> {

@@ -144,7 +144,9 @@ impl Source {
         }
         metadata::add_tomoscan(&self.0, &mut scan, !options.skips_angles)?;
         #[cfg(target_family = "wasm")]
-        scan.warnings.extend(self.0.doubt(&scan).filter(|_| !options.skips_angles));
+        if scan.degrees.is_none() && !options.skips_angles {
+            scan.missing = self.0.missing_links();
+        }
         Ok(Scan { files: self.0.files(), ..scan })
     }
 

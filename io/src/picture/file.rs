@@ -44,6 +44,20 @@ fn axes_of(shape: &[usize]) -> Option<[bool; 4]> {
     }
 }
 
+impl Picture {
+    /// How an array of at least two axes is a picture: the axes of its pages, its height, width and channels,
+    /// and whether the last of those is alpha.
+    #[doc(hidden)]
+    pub fn axes_of_array(shape: &[usize]) -> Option<(&[usize], [usize; 3], bool)> {
+        let [_, true, _, has_channels] = axes_of(shape)? else { return None };
+        let (rest, channels) = shape.split_at(shape.len() - usize::from(has_channels));
+        let (leading, &[height, width]) = rest.split_last_chunk()?;
+        let channels = channels.iter().product();
+        let has_alpha = Metadata::default().channels(channels).alpha == super::Alpha::Straight;
+        Some((leading, [height, width, channels], has_alpha))
+    }
+}
+
 impl PictureFile {
     /// Opens what [`Picture::open`] reads.
     #[cfg(not(target_family = "wasm"))]

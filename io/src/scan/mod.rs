@@ -87,38 +87,30 @@ impl std::fmt::Display for Role {
 
 /// Where a scan is in an HDF5 file, for when its structure does not tell.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ScanOptions {
-    pub(crate) data_path: Option<String>,
-    pub(crate) key_path: Option<String>,
-    pub(crate) angles_path: Option<String>,
-    pub(crate) skips_angles: bool,
+    /// The dataset of the frames.
+    pub data_path: Option<String>,
+    /// The dataset that marks each frame: 0 for a projection, 1 for a flat and 2 for a dark.
+    pub key_path: Option<String>,
+    /// The dataset of the angles, of all frames or of the projections.
+    pub angles_path: Option<String>,
+    /// Leaves the file's angles unread, so that they may be missing or broken.
+    pub skips_angles: bool,
 }
 
-impl ScanOptions {
-    /// The dataset of the frames.
-    pub fn data_path(mut self, name: impl Into<String>) -> Self {
-        self.data_path = Some(name.into());
-        self
-    }
-
-    /// The dataset that marks each frame: 0 for a projection, 1 for a flat and 2 for a dark.
-    pub fn key_path(mut self, name: impl Into<String>) -> Self {
-        self.key_path = Some(name.into());
-        self
-    }
-
-    /// The dataset of the angles, of all frames or of the projections.
-    pub fn angles_path(mut self, name: impl Into<String>) -> Self {
-        self.angles_path = Some(name.into());
-        self
-    }
-
-    /// Leaves the file's angles unread, so that they may be missing or broken.
-    pub fn skip_angles(mut self, skip: bool) -> Self {
-        self.skips_angles = skip;
-        self
-    }
+/// What the files of a scan seem to lack.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Missing {
+    /// The counter in the names of its frames skips some numbers.
+    Frames {
+        /// The last file before the first gap.
+        after: PathBuf,
+        /// The counter of each frame.
+        numbers: Vec<usize>,
+    },
+    /// It has no angles, but links to these files, which a browser was not given.
+    Links(Vec<String>),
 }
 
 /// A tomographic scan. Replace its fields to give what its file lacks. Clones share the frames.
@@ -160,8 +152,10 @@ pub struct Scan {
     pub center_row: Option<f64>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
-    /// What is odd about its files, as warnings for a person.
-    pub warnings: Vec<String>,
+    /// What its files seem to lack.
+    pub missing: Option<Missing>,
+    /// The options that it was opened with, by their names, for a file of settings to repeat.
+    pub opened_with: serde_json::Map<String, serde_json::Value>,
     /// The files that it was opened from, beside those of its stacks. No output may replace them.
     pub files: Vec<PathBuf>,
     pub(crate) choice: choice::Choice,
@@ -188,7 +182,8 @@ impl Scan {
             lamino_angle: None,
             center_row: None,
             origin: String::new(),
-            warnings: Vec::new(),
+            missing: None,
+            opened_with: Default::default(),
             files: Vec::new(),
             choice: choice::Choice::default(),
         }
@@ -250,18 +245,6 @@ impl Scan {
                 Err(unsuitable(format!("a scan is read from {formats}"))).at(path)
             }
         }
-    }
-
-    /// Opens the frames of a flat or a dark for this scan: `.npy`, TIFF, FITS, MRC or a folder.
-    /// It takes them all; [`open_reference`](Self::open_reference) tells them from other frames.
-    #[cfg(not(target_family = "wasm"))]
-    pub fn open_field(&self, path: impl AsRef<Path>) -> Result<Field> {
-        let path = path.as_ref();
-        let flat = if self.is_sinogram { Flat::Sinogram } else { Flat::Frame };
-        Ok(Field::Frames(match path.is_dir() {
-            true => series::open_frames(path, series::among(path, entries(path)?)?)?,
-            false => open_file(&Input::new(path), flat)?.0,
-        }))
     }
 
     /// Whether the projections seem to be counts or transmissions, and not line integrals: they are

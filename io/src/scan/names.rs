@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::Role;
+use super::{Missing, Role};
 use crate::input::Input;
 
 fn stem(file: &Input) -> String {
@@ -174,7 +174,7 @@ pub(super) struct Series {
     /// Those in the names, unless they are the default.
     pub degrees: Option<Vec<f64>>,
     /// Where the numbers skip some.
-    pub gap: Option<String>,
+    pub gap: Option<Missing>,
 }
 
 impl Series {
@@ -203,11 +203,11 @@ impl Series {
         let degrees = varying.iter().find(|column| column.is_angles()).map(arranged);
         let gap = counter.map(arranged).and_then(|numbers| {
             let at = numbers.windows(2).position(|pair| pair[1] - pair[0] > 1.0)?;
-            Some(format!(
-                "{} is followed by number {}; if projections are missing, give the angles of the others",
-                files[order[at]].path.display(),
-                numbers[at + 1]
-            ))
+            let after = files[order[at]].path.clone();
+            Some(Missing::Frames {
+                after,
+                numbers: numbers.iter().map(|&number| number as usize).collect(),
+            })
         });
         Self {
             files: order.iter().map(|&place| files[place].clone()).collect(),

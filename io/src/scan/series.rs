@@ -82,12 +82,5 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
     );
     let projections = open_frames(folder, files)?;
     let degrees = degrees.filter(|degrees| degrees.len() == projections.shape()[0]);
-    Ok(Scan {
-        flat,
-        dark,
-        degrees,
-        origin,
-        warnings: Vec::from_iter(gap),
-        ..Scan::new(projections)
-    })
+    Ok(Scan { flat, dark, degrees, origin, missing: gap, ..Scan::new(projections) })
 }

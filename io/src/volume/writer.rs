@@ -19,12 +19,6 @@ use crate::output::Pending;
 use crate::picture::encode::Encoder;
 use crate::{Result, SampleType, hdf5, npy, values_in};
 
-/// One thread copies so much at a time.
-const PIECE_BYTES: usize = 8 << 20;
-
-/// Writes bytes at a place within a file, if it can do so beside other threads, and says whether it did.
-pub type Shortcut = fn(&File, u64, &[u8]) -> bool;
-
 /// A hidden file that takes its name at [`finish`](Self::finish).
 pub struct VolumeWriter {
     pending: Pending,
@@ -33,7 +27,6 @@ pub struct VolumeWriter {
     info: VolumeInfo,
     /// Where the first slice is.
     start: u64,
-    shortcut: Option<Shortcut>,
     /// Of each slice, for MRC.
     statistics: Mutex<Vec<Statistics>>,
     written: AtomicUsize,
@@ -76,17 +69,11 @@ impl VolumeWriter {
             format,
             info,
             start: 0,
-            shortcut: None,
             statistics: Mutex::default(),
             written: AtomicUsize::new(0),
         };
         writer.start = writer.begin().at(path)?;
         Ok(writer)
-    }
-
-    /// Tries `shortcut` before each plain write.
-    pub fn with_shortcut(self, shortcut: Shortcut) -> Self {
-        Self { shortcut: Some(shortcut), ..self }
     }
 
     /// The name that it will have.
@@ -212,19 +199,7 @@ impl VolumeWriter {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Problem> {
-        let is_written = self.shortcut.is_some_and(|shortcut| {
-            // They are cut at round places of the file, so that no two share a page.
-            let head = (offset.wrapping_neg() % PIECE_BYTES as u64) as usize;
-            let (head, rest) = bytes.split_at(head.min(bytes.len()));
-            let start = offset + head.len() as u64;
-            let pieces = rest.chunks(PIECE_BYTES).zip((start..).step_by(PIECE_BYTES));
-            let pieces = Vec::from_iter(pieces.chain((!head.is_empty()).then_some((head, offset))));
-            pieces
-                .into_par_iter()
-                .with_max_len(1)
-                .all(|(piece, at)| shortcut(&self.file, at, piece))
-        });
-        Ok(if is_written { Ok(()) } else { write_at(&self.file, offset, bytes) }?)
+        Ok(write_at(&self.file, offset, bytes)?)
     }
 
     /// Puts the file on the disk and gives it its name, if it has all its slices.

@@ -1,7 +1,7 @@
 //! Cone beam and laminography.
 
 use cubelens::Device;
-use cubelens::tomography::{BackProjection, BeamGeometry, Geometry, Options, RayProjector};
+use cubelens::tomography::{BackProjection, Geometry, Options, RayProjector};
 use ndarray::{Array3, ArrayView3, s};
 
 use super::tomography::BACKEND_ERROR;
@@ -32,7 +32,7 @@ pub fn turn(views: usize) -> impl Iterator<Item = f64> {
 /// Uploads, reconstructs and downloads.
 pub async fn back_project(
     device: &Device,
-    geometry: &BeamGeometry,
+    geometry: &Geometry,
     options: Options,
     scan: ArrayView3<'_, f32>,
 ) -> Outcome<Array3<f32>> {
@@ -48,7 +48,7 @@ pub async fn check_sums(device: &Device, setup: &Setup, seed: u64) -> Outcome {
     let volume = back_project(
         device,
         &setup.geometry(),
-        Options::default().roi(15, 15, 18, 18),
+        Options { roi: Some([15, 15, 18, 18]), ..Default::default() },
         scan.view(),
     )
     .await?;

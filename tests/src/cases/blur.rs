@@ -19,8 +19,7 @@ pub async fn check_separable(
     let taps = |count| noise(count, count as u64).mapv(|value| f64::from(value) + 1.0).to_vec();
     let (down, across) = (taps(counts.0), taps(counts.1));
     let pictures = noise((2, shape.0, shape.1), 1) + 0.5;
-    let mut plan =
-        Plan::new(device, shape, &down, &across, Options::default().border(border).method(method))?;
+    let mut plan = Plan::new(device, shape, &down, &across, Options { border, method })?;
     let actual = plan.run(&device.upload(pictures.view())?)?.download_async().await?;
     for (actual, picture) in actual.outer_iter().zip(pictures.outer_iter()) {
         expect_close(&actual, &separable(&picture, &down, &across, border), 2e-6)?;
@@ -52,7 +51,9 @@ pub async fn alpha_weights_the_colours(device: &Device) -> Outcome {
 
     let on_black = &grey * &alpha / alpha.fold(0.0, |most, alpha| alpha.max(most));
     let expected = on_black.mapv(f64::from) - gaussian(&on_black, 0.5, Border::Reflect);
-    let actual = blur::picture_async(device, picture.view(), options.edges(true)).await?;
+    let actual =
+        blur::picture_async(device, picture.view(), blur::Options { edges: true, ..options })
+            .await?;
     expect_close(&actual.slice(s![0, .., .., 0]), &expected, 2e-6)
 }
 
@@ -73,7 +74,7 @@ pub async fn a_hole_spoils_only_what_the_taps_reach(device: &Device) -> Outcome 
     (holed[(0, 0, 31)], holed[(0, 32, 9)]) = (f32::NAN, f32::INFINITY);
     holed[(2, 36, 1)] = f32::NAN;
     for border in [Border::Reflect, Border::Wrap, Border::Constant] {
-        let options = Options::default().border(border).method(Method::Fft);
+        let options = Options { border, method: Method::Fft };
         let mut plan = Plan::new(device, (37, 33), &down, &across, options)?;
         for pictures in [&holed, &clean] {
             let actual = plan.run(&device.upload(pictures.view())?)?.download_async().await?;

@@ -4,7 +4,10 @@ use std::f64::consts::{PI, TAU};
 
 use cubelens::Device;
 use cubelens::io::{Field, Samples, Scan};
-use cubelens::tomography::{Geometry, Options, Phantom, Pipeline, PipelineOptions};
+use cubelens::tomography::correct::RingOptions;
+use cubelens::tomography::{
+    Geometry, Options, Phantom, Pipeline, PipelineOptions, PixelSize, Preview,
+};
 use ndarray::{Array2, Array3, Axis, s};
 
 use super::tomography::{phantom_scan, reconstruct};
@@ -23,9 +26,8 @@ pub async fn sinogram(
     row: usize,
     options: PipelineOptions,
 ) -> Outcome<Array2<f32>> {
-    Ok(Pipeline::new(device, scan, options.center(1.0).rows(row..row + 1))?
-        .sinogram_async()
-        .await?)
+    let options = PipelineOptions { center: Some(1.0), ..options };
+    Ok(Preview::new(scan).sinogram_async(device, row, &options).await?)
 }
 
 /// Adds a narrow stripe, a wide one, two dead columns and a flickering one.
@@ -47,7 +49,11 @@ pub async fn check_rings(
     let mut values = phantom_scan(&Geometry::half_turn(columns, angles), rows)
         + noise((angles, rows, columns), seed) * 0.3;
     spoil(&mut values, 2.0);
-    let options = PipelineOptions::default().remove_rings(true).ring_size(5);
+    let options = PipelineOptions {
+        remove_rings: true,
+        rings: RingOptions { ring_size: Some(5), ring_method: None },
+        ..Default::default()
+    };
     let expected = sinogram(&cpu().await?, scan_of(&values), rows - 1, options.clone()).await?;
     expect_close(&sinogram(device, scan_of(&values), rows - 1, options).await?, &expected, 1e-4)
 }
@@ -65,7 +71,7 @@ pub async fn bins_average_the_light(device: &Device) -> Outcome {
         light.slice(s![angle, 3..6, 3 * x..3 * x + 3]).mapv(f64::from).sum() / 9.0
     };
     let mut scan = scan_of(&light);
-    let options = PipelineOptions::default().bin(3);
+    let options = PipelineOptions { bin: 3, ..Default::default() };
     let plain = sinogram(device, scan.clone(), 4, options.clone()).await?;
     expect_close(&plain, &Array2::from_shape_fn((4, 3), |(angle, x)| mean(angle, x)), 1e-6)?;
     scan.flat = Some(Field::Constant(1.0));
@@ -83,9 +89,13 @@ pub async fn phase_retrieval_damps_a_wave(device: &Device) -> Outcome {
     let mut scan =
         scan_of(&Array3::from_shape_fn((2, 60, 80), |(_, y, x)| (0.6 + 0.3 * wave(y, x)) as f32));
     scan.flat = Some(Field::Constant(1.0));
-    let options = PipelineOptions::default()
-        .plan(Options::default().pixel_size(2.0))
-        .paganin(100.0, 20.0, 20.0);
+    let options = PipelineOptions {
+        plan: Options { pixel_size: Some(PixelSize::Micrometres(2.0)), ..Default::default() },
+        paganin: Some(100.0),
+        energy: Some(20.0),
+        distance: Some(20.0),
+        ..Default::default()
+    };
     let squared = (1.0 / 256.0 + 1.0 / 100.0) / 4e-12;
     let gain = 1.0 / (1.0 + PI * (1.239_842e-9 / 20.0) * 0.02 * 100.0 * squared);
     let expected =
@@ -102,9 +112,10 @@ pub async fn half_acquisition_equals_a_wide_detector(device: &Device) -> Outcome
     for (seen, center) in [(19..54, 7.5), (0..35, 26.5)] {
         let mut scan = scan_of(&whole.slice(s![.., .., seen]).to_owned());
         scan.degrees = Some(degrees.clone());
-        let options = PipelineOptions::default().center(center).half_acquisition(true);
+        let options =
+            PipelineOptions { center: Some(center), half_acquisition: true, ..Default::default() };
         expect_close(
-            &Pipeline::new(device, scan, options)?.volume_async().await?,
+            &Pipeline::new_async(device, scan, options).await?.volume_async().await?,
             &expected,
             1e-4,
         )?;

@@ -140,9 +140,7 @@ pub async fn the_wavelet_filter_damps_slow_stripes(device: &Device) -> Outcome {
             (row + angle) as f64 / 30.0 + [1.0, -1.0][x % 2] * (mode(0.0) + mode(1.5) + mode(10.0))
         })
     };
-    let mut options = RingOptions::default();
-    options.ring_method = Some(RingMethod::Wavelet);
-    options.ring_size = Some(5);
+    let options = RingOptions { ring_method: Some(RingMethod::Wavelet), ring_size: Some(5) };
     let mut actual = device.upload(sinogram(&|_| 1.0).mapv(|value| value as f32).view())?;
     RingRemoval::new(device, &Geometry::half_turn(160, 60), options)?.run_in_place(&mut actual)?;
     let expected = sinogram(&|cycles| 1.0 - (-cycles * cycles / 4.5).exp());

@@ -58,12 +58,8 @@ pub async fn check_bank(
 ) -> Outcome {
     let picture = noise(shape, 1) + 0.5;
     let bank = noise(bank, 2) + 0.5;
-    let mut plan = Plan::new(
-        device,
-        shape,
-        device.upload(bank.view())?,
-        Options::default().border(border).method(method),
-    )?;
+    let mut plan =
+        Plan::new(device, shape, device.upload(bank.view())?, Options { border, method })?;
     let responses = plan.run(&device.upload(picture.view())?)?.download_async().await?;
     for (actual, taps) in responses.outer_iter().zip(bank.outer_iter()) {
         expect_close(&actual, &convolve(&picture, &taps.mapv(f64::from), border), 3e-6)?;
@@ -86,8 +82,13 @@ pub async fn hmax_equals_its_definition(device: &Device) -> Outcome {
     let mut picture = noise((22, 27), 3) + 1.0;
     picture.slice_mut(s![..11, ..11]).fill(0.0);
     let (bank, side) = Bank::hmax_band(1, 2)?;
-    let simple =
-        bank.apply_async(device, picture.view(), Options::default().method(Method::Direct)).await?;
+    let simple = bank
+        .apply_async(
+            device,
+            picture.view(),
+            Options { method: Method::Direct, ..Default::default() },
+        )
+        .await?;
     let complex = bank.pool_async(device, simple.view(), side).await?;
     for (orientation, theta) in [0.0, 90.0].into_iter().enumerate() {
         let expected = [(7, 4.0), (9, 3.95)]
@@ -108,7 +109,7 @@ pub fn grating(side: usize, period: f64, theta: f64, phase: f64) -> Array2<f32> 
 /// The energy is the grating's amplitude at every pixel, and the map has its angle.
 pub async fn the_orientation_map_finds_a_grating(device: &Device) -> Outcome {
     let bank = Bank::gabor(&[3.5], 3)?;
-    let options = Options::default().method(Method::Direct);
+    let options = Options { method: Method::Direct, ..Default::default() };
     let energies = bank.apply_async(device, grating(30, 3.5, 120.0, 0.4).view(), options).await?;
     let map = bank.orientation_map_async(device, energies.view()).await?;
     expect_close(&map.slice(s![0, 8..22, 8..22]), &Array2::from_elem((14, 14), 120.0), 1e-7)?;
@@ -121,7 +122,7 @@ pub async fn a_hole_spoils_only_what_the_filters_reach(device: &Device) -> Outco
         let mut picture = noise(shape, 8) + 0.5;
         (picture[(1, 40)], picture[(shape.0 - 1, 3)]) = (f32::NAN, f32::NEG_INFINITY);
         let taps = noise((3, size.0, size.1), 9) + 1.0;
-        let options = Options::default().border(Border::Mirror).method(Method::Fft);
+        let options = Options { border: Border::Mirror, method: Method::Fft };
         let mut plan = Plan::new(device, shape, device.upload(taps.view())?, options)?;
         let responses = plan.run(&device.upload(picture.view())?)?.download_async().await?;
         for (actual, taps) in responses.outer_iter().zip(taps.outer_iter()) {

@@ -26,7 +26,7 @@ pub async fn fft<D: Dimension>(
     let mut plan = if inverse { Plan::inverse } else { Plan::new }(
         device,
         values.shape(),
-        Options::default().dims(dims),
+        Options { dims: Some(dims) },
     )?;
     Ok(plan.run(&device.upload(values)?)?.download_async().await?)
 }
@@ -34,7 +34,7 @@ pub async fn fft<D: Dimension>(
 /// Checks both directions of a real transform. The inverse is given a half spectrum of noise, whose
 /// real bins are not real.
 pub async fn check_real(device: &Device, shape: &[usize], dims: usize, seed: u64) -> Outcome {
-    let options = Options::default().dims(dims);
+    let options = Options { dims: Some(dims) };
     let last = Axis(shape.len() - 1);
     let values = noise(shape, seed);
     let len = shape[last.index()];

@@ -83,9 +83,14 @@ pub async fn iteration_finds_the_spots(device: &Device) -> Outcome {
     scan.slice_mut(s![.., 2, ..]).fill(0.0);
     let direct = reconstruct(device, &geometry, Options::default(), scan.view()).await?;
     let streaks = crate::distance(&direct, &volume);
-    let by = |method, iterations| Options::default().method(method).iterations(iterations);
+    let by =
+        |method, iterations| Options { method, iterations: Some(iterations), ..Default::default() };
     // From its sixth step until it has converged, CGLS magnifies rounding here, up to a thousandfold.
-    for options in [by(Method::Sirt, 30), by(Method::Cgls, 4), by(Method::Tv, 15).weight(1e-3)] {
+    for options in [
+        by(Method::Sirt, 30),
+        by(Method::Cgls, 4),
+        Options { weight: Some(1e-3), ..by(Method::Tv, 15) },
+    ] {
         let slices = reconstruct(device, &geometry, options.clone(), scan.view()).await?;
         expect_close(&slices, &volume, streaks)?;
         let expected = reconstruct(&cpu().await?, &geometry, options.clone(), scan.view()).await?;

@@ -1,6 +1,7 @@
 //! Reconstruction and correction.
 
-use cubelens::tomography::{Correction, Filter, Geometry, Method, Options, Phantom, Plan};
+use cubelens::tomography::correct::Correction;
+use cubelens::tomography::{Filter, Geometry, Method, Options, Phantom, Plan};
 use cubelens::{Device, Sample};
 use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 
@@ -55,7 +56,7 @@ pub async fn gridding_equals_the_explicit_sum(device: &Device) -> Outcome {
 pub async fn sinc_equals_its_definition(device: &Device) -> Outcome {
     let geometry = Geometry::half_turn(24, 40).with_center(12.2);
     let scan = phantom_scan(&geometry, 3);
-    let options = Options::default().method(Method::Sinc);
+    let options = Options { method: Method::Sinc, ..Default::default() };
     let volume = reconstruct(device, &geometry, options, scan.view()).await?;
     for row in 0..3 {
         let expected =
@@ -69,7 +70,7 @@ pub async fn sinc_equals_its_definition(device: &Device) -> Outcome {
 pub async fn long_rows_agree_with_the_cpu(device: &Device) -> Outcome {
     let geometry = Geometry::half_turn(2000, 6).with_center(1010.4);
     let scan = noise((6, 2, 2000), 1);
-    let options = Options::default().roi(900, 1000, 300, 20);
+    let options = Options { roi: Some([900, 1000, 300, 20]), ..Default::default() };
     let expected = reconstruct(&cpu().await?, &geometry, options.clone(), scan.view()).await?;
     let actual = reconstruct(device, &geometry, options, scan.view()).await?;
     expect_close(&actual, &expected, BACKEND_ERROR)

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use cubelens::tomography::{BeamGeometry, Geometry};
+use cubelens::tomography::Geometry;
 use ndarray::{Array3, ArrayView3, Axis};
 
 /// A beam, with all lengths in voxels.
@@ -29,10 +29,10 @@ fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
 
 impl Setup {
     /// The product's.
-    pub fn geometry(&self) -> BeamGeometry {
+    pub fn geometry(&self) -> Geometry {
         match self.distance {
-            Some(distance) => BeamGeometry::cone(self.plane.clone(), self.rows, distance),
-            None => BeamGeometry::laminography(self.plane.clone(), self.rows, self.degrees),
+            Some(distance) => self.plane.clone().cone(self.rows, distance),
+            None => self.plane.clone().laminography(self.rows, self.degrees),
         }
         .with_center_row(self.center_row)
     }

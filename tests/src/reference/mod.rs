@@ -4,4 +4,5 @@ pub mod beams;
 pub mod convolution;
 pub mod filters;
 pub mod fourier;
+pub mod solvers;
 pub mod tomography;

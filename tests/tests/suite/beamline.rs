@@ -65,8 +65,11 @@ fn nexus_is_found_by_its_structure() {
     file.close().unwrap();
     assert!(refusal(Scan::open(&path)).contains("first, second"));
     for options in [
-        ScanOptions::default().data_path("first/camera/data"),
-        ScanOptions::default().key_path("/second/camera/image_key"),
+        ScanOptions { data_path: Some("first/camera/data".to_string()), ..Default::default() },
+        ScanOptions {
+            key_path: Some("/second/camera/image_key".to_string()),
+            ..Default::default()
+        },
     ] {
         let scan = Scan::open_with(&path, &options).unwrap();
         assert_eq!(marks(scan.projections.as_ref()), [2.0, 3.0, 5.0]);
@@ -74,8 +77,11 @@ fn nexus_is_found_by_its_structure() {
         assert_eq!(scan.degrees.unwrap(), [0.0, 60.0, 120.0]);
     }
     assert!(
-        refusal(Scan::open_with(&path, &ScanOptions::default().data_path("nothing")))
-            .contains("/nothing")
+        refusal(Scan::open_with(
+            &path,
+            &ScanOptions { data_path: Some("nothing".to_string()), ..Default::default() }
+        ))
+        .contains("/nothing")
     );
 }
 
@@ -178,7 +184,11 @@ fn a_gap_in_the_numbers_is_noticed_and_counts_are_not_inverted() {
     }
     let scan = Scan::open(folder.path()).unwrap();
     assert_eq!(marks(scan.projections.as_ref()), [1.0, 2.0, 3.0, 4.0, 9.0]);
-    assert!(scan.warnings[0].contains("p4.tif is followed by number 9"));
+    assert!(
+        cubelens::tomography::diagnose(&scan).unwrap()[0]
+            .message
+            .contains("p4.tif is followed by number 9")
+    );
 }
 
 fn angles_in(bytes: &[u8]) -> cubelens::io::Result<Vec<f64>> {

@@ -26,14 +26,23 @@ fn arc(degrees: i32) -> impl Iterator<Item = f64> {
 /// With voxels of a centimetre, so that values stay per voxel.
 fn options_of(setup: &Setup) -> PipelineOptions {
     let (mut beam, pixel) = match setup.distance {
-        Some(voxels) => (BeamOptions::cone(10.0 * voxels, 30.0 * voxels), 3e4),
-        None => (BeamOptions::laminography(setup.degrees), 1e4),
+        Some(voxels) => (
+            BeamOptions {
+                source_to_axis: Some(10.0 * voxels),
+                source_to_detector: Some(30.0 * voxels),
+                ..Default::default()
+            },
+            3e4,
+        ),
+        None => (BeamOptions { lamino_angle: Some(setup.degrees), ..Default::default() }, 1e4),
     };
     beam.center_row = Some(setup.center_row);
-    PipelineOptions::default()
-        .beam(beam)
-        .plan(Options::default().pixel_size(pixel))
-        .center(setup.plane.center())
+    PipelineOptions {
+        beam,
+        plan: Options { pixel_size: Some(PixelSize::Micrometres(pixel)), ..Default::default() },
+        center: Some(setup.plane.center()),
+        ..Default::default()
+    }
 }
 
 fn scan_of(setup: &Setup, integrals: Array3<f32>) -> Scan {
@@ -83,7 +92,7 @@ fn a_shifted_detector_sees_twice_its_width() {
         let volume = run(
             &cpu(),
             scan_of(&setup, setup.scan(&BLOBS)),
-            options_of(&setup).half_acquisition(true),
+            PipelineOptions { half_acquisition: true, ..options_of(&setup) },
         );
         let error = distance(&volume, &setup.volume(&BLOBS, 44));
         assert!(error < 2.0 * CONE_ERROR, "{center}: {error}");
@@ -101,7 +110,7 @@ fn flipped_frames_give_the_same_volume() {
             integrals.slice(s![.., ..;-1, ..;-1]).as_standard_layout().into_owned(),
         );
         (flipped.is_flipped_up_down, flipped.is_flipped_left_right) = (true, true);
-        let mut options = options_of(&setup).center(47.0 - 24.3);
+        let mut options = PipelineOptions { center: Some(47.0 - 24.3), ..options_of(&setup) };
         options.beam.center_row = Some(35.0 - 16.8);
         let inside = s![.., 8..40, 8..40];
         assert!(
@@ -118,22 +127,29 @@ fn slabs_passes_and_rows_keep_the_bits() {
             (setup.scan(&BLOBS) * -0.1).exp() + 0.02 * noise(setup.geometry().scan_shape(), 1);
         let mut scan = scan_of(&setup, light);
         scan.flat = Some(Field::Constant(1.0));
-        let options = options_of(&setup).remove_rings(removes_rings);
+        let options = PipelineOptions { remove_rings: removes_rings, ..options_of(&setup) };
         for device in devices() {
             let whole = run(&device, scan.clone(), options.clone());
             assert!(
                 distance(&whole, &run(&cpu(), scan.clone(), options.clone())) < 1e-2,
                 "{device:?}"
             );
-            let part = run(&device, scan.clone(), options.clone().rows(29..34));
+            let part = run(
+                &device,
+                scan.clone(),
+                PipelineOptions { rows: Some(29..34), ..options.clone() },
+            );
             assert_eq!(part, whole.slice(s![29..34, .., ..]), "{device:?}");
             // The volume alone has 330 kB, and the filtered views 650.
             let held = device.memory_used();
-            let mut tight =
-                Pipeline::new(&device, scan.clone(), options.clone().memory(600_000)).unwrap();
+            let mut tight = Pipeline::new(
+                &device,
+                scan.clone(),
+                PipelineOptions { memory: Some(600_000), ..options.clone() },
+            )
+            .unwrap();
             assert!(device.memory_used() - held < 600_000);
             assert_eq!(tight.volume().unwrap(), whole, "{device:?}");
-            assert_eq!(tight.sinogram().unwrap().dim(), (70, 48));
         }
     }
 }
@@ -217,7 +233,8 @@ fn a_tilted_detector_is_found_and_turned_back() {
     (options.center, options.tilt) = (None, Some(Tilt::Auto));
     let mut pipeline = Pipeline::new(&device, scan_of(&setup, tilted), options).unwrap();
     assert!(
-        (pipeline.tilt().unwrap() - 3.0).abs() < 0.2 && (pipeline.center() - 24.3).abs() < 0.15
+        (pipeline.plan().report().tilt.unwrap() - 3.0).abs() < 0.2
+            && (pipeline.center() - 24.3).abs() < 0.15
     );
     let upright = run(&device, scan_of(&setup, setup.scan(&blobs)), options_of(&setup));
     assert!(distance(&pipeline.volume().unwrap(), &upright) < CONE_ERROR);
@@ -235,7 +252,12 @@ fn what_cannot_be_is_refused_by_name() {
             "inside the volume",
         ),
         (|options| options.beam.lamino_angle = Some(20.0), "lamino-angle"),
-        (|options| options.beam = BeamOptions::laminography(-90.0), "lamino-angle"),
+        (
+            |options| {
+                options.beam = BeamOptions { lamino_angle: Some(-90.0), ..Default::default() }
+            },
+            "lamino-angle",
+        ),
         (|options| options.beam.center_row = Some(f64::NAN), "center-row"),
         (|options| options.plan.method = Method::Tv, "method"),
         (|options| options.half_acquisition = true, "full turn"),

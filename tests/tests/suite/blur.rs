@@ -1,6 +1,7 @@
 //! Separable convolution and blurs.
 
 use cubelens::blur::{self, Method, Options};
+use cubelens::separable;
 use cubelens::{Border, Device};
 use cubelens_tests::cases::blur::check_separable;
 use cubelens_tests::environment::{cpu, device_options, devices};
@@ -41,8 +42,14 @@ fn a_gaussian_far_wider_than_the_picture_is_right_with_every_border() {
         devices().iter().flat_map(|device| BORDERS.map(|border| (device, border)))
     {
         for method in [Method::Direct, Method::Fft] {
-            let actual =
-                filtered(device, &picture, Options::gaussian(9.0).border(border).method(method));
+            let actual = filtered(
+                device,
+                &picture,
+                Options {
+                    convolution: separable::Options { border, method },
+                    ..Options::gaussian(9.0)
+                },
+            );
             let error = distance(&actual, &gaussian(&picture, 9.0, border));
             assert!(error < 1e-6, "{border:?}, {method:?} on {device:?}: {error}");
         }
@@ -62,8 +69,10 @@ fn the_qfft_profiles_are_their_gains() {
         let expected = transform(&(transform(&picture, 2, false) * gains), 2, true);
         for device in devices() {
             assert!(
-                distance(&filtered(&device, &picture, Options::qfft().edges(edges)), &expected)
-                    < 1e-6
+                distance(
+                    &filtered(&device, &picture, Options { edges, ..Options::qfft() }),
+                    &expected
+                ) < 1e-6
             );
         }
     }
@@ -82,7 +91,7 @@ fn auto_sums_few_taps_and_transforms_many() {
 #[test]
 fn a_picture_too_large_for_the_device_goes_in_tiles_without_seams() {
     let picture: Array4<f32> = noise((2, 120, 150, 4), 3) + 1.0;
-    let options = Options::gaussian(0.7).edges(true);
+    let options = Options { edges: true, ..Options::gaussian(0.7) };
     let expected = blur::picture(&cpu(), picture.view(), options.clone()).unwrap();
     for small in device_options() {
         let device = Device::open(small.memory_budget(130_000)).unwrap();
@@ -96,7 +105,10 @@ fn sigma_zero_copies_even_what_alpha_hides() {
     let mut picture: Array4<f32> = noise((1, 5, 7, 4), 4);
     picture.slice_mut(s![.., .., ..3, 3]).fill(0.0);
     for device in devices() {
-        let options = Options::gaussian(0.0).method(Method::Fft);
+        let options = Options {
+            convolution: separable::Options { method: Method::Fft, ..Default::default() },
+            ..Options::gaussian(0.0)
+        };
         assert_eq!(blur::picture(&device, picture.view(), options).unwrap(), picture);
     }
 }
@@ -114,7 +126,10 @@ fn a_nan_spoils_what_the_kernel_reaches_unless_it_is_ignored() {
         let spoilt = gaussian(&plane, 1.5, border).mapv(|value| !value.is_finite());
         let means = gaussian(&values, 1.5, border) / gaussian(&known, 1.5, border);
         for method in [Method::Direct, Method::Fft] {
-            let mut options = Options::gaussian(1.5).border(border).method(method);
+            let mut options = Options {
+                convolution: separable::Options { border, method },
+                ..Options::gaussian(1.5)
+            };
             let blurred = blur::picture(device, picture, options.clone()).unwrap();
             assert_eq!(blurred.slice(s![0, .., .., 0]).mapv(f32::is_nan), spoilt);
             options.ignore_nan = true;
@@ -141,7 +156,12 @@ fn a_volume_is_blurred_along_each_axis_by_its_own_sigma() {
     }
     for small in device_options() {
         let device = Device::open(small.memory_budget(130_000)).unwrap();
-        let actual = blur::picture(&device, volume.view(), Options::volume(sigmas)).unwrap();
+        let actual = blur::picture(
+            &device,
+            volume.view(),
+            Options { sigma: Some(blur::Sigma::Volume(sigmas)), ..Default::default() },
+        )
+        .unwrap();
         assert!(distance(&actual, &expected) < 1e-6, "{device:?}");
     }
 }

@@ -44,8 +44,8 @@ proptest! {
         chosen.choose_projections(&kept)?;
         chosen.choose_columns(first..first + 55)?;
         for device in devices {
-            let options = PipelineOptions::default().center(CENTER);
-            let expected = Pipeline::new(&device, alone.clone(), options.clone().center(CENTER - first as f64))?.volume()?;
+            let options = PipelineOptions { center: Some(CENTER), ..Default::default() };
+            let expected = Pipeline::new(&device, alone.clone(), PipelineOptions { center: Some(CENTER - first as f64), ..options.clone() })?.volume()?;
             prop_assert_eq!(&Pipeline::new(&device, chosen.clone(), options.clone())?.volume()?, &expected);
             let slice = Preview::new(chosen.clone()).slice(&device, 2, &options)?;
             prop_assert!(distance(&slice, &expected.index_axis(Axis(0), 2)) < 1e-5);
@@ -63,14 +63,15 @@ fn the_centre_and_blank_frames_keep_the_detectors_numbers() {
     scan.choose_columns(7..60).unwrap();
     let device = environment::cpu();
     let pipeline = Pipeline::new(&device, scan.clone(), PipelineOptions::default()).unwrap();
+    assert!((pipeline.center() - CENTER).abs() < 0.3 && pipeline.plan().report().sure.is_some());
+    assert!(pipeline.warnings()[1].message.ends_with("projection 50"), "{:?}", pipeline.warnings());
     assert!(
-        (pipeline.center() - CENTER).abs() < 0.3
-            && pipeline.found_center().unwrap().column == pipeline.center()
-    );
-    assert!(pipeline.warnings()[0].message.ends_with("projection 50"), "{:?}", pipeline.warnings());
-    assert!(
-        refusal(Pipeline::new(&device, scan, PipelineOptions::default().center(3.0)))
-            .contains("6.5 to 59.5")
+        refusal(Pipeline::new(
+            &device,
+            scan,
+            PipelineOptions { center: Some(3.0), ..Default::default() }
+        ))
+        .contains("6.5 to 59.5")
     );
 }
 

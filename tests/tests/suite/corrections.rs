@@ -2,10 +2,12 @@
 
 use cubelens::Device;
 use cubelens::io::{Field, Scan};
+use cubelens::tomography::correct::RingOptions;
 use cubelens::tomography::{
-    CenterOptions, Filter, Geometry, Options, Phantom, Pipeline, PipelineOptions, find_center,
+    CenterOptions, Filter, Geometry, Options, Phantom, Pipeline, PipelineOptions, PixelSize, Shard,
+    find_center,
 };
-use cubelens_tests::cases::corrections::{check_rings, scan_of, spoil};
+use cubelens_tests::cases::corrections::{check_rings, scan_of, sinogram, spoil};
 use cubelens_tests::cases::tomography::GRIDDING_ERROR;
 use cubelens_tests::environment::{cpu, data, devices};
 use cubelens_tests::reference::tomography::back_projection;
@@ -102,10 +104,14 @@ fn every_kind_of_stripe_is_removed() {
     let clean = Array3::from_shape_fn((200, 1, 200), shadow) + noise((200, 1, 200), 1) * NOISE;
     let mut striped = clean.clone();
     spoil(&mut striped, 2.0);
-    let options = PipelineOptions::default().center(100.0).remove_rings(true).ring_size(5);
+    let options = PipelineOptions {
+        center: Some(100.0),
+        remove_rings: true,
+        rings: RingOptions { ring_size: Some(5), ring_method: None },
+        ..Default::default()
+    };
     for device in devices() {
-        let mended =
-            Pipeline::new(&device, scan_of(&striped), options.clone()).unwrap().sinogram().unwrap();
+        let mended = block_on(sinogram(&device, scan_of(&striped), 0, options.clone())).unwrap();
         let worst = (mended - clean.index_axis(Axis(1), 0))
             .into_iter()
             .map(f32::abs)
@@ -123,8 +129,12 @@ fn a_binned_slice_keeps_its_place_and_its_unit() {
     let geometry = Geometry::half_turn(109, 170).with_center(51.3);
     let sinogram = Phantom::shepp_logan(48.0).sinogram(&geometry).insert_axis(Axis(1));
     let scan = scan_of(&sinogram.broadcast((170, 5, 109)).unwrap().to_owned());
-    let options =
-        |plan: Options| PipelineOptions::default().center(51.3).bin(2).plan(plan.pixel_size(1e4));
+    let options = |plan: Options| PipelineOptions {
+        center: Some(51.3),
+        bin: 2,
+        plan: Options { pixel_size: Some(PixelSize::Micrometres(1e4)), ..plan },
+        ..Default::default()
+    };
     let whole = volume(&cpu(), scan.clone(), options(Options::default()));
     let coarse = Geometry::half_turn(54, 170).with_center(25.4);
     let truth =
@@ -133,7 +143,14 @@ fn a_binned_slice_keeps_its_place_and_its_unit() {
         whole.dim() == (2, 54, 54)
             && distance(&whole.index_axis(Axis(0), 1), &truth) < GRIDDING_ERROR
     );
-    let part = volume(&cpu(), scan, options(Options::default().roi(21, 41, 40, 20)).rows(3..4));
+    let part = volume(
+        &cpu(),
+        scan,
+        PipelineOptions {
+            rows: Some(3..4),
+            ..options(Options { roi: Some([21, 41, 40, 20]), ..Default::default() })
+        },
+    );
     assert!(distance(&part, &whole.slice(s![1..2, 20..31, 10..31])) < 1e-4);
 }
 
@@ -144,19 +161,27 @@ fn phase_retrieval_leaves_no_seams() {
     light[(3, 70, 9)] = f32::NAN;
     let mut scan = scan_of(&light);
     scan.flat = Some(Field::Constant(1.0));
-    let options = PipelineOptions::default()
-        .center(11.5)
-        .plan(Options::default().pixel_size(2.0))
-        .paganin(100.0, 20.0, 20.0);
+    let options = PipelineOptions {
+        center: Some(11.5),
+        plan: Options { pixel_size: Some(PixelSize::Micrometres(2.0)), ..Default::default() },
+        paganin: Some(100.0),
+        energy: Some(20.0),
+        distance: Some(20.0),
+        ..Default::default()
+    };
     let whole = volume(&cpu(), scan.clone(), options.clone());
     for device in devices() {
-        let mut pipeline =
-            Pipeline::new(&device, scan.clone(), options.clone().memory(700_000)).unwrap();
+        let mut pipeline = Pipeline::new(
+            &device,
+            scan.clone(),
+            PipelineOptions { memory: Some(700_000), ..options.clone() },
+        )
+        .unwrap();
         assert!(
             device.memory_used() < 700_000 && distance(&pipeline.volume().unwrap(), &whole) < 3e-4,
             "{device:?}"
         );
-        assert_eq!(pipeline.repaired().unwrap(), 1, "margins are not counted");
+        assert_eq!(pipeline.bad_pixels().unwrap().0, 1, "margins are not counted");
     }
 }
 
@@ -166,22 +191,60 @@ fn bad_corrections_are_refused() {
         refusal(Pipeline::new(&cpu(), scan_of(&noise((20, 5, 16), 1)), options))
     };
     let plain = PipelineOptions::default;
-    let sized = || PipelineOptions::default().plan(Options::default().pixel_size(1.0));
+    let sized = || PipelineOptions {
+        plan: Options { pixel_size: Some(PixelSize::Micrometres(1.0)), ..Default::default() },
+        ..Default::default()
+    };
     for (options, words) in [
-        (plain().bin(0), "bin"),
-        (plain().bin(2).rows(4..5), "last whole bin"),
-        (plain().remove_rings(true).ring_size(1000), "ring-size"),
-        (plain().paganin(100.0, 20.0, 20.0), "pixel-size"),
-        (sized().paganin(100.0, -1.0, 20.0), "energy"),
-        (sized().paganin(1e9, 20.0, 20.0), "8192"),
-        (plain().shard(3, 3), "3/3"),
-        (plain().memory(1000), "two slices"),
+        (PipelineOptions { bin: 0, ..plain() }, "bin"),
+        (PipelineOptions { bin: 2, rows: Some(4..5), ..plain() }, "last whole bin"),
+        (
+            PipelineOptions {
+                remove_rings: true,
+                rings: RingOptions { ring_size: Some(1000), ring_method: None },
+                ..plain()
+            },
+            "ring-size",
+        ),
+        (
+            PipelineOptions {
+                paganin: Some(100.0),
+                energy: Some(20.0),
+                distance: Some(20.0),
+                ..plain()
+            },
+            "pixel-size",
+        ),
+        (
+            PipelineOptions {
+                paganin: Some(100.0),
+                energy: Some(-1.0),
+                distance: Some(20.0),
+                ..sized()
+            },
+            "energy",
+        ),
+        (
+            PipelineOptions {
+                paganin: Some(1e9),
+                energy: Some(20.0),
+                distance: Some(20.0),
+                ..sized()
+            },
+            "8192",
+        ),
+        (PipelineOptions { shard: Some(Shard::Part { index: 3, count: 3 }), ..plain() }, "3/3"),
+        (PipelineOptions { memory: Some(1000), ..plain() }, "two slices"),
     ] {
         assert!(refused(options).contains(words), "{words}");
     }
     let half_turn = turned((0..180).map(f64::from).collect(), 30.0, 100.0, 1);
     assert!(
-        refusal(Pipeline::new(&cpu(), half_turn, plain().half_acquisition(true)))
-            .contains("full turn")
+        refusal(Pipeline::new(
+            &cpu(),
+            half_turn,
+            PipelineOptions { half_acquisition: true, ..plain() }
+        ))
+        .contains("full turn")
     );
 }

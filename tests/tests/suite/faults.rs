@@ -193,7 +193,7 @@ fn a_tilt_is_found_and_warns_unless_it_is_corrected() {
 fn a_slice_has_the_same_bits_in_any_part_of_a_corrected_scan() {
     let mut counts = counts(180.0, 24, 1.0);
     counts.iter_mut().step_by(997).for_each(|count| *count += 20_000.0);
-    let mut options = PipelineOptions::default().center(CENTER).bin(2);
+    let mut options = PipelineOptions { center: Some(CENTER), bin: 2, ..Default::default() };
     options.remove_zingers = true;
     options.normalize_dose = true;
     options.flat_method = FlatMethod::Median;
@@ -202,7 +202,8 @@ fn a_slice_has_the_same_bits_in_any_part_of_a_corrected_scan() {
         let volume =
             |options| Pipeline::new(&device, scan_of(&counts), options).unwrap().volume().unwrap();
         assert!(
-            volume(options.clone().rows(12..16)) == volume(options.clone()).slice(s![6..8, .., ..]),
+            volume(PipelineOptions { rows: Some(12..16), ..options.clone() })
+                == volume(options.clone()).slice(s![6..8, .., ..]),
             "{device:?}"
         );
     }
@@ -221,8 +222,11 @@ fn flipped_frames_give_the_upright_volume() {
         with_level_flat(&counts.slice(s![.., ..;-1, ..;-1]).as_standard_layout().into_owned());
     flipped.is_flipped_up_down = true;
     flipped.is_flipped_left_right = true;
-    let volume =
-        recon(flipped, |options| *options = options.clone().center(127.0 - CENTER).rows(0..1)).0;
+    let volume = recon(flipped, |options| {
+        *options =
+            PipelineOptions { center: Some(127.0 - CENTER), rows: Some(0..1), ..options.clone() }
+    })
+    .0;
     assert!(distance(&volume, &expected.slice(s![3.., .., ..])) < 1e-3);
 }
 
@@ -235,7 +239,7 @@ fn a_missing_wedge_stays_empty() {
         block_on(tomography::reconstruct(
             &cpu(),
             &geometry,
-            Options::default().method(method),
+            Options { method, ..Default::default() },
             scan.view(),
         ))
         .unwrap()

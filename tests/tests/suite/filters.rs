@@ -54,7 +54,7 @@ proptest! {
         let (bank, side) = Bank::hmax_band(1, 4).unwrap();
         let expected = [(7, 4.0), (9, 3.95)].map(|(size, div)| s1(&picture, size, 45.0, div, border));
         for device in devices {
-            let simple = bank.apply(&device, picture.view(), Options::default().border(border)).unwrap();
+            let simple = bank.apply(&device, picture.view(), Options { border, ..Default::default() }).unwrap();
             let complex = bank.pool(&device, simple.view(), side).unwrap();
             // Both layers run from 0 to 1, and a tiny picture's may be all but zero.
             for (actual, expected) in [(simple.index_axis(Axis(0), 5), &expected[1]), (complex.index_axis(Axis(0), 1), &c1(&expected, 8))] {
@@ -94,7 +94,7 @@ fn the_dog_bank_takes_second_derivatives() {
 fn a_bank_too_large_for_the_device_runs_in_chunks() {
     let picture = noise((90, 70), 4);
     let (bank, side) = Bank::hmax_band(1, 4).unwrap();
-    let options = Options::default().border(Border::Wrap).method(Method::Direct);
+    let options = Options { border: Border::Wrap, method: Method::Direct };
     let layers = |device: &Device| -> [Array3<f32>; 3] {
         let simple = bank.apply(device, picture.view(), options.clone()).unwrap();
         [

@@ -110,7 +110,7 @@ fn the_largest_cases_of_a_small_device_are_right() {
 #[test]
 fn bad_requests_are_refused() {
     for device in devices() {
-        assert!(refusal(Plan::new(&device, &[8], Options::default().dims(2))).contains("dims"));
+        assert!(refusal(Plan::new(&device, &[8], Options { dims: Some(2) })).contains("dims"));
         assert!(refusal(Plan::new(&device, &[8, 0], Options::default())).contains("empty"));
         assert!(refusal(Plan::new(&device, &[1 << 40], Options::default())).contains("too large"));
         assert!(

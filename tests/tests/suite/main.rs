@@ -23,11 +23,12 @@ mod parsers;
 mod pictures;
 mod pipeline;
 mod registration;
-mod released;
 mod safety;
 mod scanners;
 mod scans;
 mod sift;
+mod solvers;
+mod source;
 mod steps;
 mod tomography;
 mod volumes;
@@ -59,8 +60,9 @@ fn seeded() -> Config {
 /// case compiles kernels; `many_cases` has those that reuse them.
 fn some_devices(gpu_cases: u32) -> impl Strategy<Value = Vec<Device>> {
     let on_gpus = proptest::bool::weighted(f64::from(gpu_cases) / f64::from(CASES)).no_shrink();
-    on_gpus
-        .prop_map(|on_gpus| if on_gpus { environment::devices() } else { vec![environment::cpu()] })
+    on_gpus.prop_map(|on_gpus| {
+        if on_gpus { environment::property_devices() } else { vec![environment::cpu()] }
+    })
 }
 
 /// The message of a call that must fail.

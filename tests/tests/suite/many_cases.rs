@@ -11,7 +11,7 @@ use cubelens_tests::cases::iteration::check_projector;
 use cubelens_tests::cases::tomography::{GRIDDING_ERROR, phantom_scan, reconstruct};
 use cubelens_tests::cases::{Outcome, expect_close};
 use cubelens_tests::complex_noise;
-use cubelens_tests::environment::devices;
+use cubelens_tests::environment::property_devices;
 use cubelens_tests::reference::fourier::transform;
 use cubelens_tests::reference::tomography::back_projection;
 use ndarray::s;
@@ -22,7 +22,7 @@ use proptest::sample::select;
 use crate::{BORDERS, seeded};
 
 fn on_every_device(check: impl AsyncFn(&cubelens::Device) -> Outcome) -> Result<(), TestCaseError> {
-    devices().iter().try_for_each(|device| {
+    property_devices().iter().try_for_each(|device| {
         block_on(check(device)).map_err(|why| TestCaseError::fail(format!("{device:?}: {why}")))
     })
 }
@@ -86,7 +86,7 @@ proptest! {
         let scan = phantom_scan(&geometry, rows);
         let expected = back_projection(scan.slice(s![.., rows - 1, ..]), &geometry, filter);
         on_every_device(async |device| {
-            let volume = reconstruct(device, &geometry, Options::default().filter(filter), scan.view()).await?;
+            let volume = reconstruct(device, &geometry, Options { filter, ..Default::default() }, scan.view()).await?;
             expect_close(&volume.slice(s![rows - 1, .., ..]), &expected, GRIDDING_ERROR)
         })?;
     }

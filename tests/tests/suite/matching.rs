@@ -33,7 +33,7 @@ proptest! {
         }).collect();
         for device in devices() {
             prop_assert!(block_on(check_neighbours(&device, &first, &second)).is_ok(), "{device:?}");
-            let mut matcher = Matcher::new(&device, Options::default().ratio(0.99).cross_check(cross_check)).unwrap();
+            let mut matcher = Matcher::new(&device, Options { ratio: 0.99, cross_check,  }).unwrap();
             let a = device.upload(first.view()).unwrap();
             let b = device.upload(second.view()).unwrap();
             prop_assert_eq!(&matcher.matches(&a, &b).unwrap(), &expected, "{:?}", device);
@@ -97,14 +97,17 @@ fn unrelated_or_degenerate_pairs_have_no_homography() {
 #[test]
 fn bad_requests_are_refused() {
     let device = cpu();
-    assert!(refusal(Matcher::new(&device, Options::default().ratio(f64::NAN))).contains("ratio"));
+    assert!(
+        refusal(Matcher::new(&device, Options { ratio: f64::NAN, ..Default::default() }))
+            .contains("ratio")
+    );
     let short = device.zeros((3, 64)).unwrap();
     assert!(
         refusal(Matcher::new(&device, Options::default()).unwrap().matches(&short, &short))
             .contains("128")
     );
     assert!(
-        refusal(Homography::fit(&[], RansacOptions::default().tolerance(-1.0)))
+        refusal(Homography::fit(&[], RansacOptions { tolerance: -1.0, ..Default::default() }))
             .contains("tolerance")
     );
 }

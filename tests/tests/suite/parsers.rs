@@ -164,14 +164,14 @@ proptest! {
         }
         let scan = Scan::open(folder.path()).unwrap();
         prop_assert!(scan.projections.samples(0..12, 0..1).unwrap().into_f32().into_iter().eq((0..12u8).map(f32::from)));
-        prop_assert!(scan.warnings.is_empty());
+        prop_assert!(scan.missing.is_none());
     }
 
     #[test]
     fn a_dataset_is_found_or_its_file_named(name in "(/|\\.|exchange|data|theta|é| ){0,6}") {
         let (_folder, path) = file_of("scan.h5", b"");
         whole_file(&path);
-        match Scan::open_with(&path, &ScanOptions::default().data_path(&name)) {
+        match Scan::open_with(&path, &ScanOptions { data_path: Some(name.to_string()), ..Default::default() }) {
             Ok(scan) => prop_assert_eq!(scan.projections.shape(), [2, 3, 5]),
             Err(error) => prop_assert_eq!(error.path(), &path),
         }

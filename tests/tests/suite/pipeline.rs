@@ -51,14 +51,19 @@ fn raw_counts_give_the_same_bits_in_any_chunks_and_rows() {
     let integrals = phantom_scan(&geometry, 37) * 0.05;
     let expected =
         pollster::block_on(reconstruct(&cpu(), &geometry, Options::default(), integrals.view()));
-    let centered = PipelineOptions::default().center(31.5);
+    let centered = PipelineOptions { center: Some(31.5), ..Default::default() };
     for options in device_options() {
         let roomy = Device::open(options.clone()).unwrap();
         let whole = run(&roomy, raw_scan(&integrals), centered.clone()).unwrap();
         assert!(distance(&whole, expected.as_ref().unwrap()) < 1e-3, "{roomy:?}");
 
         let tight = Device::open(options.memory_budget(700_000)).unwrap();
-        let part = run(&tight, raw_scan(&integrals), centered.clone().rows(3..35)).unwrap();
+        let part = run(
+            &tight,
+            raw_scan(&integrals),
+            PipelineOptions { rows: Some(3..35), ..centered.clone() },
+        )
+        .unwrap();
         assert!(part == whole.slice(s![3..35, .., ..]), "{tight:?}");
     }
 }
@@ -84,7 +89,7 @@ impl Stack for Endless {
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, _: SamplesMut<'_>) -> io::Result<()> {
         self.reads.fetch_add(frames.len(), Relaxed);
-        if rows.end > 1000 { Err(io::Error::new("endless", "the disk broke")) } else { Ok(()) }
+        if rows.end > 1500 { Err(io::Error::new("endless", "the disk broke")) } else { Ok(()) }
     }
 
     fn grain(&self) -> [usize; 2] {
@@ -92,26 +97,40 @@ impl Stack for Endless {
     }
 }
 
+/// With angles and a centre, line integrals are not examined.
+fn endless(stack: Arc<Endless>) -> Scan {
+    let mut scan = Scan::new(stack);
+    scan.degrees = Some((0..30).map(|step| 6.0 * f64::from(step)).collect());
+    scan
+}
+
 #[test]
 fn memory_is_bounded_and_otherwise_spent_on_reading_once() {
     let measure = |rows, options: PipelineOptions| {
         let device = cpu();
         let stack = Arc::new(Endless { rows, reads: 0.into() });
-        let mut pipeline =
-            Pipeline::new(&device, Scan::new(stack.clone()), options.center(15.5)).unwrap();
+        let mut pipeline = Pipeline::new(
+            &device,
+            endless(stack.clone()),
+            PipelineOptions { center: Some(15.5), ..options },
+        )
+        .unwrap();
         assert_eq!(pipeline.volume().unwrap().dim(), (rows, 32, 32));
         (device.memory_used(), stack.reads.load(Relaxed))
     };
-    let [short, tall] =
-        [100, 1000].map(|rows| measure(rows, PipelineOptions::default().memory(400_000)).0);
+    let [short, tall] = [100, 1000].map(|rows| {
+        measure(rows, PipelineOptions { memory: Some(400_000), ..Default::default() }).0
+    });
     assert!(short == tall && tall < 400_000, "{short} {tall}");
-    assert_eq!(measure(1000, PipelineOptions::default()).1, 30);
+    // The last frame is read once more, to see that it is there.
+    assert_eq!(measure(1000, PipelineOptions::default()).1, 31);
 }
 
 #[test]
 fn a_failed_read_or_a_break_ends_all_threads() {
-    let scan = || Scan::new(Arc::new(Endless { rows: 2000, reads: 0.into() }));
-    let options = PipelineOptions::default().center(15.5).memory(400_000);
+    let scan = || endless(Arc::new(Endless { rows: 2000, reads: 0.into() }));
+    let options =
+        PipelineOptions { center: Some(15.5), memory: Some(400_000), ..Default::default() };
     assert!(refusal(run(&cpu(), scan(), options.clone())).contains("the disk broke"));
     let sink = Collected(Arc::new(Mutex::new(Array3::zeros((0, 32, 32)))));
     let stopped =
@@ -156,8 +175,11 @@ fn the_tooth_equals_its_filtered_back_projection() {
     );
 
     for device in devices() {
-        let volume =
-            run(&device, Scan::open(&path).unwrap(), PipelineOptions::default().center(295.0));
+        let volume = run(
+            &device,
+            Scan::open(&path).unwrap(),
+            PipelineOptions { center: Some(295.0), ..Default::default() },
+        );
         let error = distance(&volume.unwrap().index_axis(Axis(0), 1).slice(region), &expected);
         assert!(error < cubelens_tests::cases::tomography::GRIDDING_ERROR, "{device:?}: {error}");
     }

@@ -1,6 +1,7 @@
 //! Shifts that are right or unsure, and the drift of a stack.
 
 use cubelens::register::{self, Drift, Options, Reference};
+use cubelens::separable;
 use cubelens::{Border, blur};
 use cubelens_tests::cases::registration::{SHAPE, spots};
 use cubelens_tests::environment::devices;
@@ -22,7 +23,7 @@ proptest! {
         devices in some_devices(2),
     ) {
         for device in devices {
-            let options = blur::Options::gaussian(sigma).border(Border::Wrap);
+            let options = blur::Options { convolution: separable::Options { border: Border::Wrap, ..Default::default() }, ..blur::Options::gaussian(sigma) };
             let scene = noise((1, 148, 148, 1), seed) * (sigma as f32 * 1e3) + 2e3;
             let scene = blur::picture(&device, scene.view(), options).unwrap().mapv(f32::round);
             let [first, second] = [(10, 10), (down, right)].map(|(top, left)| {
@@ -45,8 +46,7 @@ fn drift_is_followed_past_a_blank_page() {
     pages[3] = Array2::zeros(SHAPE);
     for device in devices() {
         for to in [Reference::First, Reference::Previous, Reference::Mean] {
-            let mut options = Options::default();
-            options.to = to;
+            let options = Options { to };
             let mut drift = Drift::new(&device, SHAPE, options).unwrap();
             for (number, (page, [down, right])) in pages.iter().zip(path).enumerate() {
                 let found = drift.next_page(&device.upload(page.view()).unwrap()).unwrap();

@@ -228,8 +228,9 @@ struct Run {
 
 impl Run {
     fn new(folder: &Path, filter: Filter) -> Self {
-        let mut options = ReconOptions::default();
-        options.pipeline = PipelineOptions::default().center(15.5).memory(90_000);
+        let pipeline =
+            PipelineOptions { center: Some(15.5), memory: Some(90_000), ..Default::default() };
+        let mut options = ReconOptions { pipeline, ..Default::default() };
         options.pipeline.plan.filter = filter;
         Self { folder: folder.into(), options, job: JobOptions::default() }
     }

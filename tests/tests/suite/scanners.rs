@@ -101,7 +101,7 @@ fn brukers_count_may_include_its_arc_picture() {
 
     let warns_of_its_row = |text: &str, center_row| {
         save_latin(&path, text);
-        let mut options = PipelineOptions::default().center(9.5);
+        let mut options = PipelineOptions { center: Some(9.5), ..Default::default() };
         options.beam.center_row = center_row;
         let warnings =
             Pipeline::new(&cpu(), Scan::open(&path).unwrap(), options).unwrap().warnings();

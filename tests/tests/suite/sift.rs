@@ -31,7 +31,7 @@ proptest! {
     #[test]
     fn features_follow_a_quarter_turn_and_a_shift(seed in any::<u64>(), down in 0..9usize, right in 0..9usize, devices in some_devices(3)) {
         let picture = texture((80, 90), seed);
-        let options = Options::default().octaves(1);
+        let options = Options { octaves: Some(1), ..Default::default() };
         for device in devices {
             let original = extract(&device, &picture, options.clone());
             let turned = extract(&device, &picture.t().slice(s![.., ..;-1]).to_owned(), options.clone());
@@ -45,7 +45,8 @@ proptest! {
 
 #[test]
 fn the_other_options_agree_between_backends_too() {
-    let options = Options::default().layers(2).double(false).upright(true).root_sift(false);
+    let options =
+        Options { layers: 2, double: false, upright: true, root_sift: false, ..Default::default() };
     for device in gpus() {
         block_on(check_against_cpu(&device, &texture((150, 150), 2), options.clone())).unwrap();
     }
@@ -63,14 +64,18 @@ fn runs_repeat_to_the_bit_and_limits_keep_the_strongest() {
         );
         assert_eq!(plan.run(picture.view()).unwrap(), all);
         assert_eq!(
-            extract(&device, &picture, Options::default().max_features(9)).keypoints,
+            extract(&device, &picture, Options { max_features: Some(9), ..Default::default() })
+                .keypoints,
             all.keypoints[..9]
         );
 
         let masked = extract(
             &device,
             &picture,
-            Options::default().mask(Array2::from_shape_fn((64, 80), |at| at.1 < 30)),
+            Options {
+                mask: Some(Array2::from_shape_fn((64, 80), |at| at.1 < 30)),
+                ..Default::default()
+            },
         );
         assert!(
             masked.keypoints.iter().eq(all.keypoints.iter().filter(|keypoint| keypoint.x < 29.5))
@@ -114,8 +119,13 @@ fn blank_and_tiny_pictures_have_no_features() {
 #[test]
 fn bad_requests_are_refused() {
     let refused = |shape, options| refusal(Plan::new(&cpu(), shape, options));
-    assert!(refused((9, 9), Options::default().layers(0)).contains("layers"));
-    assert!(refused((9, 9), Options::default().range(f64::NAN)).contains("range"));
-    assert!(refused((9, 9), Options::default().mask(Array2::default((9, 8)))).contains("mask"));
+    assert!(refused((9, 9), Options { layers: 0, ..Default::default() }).contains("layers"));
+    assert!(
+        refused((9, 9), Options { range: Some(f64::NAN), ..Default::default() }).contains("range")
+    );
+    assert!(
+        refused((9, 9), Options { mask: Some(Array2::default((9, 8))), ..Default::default() })
+            .contains("mask")
+    );
     assert!(refused((1 << 30, 1 << 30), Options::default()).contains("too large"));
 }

@@ -10,8 +10,8 @@ use cubelens::io::{Field, Scan, sink_fn};
 use cubelens::tomography::correct::{
     Binning, Correction, Paganin, Propagation, RingOptions, RingRemoval,
 };
-use cubelens::tomography::{Geometry, Options, Pipeline, PipelineOptions, Preview};
-use cubelens_tests::cases::corrections::scan_of;
+use cubelens::tomography::{Geometry, Options, Pipeline, PipelineOptions, PixelSize, Preview};
+use cubelens_tests::cases::corrections::{scan_of, sinogram};
 use cubelens_tests::environment::{cpu, devices};
 use cubelens_tests::{distance, noise};
 use ndarray::{Array3, Axis};
@@ -28,11 +28,16 @@ fn the_example_equals_the_pipeline() {
     scan.flat = Some(Field::from_samples("flat", raw.flat.clone()).unwrap());
     scan.dark = Some(Field::from_samples("dark", raw.dark.clone()).unwrap());
     scan.degrees = Some(raw.degrees.clone());
-    let options = PipelineOptions::default()
-        .bin(BIN)
-        .remove_rings(true)
-        .half_acquisition(true)
-        .plan(Options::default().pixel_size(PIXEL_SIZE));
+    let options = PipelineOptions {
+        bin: BIN,
+        remove_rings: true,
+        half_acquisition: true,
+        plan: Options {
+            pixel_size: Some(PixelSize::Micrometres(PIXEL_SIZE)),
+            ..Default::default()
+        },
+        ..Default::default()
+    };
     for device in devices() {
         let (center, expected) = by_hand::reconstruct(&device, &raw).unwrap();
         let mut pipeline = Pipeline::new(&device, scan.clone(), options.clone()).unwrap();
@@ -42,7 +47,7 @@ fn the_example_equals_the_pipeline() {
             Ok(())
         });
         pipeline.run(sink, |_| ControlFlow::Continue(())).unwrap();
-        assert!(center == pipeline.geometry().center() && (center - 30.25).abs() < 0.2);
+        assert!(center == pipeline.center() && (center - 30.25).abs() < 0.2);
         assert!(volume == expected, "{device:?}: {}", distance(&volume, &expected));
     }
 }
@@ -53,18 +58,22 @@ fn phase_retrieval_alone_equals_the_pipelines() {
     let light = noise((4, 30, 40), 1) * 0.3 + 0.5;
     let mut scan = scan_of(&light);
     scan.flat = Some(Field::Constant(1.0));
-    let options = PipelineOptions::default()
-        .center(20.0)
-        .rows(7..8)
-        .paganin(100.0, 20.0, 20.0)
-        .plan(Options::default().pixel_size(2.0));
+    let options = PipelineOptions {
+        center: Some(20.0),
+        rows: Some(7..8),
+        paganin: Some(100.0),
+        energy: Some(20.0),
+        distance: Some(20.0),
+        plan: Options { pixel_size: Some(PixelSize::Micrometres(2.0)), ..Default::default() },
+        ..Default::default()
+    };
     for device in devices() {
         let mut paganin = Paganin::new(&device, (30, 40), PROPAGATION).unwrap();
         let filtered = paganin.run(&device.upload(light.view()).unwrap()).unwrap();
         let integrals =
             Correction::new(&device).unwrap().minus_log(&filtered).unwrap().download().unwrap();
         let expected =
-            Pipeline::new(&device, scan.clone(), options.clone()).unwrap().sinogram().unwrap();
+            pollster::block_on(sinogram(&device, scan.clone(), 7, options.clone())).unwrap();
         assert!(distance(&integrals.index_axis(Axis(1), 7), &expected) < 1e-4, "{device:?}");
     }
 }
@@ -99,15 +108,22 @@ fn a_plan_takes_runs_of_any_size() {
 fn a_preview_equals_the_pipeline_whatever_it_showed_before() {
     let scan = scan_of(&noise((30, 4, 24), 1));
     let mut preview = Preview::new(scan.clone());
-    let plain = PipelineOptions::default().center(11.0);
-    for options in
-        [plain.clone(), plain.clone().remove_rings(true), plain.clone().bin(2), plain.center(12.5)]
-    {
-        let expected = Pipeline::new(&cpu(), scan.clone(), options.clone().rows(2..3))
-            .unwrap()
-            .volume()
-            .unwrap();
+    let plain = PipelineOptions { center: Some(11.0), ..Default::default() };
+    for options in [
+        plain.clone(),
+        PipelineOptions { remove_rings: true, ..plain.clone() },
+        PipelineOptions { bin: 2, ..plain.clone() },
+        PipelineOptions { center: Some(12.5), ..plain },
+    ] {
+        let expected = Pipeline::new(
+            &cpu(),
+            scan.clone(),
+            PipelineOptions { rows: Some(2..3), ..options.clone() },
+        )
+        .unwrap()
+        .volume()
+        .unwrap();
         let slice = preview.slice(&cpu(), 2, &options).unwrap();
-        assert!(distance(&slice, &expected.index_axis(Axis(0), 0)) < 1e-3, "{options:?}");
+        assert_eq!(slice, expected.index_axis(Axis(0), 0), "{options:?}");
     }
 }

@@ -1,6 +1,6 @@
 //! Reconstruction against analytic objects and explicit sums, and across backends.
 
-use cubelens::tomography::{Filter, Geometry, Method, Options, Phantom, Plan};
+use cubelens::tomography::{Filter, Geometry, Method, Options, Phantom, PixelSize, Plan};
 use cubelens::{Device, Error};
 use cubelens_tests::cases::tomography::{BACKEND_ERROR, GRIDDING_ERROR, phantom_scan};
 use cubelens_tests::environment::{cpu, device_options, devices};
@@ -44,7 +44,8 @@ fn the_phantom_comes_back_with_its_own_values() {
     let inside = picture(256, |x, y| f64::from(x.hypot(y) < 127.0));
     for device in devices() {
         for (method, bias) in [(Method::Gridding, 1e-3), (Method::Sinc, 3e-3)] {
-            let actual = slice(&device, &geometry, Options::default().method(method), &sinogram);
+            let actual =
+                slice(&device, &geometry, Options { method, ..Default::default() }, &sinogram);
             let squares = (&actual - &truth).mapv(|value| f64::from(value * value)) * &inside;
             let psnr = -10.0 * (squares.sum() / inside.sum()).log10();
             assert!(psnr > 33.8, "{method:?} on {device:?}: {psnr} dB");
@@ -82,7 +83,8 @@ fn an_off_centre_gaussian_lands_in_its_place_for_every_kind_of_angle_list() {
                 let miss = column as f64 - 41.3 - x * cosine - y * sine;
                 (sigma * std::f64::consts::TAU.sqrt() * blob(miss)) as f32
             });
-            let actual = slice(device, &geometry, Options::default().method(method), &sinogram);
+            let actual =
+                slice(device, &geometry, Options { method, ..Default::default() }, &sinogram);
             let error = distance(&(actual.mapv(f64::from) * &inside), &expected);
             assert!(error < 0.01, "{method:?}, {} angles, {device:?}: {error}", degrees.len());
         }
@@ -96,7 +98,8 @@ fn each_filter_equals_the_explicit_sum() {
     for filter in FILTERS {
         let expected = back_projection(sinogram.view(), &geometry, filter);
         for device in devices() {
-            let actual = slice(&device, &geometry, Options::default().filter(filter), &sinogram);
+            let actual =
+                slice(&device, &geometry, Options { filter, ..Default::default() }, &sinogram);
             let error = distance(&actual, &expected);
             assert!(error < GRIDDING_ERROR, "{filter:?} on {device:?}: {error}");
         }
@@ -126,7 +129,7 @@ fn neither_a_bright_slice_nor_a_nan_reaches_its_partner() {
     for (device, method) in
         devices().iter().flat_map(|device| METHODS.map(|method| (device, method)))
     {
-        let actual = volume(device, &geometry, Options::default().method(method), &scan);
+        let actual = volume(device, &geometry, Options { method, ..Default::default() }, &scan);
         let energy = |row| actual.index_axis(Axis(0), row).mapv(|value| value * value).sum().sqrt();
         assert!(
             energy(1) < 2e-5 * energy(0) && energy(2) < 2e-5 * energy(3),
@@ -142,9 +145,18 @@ fn a_region_is_a_crop_and_a_pixel_size_is_a_factor() {
     for (device, method) in
         devices().iter().flat_map(|device| METHODS.map(|method| (device, method)))
     {
-        let options = Options::default().method(method);
+        let options = Options { method, ..Default::default() };
         let whole = volume(device, &geometry, options.clone(), &scan);
-        let part = volume(device, &geometry, options.roi(5, 30, 41, 34).pixel_size(2.5), &scan);
+        let part = volume(
+            device,
+            &geometry,
+            Options {
+                roi: Some([5, 30, 41, 34]),
+                pixel_size: Some(PixelSize::Micrometres(2.5)),
+                ..options
+            },
+            &scan,
+        );
         assert!(distance(&part, &(&whole.slice(s![.., 30.., 5..46]) * 4000.0)) < 1e-5);
     }
 }
@@ -178,11 +190,24 @@ fn bad_requests_are_refused_with_their_values() {
         assert!(refused(Geometry::from_degrees(64, [0.0, f64::INFINITY])).contains("angle 1"));
         assert!(refused(Geometry::half_turn(64, 0)).contains("empty"));
         assert!(refused(Geometry::half_turn(70_000, 9)).contains("65536"));
-        assert!(refusal(plan(&geometry, Options::default().roi(60, 0, 5, 1))).contains("60,0,5,1"));
         assert!(
-            refusal(plan(&geometry, Options::default().roi(1, 1, usize::MAX, 1))).contains("roi")
+            refusal(plan(&geometry, Options { roi: Some([60, 0, 5, 1]), ..Default::default() }))
+                .contains("60,0,5,1")
         );
-        assert!(refusal(plan(&geometry, Options::default().pixel_size(-1.0))).contains("-1"));
+        assert!(
+            refusal(plan(
+                &geometry,
+                Options { roi: Some([1, 1, usize::MAX, 1]), ..Default::default() }
+            ))
+            .contains("roi")
+        );
+        assert!(
+            refusal(plan(
+                &geometry,
+                Options { pixel_size: Some(PixelSize::Micrometres(-1.0)), ..Default::default() }
+            ))
+            .contains("-1")
+        );
 
         let mut plan = plan(&geometry, Options::default()).unwrap();
         assert!(refusal(plan.run(&device.zeros((77, 1, 64)).unwrap())).contains("77"));
@@ -232,7 +257,7 @@ proptest! {
         filter in prop::sample::select(&FILTERS[..]),
         devices in some_devices(8),
     ) {
-        let options = Options::default().method(method).filter(filter);
+        let options = Options { method, filter, ..Default::default() };
         let expected = volume(&cpu(), &geometry, options.clone(), &scan);
         prop_assert!(expected.iter().all(|value| value.is_finite()));
         for device in devices.into_iter().filter(|device| device.info().backend() != cubelens::Backend::Cpu) {

@@ -192,8 +192,7 @@ fn a_zarr_replaces_only_what_can_be_made_again() {
     let path = folder.path().join("v.zarr");
     let small = scan(3, 16, |_| 1.0);
     store(&device, &scan(70, 16, |_| 2.0), json!({ "zarr_format": 3 }), &path).unwrap();
-    let mut overwriting = JobOptions::default();
-    overwriting.overwrite = true;
+    let overwriting = JobOptions { overwrite: true, ..Default::default() };
     let job = Job::new(overwriting).with_device(&device);
     reconstruct(&job, small.clone(), &options(&small, json!({})), &path).unwrap();
     assert!(

@@ -49,7 +49,6 @@ export async function open({ backend = "auto", onProgress } = {}) {
     blur: method("blur"),
     register: method("register"),
     kernel: method("kernel"),
-    convolve: method("convolve"),
     bank: method("bank"),
     sift: method("sift"),
     match: method("match"),

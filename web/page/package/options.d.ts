@@ -4,8 +4,8 @@ export type BankKind = "gabor" | "hmax" | "dog";
 export type FeatureFormat = "npz" | "colmap" | "lowe";
 
 export interface Slice {
-  /** Let tv's values fall below zero. */
-  allowNegative?: boolean;
+  /** Let tv's values fall below zero; by default they may where the projections show negative values. */
+  allowNegative?: "true" | "false";
   /** Average blocks of K × K pixels; the other options still speak of the detector's. */
   bin?: number;
   /** The column of the rotation axis, from 0; by default it is found. */
@@ -144,7 +144,7 @@ export interface Sift {
   maxFeatures?: number;
   /** Search at most so many octaves; by default all. */
   octaves?: number;
-  /** The value of white; by default 255 for 8 bits, else the maximum, but for hot pixels, rounded up to a power of two. */
+  /** The value of white; by default 255 for 8 bits, else found from the picture's values, as is a high base level. */
   range?: number;
   /** By default true. */
   rootSift?: boolean;

@@ -61,10 +61,8 @@ export type Files = File | File[] | FileList;
 export type Border = NonNullable<Options.Convolution["border"]>;
 
 export interface ScanOptions {
-  /** The angle of each projection. The default is the file's, else even steps up to 180°. */
-  degrees?: number[];
-  /** The same as a range such as `0..=180`, or as text or `.npy`. */
-  angles?: string | Files;
+  /** The degrees of each projection, a range such as `0..=180`, or a text or `.npy` file. The default is the scan's own. */
+  angles?: number[] | string | Files;
   /** The angles are radians. */
   radians?: boolean;
   /** The counts without the sample, in place of the file's flats. */
@@ -85,10 +83,6 @@ export interface SliceOptions extends Options.Slice {
 export interface Scan {
   /** Angles, rows and columns. */
   readonly shape: number[];
-  /** It has no flat, but seems to hold counts and not line integrals. */
-  readonly looksRaw: boolean;
-  /** What is odd about its files, as warnings for a person. */
-  readonly warnings: string[];
   /** What its files and a few rows show to be odd, with the kinds of the command's warnings. */
   readonly diagnosis: Warning[];
   /** The command's input and flags for it, and the files that were of no use. Loose files are in `FOLDER`. */
@@ -106,15 +100,18 @@ export interface Scan {
     dark: string | null;
     degrees: number[] | null;
   };
+  /** Its warning is that the centre is unsure, if it is. */
   findCenter(options?: Options.Center): Promise<Axis>;
-  /** The same, with the warnings of the command that need no slice. */
-  examine(options?: Options.Slice): Promise<Axis & { warnings: Warning[] }>;
+  /** The axis that a reconstruction would use, and the warnings of the command that need no slice. */
+  examine(options?: Options.Slice): Promise<Axis>;
   /** The corrected line integrals of a row, `[angles, columns]`. */
   sinogram(options?: SliceOptions): Promise<Grid>;
   /** With the warnings that `examine` cannot give. */
-  slice(options?: SliceOptions): Promise<Grid & { warnings?: Warning[] }>;
+  slice(options?: SliceOptions): Promise<Grid & { warnings: Warning[] }>;
   /** Of all rows, or of those from a first up to an end. It may have up to 2 GB. */
-  volume(options?: Options.Slice & { rows?: [start: number, end: number] }): Promise<Volume>;
+  volume(
+    options?: Options.Slice & { rows?: number | [start: number, end: number] },
+  ): Promise<Volume>;
 }
 
 export interface Axis {
@@ -122,6 +119,7 @@ export interface Axis {
   sure: boolean;
   /** In degrees, if enough rows tell it. */
   tilt: number | null;
+  warnings: Warning[];
 }
 
 /** `[slices, height, width]` */
@@ -174,7 +172,7 @@ export interface Matches {
   csv: string;
 }
 
-/** A device in a worker of its own. Calls run in order, copy their arguments, and reject on failure. */
+/** A device in a worker of its own. Calls run in order, copy their arguments, and reject on failure or an unknown option. */
 export interface Lens {
   readonly device: Device;
 
@@ -216,7 +214,6 @@ export interface Lens {
   ): Promise<{ shift: number[]; peak: number; sure: boolean; warnings: Warning[] }>;
 
   kernel(kernel: Kernel): Promise<Grid>;
-  convolve(picture: Grid, kernel: Grid, options?: Options.Convolution): Promise<Grid>;
   bank(picture: Grid, options: BankOptions): Promise<Bank>;
 
   /** The strongest feature comes first. */

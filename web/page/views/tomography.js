@@ -59,9 +59,6 @@ const CUTS = ["z", "y", "x"];
 /** @type {(state: State, names: string[]) => State} */
 const pick = (state, names) =>
   Object.fromEntries(names.filter((name) => name in state).map((name) => [name, state[name]]));
-/** @type {(value: any) => any} A text field's number, or else its word. */
-const typed = (value) =>
-  typeof value === "string" && Number.isFinite(Number(value)) ? Number(value) : value;
 
 /**
  * As the command is to have it. Loose files need no folder, and a name that reads as a number would be one.
@@ -168,7 +165,7 @@ function slices(view) {
       sinogram: { grid: sinogram },
       plane: { grid: plane },
     };
-    outcome.warnings.push(...(slice.warnings ?? []));
+    outcome.warnings.push(...slice.warnings);
     outcome.summary = `Row ${row}, ${slice.shape.join(" × ")} from ${scan.shape[0]} views, in ${duration(milliseconds)}.`;
 
     const output = `${name}_row${row}.${format}`;
@@ -250,7 +247,7 @@ export async function tomography(view) {
     const began = performance.now();
     const inputs = /** @type {const} */ ([state.scan, state.flat, state.dark, state.angles]);
     const datasets = pick(state, ["radians", "dataPath"]);
-    const options = pick({ ...state, ...(state.tilt && { tilt: typed(state.tilt) }) }, OPTIONS);
+    const options = pick(state, OPTIONS);
     view.tell("Reading the scan…");
     const all = await openAll(...inputs, datasets);
     const [count, , columns] = all.shape;
@@ -261,12 +258,8 @@ export async function tomography(view) {
     const skip = skipped(count, state.views ?? count);
     // Few views may not tell the centre.
     if (skip.length > 0) {
-      const { center, sure } = await findCenter(all, pick(state, SEARCH));
-      if (!sure && !("center" in options))
-        outcome.warnings.push({
-          kind: "center-unsure",
-          message: `the centre ${center} is unsure; check the angles, and drag it`,
-        });
+      const { center, warnings } = await findCenter(all, pick(state, SEARCH));
+      if (!("center" in options)) outcome.warnings.push(...warnings);
       options.center ??= center;
     }
     const scan = skip.length > 0 ? await openSome(...inputs, { ...datasets, skip }) : all;

@@ -19,7 +19,7 @@ pub fn time(device: &Device, size: usize, method: Method) -> Result<f64> {
         device,
         (SIDE, SIDE),
         device.upload(taps.view())?,
-        Options::default().method(method),
+        Options { method, ..Default::default() },
     )?;
     let picture = device.upload(values.view())?;
     let mut output = plan.run(&picture)?;

@@ -1,7 +1,7 @@
 //! The time of a whole volume from a cone beam or laminography, whose views are on the device already.
 
 use anyhow::{Result, ensure};
-use cubelens::tomography::{BackProjection, BeamGeometry, Geometry, Options};
+use cubelens::tomography::{BackProjection, Geometry, Options};
 use cubelens::{Device, Error};
 use ndarray::{Array3, s};
 
@@ -24,11 +24,8 @@ pub fn time(device: &Device, side: usize, is_cone: bool) -> Result<f64> {
         ((side as f64 - 1.0) / 2.0, side as f64 / 4.0, DISTANCE * side as f64);
     // Laminography misses a double cone of frequencies, and with it a share of the value.
     let (geometry, value) = match is_cone {
-        true => (BeamGeometry::cone(turn, side, source), 1.0),
-        false => (
-            BeamGeometry::laminography(turn, side, LAMINO_DEGREES),
-            LAMINO_DEGREES.to_radians().cos(),
-        ),
+        true => (turn.cone(side, source), 1.0),
+        false => (turn.laminography(side, LAMINO_DEGREES), LAMINO_DEGREES.to_radians().cos()),
     };
     let view = Array3::from_shape_fn((1, side, side), |(_, row, column)| {
         let offset = (row as f64 - middle).hypot(column as f64 - middle);

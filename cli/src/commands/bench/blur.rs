@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use anyhow::{Result, ensure};
 use cubelens::blur::{Method, Options, Plan};
 use cubelens::fft::Filter;
+use cubelens::separable;
 use cubelens::{Device, DeviceArray};
 use ndarray::{Array3, Ix3};
 
@@ -52,7 +53,14 @@ pub fn periodic(device: &Device) -> Result<f64> {
 }
 
 pub fn gaussian(device: &Device, sigma: f64, method: Method) -> Result<f64> {
-    let mut plan = Plan::new(device, (SIDE, SIDE), Options::gaussian(sigma).method(method))?;
+    let mut plan = Plan::new(
+        device,
+        (SIDE, SIDE),
+        Options {
+            convolution: separable::Options { method, ..Default::default() },
+            ..Options::gaussian(sigma)
+        },
+    )?;
     let values = pictures(1);
     let input = device.upload(values.view())?;
     let mut output = plan.run(&input)?;

@@ -37,7 +37,7 @@ pub fn rows(device: &Device, length: usize) -> Result<f64> {
 
 /// For one dimension, the middle axis has length one.
 pub fn transform(device: &Device, shape: [usize; 3], dims: usize) -> Result<f64> {
-    let mut plan = Plan::new(device, &shape, Options::default().dims(dims))?;
+    let mut plan = Plan::new(device, &shape, Options { dims: Some(dims) })?;
     let (array, values) = input(device, shape, 0)?;
     let mut output = plan.run(&array)?;
     let bins = output.download()?;

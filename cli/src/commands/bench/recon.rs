@@ -61,8 +61,12 @@ pub fn time(device: &Device, side: usize, method: Method) -> Result<f64> {
         gain(row) * sinogram[(angle, column)]
     });
 
-    let options = Options::default().method(method);
-    let options = if method == Method::Tv { options.iterations(20).weight(0.002) } else { options };
+    let options = Options { method, ..Default::default() };
+    let options = if method == Method::Tv {
+        Options { iterations: Some(20), weight: Some(0.002), ..options }
+    } else {
+        options
+    };
     let mut plan = Plan::new(device, &geometry, options)?;
     let projections = device.upload(scan.view())?;
     let mut slices = plan.run(&projections)?;

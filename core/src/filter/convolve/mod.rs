@@ -88,9 +88,9 @@ enum Algorithm {
 
 enum Engine {
     CpuDirect(cpu::Direct),
-    CpuSpectral(cpu::Spectral, Holes),
-    Direct(direct::Direct),
-    Blocks(blocks::Blocks),
+    CpuSpectral(Box<cpu::Spectral>, Holes),
+    Direct(Box<direct::Direct>),
+    Blocks(Box<blocks::Blocks>),
     Flattened(Box<flattened::Flattened>),
     Spectral(Box<spectral::Spectral>, Holes),
 }
@@ -138,23 +138,22 @@ impl Plan {
                 bank.dim()
             )));
         }
-        let workload =
-            Workload { height, width, filters, rows, columns, border: options.convolution.border };
+        let workload = Workload { height, width, filters, rows, columns, border: options.border };
         let build = || {
             device.check_floats(&[filters, height, width])?;
-            Ok(match (device.is_cpu(), workload.algorithm(options.convolution.method, device)) {
+            Ok(match (device.is_cpu(), workload.algorithm(options.method, device)) {
                 (true, Algorithm::Direct) => {
                     Engine::CpuDirect(cpu::Direct::new(device, workload, bank)?)
                 }
                 (true, _) => Engine::CpuSpectral(
-                    cpu::Spectral::new(device, workload, bank.buffer.host())?,
+                    cpu::Spectral::new(device, workload, bank.buffer.host())?.into(),
                     workload.holes(device)?,
                 ),
                 (false, Algorithm::Direct) => {
-                    Engine::Direct(direct::Direct::new(device, workload, bank)?)
+                    Engine::Direct(direct::Direct::new(device, workload, bank)?.into())
                 }
                 (false, Algorithm::Blocks) => {
-                    Engine::Blocks(blocks::Blocks::new(device, workload, bank.buffer)?)
+                    Engine::Blocks(blocks::Blocks::new(device, workload, bank.buffer)?.into())
                 }
                 (false, Algorithm::Flattened) => Engine::Flattened(
                     flattened::Flattened::new(device, workload, bank.buffer)?.into(),

@@ -32,7 +32,6 @@ pub enum KernelKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(allow_negative_numbers = true, about = None, long_about = None))]
-#[non_exhaustive]
 pub struct KernelOptions {
     /// The Gaussian's standard deviation in pixels; for gabor by default 0.56 periods
     #[cfg_attr(feature = "clap", arg(long))]

@@ -80,7 +80,7 @@ pub fn s1(
     Pointwise::Times.run(&mut squares, picture, 0.0)?;
     // Summed directly, a dark patch's energy is not lost in a bright one's rounding.
     let ones = vec![1.0; size];
-    let options = separable::Options::default().border(border).method(Method::Direct);
+    let options = separable::Options { border, method: Method::Direct };
     let patches =
         separable::Plan::new(device, (height, width), &ones, &ones, options)?.run(&squares)?;
     let len = responses.len();

@@ -6,7 +6,7 @@ use ndarray::Ix3;
 use rayon::prelude::*;
 
 use crate::kernel::{ReadOnly, THREADS, thread_index};
-use crate::tomography::Geometry;
+use crate::tomography::geometry::Geometry;
 use crate::{Device, DeviceArray, Error, Result};
 
 /// Sets to zero the pixels whose middles lie outside a circle about the axis.

@@ -21,7 +21,7 @@ use settings::Settings;
 const MAX_FRAMES: f64 = 1e6;
 
 /// What a scanner's file says of its cone beam.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Cone {
     /// In millimetres.

@@ -1,0 +1,100 @@
+//! The axis of a cone beam or of laminography, whose opposite views are no mirror images.
+//!
+//! The mean of a full turn's views is still its own mirror image, in every row, which gives the tilt.
+//! A cone beam's centre comes from its [`conjugates`]. In laminography, the sums down the columns of
+//! opposite views are mirror images, as far as the sample stays on the detector.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis, s};
+
+use super::opposites::Opposites;
+use super::profiles::Views;
+use super::projections::Frames;
+use super::search::Alignment;
+use super::{Band, Center, conjugates, mirror, tilt};
+use crate::Result;
+use crate::tomography::geometry::{Beam, Geometry, Turn};
+
+/// Those of opposite views that are read whole.
+const PAIRS: usize = 24;
+/// Those to either side of the source's plane that are averaged, as a share of the source's distance.
+const PLANE_SHARE: f64 = 0.004;
+const PLANE_ROWS: f64 = 4.0;
+/// Laminography's two measures agree within so many pixels.
+const AGREEMENT: f64 = 0.5;
+
+/// The column about which the moving parts of the views' column sums are mirror images, and whether
+/// the mean view confirms it.
+fn of_laminography(views: &Views, mean: &Views, blur: f64) -> Option<(f64, bool)> {
+    let sums = Vec::from_iter(
+        views.pairs.iter().map(|pair| pair.each_ref().map(|view| view.sum_axis(Axis(0)))),
+    );
+    let still: Array1<f64> = mean.pairs[0][0].sum_axis(Axis(0));
+    let moving = sums.iter().map(|pair| pair.each_ref().map(|sum| (sum - &still).to_vec()));
+    let symmetric = mirror::fit(mean.profiles(0..mean.offsets.len()), blur);
+    match (mirror::fit(moving.collect(), 1.5).filter(|fit| fit.is_sure), symmetric) {
+        (Some(fit), other) => {
+            let agrees =
+                |other: mirror::Fit| other.is_sure && (other.column - fit.column).abs() < AGREEMENT;
+            Some((fit.column, other.is_some_and(agrees)))
+        }
+        (None, other) => other.map(|fit| (fit.column, false)),
+    }
+}
+
+/// Searches these rows of a scan, of which `band` is some.
+pub fn search(
+    scan: &dyn Frames,
+    geometry: &Geometry,
+    rows: Range<usize>,
+    band: &Band,
+) -> Result<Alignment> {
+    let radians = geometry.radians();
+    let columns = geometry.columns();
+    let is_cone = geometry.beam == Beam::Cone;
+    let lit = band.lit_columns();
+    let turn = Turn::new(radians);
+    let opposites = Opposites::choose(radians, columns, PAIRS);
+    let mut axis = None;
+    let mut found = None;
+    if turn.is_full && opposites.go_round && (rows.len() >= 4 || !is_cone) {
+        let mut views = Views::read(scan, rows.clone(), lit.clone(), &opposites.pairs)?;
+        let all = views.pairs.iter().flatten();
+        let mean = all.fold(Array2::zeros(views.pairs[0][0].dim()), |sum, view| sum + view)
+            / (2 * views.pairs.len()) as f64;
+        // Between so few views, a detail jumps far.
+        let blur = (columns as f64 / 64.0).max(1.5);
+        let mean = Views { pairs: vec![[mean.clone(), mean]], offsets: views.offsets.clone() };
+        let (line, mean) = tilt::fit(mean, blur, rows.len());
+        axis = line;
+        if !is_cone {
+            if let Some(line) = line.filter(|line| line.strays_from(0.0, rows.len())) {
+                views = views.upright(line.column, line.slope.atan());
+            }
+            found = of_laminography(&views, &mean, blur);
+        }
+    }
+
+    let (slope, tilt) = tilt::known(axis, rows.len());
+    let mut finding = None;
+    if is_cone {
+        let reach = (PLANE_SHARE / geometry.rays.divergence.abs()).clamp(1.0, PLANE_ROWS);
+        let first = ((geometry.center_row + 1.0 - reach) as usize).clamp(rows.start, rows.end - 1);
+        let end = ((geometry.center_row + 1.0 + reach) as usize).clamp(first + 1, rows.end);
+        let plane = Band::read(scan, first..end)?.integrals();
+        finding = conjugates::search(plane.slice(s![.., lit.clone()]), &turn, geometry.rays);
+        let shift = slope * ((first + end) as f64 - (rows.start + rows.end) as f64) / 2.0;
+        found = finding.as_ref().map(|finding| (finding.column - shift, finding.is_sure));
+    }
+    let (column, is_sure) = found
+        .map_or(((columns as f64 - 1.0) / 2.0, false), |(column, is_sure)| {
+            (column + lit.start as f64, is_sure)
+        });
+    Ok(Alignment {
+        center: Center { column: (100.0 * column).round() / 100.0, is_sure, tilt },
+        axis,
+        is_reversed: finding.as_ref().is_some_and(|finding| finding.is_reversed),
+        is_contradicted: finding.is_some_and(|finding| finding.is_contradicted),
+    })
+}

@@ -1,0 +1,186 @@
+//! All that a scan's files say of it, as plain data.
+
+use cubelens_io::{Cone, Field, Scan};
+use serde::{Deserialize, Serialize};
+
+use crate::tomography::geometry::{Beam, BeamOptions, Geometry};
+use crate::{Error, Result};
+
+/// Rows are counted in 32 bits, with room for their margins.
+const MAX_ROWS: usize = 1 << 24;
+
+/// Where a flat or a dark comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FieldSource {
+    Frames(usize),
+    Constant(f32),
+}
+
+/// A [`Scan`] without its frames. The fields that both have mean the same.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Acquisition {
+    /// The name of its file or folder.
+    pub name: String,
+    /// Projections, rows and columns.
+    pub shape: [usize; 3],
+    pub flat: Option<FieldSource>,
+    pub dark: Option<FieldSource>,
+    pub degrees: Option<Vec<f64>>,
+    /// The number of each projection among those that are stored, and how many those are.
+    pub numbers: Vec<usize>,
+    pub stored_count: usize,
+    pub first_column: usize,
+    pub is_sinogram: bool,
+    pub is_half_acquisition: bool,
+    pub is_flipped_up_down: bool,
+    pub is_flipped_left_right: bool,
+    pub pixel_size: Option<f64>,
+    pub pixel_height: Option<f64>,
+    pub energy: Option<f64>,
+    pub distance: Option<f64>,
+    pub cone: Option<Cone>,
+    pub lamino_angle: Option<f64>,
+    pub center_row: Option<f64>,
+}
+
+impl Acquisition {
+    /// Reads no frame, and refuses a scan that contradicts itself.
+    pub fn of(scan: &Scan) -> Result<Self> {
+        check(scan)?;
+        let source = |field: &Option<Field>| match field.as_ref()? {
+            Field::Frames(stack) => Some(FieldSource::Frames(stack.shape()[0])),
+            Field::Constant(value) => Some(FieldSource::Constant(*value)),
+            _ => None,
+        };
+        let path = scan.projections.path();
+        let path = path.canonicalize().unwrap_or(path.into());
+        let (numbers, stored_count) = scan.projection_numbers();
+        Ok(Self {
+            name: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            shape: scan.projections.shape(),
+            flat: source(&scan.flat),
+            dark: source(&scan.dark),
+            degrees: scan.degrees.clone(),
+            numbers,
+            stored_count,
+            first_column: scan.first_column(),
+            is_sinogram: scan.is_sinogram,
+            is_half_acquisition: scan.is_half_acquisition,
+            is_flipped_up_down: scan.is_flipped_up_down,
+            is_flipped_left_right: scan.is_flipped_left_right,
+            pixel_size: scan.pixel_size,
+            pixel_height: scan.pixel_height,
+            energy: scan.energy,
+            distance: scan.distance,
+            cone: scan.cone,
+            lamino_angle: scan.lamino_angle,
+            center_row: scan.center_row,
+        })
+    }
+
+    /// How many times as tall as wide a pixel is.
+    pub fn aspect(&self) -> f64 {
+        self.pixel_height.zip(self.pixel_size).map_or(1.0, |(tall, wide)| tall / wide)
+    }
+
+    /// For each projection, how far through the scan it was taken, from 0 to 1.
+    pub fn progress(&self) -> Vec<f32> {
+        let last = (self.stored_count.max(2) - 1) as f32;
+        self.numbers.iter().map(|&frame| frame as f32 / last).collect()
+    }
+
+    /// The scan's own angles, or else even steps of the stored projections over a full or a half turn.
+    pub fn degrees_or_even(&self, is_full_turn: bool) -> Vec<f64> {
+        let turn = if is_full_turn { 360.0 } else { 180.0 };
+        let even = |&frame: &usize| turn * frame as f64 / self.stored_count as f64;
+        self.degrees.clone().unwrap_or_else(|| self.numbers.iter().map(even).collect())
+    }
+
+    /// The geometry of the frames as they are stored, with the axis at their middle. `pixel_size` is the
+    /// detector's, in µm.
+    pub fn geometry(
+        &self,
+        beam: BeamOptions,
+        pixel_size: Option<f64>,
+        is_full_turn: bool,
+    ) -> Result<Geometry> {
+        let plane = Geometry::from_degrees(self.shape[2], self.degrees_or_even(is_full_turn));
+        let geometry = beam.geometry(plane, self.shape[1], pixel_size)?;
+        let is_mirrored = self.is_flipped_left_right && geometry.beam != Beam::Parallel;
+        Ok(if is_mirrored { geometry.mirrored() } else { geometry })
+    }
+
+    /// Refuses a centre that is not among the detector's columns.
+    pub fn check_center(&self, center: f64) -> Result<()> {
+        let first = self.first_column as f64;
+        let [left, right] = [first - 0.5, first + self.shape[2] as f64 - 0.5];
+        if !(left..=right).contains(&center) {
+            let problem = format!("{center} is off the detector, which spans {left} to {right}");
+            return Err(Error::option("center", problem));
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a scan that contradicts itself.
+fn check(scan: &Scan) -> Result<()> {
+    let [angles, rows, columns] = scan.projections.shape();
+    let name = scan.projections.path();
+    if [angles, rows, columns].contains(&0) {
+        let shape = [angles, rows, columns];
+        return Err(Error::Input(format!("{} is empty: its shape is {shape:?}", name.display())));
+    }
+    Geometry::check_size(columns, angles)?;
+    if rows > MAX_ROWS {
+        return Err(Error::Limit(format!(
+            "{} has {rows} rows, past the limit of {MAX_ROWS}",
+            name.display()
+        )));
+    }
+    check_fields(scan)?;
+    let geometry = match &scan.degrees {
+        None => Geometry::half_turn(columns, angles),
+        Some(degrees) if degrees.len() == angles => {
+            Geometry::from_degrees(columns, degrees.clone())
+        }
+        Some(degrees) => {
+            let count = degrees.len();
+            let name = name.display();
+            return Err(Error::Input(format!(
+                "there are {count} angles, but {name} has {angles} projections"
+            )));
+        }
+    };
+    geometry.validate()
+}
+
+fn check_fields(scan: &Scan) -> Result<()> {
+    if scan.flat.is_none() && scan.dark.is_some() {
+        return Err(Error::option("flat", "a scan with a dark needs a flat too"));
+    }
+    let level = |field: &Option<Field>| match field {
+        Some(Field::Constant(value)) => Some(*value),
+        Some(_) => None,
+        None => Some(0.0),
+    };
+    if let (Some(_), Some(flat), Some(dark)) = (&scan.flat, level(&scan.flat), level(&scan.dark))
+        && flat <= dark
+    {
+        return Err(Error::option("flat", format!("{flat} is not above the dark, {dark}")));
+    }
+    let frame = &scan.projections.shape()[1..];
+    for (name, field) in [("flat", &scan.flat), ("dark", &scan.dark)] {
+        let problem = match field {
+            Some(Field::Constant(value)) if !value.is_finite() => format!("it is {value}"),
+            Some(Field::Frames(stack)) if stack.shape()[1..] != *frame => format!(
+                "the frames of {} are {:?}, but the projections are {frame:?}",
+                stack.path().display(),
+                &stack.shape()[1..]
+            ),
+            _ => continue,
+        };
+        return Err(Error::option(name, problem));
+    }
+    Ok(())
+}

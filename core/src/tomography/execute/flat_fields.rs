@@ -1,0 +1,120 @@
+//! From a scan's flats and darks to the fields that its counts are corrected with.
+
+use std::ops::Range;
+
+use cubelens_io::{Field, Scan, Stack};
+use ndarray::{Array2, s};
+
+use crate::tomography::examine::fields;
+use crate::tomography::preprocess::{FlatMethod, ZingerRemoval, mean_frame, median_frame};
+use crate::{Device, Result};
+
+/// The samples of the frames that are on the device at once, unless three rows have more.
+const PIECE: usize = 1 << 20;
+
+/// How a scan's fields are made.
+#[derive(Clone)]
+pub struct FlatFields {
+    /// The flat, the dark and, if the flat is interpolated, the one after the projections.
+    fields: Vec<Field>,
+    takes_median: bool,
+    removes_zingers: bool,
+    columns: usize,
+}
+
+impl FlatFields {
+    pub fn new(scan: &Scan, method: FlatMethod, removes_zingers: bool) -> Result<Self> {
+        let dark = scan.dark.clone().unwrap_or(Field::Constant(0.0));
+        let fields = match (&scan.flat, method) {
+            (_, FlatMethod::Interpolate) => {
+                fields::around(scan).map(|[first, last]| vec![first, dark, last])?
+            }
+            (Some(flat), _) => vec![flat.clone(), dark],
+            (None, _) => Vec::new(),
+        };
+        Ok(Self {
+            fields,
+            takes_median: method == FlatMethod::Median,
+            removes_zingers,
+            columns: scan.projections.shape()[2],
+        })
+    }
+
+    /// The number of its fields.
+    pub fn count(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// Whether it uses the device. A plain mean is summed as the frames are read.
+    pub fn is_on_device(&self) -> bool {
+        self.takes_median || self.removes_zingers
+    }
+
+    /// The bytes of each of the three buffers that it holds on the device for a moment.
+    pub fn piece_bytes(&self) -> u64 {
+        let piece = |field: &Field| match field {
+            Field::Frames(stack) if self.is_on_device() => {
+                let [count, height, columns] = stack.shape();
+                4 * (count * columns) as u64
+                    * (PIECE / (count * columns).max(1)).max(3).min(height) as u64
+            }
+            _ => 0,
+        };
+        self.fields.iter().map(piece).max().unwrap_or(0)
+    }
+
+    /// Each field, over these rows.
+    pub async fn make(&self, device: &Device, rows: Range<usize>) -> Result<Vec<Array2<f32>>> {
+        let mut made = Vec::new();
+        for field in &self.fields {
+            made.push(match field {
+                Field::Frames(stack) if self.is_on_device() => {
+                    self.combine(device, &**stack, rows.clone()).await?
+                }
+                _ => field.mean(rows.clone(), self.columns)?,
+            });
+        }
+        Ok(made)
+    }
+
+    async fn combine(
+        &self,
+        device: &Device,
+        stack: &dyn Stack,
+        rows: Range<usize>,
+    ) -> Result<Array2<f32>> {
+        let [count, height, columns] = stack.shape();
+        let margin = usize::from(self.removes_zingers);
+        let reach =
+            |rows: &Range<usize>| rows.start.saturating_sub(margin)..height.min(rows.end + margin);
+        let step = (PIECE / (count * columns).max(1)).max(3) - 2 * margin;
+        // Frames that are compressed whole are decoded once.
+        let together = if stack.grain()[1] > step { rows.len() } else { step };
+        let mut field = Array2::zeros((rows.len(), columns));
+        for part in
+            rows.clone().step_by(together).map(|first| first..rows.end.min(first + together))
+        {
+            let held = reach(&part);
+            let samples = stack.samples(0..count, held.clone())?.into_f32();
+            for piece in part.clone().step_by(step).map(|first| first..part.end.min(first + step)) {
+                let read = reach(&piece);
+                let mut frames = device.upload(samples.slice(s![
+                    ..,
+                    read.start - held.start..read.end - held.start,
+                    ..
+                ]))?;
+                if self.removes_zingers {
+                    frames = ZingerRemoval::new(device).run(&frames)?;
+                }
+                let combined =
+                    if self.takes_median { median_frame(&frames) } else { mean_frame(&frames) }?;
+                let combined = combined.download_async().await?;
+                let own = combined.slice(s![piece.start - read.start..piece.end - read.start, ..]);
+                field
+                    .slice_mut(s![piece.start - rows.start..piece.end - rows.start, ..])
+                    .assign(&own);
+            }
+        }
+        Ok(field)
+    }
+}

@@ -1,0 +1,33 @@
+//! What users call: each of these makes a plan in the same way, and then carries it out.
+
+#[cfg(not(target_family = "wasm"))]
+mod batch;
+mod center;
+#[cfg(not(target_family = "wasm"))]
+mod comparison;
+#[cfg(not(target_family = "wasm"))]
+mod memory;
+#[cfg(not(target_family = "wasm"))]
+mod phantom;
+mod pipeline;
+#[cfg(not(target_family = "wasm"))]
+mod project;
+#[cfg(not(target_family = "wasm"))]
+mod recon;
+mod source;
+#[cfg(not(target_family = "wasm"))]
+mod trials;
+
+pub use center::{diagnose, find_center};
+pub use pipeline::{Pipeline, Progress};
+pub use source::{Angles, Reference, SourceOptions, open_scan};
+#[cfg(not(target_family = "wasm"))]
+pub use {
+    batch::reconstruct_batch,
+    comparison::{Trial, TrialReport, try_options},
+    memory::{reconstruct_on_device, reconstruct_planned, reconstruct_to_array, scan_on_device},
+    phantom::{PhantomOptions, PhantomReport, write_phantom},
+    project::{ProjectOptions, ProjectReport, project},
+    recon::{make_plan, reconstruct},
+    trials::{TrialOptions, examine_center, write_trials},
+};

@@ -1,0 +1,140 @@
+//! From a scan to a volume on the disk, with nobody watching.
+
+use std::path::Path;
+
+use cubelens_io::format::{names_folder, names_zarr, shows_one_slice};
+use cubelens_io::{SampleType, Scan, VolumeWriter};
+
+use crate::tomography::execute::Planner;
+use crate::tomography::output::run::{Made, Needs, Run};
+use crate::tomography::output::{folder, zarr};
+use crate::tomography::plan::{ReconOptions, ReconPlan, ReconReport};
+use crate::{Error, Job, Result};
+
+/// The kinds of output.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Destination {
+    /// The output's name is empty, which only a dry run allows.
+    None,
+    File,
+    Folder,
+    Zarr,
+}
+
+impl Destination {
+    pub fn of(output: &Path) -> Self {
+        match () {
+            _ if output.as_os_str().is_empty() => Self::None,
+            _ if names_zarr(output) => Self::Zarr,
+            _ if names_folder(output) => Self::Folder,
+            _ => Self::File,
+        }
+    }
+}
+
+impl ReconOptions {
+    /// As they apply to an output. It refuses what would suit no scan.
+    pub(super) fn for_output(&self, output: &Path) -> Result<Self> {
+        let mut options = self.clone();
+        if Destination::of(output) == Destination::None && !self.dry_run {
+            return Err(Error::option("output", "give it, or `dry-run`"));
+        }
+        if self.save_config.as_ref().is_some_and(|path| path == output) {
+            return Err(Error::option("save-config", "it is the `output` too"));
+        }
+        if Destination::of(output) == Destination::File {
+            for (name, is_given) in
+                [("resume", self.resume), ("shard", self.pipeline.shard.is_some())]
+            {
+                if is_given {
+                    let problem =
+                        "it needs a .zarr or a folder of slices; end `output` with a slash";
+                    return Err(Error::option(name, problem));
+                }
+            }
+            VolumeWriter::check_name(output)?;
+            if shows_one_slice(output)
+                && self.storage.window.is_some()
+                && self.storage.dtype == SampleType::F32
+            {
+                options.storage.dtype = SampleType::U8;
+            }
+        }
+        options.pipeline.check()?;
+        options.storage.check().map(|()| options)
+    }
+}
+
+/// Examines a scan, and decides all that [`reconstruct`] would do with it. It tells the job the warnings, and
+/// opens a device only to choose a window or an iterative method's settings.
+///
+/// ```
+/// use cubelens::io::Scan;
+/// use cubelens::tomography::{Geometry, Phantom, ReconOptions, make_plan};
+/// use cubelens::{Job, JobOptions};
+///
+/// let sinogram = Phantom::shepp_logan(25.0).sinogram(&Geometry::half_turn(64, 100).with_center(30.0));
+/// let job = Job::new(JobOptions::default());
+/// let plan = make_plan(&job, Scan::from_samples("head", sinogram)?, &ReconOptions::default())?;
+/// assert!((plan.report().center - 30.0).abs() < 0.1 && job.opened_device().is_none());
+/// # Ok::<(), cubelens::Error>(())
+/// ```
+pub fn make_plan(job: &Job, scan: Scan, options: &ReconOptions) -> Result<ReconPlan> {
+    let options = ReconOptions { dry_run: true, ..options.clone() };
+    let run = Run::new(job, &mut Planner::new(scan), &options, Needs::default())?;
+    run.conclude_whole(&Made::default()).map(|_| run.plan)
+}
+
+/// Reconstructs a scan into any format of a [`VolumeFile`](cubelens_io::VolumeFile), into OME-Zarr if
+/// `output` ends in `.zarr`, or if it ends with a slash or is a folder into a
+/// [`SliceFolder`](cubelens_io::SliceFolder).
+///
+/// It tells the job of all that is odd, replaces no file that the scan is read from, and stores its
+/// parameters with the slices. Several processes may each add a shard to one folder or Zarr. A dry run
+/// checks the output, which may then be empty, and writes no slice.
+///
+/// ```
+/// use cubelens::io::Scan;
+/// use cubelens::tomography::{Geometry, Phantom, ReconOptions, reconstruct};
+/// use cubelens::{Job, JobOptions};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let volume = folder.path().join("volume.h5");
+/// let sinogram = Phantom::shepp_logan(30.0).sinogram(&Geometry::half_turn(64, 100));
+/// let job = Job::new(JobOptions::default());
+/// let report = reconstruct(&job, Scan::from_samples("head", sinogram)?, &ReconOptions::default(), volume)?;
+/// assert!(report.written == 1 && job.warnings().is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn reconstruct(
+    job: &Job,
+    scan: Scan,
+    options: &ReconOptions,
+    output: impl AsRef<Path>,
+) -> Result<ReconReport> {
+    let output = output.as_ref();
+    let options = options.for_output(output)?;
+    let mut planner = Planner::new(scan);
+    let mut guard = job.guard().reads_scan(&planner.source.scan);
+    match Destination::of(output) {
+        Destination::Zarr => return zarr::reconstruct(job, &mut guard, planner, &options, output),
+        Destination::Folder => {
+            return folder::reconstruct(job, &mut guard, planner, &options, output);
+        }
+        Destination::File => guard.check(output)?,
+        Destination::None => {}
+    }
+    let needs = Needs { is_one_slice: shows_one_slice(output), ..Needs::default() };
+    let run = Run::new(job, &mut planner, &options, needs)?;
+    if options.dry_run {
+        return run.conclude_whole(&Made::default());
+    }
+    let (slices, all) = (run.start()?, run.detector_rows());
+    let file = VolumeWriter::create(output, run.volume(&run.record()?))?;
+    let made = slices.stream_in_parallel(|rows, bytes| {
+        file.put(all.partition_point(|row| Some(row) < rows.first()), rows.len(), bytes)
+    })?;
+    job.warn_of(made.warnings.clone())?;
+    file.finish()?;
+    run.conclude_whole(&made)
+}

@@ -1,0 +1,11 @@
+//! Where slices go: files, folders and stores, with the record that lets runs be resumed and shared.
+
+#[cfg(not(target_family = "wasm"))]
+pub mod config;
+#[cfg(not(target_family = "wasm"))]
+pub mod folder;
+pub mod record;
+#[cfg(not(target_family = "wasm"))]
+pub mod run;
+#[cfg(not(target_family = "wasm"))]
+pub mod zarr;

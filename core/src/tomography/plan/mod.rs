@@ -1,0 +1,264 @@
+//! Decides all that a reconstruction does, from the options and the findings. It touches no file and no
+//! device, so its policy is tested with plain numbers.
+
+pub(super) mod diagnosis;
+mod options;
+mod report;
+mod request;
+mod shard;
+pub(super) mod stored;
+#[cfg(test)]
+mod tests;
+mod upright;
+
+use std::ops::Range;
+
+use cubelens_io::{SampleType, Scan};
+use serde::{Deserialize, Serialize};
+
+pub use options::{PipelineOptions, ReconOptions, StorageOptions, Tilt};
+pub use report::ReconReport;
+pub use request::Request;
+pub use shard::{Place, Shard};
+use stored::Stored;
+
+use crate::tomography::examine::{Acquisition, Findings, LeftOut};
+use crate::tomography::geometry::{Beam, Geometry, Turn, directions::Directions};
+use crate::tomography::options::Options;
+use crate::tomography::preprocess::{Binning, FlatMethod, Propagation, RingOptions};
+use crate::{Error, Result, Warning};
+
+/// The corrections of a scan's frames and sinograms. Plans that agree in them have the same sinograms.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Corrections {
+    pub left_out: LeftOut,
+    pub flat_method: FlatMethod,
+    /// Counts from here up are saturated.
+    pub saturation: f32,
+    pub removes_zingers: bool,
+    /// The line integral of the air in each projection, if the dose is normalised.
+    pub air: Option<Vec<f32>>,
+    /// The column of the axis and its tilt in degrees, on the upright frames, unless it has none.
+    pub tilt: Option<[f64; 2]>,
+    /// Down, and across.
+    pub bin: [usize; 2],
+    pub paganin: Option<Propagation>,
+    pub rings: Option<RingOptions>,
+}
+
+/// All that a reconstruction will do, with nothing left to be found or chosen.
+///
+/// Every way to reconstruct a scan makes one, and [`make_plan`](crate::tomography::make_plan) gives it. It is
+/// plain data, so it can be sent to another process that sees the same scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReconPlan {
+    pub(crate) acquisition: Acquisition,
+    /// Of the upright frames, before any binning.
+    pub(crate) geometry: Geometry,
+    pub(crate) corrections: Corrections,
+    /// The method, for the binned sinograms.
+    pub(crate) slices: Options,
+    /// The binned rows that are made, of all shards together.
+    pub(crate) rows: Range<usize>,
+    /// The options that ask for just this, in the user's own units.
+    pub(crate) settings: PipelineOptions,
+    pub(crate) storage: StorageOptions,
+    /// Whether the centre is sure, if it was searched for.
+    pub(crate) is_sure: Option<bool>,
+    /// The tilt in degrees on the stored frames: the one that is corrected, or else the one found.
+    pub(crate) tilt: Option<f64>,
+    /// The window was chosen from the data, and not given.
+    pub(crate) has_own_window: bool,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+/// A plan that may lack what only a device can measure: an iterative method's choices, and the window.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Draft(pub ReconPlan);
+
+impl Draft {
+    /// What the options leave open comes from `begun`, the record of a run that is resumed, and else from
+    /// the findings.
+    pub fn new(request: &Request, findings: &Findings, begun: Option<&Stored>) -> Result<Self> {
+        let acquisition = &findings.acquisition;
+        let [_, height, columns] = acquisition.shape;
+        let (mut settings, mut storage) = (request.options.clone(), request.storage.clone());
+        let has_own_window = storage.dtype != SampleType::F32 && storage.window.is_none();
+        let found = findings.axis.map(|axis| axis.alignment.center);
+        let seeks_tilt = settings.tilt == Some(Tilt::Auto);
+        if let Some(begun) = begun {
+            begun.fill(&mut settings, &mut storage, acquisition);
+        }
+
+        let center =
+            settings.center.or(found.map(|found| found.column)).expect("it is given or sought");
+        let searched =
+            found.filter(|found| request.options.center.is_none() && found.column == center);
+        let found_tilt = found.and_then(|found| found.tilt);
+        let tilt = settings.tilt.map(|tilt| match tilt {
+            Tilt::Auto => found_tilt.unwrap_or(0.0),
+            Tilt::Degrees(degrees) => degrees,
+        });
+        settings.center = Some(center);
+        settings.tilt = tilt.map(Tilt::Degrees);
+        settings.half_acquisition = request.is_half_acquisition;
+        settings.plan.iterations = settings.plan.iteration_count();
+
+        let degrees = acquisition.degrees_or_even(request.assumes_full_turn());
+        let geometry = upright::geometry(acquisition, request.geometry(acquisition)?, degrees)
+            .with_center(center - acquisition.first_column as f64)
+            .with_half_acquisition(settings.half_acquisition);
+        geometry.validate()?;
+        check_angles(&geometry, &settings.plan, seeks_tilt)?;
+
+        let bin = Binning::block(settings.bin, height, columns)?;
+        let air = findings.air.as_ref().filter(|_| settings.normalize_dose);
+        let corrections = Corrections {
+            left_out: findings.left_out.clone(),
+            flat_method: settings.flat_method,
+            saturation: findings.saturation,
+            removes_zingers: settings.remove_zingers,
+            air: air.map(|air| air.levels.clone()),
+            tilt: tilt
+                .filter(|&degrees| degrees != 0.0)
+                .map(|degrees| [geometry.center(), upright::tilt(acquisition, degrees)]),
+            bin,
+            paganin: request.propagation()?,
+            rings: settings.remove_rings.then(|| settings.rings.clone()),
+        };
+        let sides = [geometry.side(), geometry.binned(bin).side()];
+        let mut plan = ReconPlan {
+            slices: request::at_axis(&settings)?.binned(settings.bin, sides[0], sides[1])?,
+            rows: binned_rows(acquisition, settings.rows.clone(), bin[0])?,
+            acquisition: acquisition.clone(),
+            geometry,
+            corrections,
+            settings,
+            storage,
+            is_sure: searched.map(|found| found.is_sure),
+            tilt: tilt.or(found_tilt),
+            has_own_window,
+            warnings: diagnosis::of_scan(request, findings, tilt),
+        };
+        plan.warnings.extend(diagnosis::of_plan(&plan));
+        plan.warnings.extend(searched.and_then(|found| found.warning()));
+        Ok(Self(plan))
+    }
+
+    /// Takes what a sample of the sinograms has decided of an iterative method.
+    pub fn choose_method(&mut self, chosen: &Options) {
+        for options in [&mut self.0.slices, &mut self.0.settings.plan] {
+            options.extend = chosen.extend;
+            options.weight = chosen.weight;
+            options.allow_negative = chosen.allow_negative;
+        }
+    }
+
+    pub fn lacks_window(&self) -> bool {
+        self.0.has_own_window && self.0.storage.window.is_none()
+    }
+}
+
+/// Refuses angles that cannot give what is asked.
+fn check_angles(geometry: &Geometry, options: &Options, seeks_tilt: bool) -> Result<()> {
+    if geometry.beam != Beam::Parallel && seeks_tilt && !Turn::new(geometry.radians()).is_full {
+        return Err(Error::option("tilt", "here only a full turn tells it; give it in degrees"));
+    }
+    if geometry.is_half_acquisition && options.method.is_iterative() {
+        // The two halves are weighted so that only their sum is a projection.
+        let groups = Directions::new(geometry.radians()).groups;
+        if 20 * groups.iter().filter(|(_, lines)| lines.len() == 1).count() > groups.len() {
+            let problem =
+                "it takes a half acquisition only where each view has one exactly opposite";
+            return Err(Error::option("method", problem));
+        }
+    }
+    geometry.check_half_acquisition()
+}
+
+/// The bins that some stored rows touch, or all.
+fn binned_rows(
+    acquisition: &Acquisition,
+    rows: Option<Range<usize>>,
+    bin: usize,
+) -> Result<Range<usize>> {
+    let height = acquisition.shape[1];
+    let rows = upright::rows(acquisition, rows.unwrap_or(0..height));
+    let (first, end) = (rows.start / bin, rows.end.div_ceil(bin).min(height / bin));
+    if first >= end {
+        let problem = format!("{rows:?} lies past the last whole bin of {bin} rows");
+        return Err(Error::option("rows", problem));
+    }
+    Ok(first..end)
+}
+
+impl ReconPlan {
+    /// The options that repeat it without any search.
+    pub fn options(&self) -> ReconOptions {
+        ReconOptions {
+            pipeline: self.settings.clone(),
+            storage: self.storage.clone(),
+            ..ReconOptions::default()
+        }
+    }
+
+    /// The frames' width, the centre among their columns, the angles and the beam, before any binning.
+    pub fn geometry(&self) -> &Geometry {
+        &self.geometry
+    }
+
+    /// The frames that it is for: those of this scan that are not left out, with the top row first. It
+    /// refuses a scan of another shape.
+    pub(crate) fn frames_of(&self, scan: &Scan) -> Result<Scan> {
+        let scan = upright::scan(self.corrections.left_out.apply(scan.clone())?);
+        let ([angles, height, columns], bin) = (self.acquisition.shape, self.corrections.bin);
+        let suits = scan.projections.shape() == self.acquisition.shape
+            && (self.geometry.radians().len(), self.geometry.columns()) == (angles, columns)
+            && (self.geometry.beam == Beam::Parallel || self.geometry.rows == height)
+            && Binning::check(self.settings.bin).and(Binning::block(
+                self.settings.bin,
+                height,
+                columns,
+            ))? == bin
+            && self.rows.end <= height / bin[0]
+            && self.acquisition.numbers.len() == angles
+            && self.corrections.air.as_ref().is_none_or(|air| air.len() == angles);
+        let name = scan.projections.path().display();
+        let problem = || Error::Input(format!("{name} is not the scan that the plan was made for"));
+        if suits { Ok(scan) } else { Err(problem()) }
+    }
+
+    /// Whether the stored values are the method's line integrals, once they are finite.
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn takes_stored_values(&self) -> bool {
+        let Corrections { removes_zingers, air, tilt, bin, paganin, rings, .. } = &self.corrections;
+        let has_steps = *removes_zingers
+            || air.is_some()
+            || tilt.is_some()
+            || paganin.is_some()
+            || rings.is_some();
+        !has_steps
+            && *bin == [1, 1]
+            && self.acquisition.flat.is_none()
+            && !self.acquisition.is_flipped_up_down
+    }
+
+    /// The geometry of the binned sinograms.
+    pub(crate) fn binned_geometry(&self) -> Geometry {
+        self.geometry.binned(self.corrections.bin)
+    }
+
+    /// The side of a whole slice, and the left column, top row, width and height of the part that is kept.
+    pub(crate) fn region(&self) -> (usize, [usize; 4]) {
+        let side = self.binned_geometry().side();
+        (side, self.slices.roi.unwrap_or([0, 0, side, side]))
+    }
+
+    /// The depth, height and width of a voxel in µm, if they are known.
+    pub(crate) fn voxel_size(&self) -> Option<[f64; 3]> {
+        let [down, across] = self.corrections.bin.map(|factor| factor as f64);
+        let given = request::at_axis(&self.settings).and_then(|options| options.micrometres());
+        let width = given.ok().flatten().or(self.acquisition.pixel_size)?;
+        Some([width * self.acquisition.aspect() * down, width * across, width * across])
+    }
+}

@@ -1,0 +1,235 @@
+//! What a whole scan's reconstruction can be asked for.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use cubelens_io::SampleType;
+use serde::{Deserialize, Serialize};
+
+use super::{Place, Shard};
+#[cfg(feature = "clap")]
+use crate::options::headings::{CORRECTIONS, LARGE, STORAGE};
+use crate::options::{OrAuto, text};
+use crate::tomography::analytic::BackProjection;
+use crate::tomography::calibrate::CenterOptions;
+use crate::tomography::geometry::BeamOptions;
+use crate::tomography::options::Options;
+use crate::tomography::preprocess::{Binning, FlatMethod, RingOptions, TiltCorrection};
+use crate::tomography::volume::{CircleMask, Window};
+use crate::{Error, Result};
+
+/// The tilt of the axis. As text it is a number or `auto`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Tilt {
+    /// It is found with the centre.
+    Auto,
+    /// Positive where the axis's column grows with the row.
+    #[serde(untagged)]
+    Degrees(f64),
+}
+
+impl std::str::FromStr for Tilt {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let auto = text.eq_ignore_ascii_case("auto").then_some(Self::Auto);
+        auto.or(text.parse().ok().map(Self::Degrees)).ok_or("expected degrees, or auto")
+    }
+}
+
+/// The settings of a [`Pipeline`](crate::tomography::Pipeline). Rows, columns and the pixel size are the
+/// detector's, before any binning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+pub struct PipelineOptions {
+    /// The column of the rotation axis, from 0; by default it is found
+    #[cfg_attr(feature = "clap", arg(long, value_name = "auto|C", default_value = "auto", allow_negative_numbers = true, value_parser = text::number_or_auto))]
+    #[serde(deserialize_with = "text::number_or_auto_field")]
+    pub center: OrAuto<f64>,
+    /// The method, filter, region and unit.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub plan: Options,
+    /// Reconstruct only these rows of the detector, or this one
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = text::range))]
+    #[serde(deserialize_with = "text::range_field")]
+    pub rows: Option<Range<usize>>,
+    /// Set to zero what lies outside the inscribed circle, or one of this ratio to it
+    #[cfg_attr(feature = "clap", arg(long, value_name = "RATIO", num_args = 0..=1, default_missing_value = "1", allow_negative_numbers = true))]
+    #[serde(deserialize_with = "text::ratio_field")]
+    pub circle: Option<f64>,
+    /// A cone beam or laminography.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub beam: BeamOptions,
+
+    /// How several flats are combined
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true, help_heading = CORRECTIONS))]
+    pub flat_method: FlatMethod,
+    /// Replace bright specks in the projections, flats and darks by their neighbours' median
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub remove_zingers: bool,
+    /// Scale each projection so that the air at the detector's sides transmits 1
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub normalize_dose: bool,
+    /// Turn the projections for an axis of this tilt, positive where its column grows with the row
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DEG|auto", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    #[serde(deserialize_with = "text::parsed_field")]
+    pub tilt: Option<Tilt>,
+    /// Average blocks of K × K pixels; the other options still speak of the detector's
+    #[cfg_attr(feature = "clap", arg(long, value_name = "K", default_value_t = Self::default().bin, help_heading = CORRECTIONS))]
+    pub bin: usize,
+    /// Remove dead, wide and narrow stripes from each sinogram
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub remove_rings: bool,
+    /// How they are removed. Giving any of these turns `remove_rings` on.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub rings: RingOptions,
+    /// Retrieve the phase by Paganin's method, for this δ/β; what else it needs may come from the scan
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DELTA_BETA", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub paganin: Option<f64>,
+    /// The beam's energy in keV
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEV", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub energy: Option<f64>,
+    /// Millimetres from the sample to the detector
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MM", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    pub distance: Option<f64>,
+    /// The scan is a full turn about an axis near the detector's edge
+    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
+    pub half_acquisition: bool,
+
+    /// Bound the buffers of the host and the device together, as in 4G or 500M
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = text::bytes, help_heading = LARGE))]
+    #[serde(deserialize_with = "text::bytes_field")]
+    pub memory: Option<u64>,
+    /// Make part K, from 0, of N parts of the rows; auto asks MPI or Slurm, and picks a local GPU
+    #[cfg_attr(feature = "clap", arg(long, value_name = "K/N|auto", help_heading = LARGE))]
+    #[serde(deserialize_with = "text::parsed_field")]
+    pub shard: Option<Shard>,
+}
+
+impl Default for PipelineOptions {
+    fn default() -> Self {
+        Self {
+            center: None,
+            plan: Options::default(),
+            rows: None,
+            circle: None,
+            beam: BeamOptions::default(),
+            flat_method: FlatMethod::default(),
+            remove_zingers: false,
+            normalize_dose: false,
+            tilt: None,
+            bin: 1,
+            remove_rings: false,
+            rings: RingOptions::default(),
+            paganin: None,
+            energy: None,
+            distance: None,
+            half_acquisition: false,
+            memory: None,
+            shard: None,
+        }
+    }
+}
+
+impl PipelineOptions {
+    /// For a scan that a search has these options for.
+    pub(crate) fn of_search(search: &CenterOptions) -> Self {
+        let plan = Options { pixel_size: search.pixel_size, ..Options::default() };
+        Self {
+            plan,
+            beam: search.beam,
+            half_acquisition: search.half_acquisition,
+            ..Self::default()
+        }
+    }
+
+    /// Refuses what would suit no scan.
+    pub(crate) fn check(&self) -> Result<()> {
+        for (name, value) in [("energy", self.energy), ("distance", self.distance)] {
+            if value.is_some() && self.paganin.is_none() {
+                return Err(Error::option(name, "it is only for `paganin`"));
+            }
+        }
+        self.plan.check()?;
+        self.beam.check()?;
+        if !self.beam.is_parallel() {
+            BackProjection::check(&self.plan)?;
+        }
+        Binning::check(self.bin)?;
+        self.rings.check()?;
+        if let Some(Tilt::Degrees(degrees)) = self.tilt {
+            TiltCorrection::check(degrees)?;
+        }
+        Place::of(self.shard)?;
+        self.circle.map_or(Ok(()), CircleMask::check)
+    }
+}
+
+/// How a reconstruction's values are stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+pub struct StorageOptions {
+    /// The type of the stored values
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true, help_heading = STORAGE))]
+    pub dtype: SampleType,
+    /// The values that 0 and the greatest u8 or u16 stand for; by default they come from the data
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LOW..HIGH", allow_hyphen_values = true, value_parser = text::interval, help_heading = STORAGE))]
+    #[serde(deserialize_with = "text::interval_field")]
+    pub window: Option<[f64; 2]>,
+    /// For a .zarr: 2 writes OME-Zarr 0.4, and 3 writes 0.5
+    #[cfg_attr(feature = "clap", arg(long, value_name = "2|3", default_value_t = Self::default().zarr_format, help_heading = STORAGE))]
+    pub zarr_format: u8,
+}
+
+impl Default for StorageOptions {
+    fn default() -> Self {
+        Self { dtype: SampleType::F32, window: None, zarr_format: 2 }
+    }
+}
+
+impl StorageOptions {
+    pub(crate) fn check(&self) -> Result<()> {
+        if !matches!(self.zarr_format, 2 | 3) {
+            return Err(Error::option(
+                "zarr-format",
+                format!("{} is not 2 or 3", self.zarr_format),
+            ));
+        }
+        let window = self.window.map(|[low, high]| Window::new(low, high)).transpose()?;
+        if window.is_some() && self.dtype == SampleType::F32 {
+            return Err(Error::option("window", "it is for whole numbers; give `dtype` u16 or u8"));
+        }
+        Ok(())
+    }
+}
+
+/// The settings of a reconstruction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+pub struct ReconOptions {
+    /// How the slices are made.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub pipeline: PipelineOptions,
+    /// How they are stored.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub storage: StorageOptions,
+    /// Make only the slices that the folder or the .zarr lacks
+    #[cfg_attr(feature = "clap", arg(long, help_heading = LARGE))]
+    pub resume: bool,
+    /// Examine the scan and report all that a run would, but make no slice
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub dry_run: bool,
+    /// Write the settings, with all that was found or chosen, to a TOML file that repeats the volume
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
+    pub save_config: Option<PathBuf>,
+}

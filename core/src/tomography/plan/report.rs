@@ -1,0 +1,74 @@
+//! What a reconstruction tells of itself.
+
+use std::ops::Range;
+
+use cubelens_io::SampleType;
+use serde::Serialize;
+
+use super::ReconPlan;
+use crate::tomography::options::Method;
+
+/// What a reconstruction has done, or in a dry run would do.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ReconReport {
+    /// The shape of the volume or of this shard's part of it. A sinogram's file has two axes.
+    pub shape: Vec<usize>,
+    /// The first of the detector's rows that it is from, and the end of them.
+    pub rows: [usize; 2],
+    /// The slices that were made, which are fewer if the run was resumed.
+    pub written: usize,
+    /// The column of the axis.
+    pub center: f64,
+    /// Whether that is sure, if it was searched for.
+    pub sure: Option<bool>,
+    /// The axis's tilt in degrees: the one that was corrected, or else the one found, if any.
+    pub tilt: Option<f64>,
+    /// The samples that were replaced from their neighbours.
+    pub bad_pixels: u64,
+    /// The iterations of an iterative method.
+    pub iterations: Option<usize>,
+    /// The weight of the total variation, as it was given or chosen.
+    pub weight: Option<f64>,
+    /// Whether an iterative method has padded the projections.
+    pub extend: Option<bool>,
+    /// Whether the total variation has let values fall below zero.
+    pub allow_negative: Option<bool>,
+    /// The type of the stored values.
+    pub dtype: SampleType,
+    /// The values that the least and the greatest whole number stand for, unless floats are stored.
+    pub window: Option<[f64; 2]>,
+    /// The width of a voxel in µm, if it is known.
+    pub voxel_size: Option<f64>,
+}
+
+impl ReconPlan {
+    /// The report of the whole volume, before any slice is made.
+    pub fn report(&self) -> ReconReport {
+        self.report_of(self.rows.clone(), self.acquisition.is_sinogram)
+    }
+
+    /// The same for some of its binned rows.
+    pub(crate) fn report_of(&self, rows: Range<usize>, is_lone_slice: bool) -> ReconReport {
+        let (_, [.., width, height]) = self.region();
+        let bin = self.corrections.bin[0];
+        let method = &self.slices;
+        ReconReport {
+            shape: [rows.len(), height, width][usize::from(is_lone_slice && rows.len() == 1)..]
+                .into(),
+            rows: if rows.is_empty() { [0, 0] } else { [rows.start * bin, rows.end * bin] },
+            written: 0,
+            center: self.settings.center.expect("a plan has its centre"),
+            sure: self.is_sure,
+            tilt: self.tilt,
+            bad_pixels: 0,
+            iterations: method.iterations,
+            weight: method.weight,
+            extend: method.extend,
+            allow_negative: method.allow_negative.filter(|_| method.method == Method::Tv),
+            dtype: self.storage.dtype,
+            window: self.storage.window,
+            voxel_size: self.voxel_size().map(|[.., across]| across),
+        }
+    }
+}
