@@ -19,7 +19,8 @@ pub fn read(path: &Path, command: &Command, matches: &ArgMatches) -> Result<Keyw
         for flag in
             flags().filter(|&flag| flag == given || excludes(flag, given) || excludes(given, flag))
         {
-            keywords.remove(flag.get_long().unwrap_or_default());
+            let name = flag.get_long().unwrap_or_default();
+            keywords.remove(name.strip_prefix("no-").unwrap_or(name));
         }
     }
     Ok(keywords)

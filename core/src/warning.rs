@@ -18,7 +18,7 @@ pub enum WarningKind {
     NoFlat,
     /// There are frames of a flat, but no dark.
     NoDark,
-    /// The scan has no angles, and its frames contradict the default.
+    /// The scan has no angles, and its frames do not confirm the default.
     AnglesAssumed,
     /// Flats or darks unlike their fellows were left out.
     OddReferences,

@@ -24,21 +24,32 @@ const LEAST_EXCESS: f32 = 0.05;
 /// let device = Device::best()?;
 /// let mut counts = ndarray::Array3::from_elem((1, 5, 5), 100.0);
 /// counts[(0, 2, 3)] = 4000.0;
-/// let mended = ZingerRemoval::new(&device).run(&device.upload(counts.view())?)?;
-/// assert_eq!(mended.min_max()?, Some((100.0, 100.0)));
+/// let repaired = ZingerRemoval::new(&device).run(&device.upload(counts.view())?)?;
+/// assert_eq!(repaired.min_max()?, Some((100.0, 100.0)));
 /// # Ok::<(), cubelens::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct ZingerRemoval {
     device: Device,
     takes_integrals: bool,
+    floor: f32,
 }
 
 /// What a pixel becomes, given these ranks among its neighbours. Higher values are brighter.
 #[cube]
-fn mend(own: f32, second: f32, median: f32, seventh: f32, #[comptime] is_logarithm: bool) -> f32 {
-    let least =
-        if comptime!(is_logarithm) { f32::new(LEAST_EXCESS) } else { LEAST_EXCESS * seventh.abs() };
+fn repair(
+    own: f32,
+    second: f32,
+    median: f32,
+    seventh: f32,
+    floor: f32,
+    #[comptime] is_logarithm: bool,
+) -> f32 {
+    let least = if comptime!(is_logarithm) {
+        (floor * (-0.5 * seventh).min(10.0).exp()).max(LEAST_EXCESS)
+    } else {
+        LEAST_EXCESS * seventh.abs()
+    };
     select(own - seventh > (SPREADS * (seventh - second)).max(least), median, own)
 }
 
@@ -65,10 +76,11 @@ fn neighbour(row: usize, column: usize, which: usize, rows: usize, columns: usiz
 #[cube(launch_unchecked)]
 fn remove_zingers(
     frames: &ReadOnly<f32>,
-    mended: &mut Array<f32>,
+    repaired: &mut Array<f32>,
     len: usize,
     rows: usize,
     columns: usize,
+    floor: f32,
     #[comptime] is_logarithm: bool,
 ) {
     let index = thread_index();
@@ -96,21 +108,22 @@ fn remove_zingers(
                 around[comptime!(low + 1)] = a.max(b);
             }
         }
-        let result = mend(
+        let result = repair(
             sign * frames[index],
             around[1],
             0.5 * (around[3] + around[4]),
             around[6],
+            floor,
             is_logarithm,
         );
-        mended[index] = select(are_finite, sign * result, frames[index]);
+        repaired[index] = select(are_finite, sign * result, frames[index]);
     }
 }
 
 impl ZingerRemoval {
     /// For counts or transmissions.
     pub fn new(device: &Device) -> Self {
-        Self { device: device.clone(), takes_integrals: false }
+        Self { device: device.clone(), takes_integrals: false, floor: 0.0 }
     }
 
     /// For line integrals, in which a bright speck is a low one.
@@ -118,22 +131,29 @@ impl ZingerRemoval {
         Self { takes_integrals: true, ..Self::new(device) }
     }
 
-    /// Mends each of `(frames, rows, columns)`. Pixels that are not finite, and those beside them,
+    /// Leaves line integrals alone that are within `floor` of their neighbours in the air. Behind the
+    /// sample that grows as the noise of counted photons does.
+    #[cfg(feature = "io")]
+    pub(crate) fn above(self, floor: f32) -> Self {
+        Self { floor, ..self }
+    }
+
+    /// Repairs each of `(frames, rows, columns)`. Pixels that are not finite, and those beside them,
     /// stay as they are.
     pub fn run(&self, frames: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix3>> {
-        let mut mended = DeviceArray::unwritten(&self.device, frames.raw_dim())?;
-        self.run_into(frames, &mut mended).map(|()| mended)
+        let mut repaired = DeviceArray::unwritten(&self.device, frames.raw_dim())?;
+        self.run_into(frames, &mut repaired).map(|()| repaired)
     }
 
     /// As [`run`](Self::run), into an existing array.
     pub fn run_into(
         &self,
         frames: &DeviceArray<f32, Ix3>,
-        mended: &mut DeviceArray<f32, Ix3>,
+        repaired: &mut DeviceArray<f32, Ix3>,
     ) -> Result<()> {
         frames.check("the frames", &self.device, frames.shape())?;
-        mended.check("the result", &self.device, frames.shape())?;
-        self.run_buffers(&frames.buffer, frames.dim().into(), &mut mended.buffer)
+        repaired.check("the result", &self.device, frames.shape())?;
+        self.run_buffers(&frames.buffer, frames.dim().into(), &mut repaired.buffer)
     }
 
     /// Both buffers begin with that shape.
@@ -141,7 +161,7 @@ impl ZingerRemoval {
         &self,
         frames: &Buffer<f32>,
         [count, rows, columns]: [usize; 3],
-        mended: &mut Buffer<f32>,
+        repaired: &mut Buffer<f32>,
     ) -> Result<()> {
         let len = count * rows * columns;
         let is_logarithm = self.takes_integrals;
@@ -150,7 +170,7 @@ impl ZingerRemoval {
         }
         if self.device.is_cpu() {
             let sign = if is_logarithm { -1.0 } else { 1.0 };
-            mended.host_mut()[..len].par_chunks_mut(columns).enumerate().for_each(
+            repaired.host_mut()[..len].par_chunks_mut(columns).enumerate().for_each(
                 |(line, results)| {
                     let frame = &frames.host()[line / rows * rows * columns..];
                     for (column, result) in results.iter_mut().enumerate() {
@@ -170,11 +190,12 @@ impl ZingerRemoval {
                         around.sort_by(f32::total_cmp);
                         if own.is_finite() && around.iter().all(|value| value.is_finite()) {
                             *result = sign
-                                * mend(
+                                * repair(
                                     own,
                                     around[1],
                                     0.5 * (around[3] + around[4]),
                                     around[6],
+                                    self.floor,
                                     is_logarithm,
                                 );
                         }
@@ -188,7 +209,15 @@ impl ZingerRemoval {
             gpu,
             len.div_ceil(THREADS),
             THREADS,
-            remove_zingers(frames.arg(), mended.arg_out(), len, rows, columns, is_logarithm)
+            remove_zingers(
+                frames.arg(),
+                repaired.arg_out(),
+                len,
+                rows,
+                columns,
+                self.floor,
+                is_logarithm
+            )
         ))?)
     }
 }

@@ -1,4 +1,4 @@
-"""Shows the progress of long work, in a terminal or a notebook."""
+"""Shows the progress of long work in a terminal or a notebook, and what it has corrected."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ _BAR = 30
 
 @dataclass
 class Watch:
-    """How a call on a scan is to run. The extension reads its fields, and calls `show`."""
+    """How a call on a scan is to run. The extension reads its fields, and calls its methods."""
 
     device: Device
     strict: bool = False
@@ -30,6 +30,13 @@ class Watch:
             return
         filled = _BAR * done // max(total, 1)
         self._replace(f"[{'#' * filled:{_BAR}}] {done}/{total} {unit}")
+
+    def tell(self, lines: list[str]) -> None:
+        if not self.quiet and sys.stderr is not None:
+            self._replace("")
+            for line in lines:
+                text = "".join(it if it.isprintable() else ascii(it)[1:-1] for it in line)
+                print(f"cubelens: {text}", file=sys.stderr)
 
     def _replace(self, line: str) -> None:
         if line != self.line:

@@ -20,11 +20,16 @@ const POLL: Duration = Duration::from_millis(50);
 struct State {
     is_stopped: AtomicBool,
     progress: Mutex<Option<(&'static str, usize, usize)>>,
+    changes: Mutex<Vec<String>>,
 }
 
 struct Watcher(Arc<State>);
 
 impl Observer for Watcher {
+    fn change(&self, text: &str) {
+        self.0.changes.lock().unwrap_or_else(PoisonError::into_inner).push(text.into());
+    }
+
     fn progress(&self, unit: &'static str, done: usize, total: usize) -> ControlFlow<()> {
         *self.0.progress.lock().unwrap_or_else(PoisonError::into_inner) = Some((unit, done, total));
         if self.0.is_stopped.load(Relaxed) {
@@ -77,6 +82,8 @@ pub struct Watch<'py> {
     inputs: Vec<PathBuf>,
     /// It is called with a unit, how many are done, and their number.
     show: Bound<'py, PyAny>,
+    /// It is called with the lines that tell of corrections.
+    tell: Bound<'py, PyAny>,
 }
 
 impl Watch<'_> {
@@ -111,7 +118,14 @@ impl Watch<'_> {
             let mut interruption = None;
             loop {
                 match py.detach(wait) {
-                    Ok(outcome) => return interruption.map_or_else(|| Ok(outcome?), Err),
+                    Ok(outcome) => {
+                        let changes =
+                            state.changes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                        if !changes.is_empty() {
+                            self.tell.call1((changes,))?;
+                        }
+                        return interruption.map_or_else(|| Ok(outcome?), Err);
+                    }
                     Err(RecvTimeoutError::Disconnected) => {
                         unreachable!("the work's panics are caught")
                     }

@@ -101,8 +101,14 @@ impl Opened {
     }
 
     pub fn examine(&mut self, options: &Value) -> Outcome {
-        let (found, all) = self.preview.examine(&options.options(&["row"])?)?;
-        Ok(set(center(found), "warnings", warnings(&all)))
+        let (report, all) = self.preview.examine(&options.options(&["row"])?)?;
+        Ok(plain(&json!({
+            "center": report.center,
+            "sure": report.sure != Some(false),
+            "tilt": report.tilt,
+            "corrections": report.corrections,
+            "warnings": all,
+        })))
     }
 
     fn read_options(&self, options: &Value) -> Outcome<(usize, PipelineOptions)> {

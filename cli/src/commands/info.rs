@@ -41,9 +41,10 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
         .degrees
         .as_ref()
         .and_then(|angles| Some((angles.len(), *angles.first()?, *angles.last()?)));
-    let angles = ends.map_or("none, so 0..180 is assumed".into(), |(count, first, last)| {
-        format!("{count}, from {first:.3}° to {last:.3}°")
-    });
+    let angles = ends
+        .map_or("none, so recon finds them from the frames".into(), |(count, first, last)| {
+            format!("{count}, from {first:.3}° to {last:.3}°")
+        });
     job.warn_of(diagnose(&scan)?)?;
     let origin = if scan.origin.is_empty() {
         String::new()

@@ -15,12 +15,12 @@ use serde_json::json;
 
 use crate::report::Report;
 
-pub const SCAN_HELP: &str = "DXchange or NeXus, Nikon's .xtekct or Bruker's .log, a folder of TIFF or FITS projections, or a scan or a sinogram in .npy, .tif, .fits or .mrc";
+pub const SCAN_HELP: &str = "DXchange or NeXus, Nikon's .xtekct or Bruker's .log, a folder or a quoted pattern of TIFF or FITS projections, or a scan or a sinogram in .npy, .tif, .fits or .mrc";
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   cubelens recon scan.nxs -o slices/
-  cubelens recon scan.h5 --center 295 --filter hann --remove-rings --rows 100..101 -o slice.png
+  cubelens recon scan.h5 --center 295 --filter hann --rows 100..101 -o slice.png
   cubelens recon tiffs/ --flat flats/ --dark darks/ --angles angles.txt -o volume.h5
   cubelens recon scan.nxs --paganin 200 --energy 25 --distance 50 --pixel-size 1.3 -o slices/
   cubelens recon cone.h5 --source-to-axis 80 --source-to-detector 400 --pixel-size 150 -o slices/

@@ -73,6 +73,10 @@ impl Observer for Named {
         self.observer.note(text);
     }
 
+    fn change(&self, text: &str) {
+        self.observer.change(&format!("{}: {text}", self.name));
+    }
+
     fn progress(&self, unit: &'static str, done: usize, total: usize) -> ControlFlow<()> {
         self.observer.progress(unit, done, total)
     }

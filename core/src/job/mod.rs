@@ -45,6 +45,11 @@ pub trait Observer: Send + Sync {
     /// Something that a person may like to know, such as which device is in use.
     fn note(&self, _text: &str) {}
 
+    /// The work departs from its input unasked, as by a correction. By default this is a note.
+    fn change(&self, text: &str) {
+        self.note(text);
+    }
+
     /// `done` of `total` things called `unit` are done. A break ends the work with
     /// [`Error::Stopped`].
     fn progress(&self, _unit: &'static str, _done: usize, _total: usize) -> ControlFlow<()> {
@@ -174,6 +179,11 @@ impl Job {
     /// Passes a remark to the observer.
     pub fn note(&self, text: impl fmt::Display) {
         self.observer.note(&text.to_string());
+    }
+
+    /// Tells the observer of something that the work changes unasked.
+    pub fn tell_of_change(&self, text: impl fmt::Display) {
+        self.observer.change(&text.to_string());
     }
 
     /// Tells the observer how far the work is, and fails if that asks it to stop.

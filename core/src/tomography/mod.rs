@@ -85,7 +85,8 @@ pub use output::config::read_config;
 pub use phantom::Phantom;
 #[cfg(feature = "io")]
 pub use plan::{
-    PipelineOptions, ReconOptions, ReconPlan, ReconReport, Shard, StorageOptions, Tilt,
+    AutoCorrection, CorrectionKind, PipelineOptions, ReconOptions, ReconPlan, ReconReport, Shard,
+    StorageOptions, Tilt,
 };
 pub use preprocess::FlatMethod;
 #[cfg(feature = "io")]

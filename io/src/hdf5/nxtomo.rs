@@ -38,16 +38,17 @@ pub(super) fn add_metadata(file: &Container, scan: &mut Scan, key: &str) {
 
     // Version 2.1 replaces the field of view by a Boolean, but may still write both.
     let half = member("half_acquisition");
-    scan.is_half_acquisition = match file.shape(&half) {
+    let is_half = match file.shape(&half) {
         Ok(Some(_)) => file.is_set(&half),
         _ => file
             .text(&member("field_of_view"))
             .is_some_and(|view| view.trim().eq_ignore_ascii_case("half")),
     };
+    scan.half_acquisition = is_half.then_some(true);
     for (is_said, words) in [
         (scan.is_flipped_left_right, ", flipped left to right"),
         (scan.is_flipped_up_down, ", flipped upside down"),
-        (scan.is_half_acquisition, ", a half acquisition"),
+        (is_half, ", a half acquisition"),
     ] {
         scan.origin += if is_said { words } else { "" };
     }

@@ -117,7 +117,7 @@ pub enum Missing {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Scan {
-    /// `(angles, rows, columns)`: raw counts if there is a flat, else line integrals.
+    /// `(angles, rows, columns)`: raw counts, or line integrals if there is no flat.
     pub projections: Arc<dyn Stack>,
     /// The detector's counts without the sample.
     pub flat: Option<Field>,
@@ -126,12 +126,14 @@ pub struct Scan {
     pub flats_around: Option<[usize; 2]>,
     /// Its counts without the beam.
     pub dark: Option<Field>,
-    /// The angle of each projection. Without them, they are even steps from 0° up to 180°.
+    /// The angle of each projection. Without them, they are even steps over the turn that the frames show.
     pub degrees: Option<Vec<f64>>,
     /// The file held one row, as `(angles, columns)`.
     pub is_sinogram: bool,
-    /// The file says that the axis is near the detector's edge.
-    pub is_half_acquisition: bool,
+    /// Whether the axis is near the detector's edge, if the file says that it is or the caller that it is not.
+    pub half_acquisition: Option<bool>,
+    /// It is an electron microscope's, whose angles have no default.
+    pub is_tilt_series: bool,
     /// The file says that its frames are stored upside down.
     pub is_flipped_up_down: bool,
     /// The file says that its frames are stored as mirror images.
@@ -152,6 +154,8 @@ pub struct Scan {
     pub center_row: Option<f64>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
+    /// The short series of files in its folder that were left out, for a person to read.
+    pub other_series: Vec<String>,
     /// What its files seem to lack.
     pub missing: Option<Missing>,
     /// The options that it was opened with, by their names, for a file of settings to repeat.
@@ -171,7 +175,8 @@ impl Scan {
             dark: None,
             degrees: None,
             is_sinogram: false,
-            is_half_acquisition: false,
+            half_acquisition: None,
+            is_tilt_series: false,
             is_flipped_up_down: false,
             is_flipped_left_right: false,
             pixel_size: None,
@@ -182,6 +187,7 @@ impl Scan {
             lamino_angle: None,
             center_row: None,
             origin: String::new(),
+            other_series: Vec::new(),
             missing: None,
             opened_with: Default::default(),
             files: Vec::new(),
@@ -199,7 +205,8 @@ impl Scan {
     }
 
     /// Opens DXchange, NeXus, Nikon's `.xtekct`, Bruker's `.log`, a folder of either or of TIFF or FITS
-    /// projections, or a scan or sinogram in `.npy`, TIFF, FITS or MRC. Except for column-major `.npy`,
+    /// projections, a pattern that matches such projections, or a scan or sinogram in `.npy`, TIFF, FITS
+    /// or MRC. Except for column-major `.npy`,
     /// frames are read only as their rows are asked for, from the same files even if the working
     /// directory changes.
     #[cfg(not(target_family = "wasm"))]
@@ -210,7 +217,24 @@ impl Scan {
     /// As `open`, with datasets named.
     pub fn open_with(path: impl AsRef<Path>, options: &ScanOptions) -> Result<Self> {
         let path = path.as_ref();
-        let is_folder = is_folder(path).at(path)?;
+        let is_folder = is_folder(path);
+        #[cfg(not(target_family = "wasm"))]
+        if is_folder.is_err()
+            && let Some(files) = references::matches(path)?
+        {
+            return match &files[..] {
+                [file] => Self::open_with(&file.path, options),
+                _ => Self::of_files(
+                    files[0]
+                        .path
+                        .parent()
+                        .filter(|it| it != &Path::new(""))
+                        .unwrap_or(Path::new(".")),
+                    files.clone(),
+                ),
+            };
+        }
+        let is_folder = is_folder.at(path)?;
         let names_datasets = options.data_path.is_some()
             || options.key_path.is_some()
             || options.angles_path.is_some();
@@ -223,7 +247,11 @@ impl Scan {
         if !is_folder {
             return Self::read(&Input::new(path), options);
         }
-        let scan = series::open_folder(path, entries(path)?)?;
+        Self::of_files(path, entries(path)?)
+    }
+
+    fn of_files(folder: &Path, files: Vec<Input>) -> Result<Self> {
+        let scan = series::open_folder(folder, files)?;
         // A flat or a dark stays a part of the scan when the caller takes another.
         let fields = scan.flat.iter().chain(&scan.dark);
         let files = fields.flat_map(Field::files).chain(scan.files.clone()).collect();
@@ -234,7 +262,10 @@ impl Scan {
         let path = &input.path;
         match Format::of(path) {
             Some(Format::Hdf5) => crate::hdf5::open_scan(input, options),
-            Some(Format::Mrc) => tilt_series::open_scan(input, !options.skips_angles),
+            Some(Format::Mrc) => Ok(Self {
+                is_tilt_series: true,
+                ..tilt_series::open_scan(input, !options.skips_angles)?
+            }),
             Some(Format::Nikon | Format::Bruker) => scanners::open(input, &[]),
             Some(Format::Npy | Format::Tiff | Format::Fits) => {
                 let (projections, is_sinogram) = open_file(input, Flat::Sinogram)?;

@@ -1,7 +1,7 @@
 //! What the names of a folder's frames tell: which are flats and darks, their order, and perhaps
 //! their angles.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Missing, Role};
 use crate::input::Input;
@@ -87,11 +87,25 @@ fn numerals(file: &Input) -> Vec<Numeral> {
     found
 }
 
+/// What the names of one series share: their words, and how many numbers they have.
+fn pattern(file: &Input) -> (Vec<String>, usize) {
+    (words(file), numerals(file).len())
+}
+
+/// Takes each series that has under a tenth of the longest one's files, such as previews or copies.
+pub(super) fn take_short_series(files: &mut Vec<Input>) -> Vec<Vec<Input>> {
+    let mut all = BTreeMap::<_, Vec<Input>>::new();
+    files.iter().for_each(|file| all.entry(pattern(file)).or_default().push(file.clone()));
+    let longest = all.values().map(Vec::len).max().unwrap_or(0);
+    all.retain(|_, series| 10 * series.len() < longest);
+    files.retain(|file| !all.contains_key(&pattern(file)));
+    all.into_values().collect()
+}
+
 /// Two files that cannot both be projections of one series. Their names differ in their words or in
 /// how many numbers they have, as `p_7 (1)` does from `p_8`, or else they have the same numbers.
 pub(super) fn misfits(files: &[Input]) -> Option<[&Input; 2]> {
     let first = files.first()?;
-    let pattern = |file: &Input| (words(file), numerals(file).len());
     let usual = pattern(first);
     if let Some(other) = files.iter().find(|file| pattern(file) != usual) {
         return Some([first, other]);

@@ -23,7 +23,7 @@ fn split_dataset(path: &Path) -> Option<(PathBuf, &str)> {
 
 /// The files that a pattern with `*`, `?` or `[` matches, if it is one.
 #[cfg(not(target_family = "wasm"))]
-fn matches(pattern: &Path) -> Result<Option<Vec<Input>>> {
+pub(super) fn matches(pattern: &Path) -> Result<Option<Vec<Input>>> {
     let Some(text) = pattern.to_str() else { return Ok(None) };
     // A folder that exists stands for itself, even with brackets in its name.
     let folder = pattern.ancestors().find(|folder| folder.is_dir()).and_then(Path::to_str);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::arrays::{Flat, RawFrames};
-use super::names::{Series, misfits};
+use super::names::{Series, misfits, take_short_series};
 use super::tiffs::Tiffs;
 use super::{Role, fits, scanners};
 use crate::error::At;
@@ -63,6 +63,14 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
     };
     let dark = take(Role::Dark)?;
     let flat = take(Role::Flat)?;
+    let other_series = Vec::from_iter(take_short_series(&mut files).iter().map(|series| {
+        let name = series[0].path.file_name().unwrap_or_default().display();
+        if series.len() == 1 {
+            name.to_string()
+        } else {
+            format!("{name} and {} more", series.len() - 1)
+        }
+    }));
     let Series { files, degrees, gap } = Series::new(files);
     let first = files.first().ok_or("it holds no projections").at(folder)?;
     if let Some(pair) = misfits(&files) {
@@ -70,17 +78,20 @@ pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
         return Err(Error::of_kind(
             ErrorKind::InvalidData,
             folder,
-            format!("{first} and {other} are not of one series; keep only the projections in it"),
+            format!(
+                "{first} and {other} are not of one series; give a quoted pattern that matches only the projections"
+            ),
         ));
     }
     let origin = format!(
-        "{} {} files, from {}{}",
+        "{} {} files, from {}{}{}",
         files.len(),
         if is_fits(first) { "FITS" } else { "TIFF" },
         first.path.file_name().unwrap_or_default().display(),
-        if degrees.is_some() { ", with the angles in their names" } else { "" }
+        if degrees.is_some() { ", with the angles in their names" } else { "" },
+        other_series.iter().map(|series| format!(", without {series}")).collect::<String>()
     );
     let projections = open_frames(folder, files)?;
     let degrees = degrees.filter(|degrees| degrees.len() == projections.shape()[0]);
-    Ok(Scan { flat, dark, degrees, origin, missing: gap, ..Scan::new(projections) })
+    Ok(Scan { flat, dark, degrees, origin, other_series, missing: gap, ..Scan::new(projections) })
 }

@@ -50,7 +50,7 @@ pub async fn check_rings(
         + noise((angles, rows, columns), seed) * 0.3;
     spoil(&mut values, 2.0);
     let options = PipelineOptions {
-        remove_rings: true,
+        remove_rings: Some(true),
         rings: RingOptions { ring_size: Some(5), ring_method: None },
         ..Default::default()
     };
@@ -112,8 +112,11 @@ pub async fn half_acquisition_equals_a_wide_detector(device: &Device) -> Outcome
     for (seen, center) in [(19..54, 7.5), (0..35, 26.5)] {
         let mut scan = scan_of(&whole.slice(s![.., .., seen]).to_owned());
         scan.degrees = Some(degrees.clone());
-        let options =
-            PipelineOptions { center: Some(center), half_acquisition: true, ..Default::default() };
+        let options = PipelineOptions {
+            center: Some(center),
+            half_acquisition: Some(true),
+            ..Default::default()
+        };
         expect_close(
             &Pipeline::new_async(device, scan, options).await?.volume_async().await?,
             &expected,

@@ -92,7 +92,7 @@ fn a_shifted_detector_sees_twice_its_width() {
         let volume = run(
             &cpu(),
             scan_of(&setup, setup.scan(&BLOBS)),
-            PipelineOptions { half_acquisition: true, ..options_of(&setup) },
+            PipelineOptions { half_acquisition: Some(true), ..options_of(&setup) },
         );
         let error = distance(&volume, &setup.volume(&BLOBS, 44));
         assert!(error < 2.0 * CONE_ERROR, "{center}: {error}");
@@ -127,7 +127,7 @@ fn slabs_passes_and_rows_keep_the_bits() {
             (setup.scan(&BLOBS) * -0.1).exp() + 0.02 * noise(setup.geometry().scan_shape(), 1);
         let mut scan = scan_of(&setup, light);
         scan.flat = Some(Field::Constant(1.0));
-        let options = PipelineOptions { remove_rings: removes_rings, ..options_of(&setup) };
+        let options = PipelineOptions { remove_rings: Some(removes_rings), ..options_of(&setup) };
         for device in devices() {
             let whole = run(&device, scan.clone(), options.clone());
             assert!(
@@ -260,7 +260,7 @@ fn what_cannot_be_is_refused_by_name() {
         ),
         (|options| options.beam.center_row = Some(f64::NAN), "center-row"),
         (|options| options.plan.method = Method::Tv, "method"),
-        (|options| options.half_acquisition = true, "full turn"),
+        (|options| options.half_acquisition = Some(true), "full turn"),
         (|options| options.tilt = Some(Tilt::Auto), "full turn"),
     ];
     for (change, cause) in changes {

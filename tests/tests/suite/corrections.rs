@@ -106,7 +106,7 @@ fn every_kind_of_stripe_is_removed() {
     spoil(&mut striped, 2.0);
     let options = PipelineOptions {
         center: Some(100.0),
-        remove_rings: true,
+        remove_rings: Some(true),
         rings: RingOptions { ring_size: Some(5), ring_method: None },
         ..Default::default()
     };
@@ -200,7 +200,7 @@ fn bad_corrections_are_refused() {
         (PipelineOptions { bin: 2, rows: Some(4..5), ..plain() }, "last whole bin"),
         (
             PipelineOptions {
-                remove_rings: true,
+                remove_rings: Some(true),
                 rings: RingOptions { ring_size: Some(1000), ring_method: None },
                 ..plain()
             },
@@ -243,7 +243,7 @@ fn bad_corrections_are_refused() {
         refusal(Pipeline::new(
             &cpu(),
             half_turn,
-            PipelineOptions { half_acquisition: true, ..plain() }
+            PipelineOptions { half_acquisition: Some(true), ..plain() }
         ))
         .contains("full turn")
     );

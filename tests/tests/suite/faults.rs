@@ -130,7 +130,7 @@ fn a_fading_beam_warns_unless_it_is_corrected() {
     let share = Array1::linspace(1.0, 0.8, 150).into_shape_with_order((150, 1, 1)).unwrap();
     let mut scan = scan_of(&((counts(180.0, 2, 0.0) - DARK) * share + DARK));
     assert_eq!(recon(scan.clone(), |_| ()).1, [WarningKind::Dose]);
-    assert_eq!(recon(scan.clone(), |options| options.normalize_dose = true).1, []);
+    assert_eq!(recon(scan.clone(), |options| options.normalize_dose = Some(true)).1, []);
     let flats =
         ndarray::concatenate![Axis(0), frames(BEAM + DARK, 2, 2), frames(0.8 * BEAM + DARK, 3, 2)];
     scan.flat = Some(Field::from_samples("flats", flats).unwrap());
@@ -143,7 +143,7 @@ fn one_saturated_sample_warns_unless_it_is_a_zinger() {
     let mut counts = counts(180.0, 12, 0.0);
     counts[(9, 0, 50)] = 65_535.0;
     assert_eq!(recon(scan_of(&counts), |_| ()).1, [WarningKind::BadPixels]);
-    assert_eq!(recon(scan_of(&counts), |options| options.remove_zingers = true).1, []);
+    assert_eq!(recon(scan_of(&counts), |options| options.remove_zingers = Some(true)).1, []);
 }
 
 #[test]
@@ -194,8 +194,8 @@ fn a_slice_has_the_same_bits_in_any_part_of_a_corrected_scan() {
     let mut counts = counts(180.0, 24, 1.0);
     counts.iter_mut().step_by(997).for_each(|count| *count += 20_000.0);
     let mut options = PipelineOptions { center: Some(CENTER), bin: 2, ..Default::default() };
-    options.remove_zingers = true;
-    options.normalize_dose = true;
+    options.remove_zingers = Some(true);
+    options.normalize_dose = Some(true);
     options.flat_method = FlatMethod::Median;
     options.tilt = Some(Tilt::Degrees(1.0));
     for device in devices() {

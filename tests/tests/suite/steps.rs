@@ -30,8 +30,8 @@ fn the_example_equals_the_pipeline() {
     scan.degrees = Some(raw.degrees.clone());
     let options = PipelineOptions {
         bin: BIN,
-        remove_rings: true,
-        half_acquisition: true,
+        remove_rings: Some(true),
+        half_acquisition: Some(true),
         plan: Options {
             pixel_size: Some(PixelSize::Micrometres(PIXEL_SIZE)),
             ..Default::default()
@@ -111,7 +111,7 @@ fn a_preview_equals_the_pipeline_whatever_it_showed_before() {
     let plain = PipelineOptions { center: Some(11.0), ..Default::default() };
     for options in [
         plain.clone(),
-        PipelineOptions { remove_rings: true, ..plain.clone() },
+        PipelineOptions { remove_rings: Some(true), ..plain.clone() },
         PipelineOptions { bin: 2, ..plain.clone() },
         PipelineOptions { center: Some(12.5), ..plain },
     ] {

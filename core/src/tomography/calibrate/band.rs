@@ -85,20 +85,26 @@ fn higher(a: (f32, usize), b: (f32, usize)) -> (f32, usize) {
 impl Band {
     /// Reads those of `rows` that show the most of the sample.
     pub fn read(scan: &dyn Frames, rows: Range<usize>) -> Result<Self> {
+        Self::read_rows(scan, Self::choose(scan, rows)?)
+    }
+
+    /// Reads just these rows.
+    pub fn read_rows(scan: &dyn Frames, rows: Range<usize>) -> Result<Self> {
         let angles = scan.shape()[0];
         let step = RUN.next_multiple_of(scan.frames_together().clamp(1, angles));
         let runs = (0..angles).step_by(step).map(|first| first..angles.min(first + step));
-        Self::of(scan, &Vec::from_iter(runs), Self::choose(scan, rows)?)
+        Self::of(scan, &Vec::from_iter(runs), rows)
     }
 
-    /// The same rows, of only these projections.
+    /// As [`read`](Self::read), of only these projections.
     #[cfg(feature = "io")]
     pub fn read_some(scan: &dyn Frames, rows: Range<usize>, frames: &[usize]) -> Result<Self> {
         let runs = Vec::from_iter(frames.iter().map(|&frame| frame..frame + 1));
         Self::of(scan, &runs, Self::choose(scan, rows)?)
     }
 
-    fn choose(scan: &dyn Frames, rows: Range<usize>) -> Result<Range<usize>> {
+    /// The few of these rows that show the most of the sample.
+    pub fn choose(scan: &dyn Frames, rows: Range<usize>) -> Result<Range<usize>> {
         let angles = scan.shape()[0];
         let height = ROWS.min(rows.len());
         let band = |place: f64| {

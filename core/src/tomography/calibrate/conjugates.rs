@@ -11,6 +11,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 use super::mirror::smooth;
+use super::search::Effort;
 use crate::blur::gaussian_taps;
 use crate::tomography::geometry::{Rays, Turn};
 use crate::tomography::statistics::vertex;
@@ -28,8 +29,9 @@ const BLANK: f64 = 1e-4;
 /// A sure centre has a lesser mismatch, and other measures within so many pixels.
 const WORST_MISMATCH: f64 = 0.1;
 const AGREEMENT: f64 = 0.6;
-/// The opposite sense fits better if its mismatch is below this share.
-const CLEAR_LEAD: f64 = 0.5;
+/// The opposite sense fits better if its mismatch is below this share. In a full turn both senses compare the
+/// same rays, so a search that persists takes the second share there.
+const CLEAR_LEAD: [f64; 2] = [0.5, 0.8];
 
 /// What the rays tell.
 pub struct Finding {
@@ -257,18 +259,24 @@ impl<'a> Descent<'a> {
 
 /// For finite line integrals `(angles, columns)` in the source's plane. Nothing, if they are blank or
 /// no ray is measured twice.
-pub fn search(sinogram: ArrayView2<f32>, turn: &Turn, rays: Rays) -> Option<Finding> {
+pub fn search(
+    sinogram: ArrayView2<f32>,
+    turn: &Turn,
+    rays: Rays,
+    effort: Effort,
+) -> Option<Finding> {
     if sinogram.ncols() < 2 * LEAST_OVERLAP {
         return None;
     }
     let whole = levels(sinogram, false);
+    let lead = CLEAR_LEAD[usize::from(turn.is_full && effort == Effort::Persist)];
     let reversed = Rays { divergence: -rays.divergence, ..rays };
     let (found, rays, is_reversed) = match [rays, reversed]
         .map(|rays| Descent::new(&whole, turn, rays))
     {
         [own, Some(other)]
             if other.at_calm.mismatch
-                < CLEAR_LEAD
+                < lead
                     * own.as_ref().map_or(WORST_MISMATCH, |own| own.at_calm.mismatch.min(0.5)) =>
         {
             (other, reversed, true)

@@ -9,9 +9,9 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::opposites::Opposites;
-use super::profiles::Views;
+use super::profiles::{Overhang, Views};
 use super::projections::Frames;
-use super::search::Alignment;
+use super::search::{Alignment, Effort};
 use super::{Band, Center, conjugates, mirror, tilt};
 use crate::Result;
 use crate::tomography::geometry::{Beam, Geometry, Turn};
@@ -49,6 +49,7 @@ pub fn search(
     geometry: &Geometry,
     rows: Range<usize>,
     band: &Band,
+    effort: Effort,
 ) -> Result<Alignment> {
     let radians = geometry.radians();
     let columns = geometry.columns();
@@ -58,18 +59,20 @@ pub fn search(
     let opposites = Opposites::choose(radians, columns, PAIRS);
     let mut axis = None;
     let mut found = None;
-    if turn.is_full && opposites.go_round && (rows.len() >= 4 || !is_cone) {
+    let mut overhang = Overhang::default();
+    if turn.is_full && opposites.go_round {
         let mut views = Views::read(scan, rows.clone(), lit.clone(), &opposites.pairs)?;
+        overhang = views.overhang();
         let all = views.pairs.iter().flatten();
         let mean = all.fold(Array2::zeros(views.pairs[0][0].dim()), |sum, view| sum + view)
             / (2 * views.pairs.len()) as f64;
         // Between so few views, a detail jumps far.
         let blur = (columns as f64 / 64.0).max(1.5);
         let mean = Views { pairs: vec![[mean.clone(), mean]], offsets: views.offsets.clone() };
-        let (line, mean) = tilt::fit(mean, blur, rows.len());
+        let (line, mean) = tilt::fit(mean, blur, rows.len(), false);
         axis = line;
         if !is_cone {
-            if let Some(line) = line.filter(|line| line.strays_from(0.0, rows.len())) {
+            if let Some(line) = line.filter(|line| line.matters(rows.len())) {
                 views = views.upright(line.column, line.slope.atan());
             }
             found = of_laminography(&views, &mean, blur);
@@ -82,8 +85,10 @@ pub fn search(
         let reach = (PLANE_SHARE / geometry.rays.divergence.abs()).clamp(1.0, PLANE_ROWS);
         let first = ((geometry.center_row + 1.0 - reach) as usize).clamp(rows.start, rows.end - 1);
         let end = ((geometry.center_row + 1.0 + reach) as usize).clamp(first + 1, rows.end);
-        let plane = Band::read(scan, first..end)?.integrals();
-        finding = conjugates::search(plane.slice(s![.., lit.clone()]), &turn, geometry.rays);
+        let mut plane = Band::read(scan, first..end)?.integrals();
+        plane.outer_iter_mut().enumerate().for_each(|(view, mut line)| line -= scan.air(view));
+        finding =
+            conjugates::search(plane.slice(s![.., lit.clone()]), &turn, geometry.rays, effort);
         let shift = slope * ((first + end) as f64 - (rows.start + rows.end) as f64) / 2.0;
         found = finding.as_ref().map(|finding| (finding.column - shift, finding.is_sure));
     }
@@ -94,6 +99,7 @@ pub fn search(
     Ok(Alignment {
         center: Center { column: (100.0 * column).round() / 100.0, is_sure, tilt },
         axis,
+        overhang,
         is_reversed: finding.as_ref().is_some_and(|finding| finding.is_reversed),
         is_contradicted: finding.is_some_and(|finding| finding.is_contradicted),
     })

@@ -29,6 +29,12 @@ pub struct Fit {
     pub error: f64,
     /// From 0 for exact mirror images to 1 for unrelated profiles.
     pub mismatch: f64,
+    /// The same at the very column, between those that were tried.
+    #[cfg_attr(
+        not(feature = "io"),
+        expect(dead_code, reason = "the span of a scan is told by it")
+    )]
+    pub least: f64,
     pub is_sure: bool,
 }
 
@@ -133,6 +139,7 @@ pub fn fit(pairs: Vec<[Vec<f64>; 2]>, blur: f64) -> Option<Fit> {
         column: (best as f64 + vertex([before, own, after])) / 2.0,
         error,
         mismatch: own,
+        least: (own - BLANK - (before - after).powi(2) / (8.0 * bend)).max(0.0),
         is_sure: own < WORST_MISMATCH && error < WORST_ERROR && !has_rival,
     })
 }

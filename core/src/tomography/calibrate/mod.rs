@@ -1,15 +1,23 @@
-//! Estimators on arrays: the centre of rotation, its tilt, and the span of a turn.
+//! Estimators on arrays: the centre of rotation, its tilt, the span of a turn, stripes and zingers.
 
 mod band;
 mod conjugates;
 pub(super) mod crossing;
+mod faint;
 mod mirror;
 mod opposites;
 mod profiles;
 mod projections;
+mod reflection;
 mod search;
+#[cfg(feature = "io")]
+pub(super) mod span;
+#[cfg(feature = "io")]
+pub(super) mod stripes;
 mod tilt;
 mod trials;
+#[cfg(feature = "io")]
+pub(super) mod zingers;
 
 use std::ops::Range;
 
@@ -21,9 +29,11 @@ use crate::tomography::options::{Options, PixelSize};
 use crate::{Error, Result, Warning, WarningKind};
 pub(crate) use band::Band;
 pub use projections::Projections;
-pub(super) use search::search;
+#[cfg(feature = "io")]
+pub(super) use projections::{Frames, read_some, spread};
 #[cfg(feature = "io")]
 pub(super) use search::{Alignment, is_full_turn};
+pub(super) use search::{Effort, search};
 #[cfg(all(test, feature = "io"))]
 pub(super) use tilt::Line;
 
@@ -51,7 +61,7 @@ impl Center {
 }
 
 /// The settings of a search for the centre.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 pub struct CenterOptions {
@@ -60,8 +70,11 @@ pub struct CenterOptions {
     #[serde(deserialize_with = "text::range_field")]
     pub rows: Option<Range<usize>>,
     /// The scan is a full turn about an axis near the detector's edge
-    #[cfg_attr(feature = "clap", arg(long))]
-    pub half_acquisition: bool,
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true"))]
+    pub half_acquisition: Option<bool>,
+    /// Take the frames as they are, without the corrections that a reconstruction makes unasked
+    #[cfg_attr(feature = "clap", arg(long = "no-auto", action = clap::ArgAction::SetFalse))]
+    pub auto: bool,
     /// The size of the detector's pixel in micrometres, or auto for the scan's own; a cone beam needs it
     #[cfg_attr(feature = "clap", arg(long, value_name = "UM|auto", allow_negative_numbers = true))]
     #[serde(deserialize_with = "text::parsed_field")]
@@ -70,6 +83,18 @@ pub struct CenterOptions {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub beam: BeamOptions,
+}
+
+impl Default for CenterOptions {
+    fn default() -> Self {
+        Self {
+            rows: None,
+            half_acquisition: None,
+            auto: true,
+            pixel_size: None,
+            beam: BeamOptions::default(),
+        }
+    }
 }
 
 /// Refuses rows that are not some of a detector's.
@@ -109,9 +134,10 @@ impl Projections<'_> {
         let pixel_size =
             Options { pixel_size: options.pixel_size, ..Options::default() }.micrometres()?;
         let geometry = options.beam.geometry(geometry.clone(), height, pixel_size)?;
+        let effort = if options.auto { Effort::Persist } else { Effort::Confirm };
         let found = match geometry.beam {
-            Beam::Parallel => search(&*self.0, geometry.radians(), rows, Some(&band), true),
-            _ => crossing::search(&*self.0, &geometry, rows, &band),
+            Beam::Parallel => search(&*self.0, geometry.radians(), rows, Some(&band), effort),
+            _ => crossing::search(&*self.0, &geometry, rows, &band, effort),
         };
         Ok(found?.center)
     }

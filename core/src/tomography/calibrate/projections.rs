@@ -30,6 +30,41 @@ pub(crate) trait Frames: Sync {
     fn frame(&self, index: usize, rows: Range<usize>) -> Result<Array2<f32>> {
         Ok(self.frames(index..index + 1, rows)?.slice_move(s![0, .., ..]))
     }
+
+    /// The line integral of the air in a projection, if its dose is not the flat's.
+    fn air(&self, _index: usize) -> f32 {
+        0.0
+    }
+}
+
+/// Up to `wanted` of so many places, evenly spread.
+#[cfg(feature = "io")]
+pub(crate) fn spread(count: usize, wanted: usize) -> Vec<usize> {
+    let wanted = wanted.min(count);
+    Vec::from_iter(
+        (0..wanted)
+            .map(|part| ((2 * part + 1) as u64 * count as u64 / (2 * wanted) as u64) as usize),
+    )
+}
+
+/// These rows of some frames, which rise. Those that are compressed together are decoded once.
+#[cfg(feature = "io")]
+pub(crate) fn read_some(
+    scan: &dyn Frames,
+    chosen: &[usize],
+    rows: Range<usize>,
+) -> Result<Vec<Array2<f32>>> {
+    use rayon::prelude::*;
+
+    let together = scan.frames_together().max(1);
+    let runs = chosen.par_chunk_by(|a, b| a / together == b / together).map(|run| {
+        if let [frame] = *run {
+            return Ok(vec![scan.frame(frame, rows.clone())?]);
+        }
+        let frames = scan.frames(run[0]..run[run.len() - 1] + 1, rows.clone())?;
+        Ok(run.iter().map(|frame| frames.slice(s![frame - run[0], .., ..]).to_owned()).collect())
+    });
+    Ok(runs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
 /// A scan on the host, to search for its axis. A few of its projections are read, and a few rows

@@ -6,11 +6,11 @@ use ndarray::{Array1, ArrayView1, s};
 
 use super::mirror::{self, Fit};
 use super::opposites::{Opposites, View};
-use super::profiles::Views;
+use super::profiles::{Overhang, Views};
 use super::projections::Frames;
 use super::tilt::{self, Line};
 use super::trials::{Sharpest, sharpest};
-use super::{Band, Center};
+use super::{Band, Center, faint};
 use crate::Result;
 
 /// Profiles are blurred by at least this, in pixels.
@@ -26,12 +26,25 @@ const AGREEMENT: f64 = 0.6;
 /// The worst mismatch of a sure half turn whose axis is in an outer quarter of the detector.
 const EDGE_MISMATCH: f64 = 0.03;
 
+/// How hard a search tries.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Effort {
+    /// It takes one measure, and so is never sure.
+    Guess,
+    /// A second measure checks the first.
+    Confirm,
+    /// Where that fails, it tries what suits faint samples.
+    Persist,
+}
+
 /// All that a search has found.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "io"), expect(dead_code, reason = "the pipeline's warnings read it"))]
 pub struct Alignment {
     pub center: Center,
     pub axis: Option<Line>,
+    /// It is measured only in a full turn.
+    pub overhang: Overhang,
     /// A cone beam fits the opposite sense of rotation better.
     pub is_reversed: bool,
     /// It fits its angles in neither sense.
@@ -88,25 +101,23 @@ pub fn is_full_turn(scan: &dyn Frames, rows: Range<usize>, band: Option<&Band>) 
         && (moving.column - whole.column).abs() < (lit.len() as f64 / 50.0).max(1.5))
 }
 
-/// Searches these rows of a scan, of which `band` is some. Unless it `confirms`, it is never sure,
-/// and line integrals need no band.
+/// Searches these rows of a scan, of which `band` is some. A guess from line integrals needs no band.
 pub fn search(
     scan: &dyn Frames,
     radians: &[f64],
     rows: Range<usize>,
     band: Option<&Band>,
-    confirms: bool,
+    effort: Effort,
 ) -> Result<Alignment> {
     let columns = scan.shape()[2];
     let lit = band.map_or(0..columns, Band::lit_columns);
     let wanted = (SAMPLES / 4 / columns / rows.len()).clamp(PAIRS.0, PAIRS.1);
     let opposites = Opposites::choose(radians, columns, wanted);
     let blur = LEAST_BLUR.max(opposites.motion / 2.0).min(columns as f64 / 16.0);
-    let (axis, views) = tilt::fit(
-        Views::read(scan, rows.clone(), lit.clone(), &opposites.pairs)?,
-        blur,
-        rows.len(),
-    );
+    let views = Views::read(scan, rows.clone(), lit.clone(), &opposites.pairs)?;
+    let overhang = if opposites.go_round { views.overhang() } else { Overhang::default() };
+    let (axis, views) = tilt::fit(views, blur, rows.len(), !opposites.go_round);
+    let axis = axis.map(|line| if opposites.are_close { line } else { Line { gain: 0.0, ..line } });
     let (slope, tilt) = tilt::known(axis, rows.len());
     let found = |column: f64, is_sure: bool| {
         let center = Center {
@@ -114,7 +125,7 @@ pub fn search(
             is_sure: is_sure && opposites.are_close,
             tilt,
         };
-        Ok(Alignment { center, axis, is_reversed: false, is_contradicted: false })
+        Ok(Alignment { center, axis, overhang, is_reversed: false, is_contradicted: false })
     };
 
     let profiles = views.profiles(0..views.offsets.len());
@@ -122,7 +133,9 @@ pub fn search(
     let Some(plain) = mirror::fit(profiles.clone(), blur).map(placed) else {
         return found((columns as f64 - 1.0) / 2.0, false);
     };
-    let Some(band) = band.filter(|_| confirms) else { return found(plain.column, false) };
+    let Some(band) = band.filter(|_| effort > Effort::Guess) else {
+        return found(plain.column, false);
+    };
     let edges = mirror::fit_slopes(profiles, blur.max(columns as f64 / 128.0)).map(placed);
 
     // The band has a centre of its own, if the axis is tilted.
@@ -163,12 +176,17 @@ pub fn search(
         fit.error < AGREEMENT
             && (opposites.go_round || is_central(fit.column) || fit.mismatch < EDGE_MISMATCH)
     };
-    if is_fine && agrees(&plain) || plain.is_sure && edges_agree && !is_doubted {
-        return found(plain.column, is_plausible(plain));
-    }
-    match (edges.filter(agrees), second) {
-        (Some(edges), _) => found(edges.column, is_fine && is_plausible(edges)),
-        (None, Some(second)) if is_fine || !agrees(&plain) => found(second.column, false),
-        _ => found(plain.column, false),
+    let (column, is_sure) = match (edges.filter(agrees), second) {
+        _ if is_fine && agrees(&plain) || plain.is_sure && edges_agree && !is_doubted => {
+            (plain.column, is_plausible(plain))
+        }
+        (Some(edges), _) => (edges.column, is_fine && is_plausible(edges)),
+        (None, Some(second)) if is_fine || !agrees(&plain) => (second.column, false),
+        _ => (plain.column, false),
+    };
+    let persists = !is_sure && effort == Effort::Persist && opposites.are_close;
+    match persists.then(|| faint::center(integrals.view(), radians, lit.clone())).flatten() {
+        Some(column) => found(column - shift, true),
+        None => found(column, is_sure),
     }
 }

@@ -32,7 +32,9 @@ pub struct Acquisition {
     pub stored_count: usize,
     pub first_column: usize,
     pub is_sinogram: bool,
-    pub is_half_acquisition: bool,
+    pub half_acquisition: Option<bool>,
+    pub is_tilt_series: bool,
+    pub other_series: Vec<String>,
     pub is_flipped_up_down: bool,
     pub is_flipped_left_right: bool,
     pub pixel_size: Option<f64>,
@@ -66,7 +68,9 @@ impl Acquisition {
             stored_count,
             first_column: scan.first_column(),
             is_sinogram: scan.is_sinogram,
-            is_half_acquisition: scan.is_half_acquisition,
+            half_acquisition: scan.half_acquisition,
+            is_tilt_series: scan.is_tilt_series,
+            other_series: scan.other_series.clone(),
             is_flipped_up_down: scan.is_flipped_up_down,
             is_flipped_left_right: scan.is_flipped_left_right,
             pixel_size: scan.pixel_size,
@@ -156,19 +160,6 @@ fn check(scan: &Scan) -> Result<()> {
 }
 
 fn check_fields(scan: &Scan) -> Result<()> {
-    if scan.flat.is_none() && scan.dark.is_some() {
-        return Err(Error::option("flat", "a scan with a dark needs a flat too"));
-    }
-    let level = |field: &Option<Field>| match field {
-        Some(Field::Constant(value)) => Some(*value),
-        Some(_) => None,
-        None => Some(0.0),
-    };
-    if let (Some(_), Some(flat), Some(dark)) = (&scan.flat, level(&scan.flat), level(&scan.dark))
-        && flat <= dark
-    {
-        return Err(Error::option("flat", format!("{flat} is not above the dark, {dark}")));
-    }
     let frame = &scan.projections.shape()[1..];
     for (name, field) in [("flat", &scan.flat), ("dark", &scan.dark)] {
         let problem = match field {

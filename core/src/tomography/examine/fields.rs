@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cubelens_io::{Field, Scan, Stack, select_frames};
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 
 use super::LeftOut;
@@ -47,6 +47,39 @@ fn levels(field: &Option<Field>) -> Result<Vec<f64>> {
         Ok(valid.iter().sum::<f64>() / valid.len() as f64)
     };
     (0..count).into_par_iter().map(level).collect()
+}
+
+/// As [`Field::mean`], without the specks that only one of the frames has and that exceed so many `counts`.
+/// It also gives their number.
+pub fn mean_without_zingers(
+    field: &Field,
+    rows: Range<usize>,
+    columns: usize,
+    counts: f32,
+) -> Result<(Array2<f32>, usize)> {
+    let mut mean = field.mean(rows.clone(), columns)?;
+    let Field::Frames(stack) = field else { return Ok((mean, 0)) };
+    let count = stack.shape()[0];
+    let mut brightest = Array2::from_elem(mean.dim(), [f32::MIN; 2]);
+    for frames in crate::pieces(0..count, 4).filter(|_| count > 1) {
+        for frame in stack.samples(frames, rows.clone())?.into_f32().outer_iter() {
+            brightest.zip_mut_with(&frame, |two, &value| {
+                *two = [two[0].max(value), two[1].max(two[0].min(value))]
+            });
+        }
+    }
+    let excess = brightest.mapv(|[first, second]| first - second);
+    let mut specks = 0;
+    for ((row, column), &own) in excess.indexed_iter().filter(|(_, own)| **own > counts) {
+        // A change of the beam is wider.
+        let beside =
+            [column.abs_diff(2), column + 2].map(|x| excess.get((row, x)).copied().unwrap_or(0.0));
+        if own - beside[0].max(beside[1]) > counts {
+            mean[(row, column)] -= own / count as f32;
+            specks += 1;
+        }
+    }
+    Ok((mean, specks))
 }
 
 /// The flats and the darks that are unlike the others.

@@ -2,25 +2,36 @@
 //! about them, and what to say, is for [`plan`](super::plan) to decide.
 
 mod acquisition;
+mod air;
+mod angles;
 mod beam;
 pub(super) mod fields;
 mod files;
+mod references;
+mod repaired;
+pub(super) mod rows;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cubelens_io::{Field, Scan, select_frames};
-use ndarray::Array2;
+use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
 pub use acquisition::Acquisition;
 #[cfg(test)]
 pub use acquisition::FieldSource;
-pub use beam::Air;
+pub use air::Air;
+#[cfg(test)]
+pub use air::SureAir;
+pub use angles::Turning;
 pub use files::Files;
+pub use references::References;
+pub use repaired::ZingerFloor;
+use repaired::{Defects, Repaired};
 
 use crate::Result;
-use crate::tomography::calibrate::{self, Alignment, Band, check_rows};
+use crate::tomography::calibrate::{self, Alignment, Band, Effort, check_rows};
 use crate::tomography::geometry::{Beam, BeamOptions};
 use crate::tomography::preprocess::FlatMethod;
 
@@ -40,19 +51,20 @@ pub struct AxisInquiry {
     pub pixel_size: Option<f64>,
     /// A scan without angles is taken as a full turn, and not as a half.
     pub assumes_full_turn: bool,
-    /// A second measure checks the centre. Without that it is never sure.
-    pub confirms: bool,
+    pub effort: Effort,
 }
 
 /// What the search for the axis has found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Axis {
     /// Its column counts all the detector's.
     pub alignment: Alignment,
     /// The rows that were searched.
     pub rows: usize,
-    /// The frames make a full turn, although a half was assumed.
+    /// The frames make a full turn, although a half was assumed and is kept.
     pub is_unexpected_turn: bool,
+    /// The angles that it was searched with, if they were to be found too.
+    pub turning: Option<Turning>,
 }
 
 /// The frames that would corrupt the slices, each by its place in its stack.
@@ -68,9 +80,13 @@ pub struct LeftOut {
 /// All that has been measured of a scan.
 #[derive(Clone, Debug)]
 pub struct Findings {
-    /// Without the frames that are left out.
+    /// With the references and the angles that were found, and without the frames that are left out.
     pub acquisition: Acquisition,
     pub files: Files,
+    pub references: References,
+    /// The scan's angles were radians.
+    pub are_radians: bool,
+    pub defects: Option<Arc<Defects>>,
     pub left_out: LeftOut,
     /// The stored numbers of the projections that are left out.
     pub blank_numbers: Vec<usize>,
@@ -78,6 +94,13 @@ pub struct Findings {
     pub saturation: f32,
     pub axis: Option<Axis>,
     pub air: Option<Air>,
+}
+
+impl Findings {
+    /// What the frames show of angles that the scan lacks, if that was asked.
+    pub fn turning(&self) -> Option<&Turning> {
+        self.axis.as_ref()?.turning.as_ref()
+    }
 }
 
 impl LeftOut {
@@ -102,10 +125,12 @@ impl LeftOut {
 /// A scan under examination. It keeps what it has read and found, and clones share that.
 #[derive(Clone, Debug)]
 pub struct Examination {
-    /// Without the frames that are left out.
+    /// With the references that were found, and without the frames that are left out.
     scan: Scan,
+    /// It looks for all that can be corrected unasked, and keeps each fault from misleading the other estimates.
+    pub is_thorough: bool,
     /// Those that need no inquiry.
-    findings: Findings,
+    pub findings: Findings,
     /// The rows that are sampled.
     rows: Range<usize>,
     band: Arc<OnceLock<Band>>,
@@ -115,45 +140,74 @@ pub struct Examination {
 impl Examination {
     /// Samples `rows`, or all, of a scan whose shapes are fixed. Line integrals are read only once an
     /// inquiry needs them.
-    pub fn new(scan: &Scan, rows: Option<Range<usize>>) -> Result<Self> {
+    pub fn new(scan: &Scan, rows: Option<Range<usize>>, is_thorough: bool) -> Result<Self> {
         let given = Acquisition::of(scan)?;
         let rows = rows.unwrap_or(0..given.shape[1]);
         check_rows(&rows, given.shape[1])?;
-        let files = Files::of(scan)?;
-        let mut left_out = fields::outliers(scan)?;
-        let mut saturation = f32::MAX;
+        let mut files = Files::of(scan)?;
+        let references =
+            if is_thorough { References::find(scan, &mut files)? } else { References::default() };
+        let mut scan = references.apply(scan.clone());
+        references::check(&scan)?;
+        let has_unit = scan.opened_with.contains_key("radians");
+        let radians = scan
+            .degrees
+            .as_mut()
+            .filter(|angles| is_thorough && !has_unit && angles::are_radians(angles));
+        let are_radians = radians.is_some();
+        radians.into_iter().flatten().for_each(|angle| *angle = angle.to_degrees());
+
+        let mut left_out = fields::outliers(&scan)?;
+        let (mut saturation, mut defects) = (f32::MAX, None);
         let sample = OnceLock::new();
         if scan.flat.is_some() {
-            let band = Band::read(&left_out.apply(scan.clone())?, rows.clone())?;
-            saturation = beam::saturation(scan, &band);
+            let valid = left_out.apply(scan.clone())?;
+            let band = if is_thorough {
+                let (found, band) = Defects::find(&valid, rows.clone())?;
+                defects = Some(Arc::new(found));
+                band
+            } else {
+                Band::read(&valid, rows.clone())?
+            };
+            saturation = beam::saturation(&scan, &band);
             left_out.projections = beam::blank_frames(&band);
             sample.get_or_init(|| band.without(&left_out.projections));
         }
-        let scan = left_out.apply(scan.clone())?;
+        let scan = left_out.apply(scan)?;
         let blank_numbers =
             left_out.projections.iter().map(|&frame| given.numbers[frame]).collect();
-        let acquisition =
-            if left_out == LeftOut::default() { given } else { Acquisition::of(&scan)? };
+        let is_as_given = scan.flat.is_none() && !are_radians;
         let findings = Findings {
-            acquisition,
+            acquisition: if is_as_given { given } else { Acquisition::of(&scan)? },
             files,
+            references,
+            are_radians,
+            defects,
             left_out,
             blank_numbers,
             saturation,
             axis: None,
             air: None,
         };
-        Ok(Self { scan, findings, rows, band: sample.into(), last_axis: Arc::default() })
+        Ok(Self {
+            scan,
+            is_thorough,
+            findings,
+            rows,
+            band: sample.into(),
+            last_axis: Arc::default(),
+        })
     }
 
     /// Measures what is asked, unless it has done so before.
-    pub fn findings(&self, inquiry: &Inquiry) -> Result<Findings> {
-        let axis = || inquiry.axis.map(|inquiry| self.axis(inquiry)).transpose();
-        let air =
-            || inquiry.air.map(|method| Ok(Air::of(self.sinogram(method)?.view()))).transpose();
-        let (axis, air): (_, Result<_>) =
-            if inquiry.air.is_some() { rayon::join(axis, air) } else { (axis(), Ok(None)) };
-        Ok(Findings { axis: axis?, air: air?, ..self.findings.clone() })
+    pub fn inquire(&self, inquiry: &Inquiry) -> Result<Findings> {
+        let axis = inquiry.axis.map(|inquiry| self.axis(inquiry)).transpose()?;
+        let air = inquiry.air.map(|method| self.air(method)).transpose()?;
+        let mut findings = Findings { axis, air, ..self.findings.clone() };
+        if let Some(turning) = findings.turning() {
+            findings.acquisition.degrees = turning.degrees(&findings.acquisition);
+        }
+        Ok(findings)
     }
 
     fn band(&self) -> Result<&Band> {
@@ -168,40 +222,64 @@ impl Examination {
     fn axis(&self, inquiry: AxisInquiry) -> Result<Axis> {
         let last = || self.last_axis.lock().unwrap_or_else(PoisonError::into_inner);
         let answers = |(asked, _): &(AxisInquiry, Axis)| {
-            *asked == inquiry || *asked == AxisInquiry { confirms: true, ..inquiry }
+            asked.effort >= inquiry.effort
+                && *asked == AxisInquiry { effort: asked.effort, ..inquiry }
         };
-        if let Some((_, axis)) = last().filter(answers) {
+        if let Some((_, axis)) = last().clone().filter(answers) {
             return Ok(axis);
         }
         let axis = self.search(inquiry)?;
-        *last() = Some((inquiry, axis));
+        *last() = Some((inquiry, axis.clone()));
         Ok(axis)
     }
 
     fn search(&self, inquiry: AxisInquiry) -> Result<Axis> {
-        let AxisInquiry { beam, pixel_size, assumes_full_turn, confirms } = inquiry;
-        let (scan, acquisition, rows) = (&self.scan, &self.findings.acquisition, self.rows.clone());
+        let AxisInquiry { beam, pixel_size, assumes_full_turn, effort } = inquiry;
+        let (mut acquisition, rows) = (self.findings.acquisition.clone(), self.rows.clone());
+        let mut turning = None;
+        if self.is_thorough && acquisition.degrees.is_none() {
+            let (sinogram, missing) =
+                (self.sinogram(FlatMethod::Mean)?, self.findings.files.missing.as_ref());
+            let found = Turning::of(
+                sinogram.view(),
+                &acquisition,
+                missing,
+                assumes_full_turn,
+                beam.is_parallel(),
+            );
+            acquisition.degrees = found.degrees(&acquisition);
+            turning = Some(found);
+        }
+        let defects = self.findings.defects.as_deref();
+        let air = defects.map(|_| self.air(FlatMethod::Mean)).transpose()?.and_then(|air| air.sure);
+        let levels = air.filter(|air| air.is_off).map_or(Vec::new(), |air| air.levels);
+        let scan = &Repaired::new(&self.scan, defects, &levels);
+
         let geometry = acquisition.geometry(beam, pixel_size, assumes_full_turn)?;
         let mut is_unexpected_turn = false;
         let mut alignment = if geometry.beam == Beam::Parallel {
             // That of raw counts has been read already.
-            let needs_band = confirms || scan.projections.grain()[0] > 1;
+            let needs_band = effort > Effort::Guess || self.scan.projections.grain()[0] > 1;
             let band = if needs_band { Some(self.band()?) } else { self.band.get() };
-            is_unexpected_turn = scan.degrees.is_none()
-                && !assumes_full_turn
+            is_unexpected_turn = self.scan.degrees.is_none()
+                && !(assumes_full_turn || self.is_thorough)
                 && calibrate::is_full_turn(scan, rows.clone(), band)?;
             let geometry =
                 acquisition.geometry(beam, pixel_size, assumes_full_turn || is_unexpected_turn)?;
-            calibrate::search(scan, geometry.radians(), rows.clone(), band, confirms)?
+            calibrate::search(scan, geometry.radians(), rows.clone(), band, effort)?
         } else {
-            calibrate::crossing::search(scan, &geometry, rows.clone(), self.band()?)?
+            calibrate::crossing::search(scan, &geometry, rows.clone(), self.band()?, effort)?
         };
         alignment.center.is_sure &= !is_unexpected_turn;
-        if let first @ 1.. = scan.first_column() {
+        if let first @ 1.. = acquisition.first_column {
             let column = alignment.center.column + first as f64;
             alignment.center.column = (100.0 * column).round() / 100.0;
         }
-        Ok(Axis { alignment, rows: rows.len(), is_unexpected_turn })
+        Ok(Axis { alignment, rows: rows.len(), is_unexpected_turn, turning })
+    }
+
+    fn air(&self, method: FlatMethod) -> Result<Air> {
+        Ok(Air::of(self.sinogram(method)?.view()))
     }
 
     /// The band's line integrals between the slits, against the flat that this method makes.
@@ -214,6 +292,6 @@ impl Examination {
                 transmission *= &(pooled / (&first + share * (&last - &first)));
             }
         }
-        Ok(band.integrals().slice_move(ndarray::s![.., self.band()?.lit_columns()]))
+        Ok(band.integrals().slice_move(s![.., self.band()?.lit_columns()]))
     }
 }

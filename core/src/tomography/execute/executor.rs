@@ -76,7 +76,7 @@ impl Executor {
         let raw @ [angles, height, columns] = scan.projections.shape();
         let (side, [.., width, tall]) = plan.region();
         let bin = corrections.bin;
-        let fields = FlatFields::new(&scan, corrections.flat_method, corrections.removes_zingers)?;
+        let fields = FlatFields::new(&scan, corrections)?;
         let tilt = |[center, degrees]: [f64; 2]| {
             TiltCorrection::new(device, (height, columns), center, degrees)
         };
@@ -103,6 +103,7 @@ impl Executor {
                 + tilt.as_ref().map_or(0, TiltCorrection::margin))
             .div_ceil(bin[0]),
             fields: fields.count(),
+            surveyed_frames: fields.surveyed_frames(),
             piece_bytes: fields.piece_bytes(),
             removes_rings: corrections.rings.is_some(),
             widened: if slicer.is_some() && binned.is_half_acquisition { side } else { 0 },
@@ -122,7 +123,10 @@ impl Executor {
         let window = plan.storage.window.filter(|_| sample_type != SampleType::F32);
         let steps = Steps {
             correction: Correction::new(device)?.saturation(corrections.saturation),
-            zingers: corrections.removes_zingers.then(|| ZingerRemoval::of_integrals(device)),
+            zingers: corrections.removes_zingers.then(|| {
+                ZingerRemoval::of_integrals(device)
+                    .above(corrections.zinger_floor.map_or(0.0, |floor| floor.integral))
+            }),
             dose: corrections
                 .air
                 .as_ref()
@@ -230,6 +234,11 @@ mod native {
     use crate::tomography::iterative::paced;
 
     impl Executor {
+        /// After a run, what it has done about stripes.
+        pub fn repairs(&self) -> Option<crate::tomography::plan::AutoCorrection> {
+            self.reader.fields.repairs()
+        }
+
         /// With one writer, the cores would idle while a batch's last slice is written.
         pub fn useful_writers(&self) -> usize {
             self.reader.layout.ring.saturating_sub(2).max(1)

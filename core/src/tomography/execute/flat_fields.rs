@@ -1,11 +1,15 @@
 //! From a scan's flats and darks to the fields that its counts are corrected with.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use cubelens_io::{Field, Scan, Stack};
 use ndarray::{Array2, s};
 
+use crate::tomography::calibrate::stripes::{self, Axes, Survey};
 use crate::tomography::examine::fields;
+use crate::tomography::plan::{AutoCorrection, Corrections};
+use crate::tomography::preprocess::parts::MASKED;
 use crate::tomography::preprocess::{FlatMethod, ZingerRemoval, mean_frame, median_frame};
 use crate::{Device, Result};
 
@@ -13,17 +17,24 @@ use crate::{Device, Result};
 const PIECE: usize = 1 << 20;
 
 /// How a scan's fields are made.
-#[derive(Clone)]
 pub struct FlatFields {
     /// The flat, the dark and, if the flat is interpolated, the one after the projections.
     fields: Vec<Field>,
     takes_median: bool,
+    /// Zingers are found within each frame, on the device.
     removes_zingers: bool,
+    /// They are found by comparing the frames, where they exceed so many counts.
+    zinger_counts: Option<f32>,
     columns: usize,
+    /// The scan and its axis, if its stripes are folded into the flat.
+    stripes: Option<(Scan, Axes)>,
+    /// What was repaired in the first rows that needed it.
+    repairs: Mutex<Option<AutoCorrection>>,
 }
 
 impl FlatFields {
-    pub fn new(scan: &Scan, method: FlatMethod, removes_zingers: bool) -> Result<Self> {
+    pub fn new(scan: &Scan, corrections: &Corrections) -> Result<Self> {
+        let method = corrections.flat_method;
         let dark = scan.dark.clone().unwrap_or(Field::Constant(0.0));
         let fields = match (&scan.flat, method) {
             (_, FlatMethod::Interpolate) => {
@@ -35,8 +46,17 @@ impl FlatFields {
         Ok(Self {
             fields,
             takes_median: method == FlatMethod::Median,
-            removes_zingers,
+            removes_zingers: corrections.removes_zingers && corrections.zinger_floor.is_none(),
+            zinger_counts: corrections
+                .zinger_floor
+                .filter(|_| corrections.removes_zingers)
+                .map(|floor| floor.counts),
             columns: scan.projections.shape()[2],
+            stripes: corrections
+                .stripes
+                .filter(|_| scan.flat.is_some())
+                .map(|axis| (scan.clone(), axis)),
+            repairs: Mutex::default(),
         })
     }
 
@@ -67,14 +87,39 @@ impl FlatFields {
     pub async fn make(&self, device: &Device, rows: Range<usize>) -> Result<Vec<Array2<f32>>> {
         let mut made = Vec::new();
         for field in &self.fields {
-            made.push(match field {
-                Field::Frames(stack) if self.is_on_device() => {
+            made.push(match (field, self.zinger_counts) {
+                (Field::Frames(stack), _) if self.is_on_device() => {
                     self.combine(device, &**stack, rows.clone()).await?
+                }
+                (_, Some(counts)) => {
+                    fields::mean_without_zingers(field, rows.clone(), self.columns, counts)?.0
                 }
                 _ => field.mean(rows.clone(), self.columns)?,
             });
         }
+        if let (Some((scan, axis)), [flat, dark, last @ ..]) = (&self.stripes, &mut made[..]) {
+            let mean = last.first().map(|last| (&*flat + last) / 2.0);
+            let fields = [mean.as_ref().unwrap_or(flat).view(), dark.view()];
+            let faults = Survey::read(scan, rows.clone(), fields)?.faults(Some(*axis));
+            for flat in [flat].into_iter().chain(last) {
+                stripes::fold_into(flat.view_mut(), dark.view(), &faults, MASKED);
+            }
+            let mut repairs = self.repairs.lock().unwrap_or_else(PoisonError::into_inner);
+            *repairs = repairs.take().or_else(|| AutoCorrection::of_stripes(&faults, rows.len()));
+        }
         Ok(made)
+    }
+
+    /// The projections of which it holds some rows on the host, to find stripes in.
+    pub fn surveyed_frames(&self) -> usize {
+        self.stripes
+            .as_ref()
+            .map_or(0, |(scan, _)| stripes::FRAMES.min(scan.projections.shape()[0]))
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub fn repairs(&self) -> Option<AutoCorrection> {
+        self.repairs.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     async fn combine(

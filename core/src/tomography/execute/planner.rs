@@ -6,21 +6,25 @@ use cubelens_io::{Scan, keep_rows};
 
 use super::{Source, sample};
 use crate::tomography::calibrate::{Center, CenterOptions};
-use crate::tomography::examine::{Acquisition, Examination};
-use crate::tomography::plan::stored::Stored;
+use crate::tomography::examine::{Acquisition, Examination, Findings};
 use crate::tomography::plan::{
     Draft, PipelineOptions, ReconPlan, Request, StorageOptions, diagnosis,
 };
 use crate::{Job, Result, Warning};
 
-/// So much of a compressed scan is kept from its examination.
-const KEPT_BYTES: u64 = 128 << 20;
+/// So much of a compressed scan is kept from its examination. A process that is no shard may keep the second
+/// number, within a quarter of the memory that it has.
+const KEPT_BYTES: [u64; 2] = [128 << 20, 32 << 30];
 
 /// Makes plans for one scan, and examines that only once.
 #[derive(Clone, Debug)]
 pub struct Planner {
     pub source: Source,
     examination: Option<Examination>,
+}
+
+fn inquire(examination: &Examination, request: &Request) -> Result<Findings> {
+    examination.inquire(&request.inquiry(&examination.findings.acquisition)?)
 }
 
 impl Planner {
@@ -34,10 +38,15 @@ impl Planner {
         Request::new(&Acquisition::of(&self.source.scan)?, options, storage)
     }
 
-    /// Where whole frames are compressed, the examination decodes each. For a few slices, their rows are
-    /// kept from that, and so are the `others`.
+    /// Where whole frames are compressed, the examination decodes each. The rows of the slices are
+    /// kept from that if there is room, and so are the `others`.
     pub fn keep_rows(&mut self, options: &PipelineOptions, others: Vec<Range<usize>>) {
-        let projections = &mut self.source.scan.projections;
+        let scan = &mut self.source.scan;
+        let is_examined = !others.is_empty()
+            || scan.flat.is_some()
+            || scan.degrees.is_none()
+            || options.center.is_none();
+        let projections = &mut scan.projections;
         let [angles, height, columns] = projections.shape();
         let rows = options.rows.clone().unwrap_or(0..height);
         // A slice's partner and its neighbours are read too.
@@ -45,26 +54,28 @@ impl Planner {
         let kept = rows.start.saturating_sub(margin)..height.min(rows.end.saturating_add(margin));
         let bytes =
             (angles * columns) as u64 * (kept.len() * projections.sample_type().bytes()) as u64;
-        let has_room = options.beam.is_parallel() && bytes <= KEPT_BYTES;
+        let spare =
+            cubelens_backends::host_room().filter(|_| options.shard.is_none()).unwrap_or(0) / 4;
+        let is_known = options.beam.is_parallel() || kept.len() == height;
+        let has_room = is_known && bytes <= spare.clamp(KEPT_BYTES[0], KEPT_BYTES[1]);
         let runs = Vec::from_iter(has_room.then_some(kept).into_iter().chain(others));
-        let is_useful = projections.grain()[1] >= height.max(2) && self.examination.is_none();
+        let is_useful =
+            is_examined && projections.grain()[1] >= height.max(2) && self.examination.is_none();
         if is_useful && options.memory.is_none() && !runs.is_empty() {
             *projections = keep_rows(projections, runs);
         }
     }
 
-    fn examination(&mut self) -> Result<&Examination> {
-        let known = self
-            .examination
-            .take()
-            .map_or_else(|| Examination::new(&self.source.scan, None), Ok)?;
-        Ok(self.examination.insert(known))
+    fn findings(&mut self, request: &Request) -> Result<Findings> {
+        let known = self.examination.take().filter(|known| known.is_thorough == request.is_auto());
+        let known = known
+            .map_or_else(|| Examination::new(&self.source.scan, None, request.is_auto()), Ok)?;
+        inquire(self.examination.insert(known), request)
     }
 
-    /// Examines the scan on the host, and decides all that needs no device. `begun` is the record of a
-    /// run that is resumed.
-    pub fn draft(&mut self, request: &Request, begun: Option<&Stored>) -> Result<Draft> {
-        Draft::new(request, &self.examination()?.findings(&request.inquiry()?)?, begun)
+    /// Examines the scan on the host, and decides all that needs no device.
+    pub fn draft(&mut self, request: &Request) -> Result<Draft> {
+        Draft::new(request, &self.findings(request)?)
     }
 
     /// Measures the rest, on the job's device. A draft that lacks nothing needs none.
@@ -89,17 +100,12 @@ impl Planner {
         let request =
             self.request(&PipelineOptions::of_search(options), &StorageOptions::default())?;
         let findings = match options.rows.clone() {
-            None => self.examination()?.findings(&request.inquiry()?),
-            rows => Examination::new(&self.source.scan, rows)?.findings(&request.inquiry()?),
+            None => self.findings(&request),
+            rows => inquire(&Examination::new(&self.source.scan, rows, options.auto)?, &request),
         }?;
+        let warnings = diagnosis::of_scan(&request, &findings, &Draft::new(&request, &findings)?.0);
         let found = findings.axis.expect("without a centre, it is sought").alignment.center;
-        Ok((
-            found,
-            diagnosis::of_scan(&request, &findings, None)
-                .into_iter()
-                .chain(found.warning())
-                .collect(),
-        ))
+        Ok((found, warnings.into_iter().chain(found.warning()).collect()))
     }
 
     /// Does all of this for a job, and tells it the warnings. Unless it is a dry run, the device is opened
@@ -109,26 +115,38 @@ impl Planner {
         &mut self,
         job: &Job,
         options: &crate::tomography::plan::ReconOptions,
-        begun: Option<&Stored>,
+        begun: Option<crate::tomography::plan::stored::Stored>,
     ) -> Result<ReconPlan> {
-        let request = self.request(&options.pipeline, &options.storage)?;
+        let request = self.request(&options.pipeline, &options.storage)?.resuming(begun);
         let place = crate::tomography::plan::Place::of(options.pipeline.shard)?;
         job.warn_of(place.warning)?;
-        if self.source.scan.degrees.is_none() && self.examination.is_none() {
-            let end = if request.assumes_full_turn() { 360 } else { 180 };
-            job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
-        }
+        let is_first = self.examination.is_none();
         let draft = if options.dry_run || job.opened_device().is_some() {
-            self.draft(&request, begun)?
+            self.draft(&request)?
         } else {
             let (device, draft) = std::thread::scope(|scope| {
-                let draft = scope.spawn(|| self.draft(&request, begun));
+                let draft = scope.spawn(|| self.draft(&request));
                 (pollster::block_on(job.device_of_rank(place.local)), draft.join())
             });
             let draft = draft.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             device.map(|_| draft)?
         };
-        job.warn_of(draft.0.warnings.clone())?;
+        let plan = &draft.0;
+        if is_first {
+            let has_own_angles = plan
+                .auto_corrections
+                .iter()
+                .any(|made| made.kind == crate::tomography::plan::CorrectionKind::Angles);
+            if self.source.scan.degrees.is_none() && !has_own_angles {
+                let end = if request.assumes_full_turn(&plan.acquisition) { 360 } else { 180 };
+                job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
+            }
+            for series in &plan.acquisition.other_series {
+                job.tell_of_change(format_args!("left out as no part of the scan: {series}"));
+            }
+            plan.auto_corrections.iter().for_each(|made| job.tell_of_change(made));
+        }
+        job.warn_of(plan.warnings.clone())?;
         pollster::block_on(self.finish(job, draft))
     }
 }

@@ -6,6 +6,7 @@ use cubelens_io::keep_rows;
 use rayon::prelude::*;
 
 use super::{Executor, Product, Source};
+use crate::tomography::examine::rows;
 use crate::tomography::geometry::Beam;
 use crate::tomography::options::Options;
 use crate::tomography::plan::ReconPlan;
@@ -33,20 +34,27 @@ fn spread_pairs(height: usize, count: usize) -> Vec<Range<usize>> {
     (0..count).map(pair).map(|first| first..height.min(first + 2)).collect()
 }
 
-/// What makes the sample, whatever the plan's own rows are.
+/// What makes the sample and the slices of `more` rows, whatever the plan's own rows are.
 fn sampler(
     job: &Job,
     device: &Device,
     source: &Source,
     plan: &ReconPlan,
     product: Product,
+    more: &[usize],
 ) -> Result<Executor> {
     let height = plan.acquisition.shape[1] / plan.corrections.bin[0];
     let [many, few] = PAIRS.map(|count| spread_pairs(height, count));
     let is_parallel = plan.geometry.beam == Beam::Parallel;
     let mut executor = Executor::new(device, source, plan, many.clone(), product, job.plans())?;
     let margin = executor.reader.workload.margin_rows();
-    let runs = if is_parallel && margin <= PAIRS[0] { many } else { few };
+    let mut runs = if is_parallel && margin <= PAIRS[0] { many } else { few };
+    for first in more.iter().map(|row| row / plan.corrections.bin[0] / 2 * 2) {
+        if first < height && !runs.iter().any(|run| run.contains(&first)) {
+            runs.push(first..height.min(first + 2));
+        }
+    }
+    runs.sort_by_key(|run| run.start);
     executor.runs.clone_from(&runs);
 
     let workload = &executor.reader.workload;
@@ -75,7 +83,8 @@ pub async fn choose_method(
     source: &Source,
     plan: &ReconPlan,
 ) -> Result<Options> {
-    let mut sample = sampler(job, device, source, plan, Product::Sinograms)?.sinograms().await?;
+    let mut sample =
+        sampler(job, device, source, plan, Product::Sinograms, &[])?.sinograms().await?;
     let mut geometry = plan.binned_geometry();
     if geometry.is_half_acquisition {
         let half = HalfAcquisition::new(device, &geometry)?;
@@ -121,7 +130,12 @@ pub async fn choose_window(
     source: &Source,
     plan: &ReconPlan,
 ) -> Result<Window> {
-    let mut executor = sampler(job, device, source, plan, Product::Floats)?;
+    let dense = if plan.settings.auto {
+        rows::densest(&plan.frames_of(&source.scan)?)?
+    } else {
+        Vec::new()
+    };
+    let mut executor = sampler(job, device, source, plan, Product::Floats, &dense)?;
     let (pixels, total) = (executor.reader.workload.slice_pixels, executor.rows().len());
     let mut ends = [f64::MAX, f64::MIN];
     let measure = |_: &[usize], bytes: &[u8]| {

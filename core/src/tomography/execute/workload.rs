@@ -3,6 +3,7 @@
 use cubelens_io::SampleType;
 
 use super::accumulator::{Buffers, Demand};
+use crate::tomography::calibrate::stripes::PIECE_ROWS;
 use crate::tomography::preprocess::parts::{PAGANIN_COPIES, RingShape, padded};
 
 /// The host's bytes for each pixel of a flat and a dark while they are averaged.
@@ -23,6 +24,8 @@ pub struct Workload {
     pub halo: usize,
     /// The flat, the dark and perhaps a second flat.
     pub fields: usize,
+    /// The projections that are searched for stripes.
+    pub surveyed_frames: usize,
     /// What combining their frames takes on the device, three times.
     pub piece_bytes: u64,
     pub removes_rings: bool,
@@ -165,11 +168,13 @@ impl Workload {
             // The CPU holds a sinogram sorted and smoothed instead.
             buffers.push((4 * angles * self.columns() as u64, if self.is_gpu { 0 } else { 2 }));
         }
+        let surveyed = frame.min((PIECE_ROWS.max(self.grain[1]) * self.raw[2]) as u64);
         Needs {
             device: buffers.iter().fold(0, |sum, (bytes, count)| {
                 sum.saturating_add((bytes + 256).saturating_mul(*count))
             }),
             host: (FIELD_BYTES + 4 * self.fields.max(2) as u64 * ring) * frame
+                + 4 * self.surveyed_frames as u64 * surveyed
                 + (self.held_slices * self.sample_type.bytes()) as u64 * self.slice_pixels as u64
                 + if self.is_gpu { ring * (raw + slices) } else { 0 },
             largest: buffers.iter().fold(0, |most, (bytes, _)| most.max(*bytes)),

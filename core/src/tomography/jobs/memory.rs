@@ -172,6 +172,11 @@ pub fn reconstruct_on_device(
     )?;
     Ok((
         volume,
-        run.conclude_whole(&Made { written, bad_pixels, warnings: Vec::from_iter(warning) })?,
+        run.conclude_whole(&Made {
+            written,
+            bad_pixels,
+            warnings: Vec::from_iter(warning),
+            repairs: None,
+        })?,
     ))
 }

@@ -34,7 +34,7 @@ pub struct Progress {
 /// # let (path, slices) = (folder.path().join("scan.npy"), folder.path().join("slices"));
 /// # let sinogram = Phantom::shepp_logan(30.0).sinogram(&Geometry::half_turn(64, 100));
 /// # cubelens::io::VolumeFile::save(&path, sinogram.view().insert_axis(ndarray::Axis(1)), "")?;
-/// let options = PipelineOptions { remove_rings: true, ..Default::default() };
+/// let options = PipelineOptions { remove_rings: Some(true), ..Default::default() };
 /// let mut pipeline = Pipeline::new(&Device::best()?, Scan::open(path)?, options)?;
 /// pipeline.run(SliceFolder::create(&slices, "")?, |progress| {
 ///     println!("{} of {}", progress.written, progress.total);
@@ -59,7 +59,7 @@ impl Pipeline {
     /// Examines the scan, makes its [plan](ReconPlan), and allocates.
     pub async fn new_async(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
         let mut planner = Planner::new(scan);
-        let draft = planner.draft(&planner.request(&options, &StorageOptions::default())?, None)?;
+        let draft = planner.draft(&planner.request(&options, &StorageOptions::default())?)?;
         let plan =
             planner.finish(&Job::new(JobOptions::default()).with_device(device), draft).await?;
         Self::of_source(device, planner.source, plan)

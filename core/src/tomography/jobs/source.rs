@@ -59,7 +59,8 @@ impl FromStr for Reference {
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(next_help_heading = "The scan", about = None, long_about = None))]
 pub struct SourceOptions {
-    /// A range such as 0..180 or 0..=360, or a text file or .npy; by default the scan's own, else 0..180
+    /// A range such as 0..180 or 0..=360, or a text file or .npy; by default the scan's own, else
+    /// the turn that its frames show
     #[cfg_attr(feature = "clap", arg(long, value_name = "RANGE|FILE", allow_hyphen_values = true))]
     pub angles: Option<Angles>,
     /// The angles, whether given or the scan's own, are radians and not degrees
@@ -102,7 +103,7 @@ pub struct SourceOptions {
     /// Take the frames as they are stored, although the file says that they are flipped
     #[cfg_attr(feature = "clap", arg(long))]
     pub no_flip: bool,
-    /// Take the field of view as full, although the file says that it is half
+    /// Take the field of view as full, although the file or the frames say that it is half
     #[cfg_attr(feature = "clap", arg(long))]
     pub no_half_acquisition: bool,
 }
@@ -189,7 +190,7 @@ impl SourceOptions {
         }
         scan.is_flipped_up_down &= !self.no_flip;
         scan.is_flipped_left_right &= !self.no_flip;
-        scan.is_half_acquisition &= !self.no_half_acquisition;
+        scan.half_acquisition = self.no_half_acquisition.then_some(false).or(scan.half_acquisition);
         if let Some(angles) = given_angles(&scan, self)? {
             let degrees = |angle: f64| if self.radians { angle.to_degrees() } else { angle };
             scan.degrees = Some(angles.into_iter().map(degrees).collect());

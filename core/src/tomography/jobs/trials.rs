@@ -114,7 +114,7 @@ pub fn write_trials(
     let rows = search.rows.clone().unwrap_or(0..height);
     let row = rows.start + rows.len() / 2;
     let settings = PipelineOptions {
-        remove_rings: options.remove_rings,
+        remove_rings: options.remove_rings.then_some(true),
         ..PipelineOptions::of_search(search)
     };
     let mut preview = Preview::new(scan);

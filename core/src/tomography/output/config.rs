@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use cubelens_io::{self as io, Scan};
+use cubelens_io as io;
 use serde_json::{Map, Value, json};
 
 use crate::options::{Span, is_same_key, values_of};
@@ -91,15 +91,15 @@ fn plain(value: Value) -> Value {
     }
 }
 
-/// Writes the options, and those that the scan was opened with.
-pub fn save(path: &Path, scan: &Scan, options: &ReconOptions) -> Result<()> {
+/// Writes the options, after those of the scan's `source`.
+pub fn save(path: &Path, source: Map<String, Value>, options: &ReconOptions) -> Result<()> {
     let Value::Object(mut fields) = json!(options) else {
         unreachable!("options have named fields")
     };
     fields.retain(|key, value| !value.is_null() && !["resume", "dry_run"].contains(&key.as_str()));
     let mut text =
         format!("# Written by cubelens {}, for `recon --config`.\n", env!("CARGO_PKG_VERSION"));
-    for (key, value) in scan.opened_with.clone().into_iter().chain(fields) {
+    for (key, value) in source.into_iter().chain(fields) {
         let value = toml::Value::try_from(plain(value))
             .map_err(|error| Error::option("save-config", format!("{key}: {error}")))?;
         text += &format!("{} = {value}\n", key.replace('_', "-"));

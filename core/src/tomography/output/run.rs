@@ -8,7 +8,7 @@ use cubelens_io::{self as io, SampleType, VolumeInfo};
 use super::{config, record};
 use crate::tomography::execute::{Executor, Outlet, Planner, Product, Source, Write};
 use crate::tomography::plan::stored::Stored;
-use crate::tomography::plan::{Place, ReconOptions, ReconPlan, ReconReport};
+use crate::tomography::plan::{AutoCorrection, Place, ReconOptions, ReconPlan, ReconReport};
 use crate::{Job, Result, Warning, WarningKind};
 
 /// A larger share of a slice at the ends of a window that was chosen for it is a warning.
@@ -46,6 +46,8 @@ pub struct Made {
     pub bad_pixels: u64,
     /// Those that only the slices could show.
     pub warnings: Vec<Warning>,
+    /// The stripes of the rows that were made, which the examined ones may lack.
+    pub repairs: Option<AutoCorrection>,
 }
 
 impl<'a> Run<'a> {
@@ -69,7 +71,7 @@ impl<'a> Run<'a> {
         }
         let checked = record::checked_rows(height).into_iter().filter(|_| needs.is_shared);
         planner.keep_rows(&asked.pipeline, checked.collect());
-        let plan = planner.plan(job, &asked, needs.begun.map(Stored::parse).as_ref())?;
+        let plan = planner.plan(job, &asked, needs.begun.map(Stored::parse))?;
         Self::of_plan(job, planner.source.clone(), plan, options, needs)
     }
 
@@ -125,11 +127,24 @@ impl<'a> Run<'a> {
             let mut settings = self.plan.options();
             settings.pipeline.rows.clone_from(&self.options.pipeline.rows);
             settings.pipeline.shard = None;
-            config::save(path, &self.source.scan, &settings)?;
+            let mut source = self.source.scan.opened_with.clone();
+            source.extend(self.plan.found_angles.clone().map(|angles| ("angles".into(), angles)));
+            source.extend(
+                self.plan.corrections.references.level.map(|level| ("flat".into(), level.into())),
+            );
+            config::save(path, source, &settings)?;
         }
         let rows = self.rows.start + own.start..self.rows.start + own.end;
         let Made { written, bad_pixels, .. } = *made;
-        Ok(ReconReport { written, bad_pixels, ..self.plan.report_of(rows, is_lone_slice) })
+        let mut report =
+            ReconReport { written, bad_pixels, ..self.plan.report_of(rows, is_lone_slice) };
+        if let Some(repairs) = &made.repairs
+            && report.corrections.iter().all(|known| known.kind != repairs.kind)
+        {
+            self.job.tell_of_change(repairs);
+            report.corrections.push(repairs.clone());
+        }
+        Ok(report)
     }
 
     /// The same for a run that has all its rows in one array or file, after telling the job the warnings.
@@ -208,6 +223,7 @@ impl Slices<'_> {
             written: self.executor.rows().len(),
             bad_pixels,
             warnings: of_pixels.into_iter().chain(of_window).collect(),
+            repairs: self.executor.repairs(),
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use cubelens_io::{Missing, name_runs};
 
-use super::{ReconPlan, Request};
-use crate::tomography::examine::{Air, Axis, Files, Findings};
+use super::{ReconPlan, Request, Tilt};
+use crate::tomography::examine::{Air, Axis, Files, Findings, Turning};
 use crate::tomography::geometry::{Beam, Geometry, Turn, directions::Directions};
 use crate::{Warning, WarningKind};
 
@@ -14,7 +14,7 @@ const DOSE: f64 = 0.05;
 pub fn of_files(files: &Files) -> Vec<Warning> {
     let of_counts =
         |[angles, count]: [usize; 2]| format!("there are {angles} angles, but {count} projections");
-    let no_flat = "this looks like raw counts, but is taken as line integrals; give `flat`";
+    let no_flat = "this looks like raw counts, but there is no flat; give `flat`";
     let no_dark = "there are flats but no dark, which makes all values too low; give `dark`, as 0 if the detector has no offset";
     let swapped = "the flat is darker than the dark; they may be swapped";
     let messages = [
@@ -44,9 +44,18 @@ fn of_missing(missing: &Missing) -> Option<String> {
     })
 }
 
-/// All that is odd about a scan whose axis is corrected for a tilt of so many degrees, but for an unsure centre.
-pub fn of_scan(request: &Request, findings: &Findings, tilt: Option<f64>) -> Vec<Warning> {
+/// All that is odd about a scan and is not corrected by its plan, but for an unsure centre.
+pub fn of_scan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<Warning> {
     let mut warnings = of_files(&findings.files);
+    if let (Some(Turning::Even { .. }), Some(Missing::Frames { .. })) =
+        (findings.turning(), &findings.files.missing)
+    {
+        warnings.retain(|warning| warning.kind != WarningKind::MissingFrames);
+    }
+    if findings.references.level.is_some() && !findings.references.is_air {
+        let message = "the projections are counts without a flat, and show no air, so all values may be too low; give `flat`";
+        warnings.push(Warning::new(WarningKind::NoFlat, message));
+    }
     for (role, frames) in [("flat", &findings.left_out.flats), ("dark", &findings.left_out.darks)] {
         if !frames.is_empty() {
             let message =
@@ -59,13 +68,19 @@ pub fn of_scan(request: &Request, findings: &Findings, tilt: Option<f64>) -> Vec
         let message = format!("left out for lack of beam: {frames}");
         warnings.push(Warning::new(WarningKind::BlankFrames, message));
     }
-    let scan = &findings.acquisition;
-    warnings.extend(findings.axis.and_then(|axis| of_angles(&axis, scan.degrees.is_some())));
-    warnings.extend(
-        findings.air.as_ref().filter(|_| !request.options.normalize_dose).and_then(of_dose),
-    );
-    warnings.extend(findings.axis.and_then(|axis| of_tilt(&axis, tilt.unwrap_or(0.0))));
-    if scan.is_half_acquisition && !request.is_half_acquisition {
+    let (asked, made, axis) = (&request.options, &plan.settings, findings.axis.as_ref());
+    let has_angles = findings.acquisition.degrees.is_some() && findings.turning().is_none();
+    let heeds_sense = asked.reverse.is_none() && made.reverse == Some(false);
+    warnings.extend(axis.and_then(|axis| of_angles(axis, has_angles, heeds_sense)));
+    let heeds_dose = asked.normalize_dose.is_none() && made.normalize_dose == Some(false);
+    warnings.extend(findings.air.as_ref().filter(|_| heeds_dose).and_then(of_dose));
+    let corrected = plan.tilt.filter(|_| plan.corrections.tilt.is_some()).unwrap_or(0.0);
+    let is_forbidden = asked.auto && asked.tilt == Some(Tilt::Degrees(0.0));
+    warnings.extend(axis.filter(|_| !is_forbidden).and_then(|axis| of_tilt(axis, corrected)));
+    if plan.acquisition.half_acquisition == Some(true)
+        && asked.half_acquisition.is_none()
+        && !plan.geometry.is_half_acquisition
+    {
         let message = "the file speaks of a half acquisition, but its angles make no full turn; `no-half-acquisition` overrules it";
         warnings.push(Warning::new(WarningKind::HalfAcquisition, message));
     }
@@ -73,24 +88,32 @@ pub fn of_scan(request: &Request, findings: &Findings, tilt: Option<f64>) -> Vec
 }
 
 /// What is doubtful about a plan's geometry and corrections.
-pub(super) fn of_plan(plan: &ReconPlan) -> Vec<Warning> {
+pub(super) fn of_plan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<Warning> {
     let geometry = &plan.geometry;
     let columns = geometry.columns() / plan.corrections.bin[1];
+    let is_stated =
+        request.options.half_acquisition.or(plan.acquisition.half_acquisition) == Some(false);
+    let is_seen_whole =
+        findings.axis.as_ref().is_some_and(|axis| axis.alignment.overhang.leaves == [false; 2]);
     let warnings = [
         of_center_row(plan),
         plan.corrections.rings.as_ref().and_then(|rings| rings.warning(columns)),
         if geometry.beam == Beam::Parallel { of_wedge(geometry) } else { of_arc(geometry) },
-        of_offset_axis(geometry),
+        of_offset_axis(geometry)
+            .filter(|_| !(request.options.auto && (is_stated || is_seen_whole))),
     ];
     warnings.into_iter().flatten().collect()
 }
 
-fn of_angles(axis: &Axis, has_angles: bool) -> Option<Warning> {
+fn of_angles(axis: &Axis, has_angles: bool, heeds_sense: bool) -> Option<Warning> {
     let (kind, message) = if axis.is_unexpected_turn {
         let message = "the scan has no angles, and its frames make a full turn, not the default half; give `angles` 0..360 or 0..=360";
         (WarningKind::AnglesAssumed, message)
-    } else if axis.alignment.is_reversed {
-        let message = "the rays fit the opposite sense of rotation better; negate the `angles`, as in 0..-360";
+    } else if axis.turning == Some(Turning::Unknown) {
+        let message = "the scan has no angles, and its frames do not tell whether the default holds; give `angles`";
+        (WarningKind::AnglesAssumed, message)
+    } else if axis.alignment.is_reversed && heeds_sense {
+        let message = "the rays fit the opposite sense of rotation better; give `reverse`";
         (WarningKind::Direction, message)
     } else if axis.alignment.is_contradicted && !has_angles {
         let message = "the scan has no angles, and its frames do not fit the default, a full turn; give `angles`";

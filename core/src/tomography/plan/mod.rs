@@ -1,6 +1,7 @@
 //! Decides all that a reconstruction does, from the options and the findings. It touches no file and no
 //! device, so its policy is tested with plain numbers.
 
+mod auto;
 pub(super) mod diagnosis;
 mod options;
 mod report;
@@ -16,13 +17,16 @@ use std::ops::Range;
 use cubelens_io::{SampleType, Scan};
 use serde::{Deserialize, Serialize};
 
+pub use auto::{AutoCorrection, CorrectionKind};
 pub use options::{PipelineOptions, ReconOptions, StorageOptions, Tilt};
 pub use report::ReconReport;
 pub use request::Request;
 pub use shard::{Place, Shard};
-use stored::Stored;
 
-use crate::tomography::examine::{Acquisition, Findings, LeftOut};
+use crate::tomography::calibrate::stripes::Axes;
+use crate::tomography::examine::{
+    Acquisition, Findings, LeftOut, References, Turning, ZingerFloor,
+};
 use crate::tomography::geometry::{Beam, Geometry, Turn, directions::Directions};
 use crate::tomography::options::Options;
 use crate::tomography::preprocess::{Binning, FlatMethod, Propagation, RingOptions};
@@ -31,11 +35,16 @@ use crate::{Error, Result, Warning};
 /// The corrections of a scan's frames and sinograms. Plans that agree in them have the same sinograms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Corrections {
+    pub references: References,
     pub left_out: LeftOut,
     pub flat_method: FlatMethod,
     /// Counts from here up are saturated.
     pub saturation: f32,
     pub removes_zingers: bool,
+    /// What a speck has to exceed, if the scan's noise has been measured.
+    pub zinger_floor: Option<ZingerFloor>,
+    /// If stripes are repaired, the axis on the upright frames.
+    pub stripes: Option<Axes>,
     /// The line integral of the air in each projection, if the dose is normalised.
     pub air: Option<Vec<f32>>,
     /// The column of the axis and its tilt in degrees, on the upright frames, unless it has none.
@@ -69,6 +78,11 @@ pub struct ReconPlan {
     pub(crate) tilt: Option<f64>,
     /// The window was chosen from the data, and not given.
     pub(crate) has_own_window: bool,
+    /// Without the option `auto`, the same settings would give other slices.
+    pub(crate) depends_on_auto: bool,
+    /// The angles that were found, as a file of settings has them.
+    pub(crate) found_angles: Option<serde_json::Value>,
+    pub(crate) auto_corrections: Vec<AutoCorrection>,
     pub(crate) warnings: Vec<Warning>,
 }
 
@@ -77,70 +91,101 @@ pub struct ReconPlan {
 pub struct Draft(pub ReconPlan);
 
 impl Draft {
-    /// What the options leave open comes from `begun`, the record of a run that is resumed, and else from
-    /// the findings.
-    pub fn new(request: &Request, findings: &Findings, begun: Option<&Stored>) -> Result<Self> {
-        let acquisition = &findings.acquisition;
+    /// What the options leave open comes from the record of a run that is resumed, and else from the findings.
+    pub fn new(request: &Request, findings: &Findings) -> Result<Self> {
+        if findings.turning() == Some(&Turning::Contradicted) {
+            let problem = "the scan has none, and its frames make neither a half nor a full turn; give them, as in 0..200";
+            return Err(Error::option("angles", problem));
+        }
+        let mut acquisition = findings.acquisition.clone();
         let [_, height, columns] = acquisition.shape;
         let (mut settings, mut storage) = (request.options.clone(), request.storage.clone());
         let has_own_window = storage.dtype != SampleType::F32 && storage.window.is_none();
-        let found = findings.axis.map(|axis| axis.alignment.center);
+        let found = findings.axis.as_ref().map(|axis| axis.alignment.center);
         let seeks_tilt = settings.tilt == Some(Tilt::Auto);
-        if let Some(begun) = begun {
-            begun.fill(&mut settings, &mut storage, acquisition);
+        settings.half_acquisition = request.half_acquisition(&acquisition);
+        if let Some(begun) = &request.begun {
+            begun.fill(&mut settings, &mut storage, &acquisition);
         }
 
         let center =
             settings.center.or(found.map(|found| found.column)).expect("it is given or sought");
         let searched =
             found.filter(|found| request.options.center.is_none() && found.column == center);
-        let found_tilt = found.and_then(|found| found.tilt);
-        let tilt = settings.tilt.map(|tilt| match tilt {
-            Tilt::Auto => found_tilt.unwrap_or(0.0),
-            Tilt::Degrees(degrees) => degrees,
-        });
+        let first_column = acquisition.first_column as f64;
+        auto::resolve(
+            &mut settings,
+            findings,
+            &request.geometry(&acquisition)?.with_center(center - first_column),
+        );
+        let tilt =
+            if let Some(Tilt::Degrees(degrees)) = settings.tilt { Some(degrees) } else { None };
         settings.center = Some(center);
-        settings.tilt = tilt.map(Tilt::Degrees);
-        settings.half_acquisition = request.is_half_acquisition;
+        settings.tilt = Some(Tilt::Degrees(tilt.unwrap_or(0.0)));
         settings.plan.iterations = settings.plan.iteration_count();
 
-        let degrees = acquisition.degrees_or_even(request.assumes_full_turn());
-        let geometry = upright::geometry(acquisition, request.geometry(acquisition)?, degrees)
-            .with_center(center - acquisition.first_column as f64)
-            .with_half_acquisition(settings.half_acquisition);
+        let mut degrees = acquisition.degrees_or_even(request.assumes_full_turn(&acquisition));
+        if settings.reverse == Some(true) {
+            degrees.iter_mut().for_each(|angle| *angle = 0.0 - *angle);
+            acquisition.degrees = Some(degrees.clone());
+        }
+        let geometry = upright::geometry(&acquisition, request.geometry(&acquisition)?, degrees)
+            .with_center(center - first_column)
+            .with_half_acquisition(settings.half_acquisition == Some(true));
         geometry.validate()?;
         check_angles(&geometry, &settings.plan, seeks_tilt)?;
 
         let bin = Binning::block(settings.bin, height, columns)?;
-        let air = findings.air.as_ref().filter(|_| settings.normalize_dose);
+        let air = findings.air.as_ref().filter(|_| settings.normalize_dose == Some(true));
+        let sure_air = air.filter(|_| findings.defects.is_some()).and_then(|air| air.sure.as_ref());
+        // A small change of the centre changes no sinogram.
+        let own = found.map_or(center, |found| found.column);
+        let columns_of_axis = [own, if (center - own).abs() < 0.5 { own } else { center }];
+        let slope = found.and_then(|found| found.tilt).unwrap_or(0.0).to_radians().tan();
         let corrections = Corrections {
+            references: findings.references,
             left_out: findings.left_out.clone(),
             flat_method: settings.flat_method,
             saturation: findings.saturation,
-            removes_zingers: settings.remove_zingers,
-            air: air.map(|air| air.levels.clone()),
+            removes_zingers: settings.remove_zingers == Some(true),
+            stripes: settings.remove_rings.is_none().then(|| Axes {
+                columns: columns_of_axis.map(|column| column - first_column),
+                slope: upright::tilt(&acquisition, slope),
+            }),
+            zinger_floor: findings.defects.as_ref().map(|defects| defects.floor),
+            air: sure_air.map(|air| &air.levels).or(air.map(|air| &air.levels)).cloned(),
             tilt: tilt
                 .filter(|&degrees| degrees != 0.0)
-                .map(|degrees| [geometry.center(), upright::tilt(acquisition, degrees)]),
+                .map(|degrees| [geometry.center(), upright::tilt(&acquisition, degrees)]),
             bin,
             paganin: request.propagation()?,
-            rings: settings.remove_rings.then(|| settings.rings.clone()),
+            rings: (settings.remove_rings == Some(true)).then(|| settings.rings.clone()),
         };
         let sides = [geometry.side(), geometry.binned(bin).side()];
         let mut plan = ReconPlan {
             slices: request::at_axis(&settings)?.binned(settings.bin, sides[0], sides[1])?,
-            rows: binned_rows(acquisition, settings.rows.clone(), bin[0])?,
-            acquisition: acquisition.clone(),
+            rows: binned_rows(&acquisition, settings.rows.clone(), bin[0])?,
+            found_angles: findings.turning().and_then(|turning| match turning {
+                Turning::Even { range, places: None } => Some(serde_json::json!(range)),
+                _ => turning.stored_degrees(acquisition.stored_count).map(Into::into),
+            }),
+            acquisition,
             geometry,
             corrections,
             settings,
             storage,
             is_sure: searched.map(|found| found.is_sure),
-            tilt: tilt.or(found_tilt),
+            tilt: tilt.or(found.and_then(|found| found.tilt)),
             has_own_window,
-            warnings: diagnosis::of_scan(request, findings, tilt),
+            depends_on_auto: false,
+            auto_corrections: Vec::new(),
+            warnings: Vec::new(),
         };
-        plan.warnings.extend(diagnosis::of_plan(&plan));
+        plan.auto_corrections = auto::list(request, findings, &plan);
+        plan.depends_on_auto = findings.defects.is_some()
+            || plan.auto_corrections.iter().any(|made| made.kind == CorrectionKind::Angles);
+        plan.warnings = diagnosis::of_scan(request, findings, &plan);
+        plan.warnings.extend(diagnosis::of_plan(request, findings, &plan));
         plan.warnings.extend(searched.and_then(|found| found.warning()));
         Ok(Self(plan))
     }
@@ -168,8 +213,7 @@ fn check_angles(geometry: &Geometry, options: &Options, seeks_tilt: bool) -> Res
         // The two halves are weighted so that only their sum is a projection.
         let groups = Directions::new(geometry.radians()).groups;
         if 20 * groups.iter().filter(|(_, lines)| lines.len() == 1).count() > groups.len() {
-            let problem =
-                "it takes a half acquisition only where each view has one exactly opposite";
+            let problem = "it takes a half acquisition only where each view has one exactly opposite; give another, or `no-half-acquisition`";
             return Err(Error::option("method", problem));
         }
     }
@@ -210,7 +254,9 @@ impl ReconPlan {
     /// The frames that it is for: those of this scan that are not left out, with the top row first. It
     /// refuses a scan of another shape.
     pub(crate) fn frames_of(&self, scan: &Scan) -> Result<Scan> {
-        let scan = upright::scan(self.corrections.left_out.apply(scan.clone())?);
+        let scan = upright::scan(
+            self.corrections.left_out.apply(self.corrections.references.apply(scan.clone()))?,
+        );
         let ([angles, height, columns], bin) = (self.acquisition.shape, self.corrections.bin);
         let suits = scan.projections.shape() == self.acquisition.shape
             && (self.geometry.radians().len(), self.geometry.columns()) == (angles, columns)
@@ -241,6 +287,14 @@ impl ReconPlan {
             && *bin == [1, 1]
             && self.acquisition.flat.is_none()
             && !self.acquisition.is_flipped_up_down
+    }
+
+    /// The stored rows of the whole pairs of its slices, with the one to either side that zingers need.
+    pub(crate) fn stored_rows(&self) -> Range<usize> {
+        let (bin, height) = (self.corrections.bin[0], self.acquisition.shape[1]);
+        let rows = (self.rows.start / 2 * 2).saturating_sub(1) * bin
+            ..height.min((self.rows.end.next_multiple_of(2) + 1) * bin);
+        upright::rows(&self.acquisition, rows)
     }
 
     /// The geometry of the binned sinograms.

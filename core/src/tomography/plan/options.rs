@@ -40,10 +40,10 @@ impl std::str::FromStr for Tilt {
 }
 
 /// The settings of a [`Pipeline`](crate::tomography::Pipeline). Rows, columns and the pixel size are the
-/// detector's, before any binning.
+/// detector's, before any binning. A correction that is `None` is made if the scan needs it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
+#[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None, args = denials()))]
 pub struct PipelineOptions {
     /// The column of the rotation axis, from 0; by default it is found
     #[cfg_attr(feature = "clap", arg(long, value_name = "auto|C", default_value = "auto", allow_negative_numbers = true, value_parser = text::number_or_auto))]
@@ -66,25 +66,31 @@ pub struct PipelineOptions {
     #[cfg_attr(feature = "clap", command(flatten))]
     pub beam: BeamOptions,
 
+    /// Make no correction unasked; by default each fault that the scan shows is corrected
+    #[cfg_attr(feature = "clap", arg(long = "no-auto", action = clap::ArgAction::SetFalse, help_heading = CORRECTIONS))]
+    pub auto: bool,
     /// How several flats are combined
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true, help_heading = CORRECTIONS))]
     pub flat_method: FlatMethod,
-    /// Replace bright specks in the projections, flats and darks by their neighbours' median
-    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
-    pub remove_zingers: bool,
-    /// Scale each projection so that the air at the detector's sides transmits 1
-    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
-    pub normalize_dose: bool,
-    /// Turn the projections for an axis of this tilt, positive where its column grows with the row
+    /// Replace bright specks in the projections, flats and darks by their neighbours' median; by
+    /// default where the scan has some
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", default_value_if("no_remove_zingers", "true", "false"), help_heading = CORRECTIONS))]
+    pub remove_zingers: Option<bool>,
+    /// Scale each projection so that the air at the detector's sides transmits 1; by default where
+    /// it does not
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", default_value_if("no_normalize_dose", "true", "false"), help_heading = CORRECTIONS))]
+    pub normalize_dose: Option<bool>,
+    /// Turn the projections for an axis of this tilt, positive where its column grows with the
+    /// row; by default where the scan surely shows one
     #[cfg_attr(feature = "clap", arg(long, value_name = "DEG|auto", allow_negative_numbers = true, help_heading = CORRECTIONS))]
     #[serde(deserialize_with = "text::parsed_field")]
     pub tilt: Option<Tilt>,
     /// Average blocks of K × K pixels; the other options still speak of the detector's
     #[cfg_attr(feature = "clap", arg(long, value_name = "K", default_value_t = Self::default().bin, help_heading = CORRECTIONS))]
     pub bin: usize,
-    /// Remove dead, wide and narrow stripes from each sinogram
-    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
-    pub remove_rings: bool,
+    /// Filter all stripes out of each sinogram; by default only pixels that stand out are repaired
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", default_value_if("no_remove_rings", "true", "false"), help_heading = CORRECTIONS))]
+    pub remove_rings: Option<bool>,
     /// How they are removed. Giving any of these turns `remove_rings` on.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
@@ -98,9 +104,13 @@ pub struct PipelineOptions {
     /// Millimetres from the sample to the detector
     #[cfg_attr(feature = "clap", arg(long, value_name = "MM", allow_negative_numbers = true, help_heading = CORRECTIONS))]
     pub distance: Option<f64>,
-    /// The scan is a full turn about an axis near the detector's edge
-    #[cfg_attr(feature = "clap", arg(long, help_heading = CORRECTIONS))]
-    pub half_acquisition: bool,
+    /// The scan is a full turn about an axis near the detector's edge; by default where the sample
+    /// leaves the detector on that side
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", help_heading = CORRECTIONS))]
+    pub half_acquisition: Option<bool>,
+    /// Negate the angles; by default where the frames of a cone beam fit that sense of rotation
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", default_value_if("no_reverse", "true", "false"), help_heading = CORRECTIONS))]
+    pub reverse: Option<bool>,
 
     /// Bound the buffers of the host and the device together, as in 4G or 500M
     #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = text::bytes, help_heading = LARGE))]
@@ -112,6 +122,21 @@ pub struct PipelineOptions {
     pub shard: Option<Shard>,
 }
 
+/// The flags that set an option to false.
+#[cfg(feature = "clap")]
+fn denials() -> [clap::Arg; 4] {
+    let denial = |id: &'static str, long: &'static str, help: &'static str| {
+        let flag = clap::Arg::new(id).long(long).action(clap::ArgAction::SetTrue);
+        flag.conflicts_with(&id["no_".len()..]).help(help).help_heading(CORRECTIONS)
+    };
+    [
+        denial("no_remove_zingers", "no-remove-zingers", "Leave zingers as they are"),
+        denial("no_normalize_dose", "no-normalize-dose", "Leave the dose as it is"),
+        denial("no_remove_rings", "no-remove-rings", "Leave stuck pixels and stripes as they are"),
+        denial("no_reverse", "no-reverse", "Keep the angles' sense of rotation"),
+    ]
+}
+
 impl Default for PipelineOptions {
     fn default() -> Self {
         Self {
@@ -120,17 +145,19 @@ impl Default for PipelineOptions {
             rows: None,
             circle: None,
             beam: BeamOptions::default(),
+            auto: true,
             flat_method: FlatMethod::default(),
-            remove_zingers: false,
-            normalize_dose: false,
+            remove_zingers: None,
+            normalize_dose: None,
             tilt: None,
             bin: 1,
-            remove_rings: false,
+            remove_rings: None,
             rings: RingOptions::default(),
             paganin: None,
             energy: None,
             distance: None,
-            half_acquisition: false,
+            half_acquisition: None,
+            reverse: None,
             memory: None,
             shard: None,
         }
@@ -145,6 +172,7 @@ impl PipelineOptions {
             plan,
             beam: search.beam,
             half_acquisition: search.half_acquisition,
+            auto: search.auto,
             ..Self::default()
         }
     }
@@ -155,6 +183,12 @@ impl PipelineOptions {
             if value.is_some() && self.paganin.is_none() {
                 return Err(Error::option(name, "it is only for `paganin`"));
             }
+        }
+        if self.remove_rings == Some(false) && self.rings != RingOptions::default() {
+            return Err(Error::option(
+                "no-remove-rings",
+                "it takes no `ring-size` or `ring-method`",
+            ));
         }
         self.plan.check()?;
         self.beam.check()?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cubelens_io::SampleType;
 use serde::Serialize;
 
-use super::ReconPlan;
+use super::{AutoCorrection, ReconPlan};
 use crate::tomography::options::Method;
 
 /// What a reconstruction has done, or in a dry run would do.
@@ -24,6 +24,10 @@ pub struct ReconReport {
     pub sure: Option<bool>,
     /// The axis's tilt in degrees: the one that was corrected, or else the one found, if any.
     pub tilt: Option<f64>,
+    /// What was corrected unasked. It is empty for a sound scan.
+    pub corrections: Vec<AutoCorrection>,
+    /// The short series of files in the scan's folder that are no part of it.
+    pub left_out: Vec<String>,
     /// The samples that were replaced from their neighbours.
     pub bad_pixels: u64,
     /// The iterations of an iterative method.
@@ -61,6 +65,8 @@ impl ReconPlan {
             center: self.settings.center.expect("a plan has its centre"),
             sure: self.is_sure,
             tilt: self.tilt,
+            corrections: self.auto_corrections.clone(),
+            left_out: self.acquisition.other_series.clone(),
             bad_pixels: 0,
             iterations: method.iterations,
             weight: method.weight,

@@ -1,7 +1,8 @@
 //! The options, checked and completed by what the scan's files say.
 
+use super::stored::Stored;
 use super::{PipelineOptions, StorageOptions, Tilt};
-use crate::tomography::calibrate::check_rows;
+use crate::tomography::calibrate::{Effort, check_rows};
 use crate::tomography::examine::{Acquisition, AxisInquiry, Inquiry};
 use crate::tomography::geometry::{Geometry, Turn};
 use crate::tomography::options::{Options, PixelSize};
@@ -13,10 +14,8 @@ use crate::{Error, Result};
 pub struct Request {
     pub(super) options: PipelineOptions,
     pub(super) storage: StorageOptions,
-    /// It is asked for, or the file says so and the angles allow it.
-    pub(super) is_half_acquisition: bool,
-    has_flat: bool,
-    has_angles: bool,
+    /// The record of the run that is resumed.
+    pub(super) begun: Option<Stored>,
 }
 
 /// The method's options, with the size of a voxel as that of a pixel.
@@ -57,22 +56,17 @@ impl Request {
                 scan.cone.map_or(1.0, |cone| cone.source_to_detector / cone.source_to_axis);
             options.plan.pixel_size = Some(PixelSize::Micrometres(size * magnification));
         }
-        options.remove_rings |= options.rings != RingOptions::default();
+        options.remove_rings =
+            options.remove_rings.or((options.rings != RingOptions::default()).then_some(true));
         // The default has one stored form, so that a run can be resumed with either.
         options.rings.ring_method.take_if(|method| *method == RingMethod::Sort);
 
-        let has_opposites = |degrees: &Vec<f64>| {
-            Turn::new(&Vec::from_iter(degrees.iter().map(|angle| angle.to_radians())))
-                .has_opposites()
-        };
-        let request = Self {
-            is_half_acquisition: options.half_acquisition
-                || scan.is_half_acquisition && scan.degrees.as_ref().is_none_or(has_opposites),
-            has_flat: scan.flat.is_some(),
-            has_angles: scan.degrees.is_some(),
-            options,
-            storage: storage.clone(),
-        };
+        if options.auto && scan.is_tilt_series && scan.degrees.is_none() {
+            let problem =
+                "a tilt series needs them; give them, or put its .tlt or .rawtlt beside it";
+            return Err(Error::option("angles", problem));
+        }
+        let request = Self { options, storage: storage.clone(), begun: None };
         request.geometry(scan)?;
         if request.options.beam.lamino_angle.is_some() && (scan.aspect() - 1.0).abs() > 1e-3 {
             let aspect = scan.aspect();
@@ -85,31 +79,65 @@ impl Request {
         Ok(request)
     }
 
-    /// Whether a scan without angles is taken as a full turn, and not as a half.
-    pub fn assumes_full_turn(&self) -> bool {
-        self.is_half_acquisition || !self.options.beam.is_parallel()
+    /// For the rest of a run that has this record, which corrects no more than that did.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn resuming(mut self, begun: Option<Stored>) -> Self {
+        self.options.auto &= begun.as_ref().is_none_or(Stored::is_auto);
+        Self { begun, ..self }
+    }
+
+    /// Whether it corrects what the scan shows.
+    pub fn is_auto(&self) -> bool {
+        self.options.auto
+    }
+
+    /// What the options say of a half acquisition, or else the file if the angles allow it.
+    pub(super) fn half_acquisition(&self, scan: &Acquisition) -> Option<bool> {
+        let has_opposites = |degrees: &Vec<f64>| {
+            Turn::new(&Vec::from_iter(degrees.iter().map(|angle| angle.to_radians())))
+                .has_opposites()
+        };
+        let of_file = |is_half| is_half && scan.degrees.as_ref().is_none_or(has_opposites);
+        self.options.half_acquisition.or_else(|| scan.half_acquisition.map(of_file))
+    }
+
+    /// Whether the default angles are a full turn, and not a half.
+    pub fn assumes_full_turn(&self, scan: &Acquisition) -> bool {
+        self.half_acquisition(scan) == Some(true) || !self.options.beam.is_parallel()
     }
 
     /// What the examination has to measure. Line integrals with a centre and angles are the user's own
     /// work, and are not searched unless that is asked for.
-    pub fn inquiry(&self) -> Result<Inquiry> {
+    pub fn inquiry(&self, scan: &Acquisition) -> Result<Inquiry> {
         let options = &self.options;
-        let is_trusted = !self.has_flat && self.has_angles && options.center.is_some();
+        let has_flat = scan.flat.is_some();
+        let is_trusted = !has_flat && scan.degrees.is_some() && options.center.is_some();
         let axis = AxisInquiry {
             beam: options.beam,
             pixel_size: options.plan.micrometres()?.filter(|_| options.beam.is_cone()),
-            assumes_full_turn: self.assumes_full_turn(),
-            confirms: options.center.is_none(),
+            assumes_full_turn: self.assumes_full_turn(scan),
+            // Stripes are told from the sample by the axis that is found, whatever centre is given.
+            effort: match (options.auto, options.center) {
+                (true, None) => Effort::Persist,
+                (true, _) if has_flat || !options.beam.is_parallel() => Effort::Persist,
+                (false, None) => Effort::Confirm,
+                _ => Effort::Guess,
+            },
         };
+        let needs_air = has_flat || options.normalize_dose == Some(true);
         Ok(Inquiry {
             axis: (!is_trusted || options.tilt == Some(Tilt::Auto)).then_some(axis),
-            air: (self.has_flat || options.normalize_dose).then_some(options.flat_method),
+            air: needs_air.then_some(options.flat_method),
         })
     }
 
     /// The geometry of the stored frames, with the axis at their middle.
     pub(super) fn geometry(&self, scan: &Acquisition) -> Result<Geometry> {
-        scan.geometry(self.options.beam, self.options.plan.micrometres()?, self.assumes_full_turn())
+        scan.geometry(
+            self.options.beam,
+            self.options.plan.micrometres()?,
+            self.assumes_full_turn(scan),
+        )
     }
 
     /// A cone beam's is that of a plane wave over a shorter way, by the Fresnel scaling theorem.

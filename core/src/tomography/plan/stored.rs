@@ -11,7 +11,8 @@ const UNSTORED: [&str; 3] = ["rows", "shard", "memory"];
 
 /// What a record means that lacks a key, whatever the defaults are today. Any other key is then null.
 const ABSENT: &str = r#"{
-    "allow_negative": false, "flat_method": "mean", "normalize_dose": false, "remove_zingers": false
+    "allow_negative": false, "auto": false, "flat_method": "mean", "normalize_dose": false,
+    "remove_zingers": false, "reverse": false
 }"#;
 
 /// The runs of chosen projections that are listed. The checksum covers all.
@@ -33,6 +34,8 @@ impl Stored {
             |radians: Option<&f64>| radians.map(|it| (1e6 * it.to_degrees()).round() / 1e6);
         let mut stored = Self(fields)
             .with("allow_negative", plan.slices.allow_negative.unwrap_or(false))
+            .with("auto", plan.depends_on_auto)
+            .with("tilt", plan.corrections.tilt.and(plan.settings.tilt))
             .with("input", &scan.name)
             // tifffile would take a key "shape" for the shape of the file itself.
             .with("frames", scan.shape)
@@ -61,7 +64,14 @@ impl Stored {
     pub fn parse(text: &str) -> Self {
         let mut fields: Map<String, Value> = ABSENT.parse().expect("it is an object");
         fields.extend(text.parse::<Map<String, Value>>().unwrap_or_default());
+        fields.retain(|key, value| key != "tilt" || value.as_f64() != Some(0.0));
         Self(fields)
+    }
+
+    /// Whether its slices have corrections that no other option can ask for.
+    #[cfg(not(target_family = "wasm"))]
+    pub(super) fn is_auto(&self) -> bool {
+        self.get("auto") == Some(true)
     }
 
     pub fn with(mut self, key: &str, value: impl serde::Serialize) -> Self {
@@ -105,8 +115,15 @@ impl Stored {
     ) {
         let center = self.get("center").filter(|&center| scan.check_center(center).is_ok());
         options.center = options.center.or(center);
-        if options.tilt == Some(Tilt::Auto) {
-            options.tilt = self.get("tilt").or(options.tilt);
+        if matches!(options.tilt, None | Some(Tilt::Auto)) {
+            options.tilt = self.get("tilt").or(Some(Tilt::Degrees(0.0)));
+        }
+        options.remove_zingers = options.remove_zingers.or(self.get("remove_zingers"));
+        options.half_acquisition = options.half_acquisition.or(self.get("half_acquisition"));
+        options.reverse = options.reverse.or(self.get("reverse"));
+        options.remove_rings = options.remove_rings.or(self.get("remove_rings"));
+        if scan.flat.is_some() {
+            options.normalize_dose = options.normalize_dose.or(self.get("normalize_dose"));
         }
         let method = &mut options.plan;
         if method.method.is_iterative() && self.get("method") == Some(method.method) {

@@ -14,10 +14,15 @@ const STRIP: usize = 16;
 /// Sides whose line integrals differ by more than this are not both air.
 const ALIKE: f64 = 0.02;
 
+/// The columns of each half of a strip, on a detector of so many.
+pub(crate) fn strip_width(columns: usize) -> usize {
+    (columns / STRIP / 2).max(2).min(columns / 2).max(1)
+}
+
 /// The line integrals of the strips at a projection's left and right, each as its outer and its
 /// inner half.
 pub(crate) fn strips(projection: ArrayView1<f32>) -> [[f64; 2]; 2] {
-    let half = (projection.len() / STRIP / 2).max(2).min(projection.len() / 2).max(1);
+    let half = strip_width(projection.len());
     [projection, projection.slice(s![..;-1])].map(|side| {
         [0, half.min(side.len() - half)].map(|first| {
             median(side.slice(s![first..first + half]).iter().map(|&value| value.into()))
@@ -25,11 +30,14 @@ pub(crate) fn strips(projection: ArrayView1<f32>) -> [[f64; 2]; 2] {
     })
 }
 
-/// The air's line integral: the mean of a strip's halves and of the two sides, or the brighter where
-/// they differ.
+/// The mean of two line integrals of air, or the brighter where they differ.
+pub(crate) fn clearer([a, b]: [f64; 2]) -> f64 {
+    if (a - b).abs() < ALIKE { (a + b) / 2.0 } else { a.min(b) }
+}
+
+/// The air's line integral, from the halves of both strips.
 pub(crate) fn air(strips: [[f64; 2]; 2]) -> f64 {
-    let clear = |[a, b]: [f64; 2]| if (a - b).abs() < ALIKE { (a + b) / 2.0 } else { a.min(b) };
-    clear(strips.map(clear))
+    clearer(strips.map(clearer))
 }
 
 /// Scales each projection so that the air at the detector's sides transmits 1.

@@ -23,7 +23,7 @@ pub use tilt::TiltCorrection;
 /// What the pipeline needs to run the steps on parts of a scan, in buffers of its own.
 #[cfg(feature = "io")]
 pub(super) mod parts {
-    pub use super::flat_field::{Drift, Fields, Frames};
+    pub use super::flat_field::{Drift, Fields, Frames, MASKED};
     pub use super::paganin::{COPIES as PAGANIN_COPIES, padded};
     pub use super::resample::Resampling;
     pub use super::rings::Shape as RingShape;

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use cubelens_io::Scan;
+use cubelens_io::{Scan, keep_rows};
 use ndarray::{Array2, Array3, Axis, Ix3};
 
 use crate::tomography::calibrate::{Center, CenterOptions};
-use crate::tomography::execute::{Executor, Planner, Product, Slicer};
+use crate::tomography::execute::{Executor, Planner, Product, Slicer, Source};
 use crate::tomography::geometry::Beam;
 use crate::tomography::options::Options;
-use crate::tomography::plan::{Corrections, Draft, PipelineOptions, ReconPlan, StorageOptions};
+use crate::tomography::plan::{
+    Corrections, Draft, PipelineOptions, ReconPlan, ReconReport, StorageOptions,
+};
 use crate::{Device, DeviceArray, Job, JobOptions, PlanCache, Result, Warning};
 
 /// The corrected sinograms of the pair of rows that a slice is from.
@@ -28,6 +30,8 @@ struct Kept {
 pub struct Preview {
     planner: Planner,
     kept: Option<Kept>,
+    /// The scan with the stored rows of the last slice in memory, for when its corrections change.
+    near: Option<(Range<usize>, Source)>,
     /// The last draft that a device had to finish, without its rows, and what that chose.
     chosen: Option<(Draft, Options)>,
     plans: PlanCache,
@@ -44,6 +48,7 @@ impl Preview {
         Self {
             planner: Planner::new(scan),
             kept: None,
+            near: None,
             chosen: None,
             plans: PlanCache::new(2),
             warning: None,
@@ -62,21 +67,13 @@ impl Preview {
 
     fn draft(&mut self, options: &PipelineOptions) -> Result<Draft> {
         let options = PipelineOptions { shard: None, memory: None, ..options.clone() };
-        self.planner.draft(&self.planner.request(&options, &StorageOptions::default())?, None)
+        self.planner.draft(&self.planner.request(&options, &StorageOptions::default())?)
     }
 
-    /// The axis and the warnings of a run with these options, as far as they need no device.
-    pub fn examine(&mut self, options: &PipelineOptions) -> Result<(Center, Vec<Warning>)> {
+    /// The report and the warnings of a run with these options, as far as they need no device.
+    pub fn examine(&mut self, options: &PipelineOptions) -> Result<(ReconReport, Vec<Warning>)> {
         let Draft(plan) = self.draft(options)?;
-        let report = plan.report();
-        Ok((
-            Center {
-                column: report.center,
-                is_sure: report.sure != Some(false),
-                tilt: report.tilt,
-            },
-            plan.warnings,
-        ))
+        Ok((plan.report(), plan.warnings))
     }
 
     /// The plan of a run with these options.
@@ -112,7 +109,15 @@ impl Preview {
         let kept = match self.kept.take().filter(is_it) {
             Some(kept) => kept,
             None => {
-                let (source, rows) = (&self.planner.source, [plan.rows.clone()]);
+                let stored = plan.stored_rows();
+                self.near.take_if(|(rows, _)| *rows != stored);
+                let (_, source) = self.near.get_or_insert_with(|| {
+                    let mut source = self.planner.source.clone();
+                    source.scan.projections =
+                        keep_rows(&source.scan.projections, vec![stored.clone()]);
+                    (stored, source)
+                });
+                let rows = [plan.rows.clone()];
                 let mut executor =
                     Executor::new(device, source, plan, rows, Product::Sinograms, &self.plans)?;
                 let on_host = executor.sinograms().await?;

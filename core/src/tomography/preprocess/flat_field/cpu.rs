@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Conversion, Fields, Frames, SEARCH, Sample};
+use super::{Conversion, Fields, Frames, MASKED, SEARCH, Sample};
 
 /// Gives the number of bad pixels, and of those that are saturated.
 pub fn correct<T: Sample>(
@@ -26,6 +26,7 @@ pub fn correct<T: Sample>(
         let is_saturated = |column: usize| {
             references.is_some() && (ceiling..f32::MAX).contains(&raw[column].into())
         };
+        let is_masked = |column: usize| references.is_some_and(|[flat, _]| flat[column] == MASKED);
         let good = |column: usize| {
             let mut value: f32 = raw[column].into();
             if let Some([flat, dark]) = references {
@@ -39,7 +40,7 @@ pub fn correct<T: Sample>(
             } else {
                 value.is_finite()
             };
-            (is_good && !is_saturated(column)).then_some(value)
+            (is_good && !is_saturated(column) && !is_masked(column)).then_some(value)
         };
         let integral = |value: f32| if conversion.takes_light { -value.ln() } else { value };
         let mut bad = 0;
@@ -49,8 +50,8 @@ pub fn correct<T: Sample>(
                 Some(value) if conversion.gives_light => value,
                 Some(value) => integral(value),
                 None => {
-                    bad += 1;
-                    saturated += u64::from(is_saturated(column));
+                    bad += u64::from(!is_masked(column));
+                    saturated += u64::from(is_saturated(column) && !is_masked(column));
                     let left = (0..column).rev().take(SEARCH).find_map(good).map(integral);
                     let right = (column + 1..columns).take(SEARCH).find_map(good).map(integral);
                     let mean = left.zip(right).map(|(a, b)| 0.5 * a + 0.5 * b);

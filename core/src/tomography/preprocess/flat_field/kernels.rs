@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{Conversion, SEARCH};
+use super::{Conversion, MASKED, SEARCH};
 use crate::kernel::{Quad, ReadOnly, is_finite, thread_index, unpack_sample};
 
 /// The raw samples, with their flat and their dark.
@@ -35,6 +35,7 @@ struct Pixel {
     integral: f32,
     is_good: bool,
     is_saturated: bool,
+    is_masked: bool,
 }
 
 #[cube]
@@ -44,6 +45,7 @@ impl Scan {
         let least = f32::new(comptime!(f32::MIN_POSITIVE));
         if comptime!(self.conversion.normalizes) {
             let mut flat = self.flat[index % self.frame];
+            let is_masked = flat == f32::new(MASKED);
             if comptime!(self.drifts) {
                 flat += self.shares[self.first_share + index / self.frame]
                     * (self.last_flat[index % self.frame] - flat);
@@ -53,18 +55,34 @@ impl Scan {
             // The operands are tested too: a shader's division by zero need not give infinity.
             let is_defined = is_finite(value) && is_finite(flat) && is_finite(dark) && flat != dark;
             let is_saturated = is_finite(value) && value >= self.ceiling;
-            let is_good =
-                is_defined && is_finite(transmission) && transmission >= least && !is_saturated;
-            Pixel { value: transmission, integral: -transmission.ln(), is_good, is_saturated }
+            let is_good = is_defined
+                && is_finite(transmission)
+                && transmission >= least
+                && !is_saturated
+                && !is_masked;
+            Pixel {
+                value: transmission,
+                integral: -transmission.ln(),
+                is_good,
+                is_saturated,
+                is_masked,
+            }
         } else if comptime!(self.conversion.takes_light) {
             Pixel {
                 value,
                 integral: -value.ln(),
                 is_good: is_finite(value) && value >= least,
                 is_saturated: false,
+                is_masked: false,
             }
         } else {
-            Pixel { value, integral: value, is_good: is_finite(value), is_saturated: false }
+            Pixel {
+                value,
+                integral: value,
+                is_good: is_finite(value),
+                is_saturated: false,
+                is_masked: false,
+            }
         }
     }
 
@@ -113,7 +131,8 @@ pub fn correct(
                 } else {
                     integral
                 };
-                let is_counted = index % scan.frame >= scan.first_counted
+                let is_counted = !pixel.is_masked
+                    && index % scan.frame >= scan.first_counted
                     && index % scan.frame < scan.end_counted;
                 bad += u32::cast_from(is_counted);
                 saturated += u32::cast_from(is_counted && pixel.is_saturated);

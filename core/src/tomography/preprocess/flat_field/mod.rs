@@ -14,6 +14,8 @@ use crate::{Device, DeviceArray, Result, Sample, Warning, WarningKind};
 
 /// How far along its row a bad pixel looks for a good one, to either side.
 const SEARCH: usize = 8;
+/// A pixel whose flat has this value is known to be dead. It is repaired, but not counted as bad.
+pub const MASKED: f32 = -1e30;
 /// A larger share of replaced samples is a warning.
 const BAD_SHARE: f64 = 0.01;
 
