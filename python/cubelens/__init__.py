@@ -1,7 +1,7 @@
 """Fast imaging kernels on CUDA, wgpu and the CPU: tomography, FFT, filters and SIFT.
 
     import cubelens
-    volume = cubelens.reconstruct("scan.nxs", rows=slice(100, 108), remove_rings=True)
+    volume = cubelens.reconstruct("scan.nxs", rows=slice(100, 108))
 
 Keywords are the command's flags with underscores, in the same units; `cubelens recon --help` lists
 them. NumPy in gives NumPy out. An array on a GPU gives an `Array`, which stays there.

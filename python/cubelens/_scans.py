@@ -41,7 +41,7 @@ class Scan:
 
     @property
     def angles(self) -> NDArray[np.float64] | None:
-        """In degrees. Without them, even steps from 0 up to 180 are taken."""
+        """In degrees. Without them, `reconstruct` fits even steps to the frames."""
         degrees = self._native.degrees()
         return None if degrees is None else np.array(degrees)
 
@@ -211,8 +211,8 @@ def find_center(
 ) -> Center:
     """Finds the rotation axis of a path, a `Scan` or an array, and warns if it is unsure.
 
-    It takes the keywords of `open_scan`, `rows` to search only those, `half_acquisition`, and
-    those of a cone beam or laminography.
+    It takes the keywords of `open_scan`, `rows` to search only those, `half_acquisition`, `auto`,
+    and those of a cone beam or laminography.
     """
     native = resolve(scan, options)
     watch = Watch(device_for(device, native.resident()), strict)
@@ -270,17 +270,22 @@ def reconstruct(
 ) -> Any:
     """Reconstructs a path, a `Scan`, or an array (angles, rows, columns) or (angles, columns).
 
-    With a flat the scan is raw counts, and else line integrals. `angles` are degrees, by default
-    from 0 up to 180. `center` is the axis's column, by default found. Values are attenuation per
-    pixel, or cm⁻¹ with `pixel_size` in µm. Every other flag of `cubelens recon` is a keyword too,
-    such as `rows`, `filter`, `remove_rings`, `bin`, `paganin` and `dtype`. A cone beam has
-    `source_to_axis`, `source_to_detector` and `pixel_size`, and laminography `lamino_angle`; their
-    angles are by default a full turn.
+    The scan is raw counts or line integrals. `angles` are degrees, and `center` is the axis's
+    column; by default both are found. Values are attenuation per pixel, or cm⁻¹ with `pixel_size`
+    in µm. Every other flag of `cubelens recon` is a keyword too, such as `rows`, `filter`, `bin`,
+    `paganin` and `dtype`. A cone beam has `source_to_axis`, `source_to_detector` and `pixel_size`,
+    and laminography `lamino_angle`.
 
-    It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file or
-    folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes an
-    error of any warning, and `quiet` shows no progress. `config` is a TOML file of more keywords, such
-    as `save_config` writes. No other thread may write to the scan's array during the call.
+    Each fault that the scan shows is corrected, and named on stderr. `remove_rings`,
+    `remove_zingers`, `normalize_dose`, `half_acquisition` and `reverse` are decided by the data
+    while they are `None`. `True` forces one and `False` forbids it, as `tilt=0` does. `auto=False`
+    makes no correction unasked.
+
+    It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file
+    or folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes
+    an error of any warning, and `quiet` shows neither progress nor corrections. `config` is a TOML
+    file of more keywords, such as `save_config` writes. No other thread may write to the scan's
+    array during the call.
     """
     start = time.perf_counter()
     options |= {"angles": angles, "center": center, "flat": flat, "dark": dark}

@@ -39,12 +39,26 @@ def test_an_array_on_the_device_gives_the_same_bits(device, options):
 
 @pytest.mark.parametrize("center", [CENTER, None])
 @pytest.mark.parametrize("flat", [30100, None])
-def test_a_full_turn_without_its_angles_warns(center, flat):
+def test_a_full_turn_without_its_angles_is_recognised(center, flat, capsys):
     lines = discs(np.arange(400) * 0.9, rows=20) / 10
     scan, dark = (counts(lines), 100) if flat else (lines, None)
+    options = {"center": center, "flat": flat, "dark": dark, "device": "cpu"}
+    volume = cubelens.reconstruct(scan, **options)
+    assert "corrected angles" in capsys.readouterr().err
+    assert np.array_equal(volume, cubelens.reconstruct(scan, angles=(0, 360), **options))
     with pytest.warns(cubelens.Warning) as caught:
-        cubelens.reconstruct(scan, center=center, flat=flat, dark=dark, device="cpu")
+        cubelens.reconstruct(scan, auto=False, **options)
     assert "angles-assumed" in [each.message.kind for each in caught]
+
+
+def test_false_forbids_a_correction_and_saved_settings_repeat_a_plan(tmp_path):
+    scan = np.where(np.arange(64) == 20, 9000, counts(discs())).astype("u2")
+    options = {"flat": 30100, "dark": 100, "device": "cpu", "quiet": True}
+    found = cubelens.plan(scan, save_config=tmp_path / "found.toml", **options)
+    assert [each["kind"] for each in found["corrections"]] == ["rings"]
+    assert cubelens.plan(scan, center=CENTER, remove_rings=False, **options)["corrections"] == []
+    repeated = cubelens.reconstruct(scan, config=tmp_path / "found.toml", device="cpu")
+    assert np.array_equal(repeated, cubelens.reconstruct(scan, **options))
 
 
 def test_a_later_scan_holds_nothing_of_an_earlier_one(device):

@@ -15,7 +15,8 @@ function labelOf(control) {
 function valueOf(control) {
   if (control instanceof Slider || control instanceof Picker || control instanceof Source)
     return control.value;
-  if (control instanceof HTMLSelectElement) return control.value;
+  if (control instanceof HTMLSelectElement)
+    return control.value && "boolean" in control.dataset ? control.value === "true" : control.value;
   if (!(control instanceof HTMLInputElement)) return undefined;
   if (control.type === "checkbox") return control.checked || undefined;
   const isNumber = control.type === "number" && (control.value || control.validity.badInput);

@@ -8,7 +8,7 @@ import { open } from "./package/index.js";
 import { Viewer } from "./viewer.js";
 
 /** @import { State } from "./form.js" */
-/** @import { Lens, Progress, Warning } from "./package/types.js" */
+/** @import { Correction, Lens, Progress, Warning } from "./package/types.js" */
 /** @import { Shown } from "./viewer.js" */
 /** @typedef {(state: State, outcome: Outcome) => Promise<void>} Compute */
 
@@ -22,6 +22,8 @@ export class Outcome {
   /** They fill the elements of the class `derived`, and suggest values. @type {(() => void)[]} */
   drawings = [];
   summary = "";
+  /** @type {Correction[]} */
+  corrections = [];
   /** @type {Warning[]} */
   warnings = [];
   /** @type {string[]} */
@@ -206,6 +208,11 @@ export class View {
     section.querySelectorAll(".derived").forEach((element) => element.replaceChildren());
     outcome.drawings.forEach((draw) => draw());
     this.#complain(outcome.problem);
+    find(section, ".corrections", HTMLElement).replaceChildren(
+      ...outcome.corrections.map(({ kind, message }) =>
+        create("li", {}, `Corrected ${kind}: ${message}`),
+      ),
+    );
     const messages = new Set(outcome.warnings.map(({ message }) => spell(this.form, message)));
     find(section, ".warnings", HTMLElement).replaceChildren(
       ...[...messages].map((text) => create("li", {}, text)),

@@ -64,10 +64,11 @@ for name, options in {
     "bitshuffle-zstd": hdf5plugin.Bitshuffle(cname="zstd"),
 }.items():
     exchange(f"sound-{name}", options)
-exchange("odd-radians", theta=np.radians(DEGREES))
+exchange("faulty-radians", theta=np.radians(DEGREES))
 exchange("odd-pixels", data=np.where(rng.random(COUNTS.shape) < 0.03, 0, COUNTS).astype("u2"))
 exchange("odd-no-dark", data_dark=None)
-exchange("odd-no-flat", data_white=None, data_dark=None)
+exchange("faulty-no-flat", data_white=None, data_dark=None)
+exchange("faulty-stuck", data=np.where(np.arange(64) == 20, 9000, COUNTS).astype("u2"))
 
 nexus("sound-nexus.nxs", np.concatenate([DARK, FLAT, COUNTS]))
 with h5py.File(folder / "scans/parts/frames.h5", "w") as file:

@@ -44,7 +44,7 @@ export async function* sample() {
   );
   for (let center = 115; center < 125; center += 0.25) set({ center });
   yield* slice({ filter: "hann", removeRings: true });
-  set({ filter: "ramp", removeRings: false });
+  set({ filter: "ramp", removeRings: "" });
   yield "the phantom's slice equals its command's";
 }
 
@@ -71,13 +71,21 @@ export async function* state() {
 }
 
 export async function* files() {
-  for (const path of INPUTS.filter((it) => /scans\/(sound|odd)-/.test(it))) {
+  for (const path of INPUTS.filter((it) => /scans\/(sound|odd|faulty)-/.test(it))) {
     await open(path);
     await pause();
-    const { warnings } = yield* slice({});
+    const { warnings, corrections } = yield* slice({});
+    check(corrections.length > 0 === path.includes("faulty"), `${path}: ${text(".corrections")}`);
     check(warnings.length > 0 === path.includes("odd"), `${path} warns of ${text(".warnings")}`);
-    yield `${path} gives its command's slice and warnings`;
+    yield `${path} gives its command's slice, corrections and warnings`;
   }
+  await open("scans/faulty-stuck.h5");
+  for (const name of ["removeRings", "auto"]) {
+    const { corrections } = yield* slice({ [name]: false });
+    check(corrections.length === 0 && text("code").includes(" --no-"), text("code"));
+    set({ [name]: "" });
+  }
+  yield "a correction can be forbidden";
   await open("scans/linked.nxs");
   await fails("parts/frames.h5, which was not chosen", "#slice");
   await open("scans/linked.nxs", "series/frames/p_0.tif");
@@ -143,7 +151,7 @@ export async function* methods() {
   await open("scans/sound-nexus.nxs");
   const corrections = { paganin: 50, energy: 20, distance: 30, removeZingers: true, tilt: "0.5" };
   yield* slice(corrections);
-  set({ paganin: "", energy: "", distance: "", removeZingers: false, tilt: "" });
+  set({ paganin: "", energy: "", distance: "", removeZingers: "", tilt: "" });
   yield* slice({ views: 20, method: "tv", iterations: 10 }, 0.02);
   check($("#direct").grid && !$("#direct").hidden, "gridding is shown beside tv");
   set({ method: "gridding", views: 90 });

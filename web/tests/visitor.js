@@ -46,7 +46,7 @@ const field = (name) => $(`[name=${name}] > input`) ?? $(`[name=${name}]`);
 export function set(values) {
   for (const [name, value] of Object.entries(values)) {
     const control = field(name);
-    control[typeof value === "boolean" ? "checked" : "value"] = value;
+    control[control.type === "checkbox" ? "checked" : "value"] = value;
     control.dispatchEvent(new Event("input", { bubbles: true }));
   }
 }
@@ -188,11 +188,13 @@ export async function* agrees(values, tolerance, keys = ["result"]) {
   yield* fill(values);
   await succeeds();
   const report = yield* runShown();
-  const shown = [...$(".warnings").children].map((it) => it.textContent);
-  check(
-    shown.length === report.warnings.length,
-    `the page warns of ${shown}, and the command of ${JSON.stringify(report.warnings)}`,
-  );
+  for (const list of ["warnings", "corrections"]) {
+    const shown = [...$(`.${list}`).children].map((it) => it.textContent);
+    check(
+      shown.length === (report[list] ?? []).length,
+      `the page has the ${list} ${shown}, and the command ${JSON.stringify(report[list])}`,
+    );
+  }
   for (const key of keys) {
     const [name, bytes] = await saved(key);
     const own = `saved.${name.split(".").pop()}`;

@@ -39,6 +39,7 @@ fn angles_and_fields_can_be_given_in_several_ways() {
     for flags in [
         "integrals.npy --angles -90..=270",
         "integrals.npy --angles radians.npy --radians",
+        "integrals.npy --angles radians.npy",
         "counts.npy --angles degrees.npy --flat 895 --dark -5",
         "counts.npy --angles degrees.npy --flat flats.npy --dark -5",
     ] {
@@ -48,7 +49,7 @@ fn angles_and_fields_can_be_given_in_several_ways() {
         assert!(error < 1e-5, "{flags}: {error}");
     }
     let (_, warnings) =
-        folder.run_verbosely("recon integrals.npy --angles radians.npy -o actual.npy");
+        folder.run_verbosely("recon integrals.npy --angles radians.npy --no-auto -o actual.npy");
     assert!(warnings.contains("--radians") && warnings.contains("--center"), "{warnings}");
 }
 

@@ -1,8 +1,11 @@
-//! Files of settings, batches and trials.
+//! Files of settings, plans, batches and trials.
 
 use std::fs;
 
 use cubelens::io::Picture;
+use cubelens::tomography::{Geometry, Phantom};
+use cubelens_tests::noise;
+use ndarray::Array3;
 use serde_json::Value;
 
 use crate::Workspace;
@@ -114,5 +117,51 @@ fn a_trial_is_the_middle_slice_with_that_flag() {
         ("center=31,99", "99 is off"),
     ] {
         assert!(folder.refusal(&format!("recon scan.h5 --try {tried}")).contains(cause), "{tried}");
+    }
+}
+
+/// A full turn without angles, whose beam fades, and whose detector has a stuck column.
+fn faulty() -> Workspace {
+    let folder = Workspace::new();
+    let geometry = Geometry::from_degrees(96, (0..160).map(|step| 2.25 * f64::from(step)));
+    let integrals = Phantom::shepp_logan(36.0).sinogram(&geometry.with_center(46.0));
+    let counts = Array3::from_shape_fn((160, 4, 96), |(angle, row, column)| {
+        let integral = 0.02 * (row + 3) as f32 * integrals[(angle, column)];
+        if column == 30 { 5000.0 } else { (20_000.0 - 20.0 * angle as f32) * (-integral).exp() }
+    });
+    folder.save("scan.npy", &(counts + noise((160, 4, 96), 5) * 40.0));
+    folder
+}
+
+const FAULTY: &str = "recon scan.npy --flat 20000";
+
+#[test]
+fn each_correction_is_a_line_and_no_warning() {
+    let (report, stderr) = faulty().run_verbosely(&format!("{FAULTY} --strict -o volume.npy"));
+    let made = report["corrections"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(made.iter().map(|it| &it["kind"])), ["angles", "rings", "dose"]);
+    assert!(made.iter().all(|it| stderr.contains(it["message"].as_str().unwrap())), "{stderr}");
+}
+
+#[test]
+fn a_dry_run_saves_the_settings_that_repeat_the_volume() {
+    let folder = faulty();
+    let planned = folder.run(&format!("{FAULTY} --dtype u16 --dry-run --save-config found.toml"));
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 2);
+    let made = folder.run(&format!("{FAULTY} --dtype u16 -o first.npy"));
+    assert!(["center", "window", "corrections"].iter().all(|&key| planned[key] == made[key]));
+    folder.run("recon scan.npy --config found.toml -o second.npy");
+    assert_eq!(folder.load::<u16>("first.npy"), folder.load::<u16>("second.npy"));
+}
+
+#[test]
+fn a_folder_is_finished_with_the_corrections_that_it_was_begun_with() {
+    for flags in ["", "--no-auto", "--no-normalize-dose"] {
+        let folder = faulty();
+        folder.run(&format!("{FAULTY} {flags} -o whole/"));
+        folder.run(&format!("{FAULTY} {flags} --shard 0/2 -o parts/"));
+        assert_eq!(folder.run(&format!("{FAULTY} --resume -o parts/"))["written"], 2);
+        let last = |name| fs::read(folder.path(name).join("slice_00003.tif")).unwrap();
+        assert!(last("whole") == last("parts"), "{flags}");
     }
 }

@@ -1,4 +1,4 @@
-//! Scans with a fault come out right, or warn of it.
+//! Faulty scans with `auto` off: each fault is a warning, until an option corrects it.
 
 use cubelens::io::{Field, Scan};
 use cubelens::tomography::{
@@ -17,12 +17,12 @@ use proptest::sample::Index;
 
 use crate::seeded;
 
-const CENTER: f64 = 66.25;
-const BEAM: f32 = 20_000.0;
-const DARK: f32 = 400.0;
+pub const CENTER: f64 = 66.25;
+pub const BEAM: f32 = 20_000.0;
+pub const DARK: f32 = 400.0;
 
 /// The counts of two heads beside the axis, which has this tilt.
-fn counts(turn: f64, rows: usize, tilt: f64) -> Array3<f32> {
+pub fn counts(turn: f64, rows: usize, tilt: f64) -> Array3<f32> {
     let mut light = Array3::zeros((150, rows, 128));
     for ((angle, row), _) in ndarray::Array2::<u8>::zeros((150, rows)).indexed_iter() {
         let radians = (turn * angle as f64 / 150.0).to_radians();
@@ -44,7 +44,7 @@ fn frames(level: f32, count: usize, rows: usize) -> Array3<f32> {
     noise((count, rows, 128), level as u64) * 10.0 + level
 }
 
-fn scan_of(counts: &Array3<f32>) -> Scan {
+pub fn scan_of(counts: &Array3<f32>) -> Scan {
     let rows = counts.dim().1;
     let mut scan = Scan::from_samples("scan", counts.mapv(|count| count as u16)).unwrap();
     scan.flat = Some(Field::from_samples("flats", frames(BEAM + DARK, 4, rows)).unwrap());
@@ -58,6 +58,7 @@ fn recon(scan: Scan, change: impl FnOnce(&mut PipelineOptions)) -> (Array3<f32>,
     let path = folder.path().join("volume.npy");
     let mut options = ReconOptions::default();
     options.pipeline.center = Some(CENTER);
+    options.pipeline.auto = false;
     change(&mut options.pipeline);
     let job = Job::new(JobOptions::default()).with_device(&cpu());
     reconstruct(&job, scan, &options, &path).unwrap();
@@ -149,7 +150,7 @@ fn one_saturated_sample_warns_unless_it_is_a_zinger() {
 #[test]
 fn a_full_turn_without_angles_warns() {
     let scan = scan_of(&counts(360.0, 1, 0.0));
-    let found = find_center(&scan, CenterOptions::default()).unwrap();
+    let found = find_center(&scan, CenterOptions { auto: false, ..Default::default() }).unwrap();
     assert!(!found.is_sure && (found.column - CENTER).abs() < 0.2, "{found:?}");
     assert_eq!(recon(scan, |_| ()).1, [WarningKind::AnglesAssumed]);
 }

@@ -2,6 +2,7 @@
 #![cfg(not(target_family = "wasm"))]
 
 mod arrays;
+mod auto;
 mod beamline;
 mod beams;
 mod blur;

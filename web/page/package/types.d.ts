@@ -31,6 +31,12 @@ export interface Warning {
   message: string;
 }
 
+/** A fault that the scan shows, and that is corrected unasked. The message has its size. */
+export interface Correction {
+  kind: string;
+  message: string;
+}
+
 /** `[height, width, channels]`, with the stored values. */
 export interface Pixels extends Grid {
   /** The last channel is alpha. */
@@ -102,8 +108,8 @@ export interface Scan {
   };
   /** Its warning is that the centre is unsure, if it is. */
   findCenter(options?: Options.Center): Promise<Axis>;
-  /** The axis that a reconstruction would use, and the warnings of the command that need no slice. */
-  examine(options?: Options.Slice): Promise<Axis>;
+  /** The axis that a reconstruction would use, what it would correct, and the warnings that need no slice. */
+  examine(options?: Options.Slice): Promise<Axis & { corrections: Correction[] }>;
   /** The corrected line integrals of a row, `[angles, columns]`. */
   sinogram(options?: SliceOptions): Promise<Grid>;
   /** With the warnings that `examine` cannot give. */

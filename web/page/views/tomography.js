@@ -29,6 +29,8 @@ const SEARCH = [
 ];
 const OPTIONS = [
   "center",
+  "auto",
+  "reverse",
   "method",
   "filter",
   "iterations",
@@ -47,6 +49,7 @@ const OPTIONS = [
 const OF_SCAN = [
   "radians",
   "dataPath",
+  "reverse",
   "tilt",
   "paganin",
   "energy",
@@ -59,6 +62,17 @@ const CUTS = ["z", "y", "x"];
 /** @type {(state: State, names: string[]) => State} */
 const pick = (state, names) =>
   Object.fromEntries(names.filter((name) => name in state).map((name) => [name, state[name]]));
+
+/**
+ * The command forbids a correction with a flag of its own, such as `--no-remove-rings`.
+ * @type {(options: State) => State}
+ */
+const asFlags = (options) =>
+  Object.fromEntries(
+    Object.entries(options).map(([name, value]) =>
+      value === false ? [`no-${name}`, true] : [name, value],
+    ),
+  );
 
 /**
  * As the command is to have it. Loose files need no folder, and a name that reads as a number would be one.
@@ -96,7 +110,7 @@ function showParts(view, { shape, source, parts }) {
     Frames: `${shape.join(" × ")} in ${source.input}${parts.origin && ` (${parts.origin})`}`,
     Angles: range
       ? range + (source.angles ? `, from ${source.angles}` : "")
-      : "none; even steps are assumed",
+      : "none; even steps are fitted to the frames",
     Flat: parts.flat ?? "none",
     Dark: parts.dark ?? "none",
     Unused:
@@ -258,14 +272,15 @@ export async function tomography(view) {
     const skip = skipped(count, state.views ?? count);
     // Few views may not tell the centre.
     if (skip.length > 0) {
-      const { center, warnings } = await findCenter(all, pick(state, SEARCH));
+      const { center, warnings } = await findCenter(all, pick(state, ["auto", ...SEARCH]));
       if (!("center" in options)) outcome.warnings.push(...warnings);
       options.center ??= center;
     }
     const scan = skip.length > 0 ? await openSome(...inputs, { ...datasets, skip }) : all;
-    const { center, warnings } = await scan.examine(options);
+    const { center, corrections, warnings } = await scan.examine(options);
     if (scan !== examined) view.patience = PATIENCE + performance.now() - began;
     examined = scan;
+    outcome.corrections = corrections;
     outcome.warnings.push(...warnings);
     outcome.drawings.push(() =>
       view.slider("center").suggest(0, columns - 1, options.center ?? center),
@@ -288,7 +303,12 @@ export async function tomography(view) {
       outcome.commands.push(command("phantom", [], { size }, phantom.name));
     /** @type {Job["recon"]} */
     const recon = (more, output) =>
-      command("recon", [String(asPath(input ?? ""))], { ...source, ...options, ...more }, output);
+      command(
+        "recon",
+        [String(asPath(input ?? ""))],
+        { ...source, ...asFlags(options), ...more },
+        output,
+      );
     const name =
       input === "FOLDER"
         ? stem(state.scan[state.scan.length >> 1].name).replace(/[-_. \d]+$/, "")
