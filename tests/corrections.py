@@ -4,6 +4,9 @@ It needs NumPy. Each scan has a clean twin with the same noise, which is reconst
 `--no-auto` and every fact given:
 
     python3 tests/corrections.py target/release/cubelens --scans 840
+
+A volume that is too far from its twin's counts as "noise" if it differs only in that: its error
+against the noiseless scan's volume exceeds the twin's by less than the limit, in quadrature.
 """
 
 import argparse
@@ -70,8 +73,11 @@ def sample(rng: np.random.Generator, kind: str, radius: float, rows: int) -> Arr
     return parts
 
 
-def record(rng: np.random.Generator, kind: str, faults: set[str]) -> Scan:
-    """The clean twin. Its geometry has the faults that no flag can take out of the counts."""
+def record(rng: np.random.Generator, kind: str, faults: set[str]) -> tuple[Scan, Scan]:
+    """The clean twin, and the same without noise.
+
+    Their geometry has the faults that no flag can take out of the counts.
+    """
     width = int(rng.choice([96, 128, 160, 255]))
     rows = 48 if "tilt" in faults or kind == "squat" else int(rng.choice([1, 6, 12, 32]))
     is_cone = "direction" in faults or (not faults and rng.random() < 0.15)
@@ -106,7 +112,9 @@ def record(rng: np.random.Generator, kind: str, faults: set[str]) -> Scan:
     )
     cone = f"--source-to-axis {source} --source-to-detector {2 * source} --pixel-size 2000"
     flats, darks = (flats, darks) if is_raw else (beam[None], offset[None])
-    return Scan(counts, flats, darks, degrees, place * width, tilt, cone.split() * is_cone)
+    geometry = degrees, place * width, tilt, cone.split() * is_cone
+    exact = beam * np.exp(-integrals) + offset, (beam + offset)[None], offset[None]
+    return Scan(counts, flats, darks, *geometry), Scan(*exact, *geometry)
 
 
 def corrupt(rng: np.random.Generator, scan: Scan, faults: set[str]) -> Scan:
@@ -169,7 +177,7 @@ def trial(binary: Path, root: Path, seed: int) -> tuple[str, set[str], str]:
         faults = set(rng.choice(FAULTS, count, replace=False).tolist())
         if not any(clash <= faults | {kind} for clash in CLASHES):
             break
-    twin = record(rng, kind, faults)
+    twin, ideal = record(rng, kind, faults)
     made = reconstruct(binary, root / str(seed), corrupt(rng, twin, faults), faults, [])
     if made is None:
         print(f"seed {seed}, {kind}, {sorted(faults)}: refused")
@@ -190,6 +198,11 @@ def trial(binary: Path, root: Path, seed: int) -> tuple[str, set[str], str]:
     error = distance(volume, expected[1])
     if error < (FAULTY if faults else SOUND):
         return kind, faults, "right"
+    if faults:
+        truth = reconstruct(binary, root / f"{seed}-ideal", ideal, set(), facts)
+        assert truth is not None
+        if distance(volume, truth[1]) < np.hypot(distance(expected[1], truth[1]), FAULTY):
+            return kind, faults, "noise"
     said = {key: [it["kind"] for it in report[key]] for key in ("corrections", "warnings")}
     axis = f"centre {report['center']} for {twin.center:.2f}, tilt {turned} for {twin.tilt:.2f}"
     print(f"seed {seed}, {kind}, {sorted(faults)}: {error:.0%} off, {axis}, {said}")
@@ -211,7 +224,7 @@ def main() -> None:
             state = "faulty" if faults else "sound"
             for row in f"{state}, all", f"{state}, {kind}", *(f"with {it}" for it in faults):
                 tally[row].update(["scans", outcome])
-    headings = ["scans", "right", "refused", "warned", "silent"]
+    headings = ["scans", "right", "noise", "refused", "warned", "silent"]
     print(f"{'':22}" + "".join(f"{it:>9}" for it in headings))
     for row, counts in sorted(tally.items()):
         print(f"{row:22}" + "".join(f"{counts[it]:9}" for it in headings))

@@ -20,7 +20,13 @@ fn a_projected_volume_comes_back_in_its_own_unit() {
     );
     assert!(distance(&folder.load::<f32>("back.npy"), &volume.into_dyn()) < 0.08);
     assert_eq!(folder.run(&format!("center scan.npy {CONE}"))["center"], report["center"]);
-    let refusal = folder.refusal(&format!("recon scan.npy {CONE} --angles 0..-360 --strict"));
+    let reversed = format!("recon scan.npy {CONE} --angles 0..-360 --strict");
+    assert_eq!(
+        folder.run(&format!("{reversed} -o turned.npy"))["corrections"][0]["kind"],
+        "direction"
+    );
+    assert!(distance(&folder.load::<f32>("turned.npy"), &folder.load::<f32>("back.npy")) < 1e-4);
+    let refusal = folder.refusal(&format!("{reversed} --no-auto"));
     assert!(refusal.contains("opposite sense"), "{refusal}");
 }
 

@@ -46,7 +46,8 @@ fn what_cannot_be_iterated_is_refused_by_name() {
         ("tv", "held out"),
         ("cgls --filter hann", "--filter"),
     ] {
-        let refusal = folder.refusal(&format!("recon scan.npy --center 7.5 --method {flags}"));
+        let refusal = folder
+            .refusal(&format!("recon scan.npy --center 7.5 --angles 0..180 --method {flags}"));
         assert!(refusal.contains(cause), "{refusal}");
     }
 }

@@ -9,7 +9,8 @@ use crate::Workspace;
 use crate::safety::contents;
 
 const OUTPUTS: [&str; 2] = ["slices/", "volume.zarr"];
-const RECON: &str = "recon scan.npy --center 7.5 --flat 1000 --dark 0";
+const RECON: &str =
+    "recon scan.npy --center 7.5 --angles 0..180 --flat 1000 --dark 0 --no-remove-rings";
 
 /// Counts with a dead column, which only the slices' own warning tells of.
 fn counts() -> Array3<u16> {

@@ -209,11 +209,11 @@ fn a_warning_has_a_kind_and_with_strict_leaves_no_output() {
     folder.save("nan.npy", &ndarray::arr2(&[[f32::NAN; 5]; 5]));
     fs::write(folder.path("photos/c.png"), "no picture").unwrap();
     for (line, kind) in [
-        ("recon dead.npy --center 15.5 -o out.npy", "no-flat"),
-        ("recon dead.npy --center 15.5 --flat 900 --dark 0 -o out.h5", "bad-pixels"),
-        ("recon dead.npy --center 15.5 --flat 900 --dark 0 -o out/", "bad-pixels"),
+        ("recon dead.npy --no-auto --center 15.5 -o out.npy", "no-flat"),
+        ("recon dead.npy --no-auto --center 15.5 --flat 900 --dark 0 -o out.h5", "bad-pixels"),
+        ("recon dead.npy --no-auto --center 15.5 --flat 900 --dark 0 -o out/", "bad-pixels"),
         ("recon scan.h5 --center 15.5 --angles 0..90 -o out.tif", "angle-gap"),
-        ("center dead.npy --flat 900 --dark 0 -o trials/", "center-unsure"),
+        ("center dead.npy --no-auto --flat 900 --dark 0 -o trials/", "center-unsure"),
         ("blur nan.npy --sigma 1 -o soft.npy", "not-finite"),
         ("sift photos -o features/", "skipped"),
         ("colmap photos -o photos.db", "skipped"),

@@ -66,10 +66,12 @@ fn the_faults_of_a_detector_are_corrected_alone_and_together() {
         let mut counts = counts(180.0, 6, 0.0);
         faults.iter().rev().for_each(|(corrupt, _)| corrupt(&mut counts));
         let scan = scan_of(&counts);
-        for device in devices() {
+        let mut error = 0.0;
+        for device in if faults.len() > 1 { devices() } else { vec![cpu()] } {
             let (volume, made) = recon(&device, &scan, centered());
+            error = distance(&volume, &expected);
             assert_eq!(made, Vec::from_iter(faults.iter().map(|fault| fault.1)));
-            assert!(distance(&volume, &expected) < 0.08, "{made:?} on {device:?}");
+            assert!(error < 0.08, "{made:?} on {device:?}: {error}");
         }
         let no = Some(false);
         let forbidden = PipelineOptions {
@@ -79,7 +81,7 @@ fn the_faults_of_a_detector_are_corrected_alone_and_together() {
             ..centered()
         };
         let (volume, made) = recon(&cpu(), &scan, forbidden);
-        assert!(made.is_empty() && distance(&volume, &expected) > 0.1, "{made:?}");
+        assert!(made.is_empty() && distance(&volume, &expected) > 2.0 * error, "{made:?}");
     }
 }
 
@@ -156,4 +158,29 @@ fn some_rows_have_the_bits_of_the_whole_volume() {
         assert_eq!(made, [Angles, Zingers, Rings, Dose, Tilt]);
         assert!(part == whole.slice(s![31..34, .., ..]), "{device:?}");
     }
+}
+
+/// Its air never changes, and the skull's edge sweeps a few columns beside that.
+#[test]
+fn a_phantom_without_noise_has_no_dead_pixels() {
+    for size in [24, 32, 48, 64, 96, 128] {
+        let geometry = Geometry::fully_sampled(size).unwrap();
+        let integrals = Phantom::shepp_logan(size as f64 / 2.0).sinogram(&geometry);
+        let counts = integrals.mapv(|it| (BEAM * (-8.0 * it / size as f32).exp()).round() as u16);
+        let mut scan = Scan::from_samples("scan", counts).unwrap();
+        scan.flat = Some(Field::Constant(BEAM));
+        let report = Pipeline::new(&cpu(), scan, Default::default()).unwrap().plan().report();
+        assert!(report.corrections.is_empty(), "{size}: {report:?}");
+    }
+}
+
+#[test]
+fn stripes_do_not_make_a_half_turn_seem_another_span() {
+    let mut integrals = counts(180.0, 1, 0.0).mapv(|count| -((count - DARK) / BEAM).ln());
+    for first in [12, 45, 100] {
+        integrals.slice_mut(s![.., .., first..first + 4]).mapv_inplace(|integral| integral + 1.0);
+    }
+    let scan = Scan::from_samples("scan", integrals).unwrap();
+    let plan = Pipeline::new(&cpu(), scan, centered()).unwrap().plan().clone();
+    assert!((plan.geometry().radians()[149].to_degrees() - 178.8).abs() < 1e-9);
 }

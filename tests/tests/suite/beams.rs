@@ -193,6 +193,8 @@ fn the_centre_and_the_sense_come_from_conjugate_rays() {
         reversed.degrees.iter_mut().flatten().for_each(|angle| *angle = -*angle);
         let mut options = options_of(&setup);
         options.center = None;
+        assert_eq!(kinds(reversed.clone(), options.clone()), []);
+        options.auto = false;
         assert_eq!(kinds(reversed, options), [WarningKind::Direction], "{degrees}");
     }
     let setup = setup(arc(360), Some(SOURCE), 0.0);

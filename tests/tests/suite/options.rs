@@ -49,7 +49,7 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
         let numbers = [TypeId::of::<f64>(), TypeId::of::<Option<f64>>(), TypeId::of::<usize>()];
         let kind = match default {
             Value::Bool(_) => "boolean".into(),
-            _ if is(TypeId::of::<Option<bool>>()) => "boolean".into(),
+            _ if is(TypeId::of::<Option<bool>>()) || is(TypeId::of::<bool>()) => "boolean".into(),
             Value::Array(_) => "number[]".into(),
             _ if numbers.into_iter().any(is) => "number".into(),
             _ if is(TypeId::of::<tomography::Tilt>())

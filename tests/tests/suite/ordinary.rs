@@ -31,7 +31,10 @@ fn a_copy_of_a_frame_is_named_and_never_counted() {
         "p_7.tif",
     ] {
         save_frame(folder.path().join(copy), 1.0);
-        let message = refusal(Scan::open(folder.path()));
+        let message = match Scan::open(folder.path()) {
+            Ok(scan) if scan.projections.shape()[0] == 12 => scan.other_series.concat(),
+            other => refusal(other),
+        };
         assert!(message.contains(copy), "{message}");
         std::fs::remove_file(folder.path().join(copy)).unwrap();
     }

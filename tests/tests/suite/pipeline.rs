@@ -64,7 +64,7 @@ fn raw_counts_give_the_same_bits_in_any_chunks_and_rows() {
             PipelineOptions { rows: Some(3..35), ..centered.clone() },
         )
         .unwrap();
-        assert!(part == whole.slice(s![3..35, .., ..]), "{tight:?}");
+        assert_eq!(distance(&part, &whole.slice(s![3..35, .., ..])), 0.0, "{tight:?}");
     }
 }
 
@@ -84,7 +84,7 @@ impl Stack for Endless {
     }
 
     fn sample_type(&self) -> SampleType {
-        SampleType::U8
+        SampleType::F32
     }
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, _: SamplesMut<'_>) -> io::Result<()> {
@@ -122,8 +122,8 @@ fn memory_is_bounded_and_otherwise_spent_on_reading_once() {
         measure(rows, PipelineOptions { memory: Some(400_000), ..Default::default() }).0
     });
     assert!(short == tall && tall < 400_000, "{short} {tall}");
-    // The last frame is read once more, to see that it is there.
-    assert_eq!(measure(1000, PipelineOptions::default()).1, 31);
+    // Three more reads show that the last frame is there, and that the values are no counts.
+    assert_eq!(measure(1000, PipelineOptions::default()).1, 33);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_scan_that_contradicts_itself_is_refused() {
     let changed = |change: fn(&mut Scan)| {
         let mut scan = raw_scan(&Array3::zeros((90, 2, 16)));
         change(&mut scan);
-        refusal(run(&cpu(), scan, PipelineOptions::default()))
+        refusal(run(&cpu(), scan, PipelineOptions { auto: false, ..Default::default() }))
     };
     let message = changed(|scan| scan.degrees = Some(vec![0.0; 77]));
     assert!(message.contains("77 angles") && message.contains("90 projections"), "{message}");

@@ -130,9 +130,10 @@ fn a_chosen_window_is_the_whole_scans_and_warns_where_it_clips() {
     let window = |fields| {
         reconstruct(&job, scan.clone(), &options(&scan, fields), &path).unwrap().window.unwrap()
     };
-    let of_one = window(json!({ "dtype": "u16", "rows": { "start": 3, "end": 4 } }));
+    assert!(window(json!({ "dtype": "u16" }))[1] > 20.0 && job.warnings().is_empty());
+    let of_one = window(json!({ "dtype": "u16", "auto": false, "rows": { "start": 3, "end": 4 } }));
     assert!(job.warnings().is_empty() && of_one[0] < 0.0 && (0.5..2.0).contains(&of_one[1]));
-    assert_eq!(window(json!({ "dtype": "u16" })), of_one);
+    assert_eq!(window(json!({ "dtype": "u16", "auto": false })), of_one);
     assert!(
         job.warnings()[0].kind == WarningKind::Clipped
             && job.warnings()[0].message.contains("slice 41;")

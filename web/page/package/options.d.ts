@@ -5,7 +5,9 @@ export type FeatureFormat = "npz" | "colmap" | "lowe";
 
 export interface Slice {
   /** Let tv's values fall below zero; by default they may where the projections show negative values. */
-  allowNegative?: "true" | "false";
+  allowNegative?: boolean;
+  /** By default true. */
+  auto?: boolean;
   /** Average blocks of K × K pixels; the other options still speak of the detector's. */
   bin?: number;
   /** The column of the rotation axis, from 0; by default it is found. */
@@ -24,7 +26,7 @@ export interface Slice {
   filter?: "ramp" | "shepp" | "cosine" | "hamming" | "hann" | "parzen";
   /** How several flats are combined. */
   flatMethod?: "mean" | "median" | "interpolate";
-  /** The scan is a full turn about an axis near the detector's edge. */
+  /** The scan is a full turn about an axis near the detector's edge; by default where the sample leaves the detector on that side. */
   halfAcquisition?: boolean;
   /** By default 200 for sirt, 20 for cgls and 50 for tv. */
   iterations?: number;
@@ -32,16 +34,18 @@ export interface Slice {
   laminoAngle?: number;
   /** How the slices are made. */
   method?: "gridding" | "sinc" | "sirt" | "cgls" | "tv";
-  /** Scale each projection so that the air at the detector's sides transmits 1. */
+  /** Scale each projection so that the air at the detector's sides transmits 1; by default where it does not. */
   normalizeDose?: boolean;
   /** Retrieve the phase by Paganin's method, for this δ/β; what else it needs may come from the scan. */
   paganin?: number;
   /** The size of a pixel in micrometres, or auto for the scan's own; values are then in cm⁻¹. */
   pixelSize?: number | "auto";
-  /** Remove dead, wide and narrow stripes from each sinogram. */
+  /** Filter all stripes out of each sinogram; by default only pixels that stand out are repaired. */
   removeRings?: boolean;
-  /** Replace bright specks in the projections, flats and darks by their neighbours' median. */
+  /** Replace bright specks in the projections, flats and darks by their neighbours' median; by default where the scan has some. */
   removeZingers?: boolean;
+  /** Negate the angles; by default where the frames of a cone beam fit that sense of rotation. */
+  reverse?: boolean;
   /** How rings are removed; by default by sorting. */
   ringMethod?: "sort" | "wavelet";
   /** The columns across which rings are smoothed; by default 21, or less on a narrow detector. */
@@ -52,13 +56,15 @@ export interface Slice {
   sourceToAxis?: number;
   /** Millimetres from that source to the detector; the pixel size is then the detector's own. */
   sourceToDetector?: number;
-  /** Turn the projections for an axis of this tilt, positive where its column grows with the row. */
+  /** Turn the projections for an axis of this tilt, positive where its column grows with the row; by default where the scan surely shows one. */
   tilt?: number | "auto";
   /** Of the total variation; by default the one that best predicts held-out angles. */
   weight?: number;
 }
 
 export interface Center {
+  /** By default true. */
+  auto?: boolean;
   /** The row of the source's plane, or in laminography of the sample's; by default the middle. */
   centerRow?: number;
   /** The scan is a full turn about an axis near the detector's edge. */

@@ -35,9 +35,6 @@ pub fn center(integrals: ArrayView2<f32>, radians: &[f64], lit: Range<usize>) ->
         let start = mirror::fit(levelled.collect(), 2.0 * blur as f64)?.column;
         let fit =
             Images::new(&views, PAIRS, blur / 2, blur as f64).fit([start, 0.0, 0.0], false)?;
-        if std::env::var("DBG").is_ok() {
-            eprintln!("faint {blur} {fit:.3?}");
-        }
         let place = fit.pose[0] / lit.len() as f64;
         (fit.excess < WORST_EXCESS && (0.25..0.75).contains(&place)).then_some(fit)
     };

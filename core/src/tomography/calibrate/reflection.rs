@@ -16,6 +16,9 @@ const ITERATIONS: usize = 12;
 const SHORTEST: usize = 9;
 /// Noise that is blurred by a Gaussian is correlated over so many of its standard deviations.
 const CORRELATION: f64 = 3.5;
+/// Nothing tells the drift of a sample that is the same at all heights. So it is held to zero with this share
+/// of the column's weight.
+const DRIFT_PRIOR: f64 = 2e-3;
 
 /// The axis's column in the middle row, its tilt in radians, and half of the rows by which the sample has
 /// moved along it between the two views.
@@ -213,9 +216,13 @@ impl Images {
             let each: Vec<Sums> =
                 (0..bands).into_par_iter().map(|band| self.band(band, pose, may_drift)).collect();
             let total = |part: &dyn Fn(&Sums) -> f64| each.iter().map(part).sum::<f64>();
-            let weights =
-                inverse([0, 1, 2].map(|i| [0, 1, 2].map(|j| total(&|sums| sums.normal[i][j]))));
-            let step = weights.map(|weights| total(&|sums| dot(weights, sums.score)));
+            let mut normal = [0, 1, 2].map(|i| [0, 1, 2].map(|j| total(&|sums| sums.normal[i][j])));
+            let pull = DRIFT_PRIOR * normal[0][0];
+            normal[2][2] += pull;
+            let weights = inverse(normal);
+            let step = weights.map(|weights| {
+                total(&|sums| dot(weights, sums.score)) + weights[2] * pull * pose[2]
+            });
             let length = step[0].hypot(radius * step[1]).hypot(step[2]);
             if !length.is_finite() || total(&|sums| sums.variation) < 1e-20 {
                 return None;

@@ -25,6 +25,8 @@ const TURN_PAIRS: usize = 64;
 const AGREEMENT: f64 = 0.6;
 /// The worst mismatch of a sure half turn whose axis is in an outer quarter of the detector.
 const EDGE_MISMATCH: f64 = 0.03;
+/// Views that mirror each other so well overrule the trial slices.
+const EXACT_MISMATCH: f64 = 0.005;
 
 /// How hard a search tries.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -141,7 +143,8 @@ pub fn search(
     // The band has a centre of its own, if the axis is tilted.
     let shift =
         slope * ((band.rows.start + band.rows.end) as f64 - (rows.start + rows.end) as f64) / 2.0;
-    let integrals = band.integrals();
+    let mut integrals = band.integrals();
+    integrals.outer_iter_mut().enumerate().for_each(|(view, mut line)| line -= scan.air(view));
     let turn = Opposites::choose(radians, lit.len(), TURN_PAIRS);
     let motion =
         fit_turn(|frame| integrals.row(frame), &turn, &lit, true).filter(|fit| fit.is_sure);
@@ -181,6 +184,10 @@ pub fn search(
             (plain.column, is_plausible(plain))
         }
         (Some(edges), _) => (edges.column, is_fine && is_plausible(edges)),
+        // The sharpest slice of a concentric sample is no guide.
+        _ if effort == Effort::Persist && edges_agree && plain.mismatch < EXACT_MISMATCH => {
+            (plain.column, false)
+        }
         (None, Some(second)) if is_fine || !agrees(&plain) => (second.column, false),
         _ => (plain.column, false),
     };

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::mirror::{self, Fit};
 use super::projections::spread;
-use crate::tomography::statistics::vertex;
+use crate::tomography::statistics::median;
 
 const FEWEST_VIEWS: usize = 12;
 /// The search is on at most so many columns and views, and its result is refined on more columns.
@@ -40,6 +40,8 @@ struct Profiles<'a> {
     bin: usize,
     group: usize,
     blur: f64,
+    /// It is subtracted from each profile.
+    background: Array1<f64>,
 }
 
 impl<'a> Profiles<'a> {
@@ -52,7 +54,20 @@ impl<'a> Profiles<'a> {
             bin,
             group,
             blur: BLUR.max(motion / 1.5).min((sinogram.ncols() / bin) as f64 / 24.0),
+            background: Array1::zeros(sinogram.ncols() / bin),
         }
+    }
+
+    /// Without the narrow features that all views share.
+    fn without_stripes(self) -> Self {
+        let views = spread(self.len(), PAIRS[1]);
+        let sum = views.iter().fold(self.background.clone(), |sum, &view| sum + self.at(view));
+        let (mean, reach) = (sum / views.len() as f64, self.background.len() / 8);
+        let background = Array1::from_shape_fn(mean.len(), |x| {
+            let near = mean.slice(s![x.saturating_sub(reach)..mean.len().min(x + reach + 1)]);
+            mean[x] - median(near.iter().copied())
+        });
+        Self { background, ..self }
     }
 
     fn len(&self) -> usize {
@@ -61,12 +76,12 @@ impl<'a> Profiles<'a> {
 
     fn at(&self, view: usize) -> Array1<f64> {
         let sums = self.sinogram.slice(s![view..view + self.group, ..]).sum_axis(Axis(0));
-        sums.exact_chunks(self.bin).into_iter().map(|some| f64::from(some.sum())).collect()
+        let bins = sums.exact_chunks(self.bin).into_iter().zip(&self.background);
+        bins.map(|(some, background)| f64::from(some.sum()) - background).collect()
     }
 
-    /// The mismatch of pairs of views as mirror images, without all that stays on the detector.
-    fn of_motion(&self, pairs: impl Iterator<Item = [Array1<f64>; 2]>) -> f64 {
-        let pairs = Vec::from_iter(pairs);
+    /// Pairs of views as mirror images, without all that stays on the detector.
+    fn fit_motion(&self, pairs: &[[Array1<f64>; 2]]) -> Option<Fit> {
         let means = [0, 1].map(|side| {
             pairs
                 .iter()
@@ -75,14 +90,28 @@ impl<'a> Profiles<'a> {
         });
         let moving =
             pairs.iter().map(|pair| [0, 1].map(|side| (&pair[side] - &means[side]).to_vec()));
-        mismatch(mirror::fit(moving.collect(), self.blur))
+        mirror::fit(moving.collect(), self.blur)
     }
 
-    /// The same for `count` of the views before `end`, each with the one that is `lag` later.
+    /// `count` of the views before `end`, each with the one that is `lag` later.
+    fn pairs(&self, lag: usize, end: usize, count: usize) -> Vec<[Array1<f64>; 2]> {
+        spread(end, count)
+            .into_iter()
+            .map(|view| [view, view + lag].map(|it| self.at(it)))
+            .collect()
+    }
+
     fn of_lag(&self, lag: usize, end: usize, count: usize) -> f64 {
-        self.of_motion(
-            spread(end, count).into_iter().map(|view| [view, view + lag].map(|it| self.at(it))),
-        )
+        mismatch(self.fit_motion(&self.pairs(lag, end, count)))
+    }
+
+    /// Whether what moves is mirrored about the same column as the whole shadow. The rim of an oval is
+    /// also its own mirror image a quarter turn later, but about a column within that rim.
+    fn is_about_axis(&self, lag: usize) -> bool {
+        let pairs = self.pairs(lag, self.len() - lag, PAIRS[0]);
+        let whole = pairs.iter().map(|pair| pair.each_ref().map(|view| view.to_vec()));
+        let fits = self.fit_motion(&pairs).zip(mirror::fit(whole.collect(), self.blur));
+        fits.is_some_and(|(moving, whole)| (moving.column - whole.column).abs() < 2.0 * self.blur)
     }
 
     /// The mismatch that noise alone would leave: that of views with the mean of their neighbours.
@@ -91,7 +120,7 @@ impl<'a> Profiles<'a> {
         let pairs = spread(self.len() - 2 * step, 2 * PAIRS[0]).into_iter().map(|view| {
             [self.at(view + step), flipped((self.at(view) + self.at(view + 2 * step)) / 2.0)]
         });
-        self.of_motion(pairs) * 4.0 / 3.0
+        mismatch(self.fit_motion(&Vec::from_iter(pairs))) * 4.0 / 3.0
     }
 
     /// The mismatch of the edges of two views, about the best centre or at the best shift.
@@ -132,10 +161,12 @@ fn refine(sinogram: ArrayView2<f32>, guess: usize) -> f64 {
             .collect();
         let [before, own, after] = [0, 1, 2].map(|place| around[place]);
         // The dip has to be deep beside the noise.
-        if before + after < 2.5 * own && 12 * stride < guess {
+        let bend = before + after - 2.0 * own;
+        if bend < 0.5 * own && 12 * stride < guess {
             stride *= 2;
-        } else if own < before && own <= after {
-            let found = lag as f64 + stride as f64 * vertex([before, own, after]);
+        } else if (before - after).abs() < 1.5 * bend {
+            // A dip midway between two lags may seem to be just nearer to the other, from either.
+            let found = lag as f64 + stride as f64 * (before - after) / (2.0 * bend);
             let is_half = (found - (fine.len() as f64 - 0.5) / 2.0).abs() < 0.2 * stride as f64;
             let [closed, open] = [fine.len() - 1, fine.len()].map(|steps| steps as f64 / 2.0);
             return if is_half { found.clamp(closed, open) } else { found };
@@ -158,12 +189,6 @@ fn opposite_lag(coarse: &Profiles, noise: f64) -> Option<(f64, bool)> {
             [5.0 / 6.0, 7.0 / 6.0].map(|share| at(((share * lag) as usize).min(coarse.len() - 2)));
         let rise = aside[0].min(aside[1]) - own;
         let excess = (own - noise).max(0.0);
-        if std::env::var("DBG").is_ok() {
-            eprintln!(
-                "lag {lag:.2} of {count} own {own:.4} noise {noise:.4} aside {aside:.3?} self {:.3}",
-                at(0)
-            );
-        }
         (rise > excess + 0.02 + 0.15 * noise)
             .then(|| (lag, at(0) - own < 2.0 * excess + 0.005 + 0.25 * noise))
     };
@@ -182,9 +207,6 @@ fn meets(coarse: &Profiles, is_opposite: bool) -> Option<bool> {
     let seam = coarse.of_pair(0, count - 1, is_opposite);
     let near = coarse.of_ends((count / 50).max(2 * coarse.group));
     let far = coarse.of_ends(count / 8);
-    if std::env::var("DBG").is_ok() {
-        eprintln!("seam {seam:.4} near {near:.4} far {far:.4}");
-    }
     if seam < NOISY && seam < near + near.min(0.15) + 0.01 {
         return Some(true);
     }
@@ -201,11 +223,6 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     // Mismatches grow with the square of the angle, and noise adds the same to each.
     let of_step = (two - one) / 3.0;
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
-    if std::env::var("DBG").is_ok() {
-        eprintln!(
-            "closed: seam {seam:.5} wider {wider:.5} one {one:.5} two {two:.5} scatter {scatter:.5}"
-        );
-    }
     of_step > 0.5 * scatter
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step
             || wider - seam < 1.5 * of_step && seam < one)
@@ -223,9 +240,12 @@ pub fn measure(sinogram: ArrayView2<f32>, expects_full_turn: bool, is_parallel: 
     if noise > NOISY {
         return Span::Unknown;
     }
-    let lag = is_parallel.then(|| opposite_lag(&coarse, noise)).flatten();
+    let ends_meet = meets(&coarse, !expects_full_turn);
+    let lag = is_parallel.then(|| opposite_lag(&coarse, noise)).flatten().filter(|(lag, _)| {
+        ends_meet != Some(true) || coarse.is_about_axis((*lag as usize).min(coarse.len() - 2))
+    });
     let is_full = |lag: f64| (2.0 * lag / count as f64 - 1.0).abs() < 0.05;
-    match (lag, meets(&coarse, !expects_full_turn)) {
+    match (lag, ends_meet) {
         (Some((lag, is_symmetric)), _) if is_full(lag) && (expects_full_turn || !is_symmetric) => {
             Span::Steps(lag)
         }
@@ -238,8 +258,13 @@ pub fn measure(sinogram: ArrayView2<f32>, expects_full_turn: bool, is_parallel: 
             let steps = count - usize::from(is_closed(sinogram, !expects_full_turn));
             Span::Steps(steps as f64 / if expects_full_turn { 2.0 } else { 1.0 })
         }
-        (None, Some(false)) => Span::Other,
-        (None, None) => Span::Unknown,
+        // Stripes keep the ends of a good scan apart too.
+        (None, Some(false))
+            if meets(&coarse.without_stripes(), !expects_full_turn) == Some(false) =>
+        {
+            Span::Other
+        }
+        (None, _) => Span::Unknown,
     }
 }
 

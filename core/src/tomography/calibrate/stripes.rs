@@ -59,13 +59,14 @@ pub struct Axes {
 struct Row {
     /// The median over the projections, less the sample's slope.
     steps: Array1<f32>,
-    /// The width of the middle 70% of each step's values, and of nearly all.
+    /// The width of the middle 70% of each step's values.
     spreads: Array1<f32>,
-    ranges: Array1<f32>,
     /// The standard deviation of each step in one projection.
     noise: Array1<f32>,
-    /// For each column, the share of the projections in which it has not changed.
-    stillness: Array1<f32>,
+    /// The columns that stay the same while their neighbours change.
+    stuck: Vec<usize>,
+    /// The first and the last step of each run of columns that change far more than their neighbours.
+    erratic: Vec<[usize; 2]>,
     frames: usize,
 }
 
@@ -102,7 +103,7 @@ impl Survey {
                         *to = if (value > DARKEST) & (value < 1.0 / DARKEST) { value } else { DARKEST };
                     });
                 }
-                Row::of(transmissions.view())
+                Row::of(transmissions)
             }));
         }
         Ok(survey)
@@ -168,65 +169,107 @@ fn bump(steps: ArrayView1<f32>, sign: f32) -> f32 {
         .fold(0.0, f32::max)
 }
 
-impl Row {
-    fn of(transmissions: ArrayView2<f32>) -> Self {
-        let (frames, columns) = transmissions.dim();
-        let mut stillness = Array1::zeros(columns);
-        for pair in transmissions.axis_windows(Axis(0), 2) {
-            ndarray::azip!((sum in &mut stillness, &a in pair.row(0), &b in pair.row(1)) *sum += f32::from(a == b));
+fn stuck_columns(transmissions: ArrayView2<f32>) -> Vec<usize> {
+    let (frames, columns) = transmissions.dim();
+    let mut stillness = Array1::<f32>::zeros(columns);
+    for pair in transmissions.axis_windows(Axis(0), 2) {
+        ndarray::azip!((sum in &mut stillness, &a in pair.row(0), &b in pair.row(1)) *sum += f32::from(a == b));
+    }
+    stillness /= (frames - 1) as f32;
+    let is_alive = |x: usize| stillness.get(x).is_none_or(|&share| share < 0.5);
+    let is_stuck = |run: &&[usize]| {
+        let (first, end) = (run[0], run[0] + run.len());
+        // The air of a computed scan has no noise.
+        let is_air = (transmissions[(0, first)] - 1.0).abs() < LEAST_ERROR;
+        let widest =
+            if first > 0 && end < columns { WIDEST_DEAD } else { 2 * usize::from(!is_air) };
+        run.len() <= widest && is_alive(first.wrapping_sub(1)) && is_alive(end)
+    };
+    let still = Vec::from_iter((0..columns).filter(|&x| stillness[x] > 0.9));
+    still.chunk_by(|a, b| a + 1 == *b).filter(is_stuck).flatten().copied().collect()
+}
+
+/// In each projection, the ratio of neighbouring pixels over the median of the four ratios beside it. That
+/// takes out most of what the sample adds.
+fn ratios(transmissions: ArrayView2<f32>) -> Array2<f32> {
+    let mut ratios = &transmissions.slice(s![.., ..-1]) / &transmissions.slice(s![.., 1..]);
+    let len = ratios.ncols();
+    let order = |a: f32, b: f32| if a < b { [a, b] } else { [b, a] };
+    let mut usual = vec![0.0; len];
+    for line in ratios.as_slice_mut().expect("it is new").chunks_exact_mut(len) {
+        let beside = line.iter().zip(&line[1..]).zip(line[3..].iter().zip(&line[4..]));
+        for (usual, ((&a, &b), (&c, &d))) in usual[2..].iter_mut().zip(beside) {
+            let [before, after] = [order(a, b), order(c, d)];
+            *usual = (order(before[0], after[0])[1] + order(before[1], after[1])[0]) / 2.0;
         }
-        let mut ratios = Array2::zeros((frames, columns - 1));
-        ndarray::azip!((to in &mut ratios, &a in transmissions.slice(s![.., ..-1]), &b in transmissions.slice(s![.., 1..])) *to = a / b);
+        let [first, last] = [usual[2], usual[len - 3]];
+        usual[..2].fill(first);
+        usual[len - 2..].fill(last);
+        line.iter_mut().zip(&usual).for_each(|(ratio, usual)| *ratio /= usual);
+    }
+    ratios
+}
+
+/// Whether a column flickers against its neighbour, or hardly follows that. The rim of a sample does neither,
+/// since it sweeps over the columns slowly.
+fn is_erratic(transmissions: ArrayView2<f32>, column: usize, neighbour: usize) -> bool {
+    let [own, other] = [column, neighbour].map(|x| transmissions.column(x).mapv(f64::from));
+    let spread = |values: &Array1<f64>| {
+        quantile(values.iter().copied(), 0.85) - quantile(values.iter().copied(), 0.15)
+    };
+    let steps = (&own / &other).mapv(f64::ln);
+    let jumps = steps.windows(2).into_iter().map(|pair| (pair[1] - pair[0]).abs());
+    quantile(jumps, 0.5) > 0.3 * spread(&steps) || spread(&own) < 0.3 * spread(&other)
+}
+
+impl Row {
+    fn of(mut transmissions: Array2<f32>) -> Self {
+        let (frames, columns) = transmissions.dim();
+        let stuck = stuck_columns(transmissions.view());
+        // A stuck column repeats its neighbour, so that it hides no stripe beside it.
+        let leading = stuck.iter().enumerate().take_while(|(place, x)| place == *x).count();
+        for &x in &stuck {
+            let source = if x < leading { leading } else { x - 1 };
+            transmissions.outer_iter_mut().for_each(|mut line| line[x] = line[source]);
+        }
+        let mut ratios = ratios(transmissions.view());
         sort_columns(&mut ratios);
         let width =
             |rank: usize| (&ratios.row(frames - 1 - rank) / &ratios.row(rank)).mapv(f32::ln);
         let medians =
             (&ratios.row(frames / 2) * &ratios.row((frames - 1) / 2)).mapv(|it| it.ln() / 2.0);
-        let spreads = width(3 * frames / 20);
+        let (spreads, ranges) = (width(3 * frames / 20), width(1));
         let mut noise = running_median(&spreads);
         noise.zip_mut_with(&spreads, |usual, &own| *usual = usual.max(own) / 2.07);
-        Self {
-            steps: &medians - running_median(&medians),
-            spreads,
-            ranges: width(1),
-            noise,
-            stillness: stillness / (frames - 1) as f32,
-            frames,
-        }
-    }
 
-    /// The columns that stay the same while their neighbours change, or that change far more than those.
-    fn dead(&self, centers: &[f32]) -> Vec<usize> {
-        let columns = self.stillness.len();
-        let mut dead = Vec::new();
-        let is_stuck = |x: &usize| self.stillness[*x] > 0.9;
-        let is_alive = |x: usize| self.stillness.get(x).is_none_or(|&share| share < 0.5);
-        for run in Vec::from_iter((0..columns).filter(is_stuck)).chunk_by(|a, b| a + 1 == *b) {
-            let (first, end) = (run[0], run[0] + run.len());
-            let widest = if first == 0 || end == columns { 2 } else { WIDEST_DEAD };
-            if run.len() <= widest && is_alive(first.wrapping_sub(1)) && is_alive(end) {
-                dead.extend(run);
-            }
-        }
         // What moves in the sample has to pass the columns beside it too.
         let stands_out = |step: usize, beside: usize| {
-            self.spreads[step] > 2.0 * self.ranges[beside].max(3.0 * LEAST_ERROR)
+            spreads[step] > 2.0 * ranges[beside].max(3.0 * LEAST_ERROR)
         };
-        for first in (1..columns - 2).filter(|&first| stands_out(first, first - 1)) {
-            let size = self.spreads[first];
+        let run_from = |first: usize| {
             let closes = |&last: &usize| {
-                stands_out(last, last + 1) && (0.5..2.0).contains(&(self.spreads[last] / size))
+                stands_out(last, last + 1)
+                    && (0.5..2.0).contains(&(spreads[last] / spreads[first]))
+                    && is_erratic(transmissions.view(), first + 1, first)
+                    && is_erratic(transmissions.view(), last, last + 1)
             };
-            let Some(last) = (first + 1..(columns - 2).min(first + WIDEST_DEAD + 1)).find(closes)
-            else {
-                continue;
-            };
+            Some([first, (first + 1..(columns - 2).min(first + WIDEST_DEAD + 1)).find(closes)?])
+        };
+        let starts = (1..columns - 2).filter(|&first| stands_out(first, first - 1));
+        let erratic = starts.filter_map(run_from).collect();
+        Self { steps: &medians - running_median(&medians), spreads, noise, stuck, erratic, frames }
+    }
+
+    /// The stuck columns, and the erratic ones unless their mirror images are erratic too.
+    fn dead(&self, centers: &[f32]) -> Vec<usize> {
+        let is_alone = |&&[first, last]: &&[usize; 2]| {
             let mut opposites =
                 centers.iter().filter_map(|&center| mirrored(&self.spreads, center, [first, last]));
-            if opposites.all(|spreads| spreads.iter().all(|&spread| spread < MIRRORED * size)) {
-                dead.extend(first + 1..=last);
-            }
-        }
+            opposites.all(|spreads| spreads.iter().all(|&it| it < MIRRORED * self.spreads[first]))
+        };
+        let erratic =
+            self.erratic.iter().filter(is_alone).flat_map(|&[first, last]| first + 1..=last);
+        let mut dead = Vec::from_iter(erratic.chain(self.stuck.iter().copied()));
         dead.sort_unstable();
         dead.dedup();
         dead
@@ -254,8 +297,9 @@ impl Row {
     fn stripes(&self, centers: &[f32], dead: &[usize]) -> Vec<(usize, f32)> {
         let errors = self.errors(centers);
         let is_live = |x: usize| dead.binary_search(&x).is_err();
+        let is_measured = |x: usize| is_live(x) || self.stuck.binary_search(&x).is_ok();
         let counts =
-            |&x: &usize| self.steps[x].abs() > STEP * errors[x] && is_live(x) && is_live(x + 1);
+            |&x: &usize| self.steps[x].abs() > STEP * errors[x] && is_measured(x) && is_live(x + 1);
         let mut open = Vec::from_iter((0..self.steps.len()).filter(counts));
         let mut found = Vec::new();
         for widest in (0..=WIDEST.ilog2()).map(|power| 1 << power) {

@@ -75,9 +75,6 @@ impl Line {
             let known = best.filter(|best| best.pose[1].abs() > 2.0 * best.errors[1]);
             best = level.fit(known.map_or([column, 0.0, 0.0], |best| best.pose), may_drift);
         }
-        if std::env::var("DBG").is_ok() {
-            eprintln!("{best:.5?}");
-        }
         let Reflection { pose: [column, radians, _], errors, gain, .. } = best.filter(|best| {
             best.mismatch < WORST_MISMATCH && best.pose[1].to_degrees().abs() < MAX_DEGREES
         })?;

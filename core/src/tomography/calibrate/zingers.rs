@@ -47,7 +47,9 @@ pub fn in_frame(transmissions: ArrayView2<f32>) -> Vec<((usize, usize), f32)> {
                 Vec::from_iter(near.filter(|&at| at != (y, x)).map(|at| transmissions[at]));
             around.retain(|value| value.is_finite());
             around.sort_by(f32::total_cmp);
-            let [_, low, .., high, _] = around[..] else { continue };
+            let [_, low, .., second, brightest] = around[..] else { continue };
+            // A speck may cover two pixels, but so may a gap in the sample.
+            let high = if three[1] > 1.0 + EXCESS { second } else { brightest };
             if stands_out(three[1] - high, high, noise) && three[1] - high > RANGES * (high - low) {
                 found.push(((y, x), around[around.len() / 2]));
             }

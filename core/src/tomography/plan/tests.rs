@@ -133,7 +133,7 @@ fn a_plans_own_options_and_its_json_give_the_same_plan() {
         json!({ "tilt": "auto", "ring_size": 9, "pixel_size": 0.1, "method": "sirt" }),
     );
     let options = json!(first.options());
-    assert!(!options.to_string().contains("\"auto\""));
+    assert!(!options.to_string().contains(":\"auto\""));
     assert_eq!(plan(&findings, options), ReconPlan { is_sure: None, ..first.clone() });
     assert_eq!(serde_json::from_str::<ReconPlan>(&json!(first).to_string()).unwrap(), first);
 }
