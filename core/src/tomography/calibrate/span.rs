@@ -126,7 +126,9 @@ impl<'a> Profiles<'a> {
     /// The mismatch of the edges of two views, about the best centre or at the best shift.
     fn of_pair(&self, a: usize, b: usize, are_opposite: bool) -> f64 {
         let b = if are_opposite { self.at(b) } else { flipped(self.at(b)) };
-        mismatch(mirror::fit_slopes(vec![[self.at(a).to_vec(), b.to_vec()]], self.blur))
+        let fit = mirror::fit_slopes(vec![[self.at(a).to_vec(), b.to_vec()]], self.blur);
+        // Near the detector's edge, a lone stripe is its own mirror image.
+        mismatch(fit.filter(|fit| (0.15..0.85).contains(&(fit.column / b.len() as f64))))
     }
 
     /// The same for the first and the last view, each with the one that is so many steps inward.

@@ -145,13 +145,16 @@ fn running_median(values: &Array1<f32>) -> Array1<f32> {
     shifted.row(REACH).to_owned()
 }
 
-/// The values at the mirror images of the steps from `first` to `last`, and beside them, if the detector has those.
+/// The values at the mirror images of the steps from `first` to `last`, and about `margin` more to either side,
+/// if the detector has those.
 fn mirrored(
     values: &Array1<f32>,
     center: f32,
     [first, last]: [usize; 2],
+    margin: f32,
 ) -> Option<ArrayView1<'_, f32>> {
-    let [start, end] = [2.0 * center - last as f32 - 2.5, 2.0 * center - first as f32 + 2.5];
+    let [start, end] =
+        [2.0 * center - last as f32 - margin - 0.5, 2.0 * center - first as f32 + margin + 0.5];
     (start >= 0.0 && end <= values.len() as f32)
         .then(|| values.slice(s![start as usize..end as usize]))
 }
@@ -189,22 +192,33 @@ fn stuck_columns(transmissions: ArrayView2<f32>) -> Vec<usize> {
     still.chunk_by(|a, b| a + 1 == *b).filter(is_stuck).flatten().copied().collect()
 }
 
-/// In each projection, the ratio of neighbouring pixels over the median of the four ratios beside it. That
+/// In each projection, the ratio of neighbouring pixels over the median of the six ratios beside it. That
 /// takes out most of what the sample adds.
 fn ratios(transmissions: ArrayView2<f32>) -> Array2<f32> {
     let mut ratios = &transmissions.slice(s![.., ..-1]) / &transmissions.slice(s![.., 1..]);
     let len = ratios.ncols();
     let order = |a: f32, b: f32| if a < b { [a, b] } else { [b, a] };
     let mut usual = vec![0.0; len];
+    let mut threes = [0; 3].map(|_| vec![0.0; len - 2]);
     for line in ratios.as_slice_mut().expect("it is new").chunks_exact_mut(len) {
-        let beside = line.iter().zip(&line[1..]).zip(line[3..].iter().zip(&line[4..]));
-        for (usual, ((&a, &b), (&c, &d))) in usual[2..].iter_mut().zip(beside) {
-            let [before, after] = [order(a, b), order(c, d)];
-            *usual = (order(before[0], after[0])[1] + order(before[1], after[1])[0]) / 2.0;
+        let [low, middle, high] = &mut threes;
+        for x in 0..len - 2 {
+            let [less, more] = order(line[x], line[x + 1]);
+            let [least, other] = order(less, line[x + 2]);
+            (low[x], [middle[x], high[x]]) = (least, order(other, more));
         }
-        let [first, last] = [usual[2], usual[len - 3]];
-        usual[..2].fill(first);
-        usual[len - 2..].fill(last);
+        for (x, usual) in usual[3..len - 3].iter_mut().enumerate() {
+            let [a, b, c] = [
+                order(low[x], high[x + 4]),
+                order(middle[x], middle[x + 4]),
+                order(high[x], low[x + 4]),
+            ];
+            *usual =
+                (order(order(a[0], b[0])[1], c[0])[1] + order(order(a[1], b[1])[0], c[1])[0]) / 2.0;
+        }
+        let [first, last] = [usual[3], usual[len - 4]];
+        usual[..3].fill(first);
+        usual[len - 3..].fill(last);
         line.iter_mut().zip(&usual).for_each(|(ratio, usual)| *ratio /= usual);
     }
     ratios
@@ -263,8 +277,9 @@ impl Row {
     /// The stuck columns, and the erratic ones unless their mirror images are erratic too.
     fn dead(&self, centers: &[f32]) -> Vec<usize> {
         let is_alone = |&&[first, last]: &&[usize; 2]| {
-            let mut opposites =
-                centers.iter().filter_map(|&center| mirrored(&self.spreads, center, [first, last]));
+            let mut opposites = centers
+                .iter()
+                .filter_map(|&center| mirrored(&self.spreads, center, [first, last], 2.0));
             opposites.all(|spreads| spreads.iter().all(|&it| it < MIRRORED * self.spreads[first]))
         };
         let erratic =
@@ -343,6 +358,7 @@ impl Row {
         let is_sharp = steps.len() == 2
             && left.abs() < 0.05 * height + 2.0 * error
             && beside(first.wrapping_sub(1)).max(beside(last + 1)) < 0.1 * height;
+        let margin = if is_sharp { 1.0 } else { 2.0 };
         let is_detectors = |&center: &f32| {
             let is_centred = ((first + last + 1) as f32 / 2.0 - center).abs()
                 < if is_sharp { 0.45 } else { 1.0 };
@@ -352,7 +368,8 @@ impl Row {
             let is_clean = is_sharp && (left.abs() + 2.0 * error < 0.3 * height || is_beside);
             !is_centred
                 && (is_clean
-                    || mirrored(&self.steps, center, [first, last]).map_or(is_sharp, is_alone))
+                    || mirrored(&self.steps, center, [first, last], margin)
+                        .map_or(is_sharp, is_alone))
         };
         (centers.iter().all(is_detectors) && (is_sharp || !centers.is_empty())).then_some(levels)
     }

@@ -52,7 +52,8 @@ pub fn of_scan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<
     {
         warnings.retain(|warning| warning.kind != WarningKind::MissingFrames);
     }
-    if findings.references.level.is_some() && !findings.references.is_air {
+    let lacks_air = findings.references.level.is_some() && !findings.references.is_air;
+    if lacks_air {
         let message = "the projections are counts without a flat, and show no air, so all values may be too low; give `flat`";
         warnings.push(Warning::new(WarningKind::NoFlat, message));
     }
@@ -73,7 +74,7 @@ pub fn of_scan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<
     let heeds_sense = asked.reverse.is_none() && made.reverse == Some(false);
     warnings.extend(axis.and_then(|axis| of_angles(axis, has_angles, heeds_sense)));
     let heeds_dose = asked.normalize_dose.is_none() && made.normalize_dose == Some(false);
-    warnings.extend(findings.air.as_ref().filter(|_| heeds_dose).and_then(of_dose));
+    warnings.extend(findings.air.as_ref().filter(|_| heeds_dose && !lacks_air).and_then(of_dose));
     let corrected = plan.tilt.filter(|_| plan.corrections.tilt.is_some()).unwrap_or(0.0);
     let is_forbidden = asked.auto && asked.tilt == Some(Tilt::Degrees(0.0));
     warnings.extend(axis.filter(|_| !is_forbidden).and_then(|axis| of_tilt(axis, corrected)));
