@@ -113,8 +113,8 @@ def record(rng: np.random.Generator, kind: str, faults: set[str]) -> tuple[Scan,
     cone = f"--source-to-axis {source} --source-to-detector {2 * source} --pixel-size 2000"
     flats, darks = (flats, darks) if is_raw else (beam[None], offset[None])
     geometry = degrees, place * width, tilt, cone.split() * is_cone
-    exact = beam * np.exp(-integrals) + offset, (beam + offset)[None], offset[None]
-    return Scan(counts, flats, darks, *geometry), Scan(*exact, *geometry)
+    exact = Scan(beam * np.exp(-integrals) + offset, (beam + offset)[None], offset[None], *geometry)
+    return Scan(counts, flats, darks, *geometry), exact
 
 
 def corrupt(rng: np.random.Generator, scan: Scan, faults: set[str]) -> Scan:
@@ -153,7 +153,9 @@ def reconstruct(
     command += [] if "no flat" in lacks else ["--flat", "flats.npy", "--dark", "darks.npy"]
     command += [] if "no angles" in lacks else ["--angles", "angles.npy"]
     (folder / "command").write_text(" ".join(command))
-    done = subprocess.run([*command, "--backend", "cpu"], cwd=folder, capture_output=True)
+    done = subprocess.run(
+        [*command, "--backend", "cpu"], cwd=folder, capture_output=True, check=False
+    )
     if done.returncode == 1:
         return None
     done.check_returncode()
