@@ -14,8 +14,7 @@ pub fn upload(device: &Device, picture: &Value) -> Outcome<DeviceArray<f32, Ix2>
 pub async fn forward(device: &Device, picture: Value) -> Outcome {
     let picture = upload(device, &picture)?;
     let spectrum =
-        RealPlan::new(device, picture.shape(), Options { dims: Some(2), ..Default::default() })?
-            .run(&picture)?;
+        RealPlan::new(device, picture.shape(), Options { dims: Some(2) })?.run(&picture)?;
     Ok(complex_grid(&spectrum.download_async().await?))
 }
 
@@ -24,7 +23,7 @@ pub async fn inverse(device: &Device, spectrum: Value, width: Value) -> Outcome 
     let mut plan = RealInversePlan::new(
         device,
         &[spectrum.dim().0, width.count()?],
-        Options { dims: Some(2), ..Default::default() },
+        Options { dims: Some(2) },
     )?;
     Ok(grid(&plan.run(&spectrum)?.download_async().await?))
 }

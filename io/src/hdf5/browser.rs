@@ -16,7 +16,7 @@ use crate::error::{At, Problem, problem, within};
 use crate::input::Input;
 use crate::samples::checked_count;
 use crate::scan::check_read;
-use crate::{Result, SampleType, SamplesMut, Scan, Stack};
+use crate::{Result, SampleType, SamplesMut, Stack};
 
 /// The library lists no member that it cannot open. These are asked for by name, so that the cause is told.
 const VITAL: [&str; 3] = ["data", "image_key", "rotation_angle"];

@@ -34,7 +34,7 @@ pub(super) use projections::{Frames, read_some, spread};
 #[cfg(feature = "io")]
 pub(super) use search::{Alignment, is_full_turn};
 pub(super) use search::{Effort, search};
-#[cfg(all(test, feature = "io"))]
+#[cfg(all(test, feature = "io", not(target_family = "wasm")))]
 pub(super) use tilt::Line;
 
 /// The rotation axis that a search found.

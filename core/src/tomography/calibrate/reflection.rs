@@ -104,9 +104,9 @@ impl Images {
                 );
             }
             for _ in 0..if bands > 2 { passes as usize } else { 0 } {
-                let around = &values.slice(s![..-2, ..]) + &values.slice(s![2.., ..]);
+                let around = &values.slice(s![..bands - 2, ..]) + &values.slice(s![2.., ..]);
                 values
-                    .slice_mut(s![1..-1, ..])
+                    .slice_mut(s![1..bands - 1, ..])
                     .zip_mut_with(&around, |own, around| *own = *own / 2.0 + around / 4.0);
             }
             Array2::from_shape_fn(values.dim(), |(y, x)| {

@@ -19,10 +19,10 @@ use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
 pub use acquisition::Acquisition;
-#[cfg(test)]
+#[cfg(all(test, not(target_family = "wasm")))]
 pub use acquisition::FieldSource;
 pub use air::Air;
-#[cfg(test)]
+#[cfg(all(test, not(target_family = "wasm")))]
 pub use air::SureAir;
 pub use angles::Turning;
 pub use files::Files;

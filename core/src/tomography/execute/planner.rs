@@ -1,8 +1,6 @@
 //! The one way from a scan and its options to a plan.
 
-use std::ops::Range;
-
-use cubelens_io::{Scan, keep_rows};
+use cubelens_io::Scan;
 
 use super::{Source, sample};
 use crate::tomography::calibrate::{Center, CenterOptions};
@@ -14,6 +12,7 @@ use crate::{Job, Result, Warning};
 
 /// So much of a compressed scan is kept from its examination. A process that is no shard may keep the second
 /// number, within a quarter of the memory that it has.
+#[cfg(not(target_family = "wasm"))]
 const KEPT_BYTES: [u64; 2] = [128 << 20, 32 << 30];
 
 /// Makes plans for one scan, and examines that only once.
@@ -40,7 +39,8 @@ impl Planner {
 
     /// Where whole frames are compressed, the examination decodes each. The rows of the slices are
     /// kept from that if there is room, and so are the `others`.
-    pub fn keep_rows(&mut self, options: &PipelineOptions, others: Vec<Range<usize>>) {
+    #[cfg(not(target_family = "wasm"))]
+    pub fn keep_rows(&mut self, options: &PipelineOptions, others: Vec<std::ops::Range<usize>>) {
         let scan = &mut self.source.scan;
         let is_examined = !others.is_empty()
             || scan.flat.is_some()
@@ -62,7 +62,7 @@ impl Planner {
         let is_useful =
             is_examined && projections.grain()[1] >= height.max(2) && self.examination.is_none();
         if is_useful && options.memory.is_none() && !runs.is_empty() {
-            *projections = keep_rows(projections, runs);
+            *projections = cubelens_io::keep_rows(projections, runs);
         }
     }
 

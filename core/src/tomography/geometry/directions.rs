@@ -101,6 +101,7 @@ impl Directions {
         shares.collect()
     }
 
+    #[cfg(feature = "io")]
     pub fn widest_gap(&self) -> f64 {
         (0..self.groups.len() as isize).map(|group| self.gap(group)).reduce(f64::max).unwrap_or(PI)
     }

@@ -8,7 +8,7 @@ mod report;
 mod request;
 mod shard;
 pub(super) mod stored;
-#[cfg(test)]
+#[cfg(all(test, not(target_family = "wasm")))]
 mod tests;
 mod upright;
 
