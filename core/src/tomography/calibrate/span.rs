@@ -227,7 +227,7 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
     of_step > 0.5 * scatter
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step
-            || wider - seam < 1.5 * of_step && seam < one)
+            || wider - seam < 1.2 * of_step && seam < one)
 }
 
 /// Measures finite line integrals `(views, columns)`, which are expected to make a full turn or a half.
