@@ -44,7 +44,7 @@ def python(source, **more):
         (lambda: cubelens.reconstruct(discs(), angles=np.arange(7)), ValueError, "7 angles"),
         (lambda: cubelens.reconstruct(np.ones(5)), ValueError, r"\(5,\)"),
         (lambda: cubelens.reconstruct("absent.h5"), FileNotFoundError, "absent.h5"),
-        (lambda: cubelens.reconstruct(counts(discs()), strict=True), cubelens.Error, "no-flat"),
+        (lambda: cubelens.reconstruct(discs(), "0..90", strict=True), cubelens.Error, "angle-gap"),
         (lambda: cubelens.normalize(discs(), PLANE), ValueError, "^flat"),
         (lambda: cubelens.blur(PLANE), ValueError, "^sigma"),
         (lambda: cubelens.blur(PLANE + 1j, 1), TypeError, "complex128"),
@@ -67,7 +67,7 @@ def test_bad_input_names_its_cause(call, kind, words):
 
 def test_a_warning_has_its_kind_and_the_callers_line():
     with pytest.warns(cubelens.Warning, match="`flat`") as caught:
-        cubelens.reconstruct(counts(discs()), center=CENTER)
+        cubelens.reconstruct(counts(discs()), center=CENTER, auto=False)
     assert pickle.loads(pickle.dumps(caught[0].message)).kind == "no-flat"
     assert caught[0].filename == __file__
 

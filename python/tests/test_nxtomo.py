@@ -87,7 +87,7 @@ def test_half_acquisition_comes_before_the_field_of_view(
     made.instrument.detector.field_of_view = view
     made.instrument.detector.half_acquisition = half
     made.save(str(tmp_path / "scan.nx"), "entry0000")
-    report = run(tmp_path, "recon", "scan.nx", "--center", "9.25", "-o", "volume.npy")
+    report = run(tmp_path, "recon", "scan.nx", "--center", "9.25", "--no-auto", "-o", "volume.npy")
     assert (report["shape"][2] > 40) == expected
 
 

@@ -160,5 +160,5 @@ def test_a_cone_beam_gives_a_ball_its_attenuation(device):
     miss = 10 * np.sin(np.arctan(np.hypot(up, across) / 20))
     scan = np.tile(0.2 * 2 * np.sqrt(np.maximum(0.25 - miss**2, 0)), (60, 1, 1))
     cone = {"source_to_axis": 10, "source_to_detector": 20, "pixel_size": 100}
-    volume = cubelens.reconstruct(scan, center=15.5, device=device, **cone)
+    volume = cubelens.reconstruct(scan, "0..360", center=15.5, device=device, **cone)
     assert volume[13:19, 13:19, 13:19].mean() == pytest.approx(2, 0.02)

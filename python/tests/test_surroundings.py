@@ -70,10 +70,11 @@ def test_so_is_any_mapped_file_under_its_present_name(tmp_path):
 def test_so_are_the_files_of_an_hdf5_dataset(scan_file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with h5py.File("scan.h5") as file, h5py.File("virtual.h5", "w") as other:
-        frames = file["exchange/data"]
-        layout = h5py.VirtualLayout(frames.shape, frames.dtype)
-        layout[:] = h5py.VirtualSource(frames)
-        virtual = other.create_virtual_dataset("frames", layout)
+        layout = h5py.VirtualLayout(file["exchange/data"].shape, "u2")
+        layout[:] = h5py.VirtualSource(file["exchange/data"])
+        other.create_virtual_dataset("frames", layout)
+    with h5py.File("scan.h5") as file, h5py.File("virtual.h5") as other:
+        frames, virtual = file["exchange/data"], other["frames"]
         monkeypatch.chdir(tmp_path.parent)
         for scan in frames, dask.array.from_array(frames)[:, 1:], virtual:
             assert_kept(scan_file, scan, flat=30100)
@@ -99,7 +100,7 @@ def test_a_loop_warns_of_each_scan_and_names_its_file(tmp_path):
     source = f"""
 import numpy, cubelens
 for scan in "a.npy", cubelens.open_scan("b.npy"), numpy.load("a.npy"), numpy.load("b.npy"):
-    cubelens.reconstruct(scan, center={CENTER}, device="cpu")
+    cubelens.reconstruct(scan, center={CENTER}, auto=False, device="cpu")
 """
     lines = [it for it in python(source, cwd=tmp_path).stderr.splitlines() if "`flat`" in it]
     assert len(lines) == 4 and ": a.npy: " in lines[0] and ": b.npy: " in lines[1], lines
