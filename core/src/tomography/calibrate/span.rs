@@ -22,6 +22,8 @@ const PAIRS: [usize; 2] = [12, 96];
 const BLUR: f64 = 1.5;
 /// Views that differ so much from their neighbours are mostly noise.
 const NOISY: f64 = 0.5;
+/// Views that differ by less in a step do not tell whether a turn is closed.
+const LEAST_STEP: f64 = 1e-4;
 
 /// What the projections tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -132,9 +134,9 @@ impl<'a> Profiles<'a> {
     }
 
     /// The same for the first and the last view, each with the one that is so many steps inward.
-    fn of_ends(&self, steps: usize) -> f64 {
+    fn of_ends(&self, steps: usize) -> [f64; 2] {
         let last = self.len() - 1;
-        (self.of_pair(0, steps, false) + self.of_pair(last, last - steps, false)) / 2.0
+        [self.of_pair(0, steps, false), self.of_pair(last, last - steps, false)]
     }
 }
 
@@ -207,8 +209,8 @@ fn opposite_lag(coarse: &Profiles, noise: f64) -> Option<(f64, bool)> {
 fn meets(coarse: &Profiles, is_opposite: bool) -> Option<bool> {
     let count = coarse.len();
     let seam = coarse.of_pair(0, count - 1, is_opposite);
-    let near = coarse.of_ends((count / 50).max(2 * coarse.group));
-    let far = coarse.of_ends(count / 8);
+    let [near, far] = [(count / 50).max(2 * coarse.group), count / 8]
+        .map(|steps| coarse.of_ends(steps).iter().sum::<f64>() / 2.0);
     if seam < NOISY && seam < near + near.min(0.15) + 0.01 {
         return Some(true);
     }
@@ -221,11 +223,12 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let last = fine.len() - 1;
     let across = |a, b| fine.of_pair(a, b, is_opposite);
     let [seam, wider] = [across(0, last), (across(1, last) + across(0, last - 1)) / 2.0];
-    let [one, two] = [1, 2].map(|steps| fine.of_ends(steps));
+    // One end may change far faster than the seam does, as where a grain enters these rows.
+    let [one, two] = [1, 2].map(|steps| fine.of_ends(steps).into_iter().fold(1.0, f64::min));
     // Mismatches grow with the square of the angle, and noise adds the same to each.
     let of_step = (two - one) / 3.0;
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
-    of_step > 0.5 * scatter
+    of_step > (0.5 * scatter).max(LEAST_STEP)
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step
             || wider - seam < 1.2 * of_step && seam < one)
 }
