@@ -223,14 +223,18 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let last = fine.len() - 1;
     let across = |a, b| fine.of_pair(a, b, is_opposite);
     let [seam, wider] = [across(0, last), (across(1, last) + across(0, last - 1)) / 2.0];
+    let ends = [1, 2].map(|steps| fine.of_ends(steps));
+    let [one, two] = ends.map(|[first, last]| (first + last) / 2.0);
     // One end may change far faster than the seam does, as where a grain enters these rows.
-    let [one, two] = [1, 2].map(|steps| fine.of_ends(steps).into_iter().fold(1.0, f64::min));
+    let calmer = ends[0][0].min(ends[0][1]);
     // Mismatches grow with the square of the angle, and noise adds the same to each.
     let of_step = (two - one) / 3.0;
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
-    of_step > (0.5 * scatter).max(LEAST_STEP)
+    of_step > 0.5 * scatter
+        && calmer > LEAST_STEP
+        && seam < 0.65 * calmer
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step
-            || wider - seam < 1.2 * of_step && seam < one)
+            || wider - seam < 1.5 * of_step)
 }
 
 /// Measures finite line integrals `(views, columns)`, which are expected to make a full turn or a half.
