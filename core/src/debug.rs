@@ -35,7 +35,6 @@ plans!(
     tomography::correct::Correction,
     tomography::Plan,
     tomography::BackProjection,
-    tomography::RayProjector,
     tomography::Projector,
     tomography::correct::Binning,
     tomography::correct::HalfAcquisition,

@@ -74,7 +74,6 @@ pub use options::{Keywords, Span, spell_options};
 pub use warning::{Warning, WarningKind};
 
 /// A range in pieces of `len`, of which the last may be shorter.
-#[cfg(feature = "io")]
 fn pieces(
     range: std::ops::Range<usize>,
     len: usize,

@@ -55,8 +55,8 @@ pub use runs::name_runs;
 pub use samples::values_in;
 pub use samples::{SampleType, Samples, SamplesMut, samples_in};
 pub use scan::{
-    Cone, Field, Missing, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes, read_angles,
-    sink_fn, span_of,
+    Cone, Field, Missing, Poses, Role, Scan, ScanOptions, SliceSink, Stack, fix_shapes,
+    read_angles, read_table, sink_fn, span_of,
 };
 #[cfg(target_family = "wasm")]
 pub use scan::{Gathered, gather};

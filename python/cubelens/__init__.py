@@ -13,6 +13,7 @@ from ._arrays import asarray
 from ._corrections import minus_log, normalize, paganin, remove_rings, remove_zingers
 from ._errors import Error, Warning
 from ._features import Features, Matches, match, sift
+from ._geometry import Geometry
 from ._native import VERSION as _VERSION
 from ._native import Array, Device, clear_cache, devices
 from ._pictures import blur, edges, filter, kernel, spectrum
@@ -28,6 +29,7 @@ __all__ = [
     "Drift",
     "Error",
     "Features",
+    "Geometry",
     "Matches",
     "Projector",
     "Registration",

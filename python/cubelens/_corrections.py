@@ -8,9 +8,8 @@ import numpy as np
 from . import _native
 from ._arrays import DeviceLike, Operand, Values, device_for, floats, in_parts, operand, reshaped
 from ._errors import bad_input, bad_option, warn_of
-from ._keywords import as_json
+from ._keywords import angles_in, as_json
 from ._native import Array, Device
-from ._scans import angles_in
 
 
 def _stack(values: Any, device: DeviceLike, *others: Any) -> tuple[Operand, Device]:

@@ -22,7 +22,7 @@ def ends_of(keyword: str, span: slice | range, length: int | None) -> list[Any]:
 
 
 def _plain(keyword: str, value: Any, length: int | None) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
         raise bad_option(keyword, f"{value} is not finite")
@@ -43,3 +43,21 @@ def as_json(options: Mapping[str, Any], **lengths: int) -> str:
     """`None` stands for an option's default. `lengths` are those of the axes that slices cut."""
     given = {key: value for key, value in options.items() if value is not None}
     return json.dumps({key: _plain(key, value, lengths.get(key)) for key, value in given.items()})
+
+
+def angles_as_keyword(angles: Any) -> Any:
+    if isinstance(angles, slice) or isinstance(angles, tuple) and len(angles) == 2:
+        start, end = ends_of("angles", angles, None) if isinstance(angles, slice) else angles
+        return {"start": start or 0, "end": end}
+    return angles if isinstance(angles, str | os.PathLike) else angles_in(angles)
+
+
+def angles_in(angles: Any) -> list[float]:
+    """From a sequence, or any library's array."""
+    try:
+        degrees = np.asarray(angles.tolist() if hasattr(angles, "tolist") else angles, np.float64)
+    except (TypeError, ValueError) as cause:
+        raise bad_option("angles", f"they are no numbers: {cause}") from None
+    if degrees.ndim != 1:
+        raise bad_option("angles", f"their shape {degrees.shape} is not that of a list")
+    return list(map(float, degrees))

@@ -25,6 +25,7 @@ __all__ = [
     "copy",
     "correspond",
     "cuda_stream",
+    "describe_geometry",
     "device_of_rank",
     "devices",
     "download_into",
@@ -106,7 +107,11 @@ class Projector:
     def __new__(
         cls, device: Device, width: int, degrees: Sequence[float], center: float
     ) -> Projector: ...
+    @staticmethod
+    def of_geometry(device: Device, keywords: str) -> Projector: ...
     def run(self, values: Array, is_adjoint: bool) -> Array: ...
+
+def describe_geometry(keywords: str) -> str: ...
 
 @final
 class Scan:

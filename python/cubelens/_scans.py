@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import DeviceLike, device_for, operand
 from ._errors import bad_input, bad_option, warn_of
-from ._keywords import as_json, ends_of
+from ._geometry import Geometry
+from ._keywords import angles_as_keyword, as_json, ends_of
 from ._native import Array, Device
 from ._sources import files_behind
 from ._watch import Watch
@@ -119,24 +120,6 @@ def _frames(field: Any, keyword: str, is_sinogram: bool) -> NDArray[Any]:
     return values.reshape((1,) * (3 - values.ndim) + values.shape)
 
 
-def _angles(angles: Any) -> Any:
-    if isinstance(angles, slice) or isinstance(angles, tuple) and len(angles) == 2:
-        start, end = ends_of("angles", angles, None) if isinstance(angles, slice) else angles
-        return {"start": start or 0, "end": end}
-    return angles if isinstance(angles, str | os.PathLike) else angles_in(angles)
-
-
-def angles_in(angles: Any) -> list[float]:
-    """From a sequence, or any library's array."""
-    try:
-        degrees = np.asarray(angles.tolist() if hasattr(angles, "tolist") else angles, np.float64)
-    except (TypeError, ValueError) as cause:
-        raise bad_option("angles", f"they are no numbers: {cause}") from None
-    if degrees.ndim != 1:
-        raise bad_option("angles", f"their shape {degrees.shape} is not that of a list")
-    return list(map(float, degrees))
-
-
 def _skipped(skip: Any) -> Any:
     if isinstance(skip, str):
         return skip
@@ -152,7 +135,8 @@ def _unchanged(scan: Any, source: dict[str, Any]) -> _native.Scan:
     if isinstance(scan, str | os.PathLike):
         named = {key: source.get(key) for key in _DATASETS}
         # Where others are given, the file's own angles are not read, and may be broken.
-        named["angles"] = [] if "angles" in source else None
+        has_views = source.keys() & {"angles", "cone_vectors", "parallel_vectors"}
+        named["angles"] = [] if has_views else None
         return _native.Scan.open(scan, as_json(named))
     for keyword in _DATASETS:
         if keyword in source:
@@ -186,7 +170,7 @@ def resolve(scan: Any, options: dict[str, Any]) -> _native.Scan:
         for key in ("flat", "dark")
     )
     if "angles" in source:
-        source["angles"] = _angles(source["angles"])
+        source["angles"] = angles_as_keyword(source["angles"])
     if "skip" in source:
         source["skip"] = _skipped(source["skip"])
     count, _, width = native.shape()
@@ -235,6 +219,7 @@ def reconstruct(
     overwrite: bool = False,
     quiet: bool = False,
     config: PathLike | None = None,
+    geometry: Geometry | None = None,
     **options: Any,
 ) -> dict[str, Any]: ...
 @overload
@@ -251,6 +236,7 @@ def reconstruct(
     overwrite: bool = False,
     quiet: bool = False,
     config: PathLike | None = None,
+    geometry: Geometry | None = None,
     **options: Any,
 ) -> NDArray[Any] | Any: ...
 def reconstruct(
@@ -266,6 +252,7 @@ def reconstruct(
     overwrite: bool = False,
     quiet: bool = False,
     config: PathLike | None = None,
+    geometry: Geometry | None = None,
     **options: Any,
 ) -> Any:
     """Reconstructs a path, a `Scan`, or an array (angles, rows, columns) or (angles, columns).
@@ -275,6 +262,7 @@ def reconstruct(
     in µm. Every other flag of `cubelens recon` is a keyword too, such as `rows`, `filter`, `bin`,
     `paganin` and `dtype`. A cone beam has `source_to_axis`, `source_to_detector` and `pixel_size`,
     and laminography `lamino_angle`.
+    A `geometry` stands for all of those, and may have any trajectory.
 
     Each fault that the scan shows is corrected, and named on stderr. `remove_rings`,
     `remove_zingers`, `normalize_dose`, `half_acquisition` and `reverse` are decided by the data
@@ -289,6 +277,8 @@ def reconstruct(
     """
     start = time.perf_counter()
     options |= {"angles": angles, "center": center, "flat": flat, "dark": dark}
+    if geometry is not None:
+        options = geometry._added_to(options)
     if config is not None:
         given: dict[str, Any] = {
             "output": output,
@@ -305,6 +295,8 @@ def reconstruct(
     inputs = _array_files(scan, options) if writes else []
     inputs += [] if config is None else [os.fspath(config)]
     native = resolve(scan, options)
+    if geometry is not None and native.shape()[1:] != geometry.scan_shape[1:]:
+        geometry._check("the scan", native.shape(), True)
     keywords = recon_keywords(native, options)
     chosen = device_for(device, native.resident())
     with closing(Watch(chosen, strict, overwrite, quiet, inputs)) as watch:
@@ -348,7 +340,8 @@ def with_config(path: PathLike, options: dict[str, Any]) -> dict[str, Any]:
 def recon_keywords(native: _native.Scan, options: dict[str, Any]) -> str:
     if isinstance(dtype := options.get("dtype"), type | np.dtype):
         options = options | {"dtype": np.dtype(dtype).name}
-    height = native.shape()[1]
+    volume = options.get("volume")
+    height = volume[0] if isinstance(volume, tuple | list) and volume else native.shape()[1]
     if isinstance(row := options.get("rows"), int | np.integer) and -height <= row < 0:
         options = options | {"rows": row + height}
     return as_json(options, rows=height)

@@ -72,6 +72,8 @@ def reconstruct(
     This call examines the scan on the CPU, warns, and makes the plan. Each worker then reads only the
     rows of its chunks, and uses a GPU of its own machine, of the backend that `device` names.
     """
+    if (geometry := options.pop("geometry", None)) is not None:
+        options = geometry._added_to(options)
     if (config := options.pop("config", None)) is not None:
         options = _scans.with_config(config, options)
     for keyword in "output", "shard", "resume":
@@ -81,7 +83,8 @@ def reconstruct(
         raise bad_option("chunk_rows", f"{chunk_rows} is not 1 or more")
     # A worker may have another folder as its own.
     source = _scans.take_source(options)
-    source |= {key: _absolute(source[key]) for key in source.keys() & {"flat", "dark", "angles"}}
+    paths = {"flat", "dark", "angles", "cone_vectors", "parallel_vectors"}
+    source |= {key: _absolute(source[key]) for key in source.keys() & paths}
     native = _scans.resolve(path, dict(source))
     with closing(Watch(Device("cpu"), strict)) as watch:
         (plan, text), found = native.plan(watch, _scans.recon_keywords(native, options))

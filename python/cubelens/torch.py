@@ -30,10 +30,10 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
 
 
 def project(volume: torch.Tensor, projector: Projector) -> torch.Tensor:
-    """`projector.forward` of (rows, N, N) or (N, N), computed in single precision."""
+    """`projector.forward` of a volume, computed in single precision."""
     return _Linear.apply(volume, projector, False)
 
 
 def backproject(scan: torch.Tensor, projector: Projector) -> torch.Tensor:
-    """`projector.adjoint` of (angles, rows, N) or (angles, N), computed in single precision."""
+    """`projector.adjoint` of a scan, computed in single precision."""
     return _Linear.apply(scan, projector, True)

@@ -43,7 +43,7 @@ mod _native {
         register, shift, shift_channels, spectrum, warp, warp_channels,
     };
     #[pymodule_export]
-    use crate::projector::Projector;
+    use crate::projector::{Projector, describe_geometry};
     #[pymodule_export]
     use crate::scan::{Scan, read_config, source_keywords};
 

@@ -2,15 +2,34 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use cubelens::tomography::{self, Geometry};
+use cubelens::tomography::{self, Geometry, ProjectOptions};
 use pyo3::prelude::*;
+use serde_json::json;
 
 use crate::array::Array;
 use crate::call::{call, is_forked};
 use crate::device::Device;
+use crate::keywords::parse;
 
+/// The shapes, the angles and the vectors of the geometry that these keywords describe, as JSON.
+#[pyfunction]
+pub fn describe_geometry(py: Python, keywords: &str) -> PyResult<String> {
+    call(py, || {
+        let setup = parse::<ProjectOptions>(keywords)?.setup()?;
+        let described = json!({
+            "scan": setup.scan_shape,
+            "volume": setup.volume_shape,
+            "vectors": setup.vectors,
+            "angles": setup.degrees,
+            "center": setup.geometry.center(),
+        });
+        Ok(described.to_string())
+    })
+}
+
+/// The pair, and the factor that gives its results their unit.
 #[pyclass(frozen, module = "cubelens._native")]
-pub struct Projector(Option<Mutex<tomography::Projector>>);
+pub struct Projector(Option<Mutex<tomography::Projector>>, f32);
 
 impl Drop for Projector {
     fn drop(&mut self) {
@@ -31,7 +50,17 @@ impl Projector {
     ) -> PyResult<Self> {
         let geometry = Geometry::from_degrees(width, degrees).with_center(center);
         call(py, || {
-            Ok(Self(Some(Mutex::new(tomography::Projector::new(&device.open()?, &geometry)?))))
+            Ok(Self(Some(Mutex::new(tomography::Projector::new(&device.open()?, &geometry)?)), 1.0))
+        })
+    }
+
+    #[staticmethod]
+    fn of_geometry(py: Python, device: &Device, keywords: &str) -> PyResult<Self> {
+        call(py, || {
+            let setup = parse::<ProjectOptions>(keywords)?.setup()?;
+            let projector = tomography::Projector::new(&device.open()?, &setup.geometry)?;
+            let centimetres = setup.voxel_size.map_or(1.0, |size| size / 1e4);
+            Ok(Self(Some(Mutex::new(projector)), centimetres as f32))
         })
     }
 
@@ -40,11 +69,14 @@ impl Projector {
             let projector = self.0.as_ref().expect("it is held until it is dropped");
             let mut projector = projector.lock().unwrap_or_else(PoisonError::into_inner);
             let values = values.stack()?;
-            Array::new(if is_adjoint {
-                projector.adjoint(&values)
-            } else {
-                projector.forward(&values)
-            }?)
+            let result =
+                if is_adjoint { projector.adjoint(&values) } else { projector.forward(&values) }?;
+            if self.1 == 1.0 {
+                return Array::new(result);
+            }
+            let mut scaled = result.device().zeros(result.raw_dim())?;
+            scaled.axpy(self.1, &result)?;
+            Array::new(scaled)
         })
     }
 }

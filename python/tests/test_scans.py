@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from conftest import CENTER, DEGREES, counts, discs, distance
@@ -162,3 +164,30 @@ def test_a_cone_beam_gives_a_ball_its_attenuation(device):
     cone = {"source_to_axis": 10, "source_to_detector": 20, "pixel_size": 100}
     volume = cubelens.reconstruct(scan, "0..360", center=15.5, device=device, **cone)
     assert volume[13:19, 13:19, 13:19].mean() == pytest.approx(2, 0.02)
+
+
+def test_a_geometry_gives_a_ball_its_chords_and_takes_them_back(device):
+    """The ball has 2 per cm and a radius of 0.4 mm, and the helix rises by 0.6 mm in a turn."""
+    cone = {"source_to_axis": 10, "source_to_detector": 20, "pixel_size": 100}
+    helix = cubelens.Geometry((24, 28), (24, 24, 24), angles=(0, 720), views=48, pitch=0.6, **cone)
+    source, middle, across, down = helix.vectors.reshape(-1, 4, 1, 1, 3).swapaxes(0, 1)
+    assert source[[0, -1], 0, 0, 2] == pytest.approx([-0.5875, 0.5875])
+    rows, columns = np.indices((24, 28))[..., None]
+    rays = middle + (rows - 11.5) * down + (columns - 13.5) * across - source
+    miss = np.linalg.norm(np.cross(source, rays), axis=-1) / np.linalg.norm(rays, axis=-1)
+    chords = 0.2 * 2 * np.sqrt(np.maximum(0.16 - miss**2, 0))
+    radii = 0.05 * np.linalg.norm(np.indices((24, 24, 24)) - 11.5, axis=0)
+    ball = 2 * np.clip((0.4 - radii) / 0.05 + 0.5, 0, 1)
+
+    free = cubelens.Geometry((24, 28), (24, 24, 24), cone_vectors=helix.vectors)
+    for geometry in helix, free:
+        projector = pickle.loads(pickle.dumps(cubelens.Projector(geometry, device=device)))
+        scan = projector.forward(ball)
+        assert distance(scan, chords) < 0.06
+        assert np.vdot(scan, chords) == pytest.approx(
+            np.vdot(ball, projector.adjoint(chords)), 1e-4
+        )
+    volume = cubelens.reconstruct(chords, geometry=free, device="cpu")
+    assert volume[9:15, 9:15, 9:15].mean() == pytest.approx(2, 0.03)
+    with pytest.raises(ValueError, match="geometry"):
+        projector.forward(ball[1:])

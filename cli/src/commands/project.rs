@@ -12,9 +12,10 @@ use crate::report::Report;
 #[derive(Args)]
 #[command(after_help = "Examples:
   cubelens project volume.tif --views 900 -o scan.h5
-  cubelens project slice.npy --angles angles.txt --center 250.5 -o sinogram.npy")]
+  cubelens project slice.npy --angles angles.txt --center 250.5 -o sinogram.npy
+  cubelens project volume.npy --cone-vectors views.txt --voxel-size 50 --detector 480,640 -o scan.npy")]
 pub struct Arguments {
-    /// A square slice or a volume of them, in .npy, .tif, .h5, .mrc or a folder
+    /// A slice or a volume, in .npy, .tif, .h5, .mrc or a folder
     input: PathBuf,
     /// .npy or .tif; .h5 has the angles and the geometry too
     #[arg(short, long, value_name = "FILE")]

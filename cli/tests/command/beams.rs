@@ -2,6 +2,7 @@
 
 use cubelens_tests::cases::beams::{BLOBS, setup};
 use cubelens_tests::distance;
+use cubelens_tests::reference::trajectories::circle;
 use serde_json::json;
 
 use crate::Workspace;
@@ -45,5 +46,30 @@ fn the_phantom_is_sound_in_either_geometry() {
     assert!(
         folder.path("angles/lamino-angle_35.tif").exists()
             && folder.path("centres/center_0032.00.tif").exists()
+    );
+}
+
+#[test]
+fn a_helix_and_its_vectors_give_a_volume_back_in_any_output() {
+    let folder = Workspace::new();
+    let scene = circle(30, [16, 36], [20, 22, 24], Some(200.0)).helix(3, 12.0);
+    let volume = scene.voxels(&[[3.0, -2.0, 4.0, 3.0]]).into_dyn();
+    folder.save("volume.npy", &volume);
+    folder.save("views.npy", &(ndarray::Array2::from(scene.vectors) * 0.05));
+    let helix = format!("{CONE} --pitch 0.6 --angles 0..1080 --center 17.5");
+    folder.run(&format!("project volume.npy {helix} --views 90 --detector 16,36 -o scan.npy"));
+    for flags in [&helix, "--cone-vectors views.npy"] {
+        let recon = format!("recon scan.npy {flags} --volume 20,22,24 --strict");
+        let report = folder.run(&format!("{recon} --save-config found.toml -o back.npy"));
+        assert!(report["voxel_size"] == 50.0 && report["iterations"].is_null(), "{report}");
+        assert!(distance(&folder.load::<f32>("back.npy"), &volume) < 0.08, "{flags}");
+        folder.run("recon scan.npy --config found.toml -o again.npy");
+        assert_eq!(folder.load::<f32>("again.npy"), folder.load::<f32>("back.npy"));
+        assert_eq!(folder.run(&format!("{recon} -o middle.png"))["rows"], json!([10, 11]));
+        folder.run(&format!("{recon} --dtype u8 --shard 0/2 --overwrite -o slices/"));
+        assert_eq!(folder.run(&format!("{recon} --dtype u8 --resume -o slices/"))["written"], 10);
+    }
+    assert!(
+        folder.refusal("recon scan.npy --cone-vectors views.npy --center 3").contains("--center")
     );
 }

@@ -24,7 +24,7 @@ pub mod pages;
 mod photo;
 
 pub use cubelens_io::{
-    Cone, Error, FeatureFormat, Field, Missing, Picture, Result, Role, SampleType, Samples,
+    Cone, Error, FeatureFormat, Field, Missing, Picture, Poses, Result, Role, SampleType, Samples,
     SamplesMut, Scan, ScanOptions, SliceSink, Stack, sink_fn,
 };
 #[cfg(not(target_family = "wasm"))]

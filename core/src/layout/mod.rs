@@ -14,6 +14,8 @@
 //! ```
 
 mod axes;
+#[cfg(feature = "io")]
+pub(crate) mod block;
 mod kernels;
 
 use cubelens_backends::{Buffer, launch, on_gpu};

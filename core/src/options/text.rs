@@ -1,5 +1,8 @@
 //! Options whose text is more than a number or a path. One parser serves both the flag and the keyword.
-#![cfg_attr(not(feature = "io"), allow(dead_code, reason = "most are of the options for files"))]
+#![cfg_attr(
+    any(not(feature = "io"), target_family = "wasm"),
+    allow(dead_code, reason = "most are of the options for files")
+)]
 
 use std::ops::Range;
 use std::str::FromStr;
@@ -62,13 +65,25 @@ pub fn bytes(text: &str) -> Result<u64, &'static str> {
     }
 }
 
-/// `X,Y,W,H`
-pub fn rectangle(text: &str) -> Result<[usize; 4], &'static str> {
+fn whole_numbers<const N: usize>(text: &str) -> Option<[usize; N]> {
     let numbers: Option<Vec<usize>> =
         text.split(',').map(|word| word.trim().parse().ok()).collect();
-    numbers
-        .and_then(|numbers| numbers.try_into().ok())
-        .ok_or("expected four whole numbers: X,Y,W,H")
+    numbers?.try_into().ok()
+}
+
+/// `X,Y,W,H`
+pub fn rectangle(text: &str) -> Result<[usize; 4], &'static str> {
+    whole_numbers(text).ok_or("expected four whole numbers: X,Y,W,H")
+}
+
+/// `Z,Y,X`
+pub fn volume(text: &str) -> Result<[usize; 3], &'static str> {
+    whole_numbers(text).ok_or("expected three whole numbers: Z,Y,X")
+}
+
+/// `ROWS,COLUMNS`
+pub fn detector(text: &str) -> Result<[usize; 2], &'static str> {
+    whole_numbers(text).ok_or("expected two whole numbers: ROWS,COLUMNS")
 }
 
 /// A value in its stored form, or else what `parse` makes of its text.
@@ -93,6 +108,8 @@ fields! {
     range_field: Range<usize> = |text| range(text).map(Some);
     interval_field: [f64; 2] = |text| interval(text).map(Some);
     rectangle_field: [usize; 4] = |text| rectangle(text).map(Some);
+    volume_field: [usize; 3] = |text| volume(text).map(Some);
+    detector_field: [usize; 2] = |text| detector(text).map(Some);
     bytes_field: u64 = |text| bytes(text).map(Some);
     number_or_auto_field: f64 = number_or_auto;
     switch_or_auto_field: bool = switch_or_auto;

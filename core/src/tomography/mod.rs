@@ -67,17 +67,20 @@ pub mod correct {
 pub use analytic::BackProjection;
 pub use calibrate::{Center, CenterOptions};
 pub use execute::Plan;
+#[cfg(feature = "io")]
+pub use geometry::GridOptions;
 pub use geometry::{BeamOptions, Geometry};
 #[cfg(feature = "io")]
 pub use jobs::{
-    Angles, Pipeline, Progress, Reference, SourceOptions, diagnose, find_center, open_scan,
+    Angles, Pipeline, Progress, Reference, SourceOptions, VectorOptions, Vectors, diagnose,
+    find_center, open_scan,
 };
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use jobs::{
-    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Trial, TrialOptions, TrialReport,
-    examine_center, make_plan, project, reconstruct, reconstruct_batch, reconstruct_on_device,
-    reconstruct_planned, reconstruct_to_array, scan_on_device, try_options, write_phantom,
-    write_trials,
+    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Setup, Trial, TrialOptions,
+    TrialReport, examine_center, make_plan, project, reconstruct, reconstruct_batch,
+    reconstruct_on_device, reconstruct_planned, reconstruct_to_array, scan_on_device, try_options,
+    write_phantom, write_trials,
 };
 pub use options::{Filter, Method, Options, PixelSize};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
@@ -91,4 +94,4 @@ pub use plan::{
 pub use preprocess::FlatMethod;
 #[cfg(feature = "io")]
 pub use preview::Preview;
-pub use project::{Projector, RayProjector};
+pub use project::Projector;

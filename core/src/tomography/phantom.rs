@@ -90,9 +90,15 @@ impl Phantom {
 impl Phantom {
     /// One view of the head as a solid, whose slice at the centre row is this one. Each ellipse becomes
     /// an ellipsoid, within `half_height` of that. A pixel is the mean of four rays.
-    pub(super) fn view(&self, geometry: &Geometry, half_height: f64, view: usize) -> Array2<f32> {
+    pub(super) fn view(
+        &self,
+        geometry: &Geometry,
+        trajectory: &super::geometry::trajectory::Trajectory,
+        half_height: f64,
+        view: usize,
+    ) -> Array2<f32> {
         const HALF_HEIGHTS: [f64; 10] = [0.9, 0.87, 0.22, 0.28, 0.41, 0.05, 0.05, 0.05, 0.02, 0.02];
-        let direction = geometry.radians()[view].sin_cos();
+        let (pose, middle) = (&trajectory.poses[view], trajectory.half_extent()[2]);
         let solids = Vec::from_iter(
             self.0
                 .iter()
@@ -100,15 +106,18 @@ impl Phantom {
                 .map(|(ellipse, share)| (ellipse, ellipse.tilt.sin_cos(), share * half_height)),
         );
         let integral = |row: f64, column: f64| -> f64 {
-            let [[x, y, z], step] = geometry.ray(direction, row, column);
+            let [[x, y, z], step] = trajectory.ray(pose, [row, column]).map(|[x, y, z]| [x, -y, z]);
             let dot = |a: [f64; 3], b: [f64; 3]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
             let chords = solids.iter().map(|&(ellipse, (sine, cosine), half_height)| {
                 let (a, b) = ellipse.half_axes;
                 let in_ball = |[x, y, z]: [f64; 3]| {
                     [(x * cosine + y * sine) / a, (y * cosine - x * sine) / b, z / half_height]
                 };
-                let point =
-                    in_ball([x - ellipse.center.0, y - ellipse.center.1, z - geometry.center_row]);
+                let point = in_ball([
+                    x - ellipse.center.0,
+                    y - ellipse.center.1,
+                    z + middle - geometry.center_row,
+                ]);
                 let along = in_ball(step);
                 let square =
                     dot(point, along).powi(2) - dot(along, along) * (dot(point, point) - 1.0);

@@ -1,4 +1,4 @@
-//! Lists of angles in files of their own.
+//! Lists of angles, and tables of vectors, in files of their own.
 
 use std::path::Path;
 
@@ -19,20 +19,46 @@ pub fn read_angles(path: impl AsRef<Path>) -> Result<Vec<f64>> {
     let path = path.as_ref();
     let input = Input::new(path);
     if Format::of(path) != Some(Format::Npy) {
-        if input.len().at(path)? > MAX_TEXT_BYTES {
-            return Err(Error::of_kind(
-                std::io::ErrorKind::OutOfMemory,
-                path,
-                "it is past the limit of 100 MiB for a list of angles",
-            ));
-        }
-        return parse(&input.text("utf-8").at(path)?).at(path);
+        return parse(&text_of(&input)?).at(path);
     }
     let file = NpyFile::open(&input)?;
     if file.shape.iter().filter(|&&len| len > 1).count() > 1 {
         return Err(format!("its shape {:?} is not a list of angles", file.shape)).at(path);
     }
     file.numbers()
+}
+
+fn text_of(input: &Input) -> Result<String> {
+    if input.len().at(&input.path)? > MAX_TEXT_BYTES {
+        let problem = "it is past the limit of 100 MiB for numbers in text";
+        return Err(Error::of_kind(std::io::ErrorKind::OutOfMemory, &input.path, problem));
+    }
+    input.text("utf-8").at(&input.path)
+}
+
+/// Reads the rows of a `.npy` matrix, or of text as [`read_angles`] takes it. Commas are decimal ones where only
+/// that gives each row so many `columns`.
+pub fn read_table(path: impl AsRef<Path>, columns: usize) -> Result<Vec<Vec<f64>>> {
+    let path = path.as_ref();
+    let input = Input::new(path);
+    if Format::of(path) != Some(Format::Npy) {
+        let text = text_of(&input)?;
+        let lines = numbered_lines(&text);
+        let decimal =
+            table(&lines, true).ok().filter(|rows| rows.iter().all(|row| row.len() == columns));
+        return decimal.map_or_else(|| table(&lines, false), Ok).at(path);
+    }
+    let file = NpyFile::open(&input)?;
+    let ([rows, columns], true) = (&file.shape[..], input.len().at(path)? <= MAX_TEXT_BYTES) else {
+        return Err(format!("its shape {:?} is no table, or one past 100 MiB", file.shape))
+            .at(path);
+    };
+    let (numbers, strides) =
+        (file.numbers()?, if file.fortran { [1, *rows] } else { [*columns, 1] });
+    let row = |row: usize| {
+        (0..*columns).map(|column| numbers[row * strides[0] + column * strides[1]]).collect()
+    };
+    Ok((0..(*rows).min(numbers.len())).map(row).collect())
 }
 
 /// The line's numbers, if it has nothing else.
@@ -45,25 +71,32 @@ fn numbers(line: &str, decimal_comma: bool) -> Option<Vec<f64>> {
         .collect()
 }
 
-fn parse(text: &str) -> Result<Vec<f64>, Problem> {
+/// Those below any title that are not empty, without their comments.
+fn numbered_lines(text: &str) -> Vec<(&str, usize)> {
     let lines = text
         .lines()
         .flat_map(|line| line.split('\r'))
         .map(|line| line.split('#').next().unwrap_or(line));
-    let lines: Vec<(&str, usize)> = lines
+    lines
         .zip(1..)
         .filter(|(line, _)| numbers(line, false).is_none_or(|row| !row.is_empty()))
         .skip_while(|(line, _)| numbers(line, false).is_none())
-        .collect();
-    let table = |decimal_comma| -> Result<Vec<Vec<f64>>, Problem> {
-        let row = |&(line, number): &(&str, usize)| {
-            let shown = || line.trim().chars().take(40).collect::<String>();
-            numbers(line, decimal_comma)
-                .ok_or_else(|| format!("line {number}, {:?}, is not an angle", shown()).into())
-        };
-        lines.iter().map(row).collect()
+        .collect()
+}
+
+fn table(lines: &[(&str, usize)], decimal_comma: bool) -> Result<Vec<Vec<f64>>, Problem> {
+    let row = |&(line, number): &(&str, usize)| {
+        let shown = || line.trim().chars().take(40).collect::<String>();
+        numbers(line, decimal_comma).ok_or_else(|| {
+            format!("line {number}, {:?}, has more than finite numbers", shown()).into()
+        })
     };
-    let separated = table(false)?;
+    lines.iter().map(row).collect()
+}
+
+fn parse(text: &str) -> Result<Vec<f64>, Problem> {
+    let lines = numbered_lines(text);
+    let separated = table(&lines, false)?;
     if lines.is_empty() {
         return Err("it holds no angles; give one number on each line".into());
     }
@@ -77,7 +110,7 @@ fn parse(text: &str) -> Result<Vec<f64>, Problem> {
         !line.contains('.') && inner.count() == line.matches(',').count()
     };
     let decimal =
-        lines.iter().all(|(line, _)| is_decimal(line)).then(|| table(true).ok()).flatten();
+        lines.iter().all(|(line, _)| is_decimal(line)).then(|| table(&lines, true).ok()).flatten();
     match (decimal.and_then(|rows| angles_of(&rows)), angles_of(&separated)) {
         (Some(decimal), Some(separated)) if decimal != separated && decimal.len() == separated.len() => {
             Err("its commas may be decimal ones or may part two columns; write the angles with points".into())

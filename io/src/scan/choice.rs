@@ -36,6 +36,9 @@ impl Scan {
             Some((chosen.iter().map(|&place| numbers[place]).collect(), stored));
         self.degrees =
             self.degrees.take().map(|all| chosen.iter().map(|&place| all[place]).collect());
+        if let Some(poses) = self.poses.as_mut().filter(|poses| poses.vectors.len() == count) {
+            poses.vectors = chosen.iter().map(|&place| poses.vectors[place]).collect();
+        }
         self.projections = select_frames(&self.projections, chosen.into());
         Ok(())
     }
@@ -69,6 +72,10 @@ impl Scan {
             return Err(unsuitable(problem)).at(stack.path());
         }
         stacks.into_iter().for_each(|stack| *stack = select_columns(stack, chosen.clone()));
+        let shift = ((chosen.start + chosen.end) as f64 - width as f64) / 2.0;
+        for vector in self.poses.iter_mut().flat_map(|poses| &mut poses.vectors) {
+            (3..6).for_each(|part| vector[part] += shift * vector[part + 3]);
+        }
         self.choice.first_column += chosen.start;
         Ok(())
     }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayView3, s};
 
-pub use angles::read_angles;
+pub use angles::{read_angles, read_table};
 use arrays::{Flat, RawFrames};
 pub(crate) use derived::permuted;
 pub use derived::{concatenate, keep_rows, select_frames, upside_down};
@@ -148,6 +148,8 @@ pub struct Scan {
     pub distance: Option<f64>,
     /// The cone beam of a laboratory scanner, or of a scan that this library has computed.
     pub cone: Option<Cone>,
+    /// Where each projection was taken, in place of a beam that goes round the axis.
+    pub poses: Option<Poses>,
     /// For laminography, the degrees between the beam and the slices, if the file has them.
     pub lamino_angle: Option<f64>,
     /// The row of the source's plane, or in laminography of the sample's, if the file has it.
@@ -184,6 +186,7 @@ impl Scan {
             energy: None,
             distance: None,
             cone: None,
+            poses: None,
             lamino_angle: None,
             center_row: None,
             origin: String::new(),
@@ -292,6 +295,15 @@ impl Scan {
         let side = columns.div_ceil(16);
         Ok(whole > 0.0 && mean(0, side).min(mean(columns - side, columns)) > 1.02 * whole)
     }
+}
+
+/// A trajectory in ASTRA's vectors, in millimetres.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Poses {
+    /// For each view: the source, the detector's middle, and its steps to the next column and the next row.
+    pub vectors: Vec<[f64; 12]>,
+    /// The first three numbers are the direction of parallel rays instead.
+    pub are_parallel: bool,
 }
 
 /// How far the angles go from the first.

@@ -1,7 +1,7 @@
 //! Cone beam and laminography.
 
 use cubelens::Device;
-use cubelens::tomography::{BackProjection, Geometry, Options, RayProjector};
+use cubelens::tomography::{BackProjection, Geometry, Options, Projector};
 use ndarray::{Array3, ArrayView3, s};
 
 use super::tomography::BACKEND_ERROR;
@@ -77,7 +77,7 @@ pub async fn rays_integrate_the_blobs(device: &Device) -> Outcome {
     for (distance, degrees) in [(Some(50.0), 0.0), (None, -20.0), (None, 55.0)] {
         let setup = setup(turn(7), distance, degrees);
         let volume = device.upload(setup.volume(&BLOBS, 48).view())?;
-        let scan = RayProjector::new(device, &setup.geometry())?.forward(&volume)?;
+        let scan = Projector::new(device, &setup.geometry())?.forward(&volume)?;
         expect_close(&scan.download_async().await?, &setup.scan(&BLOBS), INTERPOLATION_ERROR)?;
     }
     Ok(())

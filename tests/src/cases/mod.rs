@@ -13,6 +13,7 @@ pub mod matching;
 pub mod registration;
 pub mod sift;
 pub mod tomography;
+pub mod trajectories;
 pub mod volume;
 
 use std::pin::Pin;
@@ -71,6 +72,9 @@ pub const ALL: &[(&str, Case)] = cases![
     beams::back_projection_equals_the_explicit_sum,
     beams::a_wide_cone_agrees_with_the_cpu,
     beams::rays_integrate_the_blobs,
+    trajectories::views_near_a_circle_or_a_helix_give_the_blobs,
+    trajectories::the_ray_pair_is_matched,
+    trajectories::total_variation_in_a_volume_agrees_with_the_cpu,
     corrections::rings_agree_with_the_cpu,
     corrections::bins_average_the_light,
     corrections::phase_retrieval_damps_a_wave,

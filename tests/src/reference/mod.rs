@@ -6,3 +6,4 @@ pub mod filters;
 pub mod fourier;
 pub mod solvers;
 pub mod tomography;
+pub mod trajectories;

@@ -253,7 +253,7 @@ fn what_cannot_be_is_refused_by_name() {
             |options| options.plan.pixel_size = Some(PixelSize::Micrometres(9e4)),
             "inside the volume",
         ),
-        (|options| options.beam.lamino_angle = Some(20.0), "lamino-angle"),
+        (|options| options.grid.volume = Some([9, 0, 9]), "volume"),
         (
             |options| {
                 options.beam = BeamOptions { lamino_angle: Some(-90.0), ..Default::default() }
@@ -261,7 +261,7 @@ fn what_cannot_be_is_refused_by_name() {
             "lamino-angle",
         ),
         (|options| options.beam.center_row = Some(f64::NAN), "center-row"),
-        (|options| options.plan.method = Method::Tv, "method"),
+        (|options| options.plan.method = Method::Sinc, "method"),
         (|options| options.half_acquisition = Some(true), "full turn"),
         (|options| options.tilt = Some(Tilt::Auto), "full turn"),
     ];

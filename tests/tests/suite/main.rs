@@ -32,6 +32,7 @@ mod solvers;
 mod source;
 mod steps;
 mod tomography;
+mod trajectories;
 mod volumes;
 
 use cubelens::{Border, Device};

@@ -58,6 +58,7 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
                 "number | \"auto\"".into()
             }
             _ if is(TypeId::of::<blur::Sigma>()) => "number | number[]".into(),
+            _ if is(TypeId::of::<[usize; 3]>()) => "[number, number, number]".into(),
             _ if is(TypeId::of::<[usize; 4]>()) => "[number, number, number, number]".into(),
             _ => union(flag.unwrap().get_possible_values().iter().map(|value| value.get_name())),
         };

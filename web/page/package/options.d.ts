@@ -38,6 +38,8 @@ export interface Slice {
   normalizeDose?: boolean;
   /** Retrieve the phase by Paganin's method, for this δ/β; what else it needs may come from the scan. */
   paganin?: number;
+  /** A helix: the millimetres by which the source and the detector move toward higher slices in +360°. */
+  pitch?: number;
   /** The size of a pixel in micrometres, or auto for the scan's own; values are then in cm⁻¹. */
   pixelSize?: number | "auto";
   /** Filter all stripes out of each sinogram; by default only pixels that stand out are repaired. */
@@ -58,6 +60,10 @@ export interface Slice {
   sourceToDetector?: number;
   /** Turn the projections for an axis of this tilt, positive where its column grows with the row; by default where the scan surely shows one. */
   tilt?: number | "auto";
+  /** The volume's slices, height and width; by default it holds what the detector sees. */
+  volume?: [number, number, number];
+  /** The side of a voxel in micrometres; by default that of a pixel at the axis. */
+  voxelSize?: number;
   /** Of the total variation; by default the one that best predicts held-out angles. */
   weight?: number;
 }

@@ -6,6 +6,7 @@ mod blur;
 mod drift;
 mod fourier;
 mod matching;
+mod rays;
 mod recon;
 mod sift;
 mod transfer;
@@ -51,6 +52,20 @@ const CASES: &[Case] = &[
     ("fdk-256", "256³ from 256 such views", |device, _| beam::time(device, 256, true)),
     ("lamino-1024", "1024³ from 1024 views of laminography at 20°", |device, _| {
         beam::time(device, 1024, false)
+    }),
+    (
+        "cone-pair-512",
+        "512³, projected and back-projected on a circle of 512 views",
+        |device, _| rays::pair(device, 512, false),
+    ),
+    ("vectors-pair-512", "likewise, with every view askew", |device, _| {
+        rays::pair(device, 512, true)
+    }),
+    ("helix-512", "512³ from 512 views over two turns of a helix", |device, _| {
+        rays::helix(device, 512)
+    }),
+    ("tv-cone-512", "20 iterations of TV on 512³ from 90 views", |device, _| {
+        rays::tv(device, 512)
     }),
     ("fft-256", "2²⁶ points in rows of 256", |device, _| fourier::rows(device, 256)),
     ("fft-1000", "2²⁶ points in rows of 1000", |device, _| fourier::rows(device, 1000)),

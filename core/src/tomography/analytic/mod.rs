@@ -2,5 +2,7 @@
 
 pub(super) mod backproject;
 pub(super) mod fourier;
+#[cfg(feature = "io")]
+pub(super) mod rebinned;
 
 pub use backproject::BackProjection;

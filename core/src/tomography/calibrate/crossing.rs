@@ -53,7 +53,7 @@ pub fn search(
 ) -> Result<Alignment> {
     let radians = geometry.radians();
     let columns = geometry.columns();
-    let is_cone = geometry.beam == Beam::Cone;
+    let is_cone = geometry.beam == Beam::Cone && geometry.rays.radians == 0.0;
     let lit = band.lit_columns();
     let turn = Turn::new(radians);
     let opposites = Opposites::choose(radians, columns, PAIRS);

@@ -1,9 +1,9 @@
 //! All that a scan's files say of it, as plain data.
 
-use cubelens_io::{Cone, Field, Scan};
+use cubelens_io::{Cone, Field, Poses, Scan};
 use serde::{Deserialize, Serialize};
 
-use crate::tomography::geometry::{Beam, BeamOptions, Geometry};
+use crate::tomography::geometry::{Beam, BeamOptions, Geometry, of_vectors};
 use crate::{Error, Result};
 
 /// Rows are counted in 32 bits, with room for their margins.
@@ -42,6 +42,7 @@ pub struct Acquisition {
     pub energy: Option<f64>,
     pub distance: Option<f64>,
     pub cone: Option<Cone>,
+    pub poses: Option<Poses>,
     pub lamino_angle: Option<f64>,
     pub center_row: Option<f64>,
 }
@@ -78,6 +79,7 @@ impl Acquisition {
             energy: scan.energy,
             distance: scan.distance,
             cone: scan.cone,
+            poses: scan.poses.clone(),
             lamino_angle: scan.lamino_angle,
             center_row: scan.center_row,
         })
@@ -109,10 +111,18 @@ impl Acquisition {
         pixel_size: Option<f64>,
         is_full_turn: bool,
     ) -> Result<Geometry> {
+        if let Some((geometry, _)) = self.of_vectors() {
+            return Ok(geometry);
+        }
         let plane = Geometry::from_degrees(self.shape[2], self.degrees_or_even(is_full_turn));
         let geometry = beam.geometry(plane, self.shape[1], pixel_size)?;
         let is_mirrored = self.is_flipped_left_right && geometry.beam != Beam::Parallel;
         Ok(if is_mirrored { geometry.mirrored() } else { geometry })
+    }
+
+    /// The geometry of its vectors, and the size of a pixel at their origin in µm.
+    pub fn of_vectors(&self) -> Option<(Geometry, f64)> {
+        self.poses.as_ref().map(|poses| of_vectors([self.shape[1], self.shape[2]], poses))
     }
 
     /// Refuses a centre that is not among the detector's columns.
@@ -143,6 +153,11 @@ fn check(scan: &Scan) -> Result<()> {
         )));
     }
     check_fields(scan)?;
+    if let Some(count) =
+        scan.poses.as_ref().map(|it| it.vectors.len()).filter(|&count| count != angles)
+    {
+        return Err(Error::Input(format!("there are {count} views, but {angles} projections")));
+    }
     let geometry = match &scan.degrees {
         None => Geometry::half_turn(columns, angles),
         Some(degrees) if degrees.len() == angles => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::accumulator::{Demand, Pass};
+use super::crossing::{Demand, Pass};
 use super::workload::{Layout, Workload};
 use crate::pieces;
 
@@ -16,6 +16,8 @@ pub struct ViewBatch {
     pub wanted: Range<usize>,
     /// The slab with its margins, as far as the detector has them.
     pub read: Range<usize>,
+    /// It is the first batch of its rows, and so brings their flat and dark.
+    pub is_first: bool,
     /// What it is back-projected with, unless its rows are slices of their own.
     pub pass: Option<Pass>,
 }
@@ -30,12 +32,12 @@ impl Workload {
 
     /// The rows that a run of slices is made from, without their margins.
     pub fn rows_for(&self, slices: Range<usize>) -> Range<usize> {
-        self.back_projection.map_or(slices.clone(), |demand| demand.sizes.footprint.rows(slices))
+        self.crossing.as_ref().map_or(slices.clone(), |demand| demand.footprint(slices)[1].clone())
     }
 
     /// The batches that make these runs of slices, in turn.
     pub fn view_batches(&self, layout: Layout, runs: Vec<Range<usize>>) -> ViewBatches {
-        if let Some(demand) = self.back_projection {
+        if let Some(demand) = self.crossing.clone() {
             return self.passes(demand, layout, runs);
         }
         let workload = self.clone();
@@ -56,7 +58,9 @@ impl Workload {
         pieces(rows, self.slab_rows(&layout)).flat_map(move |slab| {
             let wanted =
                 wanted.start.clamp(slab.start, slab.end)..wanted.end.clamp(slab.start, slab.end);
+            let first = angles.start;
             pieces(angles.clone(), layout.batch_views).map(move |angles| ViewBatch {
+                is_first: angles.start == first,
                 angles,
                 slab: slab.clone(),
                 wanted: wanted.clone(),
@@ -70,28 +74,27 @@ impl Workload {
     fn passes(&self, demand: Demand, layout: Layout, runs: Vec<Range<usize>>) -> ViewBatches {
         let (buffers, count) = (layout.accumulator, self.raw[0]);
         let mut counted = 0;
-        let slabs = runs
-            .into_iter()
-            .flat_map(move |run| buffers.cut(run, buffers.of_slices * buffers.slices_each));
-        let passes = slabs.flat_map(move |slices| {
-            let rows = demand.sizes.footprint.rows(slices.clone());
-            let fresh = std::mem::replace(&mut counted, rows.end)..rows.end;
-            pieces(0..count, buffers.of_views * buffers.views_each).map(move |angles| {
-                (
-                    Pass { slices: slices.clone(), rows: rows.clone(), angles, is_complete: false },
-                    fresh.clone(),
-                )
+        let slabs = Vec::from_iter(runs.into_iter().flat_map(|run| demand.slabs(&buffers, run)));
+        let passes = slabs.into_iter().flat_map(move |slices| {
+            let [all_angles, rows] = demand.footprint(slices.clone());
+            let end = rows.end.max(counted);
+            let fresh = std::mem::replace(&mut counted, end)..end;
+            pieces(all_angles.clone(), buffers.of_views * buffers.views_each).map(move |angles| {
+                let (slices, all_angles, rows) = (slices.clone(), all_angles.clone(), rows.clone());
+                (Pass { slices, all_angles, rows, angles, is_complete: false }, fresh.clone())
             })
         });
         let workload = self.clone();
         Box::new(passes.flat_map(move |(pass, fresh)| {
-            let (read, wanted) = match workload.streams_views() {
+            let streams = workload.streams_views();
+            let (read, wanted) = match streams {
                 true => (pass.angles.clone(), fresh),
-                false => (0..count, if pass.angles.start == 0 { fresh } else { 0..0 }),
+                false => (0..count, if pass.is_first() { fresh } else { 0..0 }),
             };
             workload.batches_of(layout, read.clone(), pass.rows.clone(), wanted).map(move |views| {
                 let is_complete = views.angles.end == read.end && views.slab.end == pass.rows.end;
-                ViewBatch { pass: Some(Pass { is_complete, ..pass.clone() }), ..views }
+                let is_first = views.is_first && (pass.is_first() || !streams);
+                ViewBatch { is_first, pass: Some(Pass { is_complete, ..pass.clone() }), ..views }
             })
         }))
     }

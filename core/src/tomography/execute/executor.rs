@@ -5,14 +5,13 @@ use std::ops::Range;
 use cubelens_io::SampleType;
 use ndarray::{Array3, ArrayView3, Axis, concatenate};
 
-use super::accumulator::{Accumulator, Demand};
 use super::conveyor::{self, Ends, InTurn, Progress};
+use super::crossing::Demand;
 use super::flat_fields::FlatFields;
 use super::reader::{Reader, Source};
 use super::slicer::{Slicer, circle_of};
 use super::stages::{Reconstruction, Stages, Steps};
 use super::workload::Workload;
-use crate::tomography::analytic::BackProjection;
 use crate::tomography::geometry::Beam;
 use crate::tomography::plan::ReconPlan;
 use crate::tomography::preprocess::{
@@ -87,8 +86,8 @@ impl Executor {
         let is_parallel = binned.beam == Beam::Parallel;
         let mut slicer =
             (makes_slices && is_parallel).then(|| Slicer::new(device, plan, plans)).transpose()?;
-        let back_projection = || BackProjection::new(device, &binned, plan.slices.clone());
-        let back_projection = (makes_slices && !is_parallel).then(back_projection).transpose()?;
+        let (crossing, build) =
+            (makes_slices && !is_parallel).then(|| Demand::of(device, plan)).transpose()?.unzip();
         let (sample_type, held_slices) = match product {
             Product::Stored { held_slices } => (plan.storage.dtype, held_slices),
             _ => (SampleType::F32, 0),
@@ -110,12 +109,23 @@ impl Executor {
             slice_pixels: if makes_slices { width * tall } else { angles * binned.columns() },
             sample_type,
             pair_bytes: slicer.as_mut().map_or(Vec::new(), |slicer| slicer.method.pair_bytes()),
-            back_projection: back_projection.as_ref().map(Demand::of),
+            slice_step: if makes_slices { plan.slice_step() } else { bin[0] },
+            crossing,
             is_iterative: makes_slices && plan.slices.method.is_iterative(),
             held_slices,
             is_gpu: !device.is_cpu(),
         };
-        let longest = runs.iter().map(|run| workload.paired(run).len()).max().unwrap_or(0);
+        let longest = runs
+            .iter()
+            .map(|run| {
+                if workload.crossing.is_some() && (plan.is_coupled() || !binned.is_circular()) {
+                    run.len()
+                } else {
+                    workload.paired(run).len()
+                }
+            })
+            .max()
+            .unwrap_or(0);
         let layout = workload.fit(device, longest, plan.settings.memory)?;
 
         let slab = [workload.slab_rows(&layout).min(workload.height()), workload.columns()];
@@ -140,11 +150,10 @@ impl Executor {
                 .clone()
                 .map(|rings| RingRemoval::new(device, &binned, rings))
                 .transpose()?,
-            reconstruction: match (slicer, back_projection) {
+            reconstruction: match (slicer, build) {
                 (Some(slicer), _) => Reconstruction::Parallel(slicer.into()),
-                (_, Some(method)) => {
-                    let accumulator = Accumulator::new(device, method, layout.accumulator)?;
-                    Reconstruction::BackProjection(accumulator.into(), circle_of(device, plan)?)
+                (_, Some(build)) => {
+                    Reconstruction::Crossing(build(layout.accumulator)?, circle_of(device, plan)?)
                 }
                 _ => Reconstruction::None,
             },
@@ -161,12 +170,17 @@ impl Executor {
 
     /// For each slice to be made, the first row of the detector that it is from.
     pub fn rows(&self) -> Vec<usize> {
-        self.runs.iter().cloned().flatten().map(|row| row * self.reader.workload.bin[0]).collect()
+        self.runs
+            .iter()
+            .cloned()
+            .flatten()
+            .map(|row| row * self.reader.workload.slice_step)
+            .collect()
     }
 
     /// Keeps only those [`rows`](Self::rows) that `keep` accepts.
     pub fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {
-        let bin = self.reader.workload.bin[0];
+        let bin = self.reader.workload.slice_step;
         let kept = Vec::from_iter(self.runs.drain(..).flatten().filter(|row| keep(row * bin)));
         self.runs =
             kept.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();

@@ -2,9 +2,9 @@
 
 use cubelens_backends::{Bytes, check_host_room, host_room};
 
-use super::accumulator::{Buffers, Demand};
+use super::crossing::{Buffers, Demand};
 use super::workload::{Layout, Needs, Workload};
-use crate::tomography::analytic::backproject::BATCH;
+use crate::tomography::analytic::backproject::{BATCH, Sizes};
 use crate::{Device, Error, Result};
 
 /// Past these sizes of a batch, nothing gets faster.
@@ -82,8 +82,12 @@ impl Workload {
         let row_bytes = self.raw[2] * self.sample_bytes * self.bin[0];
         let tall =
             (4 * self.margin_rows() + 4 * self.halo).max(self.grain[1].div_ceil(self.bin[0]));
-        if let Some(demand) = self.back_projection {
-            return self.lay_out_back_projection(demand, layout, rows, tall, fits);
+        match &self.crossing {
+            Some(Demand::Circle { sizes, .. }) => {
+                return self.lay_out_back_projection(sizes, layout, rows, tall, fits);
+            }
+            Some(demand) => return self.lay_out_slab(demand, layout, rows, fits),
+            None => {}
         }
         // Where a short slab costs so much, it comes before a tall slice batch.
         let share = if tall > BATCH_ROWS { 0.25 } else { 0.6 };
@@ -117,7 +121,7 @@ impl Workload {
     /// Completes a layout for runs of up to `slices`. `tall` are the rows that are best read together.
     fn lay_out_back_projection(
         &self,
-        demand: Demand,
+        sizes: &Sizes,
         mut layout: Layout,
         slices: usize,
         tall: usize,
@@ -128,7 +132,7 @@ impl Workload {
             |layout: Layout, accumulator, share| fits(Layout { accumulator, ..layout }, share);
         // The filtered views take what the slices leave.
         let share = if self.removes_rings { 0.35 } else { 0.6 };
-        let depth = demand.sizes.depth.min(slices.next_power_of_two());
+        let depth = sizes.depth.min(slices.next_power_of_two());
         let powers = largest(depth.ilog2() as usize + 1, |powers| {
             with(layout, Buffers { slices_each: 1 << (powers - 1), ..layout.accumulator }, share)
         });
@@ -145,7 +149,10 @@ impl Workload {
             with(layout, Buffers { of_slices, ..layout.accumulator }, share + 0.1)
         });
         if self.removes_rings {
-            let useful = tall.min(demand.rows(&layout.accumulator)).div_ceil(layout.batch_rows);
+            let Buffers { of_slices, slices_each, .. } = layout.accumulator;
+            let useful = tall
+                .min(sizes.footprint.most_rows(of_slices * slices_each))
+                .div_ceil(layout.batch_rows);
             layout.slab_batches =
                 largest(useful, |slab_batches| fits(Layout { slab_batches, ..layout }, 0.65));
             layout.batch_views = self.batch_views(layout, angles, |layout| fits(layout, 0.7));
@@ -161,6 +168,38 @@ impl Workload {
         } else {
             layout.batch_views = self.batch_views(layout, views_each, |layout| fits(layout, 1.0));
         }
+        layout
+    }
+
+    /// The same for a method that holds a slab in one buffer. An iterative one wastes the less on its margins the
+    /// deeper that is.
+    fn lay_out_slab(
+        &self,
+        demand: &Demand,
+        mut layout: Layout,
+        slices: usize,
+        fits: impl Fn(Layout, f64) -> bool,
+    ) -> Layout {
+        let (angles, is_iterative) = (self.raw[0], matches!(demand, Demand::Iteration(_)));
+        let with =
+            |layout: Layout, accumulator, share| fits(Layout { accumulator, ..layout }, share);
+        let (useful, share) =
+            if is_iterative { (slices, 0.9) } else { (slices.min(SLAB_SLICES), 0.5) };
+        layout.accumulator.slices_each = largest(useful, |slices_each| {
+            with(layout, Buffers { slices_each, ..Buffers::LEAST }, share)
+        });
+        layout.batch_rows = 2 * largest(self.useful_batch_rows().min(ITERATED_ROWS) / 2, |pairs| {
+            fits(Layout { batch_rows: 2 * pairs, ..layout }, share + 0.05)
+        });
+        let useful = if self.removes_rings { angles } else { angles.min(BATCH) };
+        let fitting = || {
+            largest(useful, |views_each| {
+                with(layout, Buffers { views_each, ..layout.accumulator }, 0.85)
+            })
+        };
+        layout.accumulator.views_each = if is_iterative { angles } else { fitting() };
+        let read = if self.removes_rings { angles } else { layout.accumulator.views_each };
+        layout.batch_views = self.batch_views(layout, read, |layout| fits(layout, 1.0));
         layout
     }
 

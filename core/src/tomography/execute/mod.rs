@@ -3,7 +3,8 @@
 //! A *slab* is the rows whose sinograms are on the device together. It is read in *view batches*, and
 //! reconstructed in *slice batches*. A slab is tall only where a short one would read much twice: for
 //! Paganin's margins, or where many rows are compressed together. Where rays cross the slices, views are
-//! instead added to a slab of slices, by an [`accumulator`]. Rows and columns are binned ones, unless they
+//! instead gathered for a slab of slices, as [`crossing`] tells.
+//! Rows and columns are binned ones, unless they
 //! are called raw.
 
 #[cfg(feature = "io")]
@@ -12,6 +13,8 @@ mod accumulator;
 mod batches;
 #[cfg(feature = "io")]
 mod conveyor;
+#[cfg(feature = "io")]
+mod crossing;
 #[cfg(feature = "io")]
 mod executor;
 #[cfg(feature = "io")]
@@ -23,10 +26,14 @@ mod planner;
 #[cfg(feature = "io")]
 mod reader;
 #[cfg(feature = "io")]
+mod rebinner;
+#[cfg(feature = "io")]
 mod sample;
 #[cfg(feature = "io")]
 mod slicer;
 mod slices;
+#[cfg(feature = "io")]
+mod solver;
 #[cfg(feature = "io")]
 mod stages;
 #[cfg(feature = "io")]

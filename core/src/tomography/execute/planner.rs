@@ -8,7 +8,7 @@ use crate::tomography::examine::{Acquisition, Examination, Findings};
 use crate::tomography::plan::{
     Draft, PipelineOptions, ReconPlan, Request, StorageOptions, diagnosis,
 };
-use crate::{Job, Result, Warning};
+use crate::{Error, Job, Result, Warning};
 
 /// So much of a compressed scan is kept from its examination. A process that is no shard may keep the second
 /// number, within a quarter of the memory that it has.
@@ -37,6 +37,16 @@ impl Planner {
         Request::new(&Acquisition::of(&self.source.scan)?, options, storage)
     }
 
+    /// What the options' `rows` count.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn slice_count(
+        &self,
+        options: &PipelineOptions,
+        storage: &StorageOptions,
+    ) -> Result<usize> {
+        self.request(options, storage)?.slice_count(&Acquisition::of(&self.source.scan)?)
+    }
+
     /// Where whole frames are compressed, the examination decodes each. The rows of the slices are
     /// kept from that if there is room, and so are the `others`.
     #[cfg(not(target_family = "wasm"))]
@@ -56,7 +66,7 @@ impl Planner {
             (angles * columns) as u64 * (kept.len() * projections.sample_type().bytes()) as u64;
         let spare =
             cubelens_backends::host_room().filter(|_| options.shard.is_none()).unwrap_or(0) / 4;
-        let is_known = options.beam.is_parallel() || kept.len() == height;
+        let is_known = options.beam.is_parallel() && scan.poses.is_none() || kept.len() == height;
         let has_room = is_known && bytes <= spare.clamp(KEPT_BYTES[0], KEPT_BYTES[1]);
         let runs = Vec::from_iter(has_room.then_some(kept).into_iter().chain(others));
         let is_useful =
@@ -104,7 +114,8 @@ impl Planner {
             rows => inquire(&Examination::new(&self.source.scan, rows, options.auto)?, &request),
         }?;
         let warnings = diagnosis::of_scan(&request, &findings, &Draft::new(&request, &findings)?.0);
-        let found = findings.axis.expect("without a centre, it is sought").alignment.center;
+        let problem = || Error::Input("a scan with vectors has no centre to find".into());
+        let found = findings.axis.ok_or_else(problem)?.alignment.center;
         Ok((found, warnings.into_iter().chain(found.warning()).collect()))
     }
 
@@ -137,7 +148,10 @@ impl Planner {
                 .auto_corrections
                 .iter()
                 .any(|made| made.kind == crate::tomography::plan::CorrectionKind::Angles);
-            if self.source.scan.degrees.is_none() && !has_own_angles {
+            if self.source.scan.degrees.is_none()
+                && plan.geometry.poses.is_none()
+                && !has_own_angles
+            {
                 let end = if request.assumes_full_turn(&plan.acquisition) { 360 } else { 180 };
                 job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
             }

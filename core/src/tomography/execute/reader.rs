@@ -80,11 +80,8 @@ impl Reader {
         let sources =
             sources.map(|indices| Vec::from_iter(indices.into_iter().map(|index| index as u32)));
         crate::layout::select(array, array.dim().into(), sources, &mut samples.device, words)?;
-        let fields = if views.angles.start == 0 {
-            self.fields.make(device, rows).await?
-        } else {
-            Vec::new()
-        };
+        let fields =
+            if views.is_first { self.fields.make(device, rows).await? } else { Vec::new() };
         Ok(Loaded { views, samples, words, fields })
     }
 }

@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use cubelens_io::keep_rows;
+use ndarray::{ArrayView3, s};
 use rayon::prelude::*;
 
 use super::{Executor, Product, Source};
 use crate::tomography::examine::rows;
 use crate::tomography::geometry::Beam;
+use crate::tomography::geometry::slabs::Slabs;
+use crate::tomography::iterative::coupled;
 use crate::tomography::options::Options;
 use crate::tomography::plan::ReconPlan;
 use crate::tomography::preprocess::HalfAcquisition;
@@ -43,13 +46,18 @@ fn sampler(
     product: Product,
     more: &[usize],
 ) -> Result<Executor> {
-    let height = plan.acquisition.shape[1] / plan.corrections.bin[0];
+    let rows = plan.acquisition.shape[1] / plan.corrections.bin[0];
+    let height = if product == Product::Sinograms { rows } else { plan.slice_count() };
     let [many, few] = PAIRS.map(|count| spread_pairs(height, count));
     let is_parallel = plan.geometry.beam == Beam::Parallel;
     let mut executor = Executor::new(device, source, plan, many.clone(), product, job.plans())?;
     let margin = executor.reader.workload.margin_rows();
-    let mut runs = if is_parallel && margin <= PAIRS[0] { many } else { few };
-    for first in more.iter().map(|row| row / plan.corrections.bin[0] / 2 * 2) {
+    let mut runs = if (is_parallel || product == Product::Sinograms) && margin <= PAIRS[0] {
+        many
+    } else {
+        few
+    };
+    for first in more.iter().map(|row| row / plan.slice_step() / 2 * 2) {
         if first < height && !runs.iter().any(|run| run.contains(&first)) {
             runs.push(first..height.min(first + 2));
         }
@@ -76,6 +84,20 @@ fn sampler(
     Ok(executor)
 }
 
+/// Of the sampled `rows` that show much, the one that is nearest to the source's. Its rays cross the fewest slices.
+fn telling_row(sample: ArrayView3<f32>, rows: &[usize], center_row: f64) -> usize {
+    let finite = |value: &f32| if value.is_finite() { f64::from(*value) } else { 0.0 };
+    let energies = Vec::from_iter(
+        sample
+            .axis_iter(ndarray::Axis(1))
+            .map(|row| row.iter().map(|it| finite(it).powi(2)).sum::<f64>()),
+    );
+    let most = energies.iter().copied().fold(0.0, f64::max);
+    let telling =
+        rows.iter().zip(energies).filter(|(_, energy)| *energy >= most / 2.0).map(|(&row, _)| row);
+    telling.min_by_key(|row| row.abs_diff(center_row as usize)).unwrap_or(0)
+}
+
 /// The plan's method, with all that an iterative one leaves to the data.
 pub async fn choose_method(
     job: &Job,
@@ -83,9 +105,41 @@ pub async fn choose_method(
     source: &Source,
     plan: &ReconPlan,
 ) -> Result<Options> {
-    let mut sample =
-        sampler(job, device, source, plan, Product::Sinograms, &[])?.sinograms().await?;
+    let mut executor = sampler(job, device, source, plan, Product::Sinograms, &[])?;
+    let (mut sample, rows) =
+        (executor.sinograms().await?, Vec::from_iter(executor.runs.iter().cloned().flatten()));
+    drop(executor);
     let mut geometry = plan.binned_geometry();
+    let mut progress = |tried: usize| job.progress("weights", tried, USUAL_WEIGHTS.max(tried + 1));
+    if plan.is_coupled() {
+        let mut options = plan.slices.clone();
+        options.choose_bounds(
+            sample.view(),
+            geometry.is_half_acquisition.then_some(geometry.center()),
+        );
+        if !options.is_resolved() {
+            let slabs = Slabs::new(geometry.trajectory(), options.extend == Some(true));
+            let slice = slabs.slice_at(telling_row(sample.view(), &rows, geometry.center_row));
+            let slab = slabs.slab(&(slice..slice + 1));
+            let runs = [slab.rows.clone()];
+            let scan = Executor::new(device, source, plan, runs, Product::Sinograms, job.plans())?
+                .sinograms()
+                .await?;
+            let first = slab.rows.start % 2;
+            let scan = scan.slice(s![slab.views.clone(), first..first + slab.rows.len(), ..]);
+            options.weight = Some(
+                coupled::choose_weight(
+                    device,
+                    &slabs.trajectory(&slab),
+                    &options,
+                    scan,
+                    &mut progress,
+                )
+                .await?,
+            );
+        }
+        return Ok(options);
+    }
     if geometry.is_half_acquisition {
         let half = HalfAcquisition::new(device, &geometry)?;
         let pairs = sample.axis_chunks_iter(ndarray::Axis(1), 2);
@@ -96,7 +150,6 @@ pub async fn choose_method(
         }
         (sample, geometry) = (wide, half.geometry().clone());
     }
-    let mut progress = |tried: usize| job.progress("weights", tried, USUAL_WEIGHTS.max(tried + 1));
     plan.slices.clone().resolve(device, &geometry, sample.view(), &mut progress).await
 }
 
@@ -130,10 +183,13 @@ pub async fn choose_window(
     source: &Source,
     plan: &ReconPlan,
 ) -> Result<Window> {
-    let dense = if plan.settings.auto {
-        rows::densest(&plan.frames_of(&source.scan)?)?
-    } else {
-        Vec::new()
+    let dense = match (plan.settings.auto, plan.geometry.grid) {
+        (false, _) => Vec::new(),
+        (true, None) => rows::densest(&plan.frames_of(&source.scan)?)?,
+        // No row of the detector tells a grid's densest slices, so more of those are sampled.
+        (true, Some(_)) => {
+            spread_pairs(plan.slice_count(), PAIRS[0]).iter().map(|pair| pair.start).collect()
+        }
     };
     let mut executor = sampler(job, device, source, plan, Product::Floats, &dense)?;
     let (pixels, total) = (executor.reader.workload.slice_pixels, executor.rows().len());

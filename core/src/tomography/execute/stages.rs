@@ -5,8 +5,8 @@ use std::ops::Range;
 use cubelens_backends::Buffer;
 use cubelens_io::SampleType;
 
-use super::accumulator::{Accumulator, Pass};
 use super::batches::ViewBatch;
+use super::crossing::{Pass, SlabMaker};
 use super::slicer::Slicer;
 use super::staging::{Finished, Loaded, SliceMemory};
 use super::workload::{Layout, Workload};
@@ -25,7 +25,7 @@ pub enum Reconstruction {
     /// They are delivered themselves, a batch as `(angles, rows, columns)`.
     None,
     Parallel(Box<Slicer>),
-    BackProjection(Box<Accumulator>, Option<CircleMask>),
+    Crossing(Box<dyn SlabMaker>, Option<CircleMask>),
 }
 
 /// The public steps, in the order in which they run.
@@ -150,32 +150,36 @@ impl Stages {
         }
         let complete = Vec::from_iter(batches.filter(|_| views.angles.end == held.end));
         match &views.pass {
-            Some(pass) => self.back_project(pass, held, complete),
+            Some(pass) => self.hand_on(pass, held, complete),
             None => Ok(complete),
         }
     }
 
     /// Hands on the rows that are complete, which hold these angles.
-    fn back_project(
+    fn hand_on(
         &mut self,
         pass: &Pass,
         angles: Range<usize>,
         complete: Vec<Range<usize>>,
     ) -> Result<Vec<Range<usize>>> {
-        let Steps { rings, reconstruction: Reconstruction::BackProjection(accumulator, _), .. } =
+        let Steps { rings, reconstruction: Reconstruction::Crossing(method, _), .. } =
             &mut self.steps
         else {
-            unreachable!("only a back-projection has passes");
+            unreachable!("only rays that cross the slices have passes");
         };
         for (rows, sinograms) in complete.into_iter().zip(&mut self.slab) {
             rings.iter_mut().try_for_each(|rings| rings.run_buffer(sinograms, rows.len()))?;
-            accumulator.take(pass, Part { values: sinograms, angles: angles.clone(), rows })?;
+            method.take(pass, Part { values: sinograms, angles: angles.clone(), rows })?;
         }
         if pass.is_complete {
-            accumulator.add(pass, self.layout.batch_rows)
-        } else {
-            Ok(Vec::new())
+            method.complete(pass)?;
         }
+        let is_last = pass.is_complete && pass.angles.end == pass.all_angles.end;
+        let parts = if is_last { method.parts(pass) } else { Vec::new() };
+        Ok(parts
+            .into_iter()
+            .flat_map(|slices| pieces(slices, self.workload.batch_rows(&self.layout)))
+            .collect())
     }
 
     /// The room for a batch of slices.
@@ -197,10 +201,10 @@ impl Stages {
             (self.workload.slice_pixels, self.workload.sample_type.bytes());
         let floats = if window.is_some() { &mut self.floats } else { &mut slices.device };
         let mut wanted = rows.clone();
-        if let (Reconstruction::BackProjection(accumulator, circle), Some(pass)) =
-            (&reconstruction, &views.pass)
+        if let (Reconstruction::Crossing(method, circle), Some(pass)) =
+            (&mut *reconstruction, &views.pass)
         {
-            accumulator.copy(pass, rows.clone(), floats)?;
+            method.copy(pass, rows.clone(), floats, checkpoint)?;
             circle.iter().try_for_each(|circle| circle.run_buffer(floats, rows.len()))?;
         } else {
             let sinograms =
@@ -225,7 +229,7 @@ impl Stages {
         let place = |row: usize| (row - rows.start) * pixels * sample_bytes;
         Ok(Finished {
             slices,
-            rows: wanted.clone().map(|row| row * self.workload.bin[0]).collect(),
+            rows: wanted.clone().map(|row| row * self.workload.slice_step).collect(),
             wanted: place(wanted.start)..place(wanted.end),
         })
     }

@@ -2,7 +2,7 @@
 
 use cubelens_io::SampleType;
 
-use super::accumulator::{Buffers, Demand};
+use super::crossing::{Buffers, Demand};
 use crate::tomography::calibrate::stripes::PIECE_ROWS;
 use crate::tomography::preprocess::parts::{PAGANIN_COPIES, RingShape, padded};
 
@@ -36,8 +36,10 @@ pub struct Workload {
     pub sample_type: SampleType,
     /// The buffers that the method needs for a pair of slices.
     pub pair_bytes: Vec<u64>,
-    /// What the back-projection of a cone beam or laminography needs.
-    pub back_projection: Option<Demand>,
+    /// From the number of one slice to the next.
+    pub slice_step: usize,
+    /// What the method needs, if its rays cross the slices.
+    pub crossing: Option<Demand>,
     /// Its slices take so long that progress is told after a few.
     pub is_iterative: bool,
     /// The output holds the bytes of so many slices on the host.
@@ -92,12 +94,12 @@ impl Workload {
 
     /// Whether view batches go straight on to be back-projected, and no sinogram is ever whole.
     pub fn streams_views(&self) -> bool {
-        self.back_projection.is_some() && !self.removes_rings
+        self.crossing.is_some() && !self.removes_rings
     }
 
     /// The most rows of a slab.
     pub fn slab_rows(&self, layout: &Layout) -> usize {
-        match self.back_projection.filter(|_| self.streams_views()) {
+        match self.crossing.as_ref().filter(|_| self.streams_views()) {
             Some(demand) => demand.rows(&layout.accumulator).max(2),
             None => layout.slab_batches * layout.batch_rows,
         }
@@ -158,9 +160,7 @@ impl Workload {
             (slices, ring + u64::from(self.sample_type != SampleType::F32)),
         ];
         buffers.extend(self.pair_bytes.iter().map(|&bytes| (bytes, pairs)));
-        buffers.extend(
-            self.back_projection.iter().flat_map(|demand| demand.bytes(&layout.accumulator)),
-        );
+        buffers.extend(self.crossing.iter().flat_map(|demand| demand.bytes(&layout.accumulator)));
         if self.removes_rings {
             let shape =
                 RingShape { angles: self.raw[0], rows: rows as usize, columns: self.columns() };

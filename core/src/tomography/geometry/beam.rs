@@ -96,18 +96,6 @@ impl Geometry {
         self.radians().iter().map(|angle| [angle.cos() as f32, angle.sin() as f32]).collect()
     }
 
-    /// The ray of a point of the detector, as the `[x, y, z]` at which it passes the axis's plane and
-    /// its step to the plane one voxel behind that.
-    pub(crate) fn ray(&self, (sine, cosine): (f64, f64), row: f64, column: f64) -> [[f64; 3]; 2] {
-        let [u, v] = [column - self.center(), row - self.center_row];
-        let (sink, level) = self.rays.radians.sin_cos();
-        let [across, down] = [u, v].map(|offset| offset * self.rays.divergence);
-        [
-            [u * cosine, u * sine, self.center_row + v / level],
-            [across * cosine - sine, across * sine + cosine, (down - sink) / level],
-        ]
-    }
-
     /// For frames that are stored as mirror images, and whose angles have been turned by a half.
     #[cfg(feature = "io")]
     pub(crate) fn mirrored(mut self) -> Self {
@@ -115,11 +103,13 @@ impl Geometry {
         self
     }
 
-    /// As [`validate`](Self::validate), for a method whose rays cross the slices.
+    /// As [`validate`](Self::validate), for the back-projection of a circular scan.
     pub(crate) fn validate_crossing(&self) -> Result<()> {
-        if self.beam == Beam::Parallel {
-            let problem =
-                "its beam is parallel to the slices, so it needs a `Plan` or a `Projector`";
+        if self.beam == Beam::Parallel || !self.is_circular() {
+            let problem = match self.beam {
+                Beam::Parallel => "its beam is parallel to the slices, so it needs a `Plan`",
+                _ => "it is no plain circle, so it needs a `Pipeline`",
+            };
             return Err(Error::Input(format!("the geometry does not suit this plan: {problem}")));
         }
         self.validate()
@@ -142,7 +132,8 @@ impl Geometry {
                 format!("{center_row} is not from -{MAX_ROWS} to {MAX_ROWS}"),
             ));
         }
-        if self.is_half_acquisition && self.beam == Beam::Laminography {
+        if self.is_half_acquisition && (self.beam == Beam::Laminography || self.rays.radians != 0.0)
+        {
             return Err(Error::option(
                 "half-acquisition",
                 "in laminography, opposite views do not share their rays",

@@ -2,13 +2,23 @@
 
 mod beam;
 pub(super) mod directions;
+#[cfg(feature = "io")]
+mod grid;
 mod options;
+#[cfg(feature = "io")]
+pub(super) mod orbit;
+#[cfg(feature = "io")]
+pub(super) mod slabs;
+pub(super) mod trajectory;
 mod turn;
 
 use serde::{Deserialize, Serialize};
 
 pub(super) use beam::{Beam, Footprint, MAX_MAGNIFICATION, Rays};
+#[cfg(feature = "io")]
+pub use grid::{GridOptions, of_vectors};
 pub use options::BeamOptions;
+use trajectory::{Grid, Pose};
 pub(super) use turn::Turn;
 
 use crate::{Error, Result};
@@ -34,7 +44,9 @@ pub(crate) struct Region {
 ///
 /// In a [cone beam](Self::cone) and in [laminography](Self::laminography) the rays cross the slices.
 /// Lengths are then in voxels, and a voxel is a pixel of the detector over the magnification at the axis.
-/// The volume has a slice for each row, which meets the axis where that row does.
+/// The volume has a slice for each row, which meets the axis where that row does, unless it has a
+/// [grid](Self::with_grid) of its own. The views may also lie on a [helix](Self::with_pitch), or
+/// [anywhere](Self::cone_vectors).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Geometry {
     columns: usize,
@@ -46,6 +58,10 @@ pub struct Geometry {
     pub(crate) center_row: f64,
     pub(crate) rays: Rays,
     pub(crate) is_half_acquisition: bool,
+    pub(crate) pitch: f64,
+    /// If it has them, they alone say where the views are.
+    pub(crate) poses: Option<Vec<Pose>>,
+    pub(crate) grid: Option<Grid>,
 }
 
 /// The side of the slice of a half acquisition, which reaches as far as the detector's farther edge.
@@ -66,6 +82,9 @@ impl Geometry {
             center_row: 0.0,
             rays: Rays::inclined(0.0),
             is_half_acquisition: false,
+            pitch: 0.0,
+            poses: None,
+            grid: None,
         }
     }
 
@@ -136,7 +155,15 @@ impl Geometry {
         if self.beam == Beam::Parallel {
             return in_plane;
         }
+        let binned = |pose: &Pose| {
+            let dropped = [self.rows % down, self.columns % across].map(|len| len as f64 / -2.0);
+            pose.resampled(dropped, [down as f64, across as f64])
+                .mapped(1.0 / across as f64, [0.0; 3])
+        };
         Self {
+            pitch: self.pitch / across as f64,
+            poses: self.poses.as_ref().map(|poses| poses.iter().map(binned).collect()),
+            grid: self.grid.map(|grid| Grid { voxel: grid.voxel / across as f64, ..grid }),
             rows: self.rows / down,
             center_row: (self.center_row + 0.5) / down as f64 - 0.5,
             rays: Rays { divergence: self.rays.divergence * across as f64, ..self.rays },
@@ -144,8 +171,13 @@ impl Geometry {
         }
     }
 
-    /// The side of a whole slice.
+    /// The width of a whole slice.
     pub(crate) fn side(&self) -> usize {
+        self.grid.map_or(self.seen_side(), |grid| grid.shape[2])
+    }
+
+    /// The columns that the detector spans about the axis.
+    fn seen_side(&self) -> usize {
         if self.is_half_acquisition {
             extended_side(self.columns, self.center)
         } else {
@@ -157,7 +189,7 @@ impl Geometry {
     pub(super) fn validate_parallel(&self) -> Result<()> {
         if self.beam != Beam::Parallel {
             let problem =
-                "its rays cross the slices, so it needs a `BackProjection` or a `RayProjector`";
+                "its rays cross the slices, so it needs a `BackProjection` or a `Pipeline`";
             return Err(Error::Input(format!("the geometry does not suit this plan: {problem}")));
         }
         if self.is_half_acquisition {
@@ -172,6 +204,9 @@ impl Geometry {
         let angles = self.radians.len();
         let center = self.center;
         Self::check_size(columns, angles)?;
+        if self.poses.is_some() {
+            return self.validate_beam().and_then(|()| self.validate_trajectory());
+        }
         if let Some(at) = self.radians.iter().position(|angle| !angle.is_finite()) {
             return Err(Error::option("angles", format!("angle {at} is {}", self.radians[at])));
         }
@@ -180,6 +215,13 @@ impl Geometry {
             let problem = format!("{center} is off the detector, which spans -0.5 to {last}");
             return Err(Error::option("center", problem));
         }
-        if self.beam == Beam::Parallel { Ok(()) } else { self.validate_beam() }
+        match (self.beam, self.is_circular()) {
+            (Beam::Parallel, true) => Ok(()),
+            (Beam::Parallel, false) => {
+                Err(Error::Input("a helix or a grid needs a cone beam or laminography".into()))
+            }
+            (_, true) => self.validate_beam(),
+            (_, false) => self.validate_beam().and_then(|()| self.validate_trajectory()),
+        }
     }
 }

@@ -25,7 +25,7 @@ pub struct BeamOptions {
 }
 
 #[cfg(feature = "clap")]
-const HEADING: &str = "Cone beam and laminography";
+pub(super) const HEADING: &str = "Cone beam and laminography";
 
 impl BeamOptions {
     pub(crate) fn is_cone(&self) -> bool {
@@ -62,12 +62,6 @@ impl BeamOptions {
             );
             return Err(Error::option("source-to-detector", problem));
         }
-        if self.is_cone() && self.lamino_angle.is_some() {
-            return Err(Error::option(
-                "lamino-angle",
-                "it needs a parallel beam, but this is a cone beam, with a `source-to-axis`",
-            ));
-        }
         self.lamino_angle.map_or(Ok(()), |degrees| Rays::inclined(degrees).check())
     }
 
@@ -83,12 +77,14 @@ impl BeamOptions {
             value.ok_or_else(|| Error::option(name, "a cone beam needs it too"))
         };
         let geometry = match self.lamino_angle {
-            Some(degrees) => plane.laminography(rows, degrees),
-            None if self.is_cone() => {
+            degrees if self.is_cone() => {
                 needed("source-to-axis", self.source_to_axis)?;
                 let far = needed("source-to-detector", self.source_to_detector)?;
-                plane.cone(rows, 1e3 * far / needed("pixel-size", pixel_size)?)
+                plane
+                    .cone(rows, 1e3 * far / needed("pixel-size", pixel_size)?)
+                    .with_lamino_angle(degrees.unwrap_or(0.0))
             }
+            Some(degrees) => plane.laminography(rows, degrees),
             None if self.center_row.is_some() => {
                 return Err(Error::option(
                     "center-row",

@@ -18,8 +18,8 @@ use crate::tomography::statistics::{deviation, median, quantile};
 use crate::{Device, DeviceArray, Error, Result};
 
 /// One in so many directions is held out.
-const HELD_OUT: usize = 4;
-/// Weights are the back-projection's root mean square times 2ᵏ. The search begins at the second k, and
+pub const HELD_OUT: usize = 4;
+/// Weights are a usual value of the volume times 2ᵏ. The search begins at the second k, and
 /// stays between the others.
 const POWERS: [i32; 3] = [-14, -4, 3];
 
@@ -80,16 +80,26 @@ impl Options {
                 sample.shape()
             )));
         }
-        self.extend.get_or_insert_with(|| extension::is_needed(sample));
-        if self.method == Method::Tv {
-            self.allow_negative.get_or_insert_with(|| shows_negative_values(sample));
-        }
+        self.choose_bounds(sample, None);
         if !self.is_resolved() {
             let mut validation =
                 Validation::new(device, geometry, &self, telling_rows(sample)).await?;
-            self.weight = Some(validation.best_weight(progress).await?);
+            let scale = validation.scale;
+            let score = async |weight, checkpoint: &mut Checkpoint<'_>| {
+                validation.score(weight, checkpoint).await
+            };
+            self.weight = Some(best_weight(device, scale, score, progress).await?);
         }
         Ok(self)
+    }
+
+    /// Chooses whether the sample is wider than the detector, and whether values may be negative. `center` is
+    /// that of a half acquisition.
+    pub(crate) fn choose_bounds(&mut self, sample: ArrayView3<f32>, center: Option<f64>) {
+        self.extend.get_or_insert_with(|| extension::is_needed(sample, center));
+        if self.method == Method::Tv {
+            self.allow_negative.get_or_insert_with(|| shows_negative_values(sample));
+        }
     }
 }
 
@@ -209,10 +219,9 @@ impl<'a> Validation<'a> {
         })
     }
 
-    /// The error of the held-out projections. The ramp makes it that of the slice.
-    async fn score(&mut self, power: i32, checkpoint: &mut Checkpoint<'_>) -> Result<f64> {
-        let (_, rows, columns) = self.held.dim();
-        self.solver.weight = (self.scale * f64::from(power).exp2()) as f32;
+    async fn score(&mut self, weight: f64, checkpoint: &mut Checkpoint<'_>) -> Result<f64> {
+        let rows = self.held.dim().1;
+        self.solver.weight = weight as f32;
         self.device.fill(&mut self.slices.buffer, 0)?;
         self.solver.run(
             self.device,
@@ -223,59 +232,69 @@ impl<'a> Validation<'a> {
             checkpoint,
         )?;
         let predicted = self.projector.forward(&self.slices)?.download_async().await?;
-        let margin = (predicted.dim().2 - columns) / 2;
-
-        let len = fast_length(2 * columns);
-        let transform = WidePlanner::new().plan_fft_forward(len);
-        let gains = Vec::from_iter(
-            (0..len)
-                .map(|bin| signed(bin, len).abs() as f64 / len as f64)
-                .map(|frequency| frequency * Filter::Hamming.window(frequency)),
-        );
-        let error =
-            |(predicted, measured): (ndarray::ArrayView1<f32>, ndarray::ArrayView1<f32>)| {
-                let misses = predicted
-                    .iter()
-                    .skip(margin)
-                    .zip(measured)
-                    .map(|(a, b)| Complex64::from(f64::from(a - b)));
-                let mut bins = Vec::from_iter(misses);
-                bins.resize(len, Complex64::ZERO);
-                transform.process(&mut bins);
-                bins.iter().zip(&gains).map(|(bin, gain)| bin.norm_sqr() * gain).sum::<f64>()
-            };
-        Ok(predicted.rows().into_iter().zip(self.held.rows()).map(error).sum())
+        Ok(held_out_error(predicted.view(), self.held.view()))
     }
+}
 
-    /// Goes downhill by factors of two, and ends with a parabola through the last three.
-    async fn best_weight(&mut self, progress: &mut dyn FnMut(usize) -> Result<()>) -> Result<f64> {
-        let [least, mut power, greatest] = POWERS;
-        if self.scale == 0.0 {
-            return Ok(0.0);
-        }
-        let mut tried = 0;
-        let mut score = async |power: i32| {
-            progress(tried)?;
-            let score = self.score(power, &mut paced(self.device, || progress(tried))).await;
-            tried += 1;
-            score
+/// The error of projections, which may have margins. The ramp makes it that of the volume.
+pub fn held_out_error(predicted: ArrayView3<f32>, held: ArrayView3<f32>) -> f64 {
+    let columns = held.dim().2;
+    let margin = (predicted.dim().2 - columns) / 2;
+    let len = fast_length(2 * columns);
+    let transform = WidePlanner::new().plan_fft_forward(len);
+    let gains = Vec::from_iter(
+        (0..len)
+            .map(|bin| signed(bin, len).abs() as f64 / len as f64)
+            .map(|frequency| frequency * Filter::Hamming.window(frequency)),
+    );
+    let error = |(predicted, measured): (ndarray::ArrayView1<f32>, ndarray::ArrayView1<f32>)| {
+        let misses = predicted
+            .iter()
+            .skip(margin)
+            .zip(measured)
+            .map(|(a, b)| Complex64::from(f64::from(a - b)));
+        let mut bins = Vec::from_iter(misses);
+        bins.resize(len, Complex64::ZERO);
+        transform.process(&mut bins);
+        bins.iter().zip(&gains).map(|(bin, gain)| bin.norm_sqr() * gain).sum::<f64>()
+    };
+    predicted.rows().into_iter().zip(held.rows()).map(error).sum()
+}
+
+/// Goes downhill by factors of two, and ends with a parabola through the last three.
+pub async fn best_weight(
+    device: &Device,
+    scale: f64,
+    mut error: impl AsyncFnMut(f64, &mut Checkpoint<'_>) -> Result<f64>,
+    progress: &mut dyn FnMut(usize) -> Result<()>,
+) -> Result<f64> {
+    let [least, mut power, greatest] = POWERS;
+    if scale == 0.0 {
+        return Ok(0.0);
+    }
+    let mut tried = 0;
+    let mut score = async |power: i32| {
+        progress(tried)?;
+        let score =
+            error(scale * f64::from(power).exp2(), &mut paced(device, || progress(tried))).await;
+        tried += 1;
+        score
+    };
+    let mut scores = [score(power - 1).await?, score(power).await?, score(power + 1).await?];
+    while let [lower, middle, upper] = scores
+        && lower.min(upper) < middle
+        && (least + 1..greatest).contains(&power)
+    {
+        power += if lower < upper { -1 } else { 1 };
+        scores = match lower < upper {
+            true => [score(power - 1).await?, lower, middle],
+            false => [middle, upper, score(power + 1).await?],
         };
-        let mut scores = [score(power - 1).await?, score(power).await?, score(power + 1).await?];
-        while let [lower, middle, upper] = scores
-            && lower.min(upper) < middle
-            && (least + 1..greatest).contains(&power)
-        {
-            power += if lower < upper { -1 } else { 1 };
-            scores = match lower < upper {
-                true => [score(power - 1).await?, lower, middle],
-                false => [middle, upper, score(power + 1).await?],
-            };
-        }
-        let [lower, middle, upper] = scores;
-        let bend = lower + upper - 2.0 * middle;
-        let offset = if bend > 0.0 { (0.5 * (lower - upper) / bend).clamp(-1.0, 1.0) } else { 0.0 };
-        // With few digits, devices whose last bits differ agree on it too.
-        let weight = self.scale * (f64::from(power) + (8.0 * offset).round() / 8.0).exp2();
-        Ok(format!("{weight:.2e}").parse().expect("it is a number"))
     }
+    let [lower, middle, upper] = scores;
+    let bend = lower + upper - 2.0 * middle;
+    let offset = if bend > 0.0 { (0.5 * (lower - upper) / bend).clamp(-1.0, 1.0) } else { 0.0 };
+    // With few digits, devices whose last bits differ agree on it too.
+    let weight = scale * (f64::from(power) + (8.0 * offset).round() / 8.0).exp2();
+    Ok(format!("{weight:.2e}").parse().expect("it is a number"))
 }

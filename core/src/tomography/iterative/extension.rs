@@ -20,8 +20,9 @@ const EDGE: f64 = 0.05;
 /// Sinograms below this share of the densest are not asked.
 const FAINT: f64 = 0.1;
 
-/// Whether any of the rows of `(angles, rows, columns)` shows the sample at an edge.
-pub fn is_needed(sinograms: ArrayView3<f32>) -> bool {
+/// Whether any of the rows of `(angles, rows, columns)` shows the sample at an edge. Of a half acquisition
+/// about a `center`, only the farther edge counts.
+pub fn is_needed(sinograms: ArrayView3<f32>, center: Option<f64>) -> bool {
     let mean = |values: ArrayView2<f32>| {
         values.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value)).sum::<f64>()
             / values.len() as f64
@@ -31,7 +32,9 @@ pub fn is_needed(sinograms: ArrayView3<f32>) -> bool {
     sinograms.axis_iter(Axis(1)).any(|sinogram| {
         let edge = |column: usize| mean(sinogram.column(column).insert_axis(Axis(1))).abs();
         let level = mean(sinogram).abs();
-        level > FAINT * densest && edge(0).max(edge(sinogram.ncols() - 1)) > EDGE * level
+        let last = sinogram.ncols() - 1;
+        let far = center.map(|center| edge(if 2.0 * center < last as f64 { last } else { 0 }));
+        level > FAINT * densest && far.unwrap_or(edge(0).max(edge(last))) > EDGE * level
     })
 }
 

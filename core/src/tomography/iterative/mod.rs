@@ -4,6 +4,8 @@
 //! A solver never waits for its device: step lengths stay there, one for each slice.
 
 mod choice;
+#[cfg(feature = "io")]
+pub mod coupled;
 mod extension;
 mod least_squares;
 mod normal;
@@ -16,7 +18,7 @@ use crate::device::Scratch;
 use crate::tomography::analytic::fourier::useful_pairs;
 use crate::tomography::geometry::{Geometry, Region};
 use crate::tomography::options::{Method, Options};
-use crate::tomography::project::Projector;
+use crate::tomography::project::FourierProjector;
 use crate::{Device, Error, Result};
 use extension::Extension;
 use least_squares::LeastSquares;
@@ -55,7 +57,7 @@ pub fn paced<F>(_: &Device, check: F) -> F {
 }
 
 enum Algorithm {
-    LeastSquares(Box<LeastSquares<Projector>>),
+    LeastSquares(Box<LeastSquares<FourierProjector>>),
     Tv(Box<Tv>),
 }
 
@@ -87,8 +89,12 @@ impl Solver {
                     .into(),
             ),
             (method, _) => Algorithm::LeastSquares(
-                LeastSquares::new(device, Projector::new(device, &extension.geometry)?, method)?
-                    .into(),
+                LeastSquares::new(
+                    device,
+                    FourierProjector::new(device, &extension.geometry)?,
+                    method,
+                )?
+                .into(),
             ),
         };
         let mut solver = Self {

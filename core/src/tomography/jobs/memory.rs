@@ -30,6 +30,9 @@ fn begin<'a>(job: &'a Job, scan: Scan, options: &'a ReconOptions) -> Result<Run<
 fn check_room(scan: &Scan, options: &ReconOptions) -> Result<()> {
     let PipelineOptions { rows, bin, plan, shard, .. } = &options.pipeline;
     let [_, height, width] = scan.projections.shape();
+    if options.pipeline.grid.given().is_some() {
+        return Ok(());
+    }
     let rows = rows.as_ref().map_or(height, |rows| rows.len().min(height));
     let [.., across, down] = plan.roi.unwrap_or([0, 0, width, width]).map(|len| len.min(width));
     // A shard has at least one row, and a half acquisition is only wider.

@@ -17,17 +17,19 @@ mod recon;
 mod source;
 #[cfg(not(target_family = "wasm"))]
 mod trials;
+mod vectors;
 
 pub use center::{diagnose, find_center};
 pub use pipeline::{Pipeline, Progress};
 pub use source::{Angles, Reference, SourceOptions, open_scan};
+pub use vectors::{VectorOptions, Vectors};
 #[cfg(not(target_family = "wasm"))]
 pub use {
     batch::reconstruct_batch,
     comparison::{Trial, TrialReport, try_options},
     memory::{reconstruct_on_device, reconstruct_planned, reconstruct_to_array, scan_on_device},
     phantom::{PhantomOptions, PhantomReport, write_phantom},
-    project::{ProjectOptions, ProjectReport, project},
+    project::{ProjectOptions, ProjectReport, Setup, project},
     recon::{make_plan, reconstruct},
     trials::{TrialOptions, examine_center, write_trials},
 };

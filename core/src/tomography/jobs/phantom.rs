@@ -96,7 +96,8 @@ pub fn write_phantom(
     let frame: Box<dyn Fn(usize) -> Array2<f32>> = match geometry.beam {
         Beam::Cone | Beam::Laminography => {
             let (head, half_height) = solid_head(geometry)?;
-            Box::new(move |angle| head.view(geometry, half_height, angle))
+            let trajectory = geometry.trajectory();
+            Box::new(move |angle| head.view(geometry, &trajectory, half_height, angle))
         }
         Beam::Parallel => {
             let sinogram = Phantom::shepp_logan(size as f64 / 2.0).sinogram(geometry);
@@ -156,7 +157,7 @@ fn solid_head(geometry: &Geometry) -> Result<(Phantom, f64)> {
             "a solid head needs at least 2 to either side of the `center-row`",
         ));
     }
-    let (radius, half_height) = if geometry.beam == Beam::Cone {
+    let (radius, half_height) = if geometry.is_circular() && geometry.beam == Beam::Cone {
         let radius = half_width * geometry.rays.fan_angle(half_width).cos();
         (
             radius,
@@ -167,6 +168,7 @@ fn solid_head(geometry: &Geometry) -> Result<(Phantom, f64)> {
         )
     } else {
         let radius = half_width.min(0.9 * room / geometry.rays.radians.sin().abs());
+        let radius = radius / (1.0 + radius * geometry.rays.divergence);
         (radius, radius.min(room) / 3.0)
     };
     Ok((Phantom::shepp_logan(radius), half_height))

@@ -8,11 +8,12 @@ use ndarray::{Array3, Ix3};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Angles;
-use crate::tomography::geometry::{Beam, BeamOptions, Geometry};
+use super::{Angles, VectorOptions};
+use crate::options::text;
+use crate::tomography::geometry::{Beam, BeamOptions, Geometry, GridOptions, of_vectors};
 use crate::tomography::options::{Options, PixelSize};
 use crate::tomography::project::{Projector, RayProjector};
-use crate::{Error, Job, Result, Span, Warning, WarningKind, pieces};
+use crate::{DeviceArray, Error, Job, Result, Span, Warning, WarningKind, pieces};
 
 /// The slices that are read at once, and their projections, have about so many values.
 const PART_VALUES: usize = 16 << 20;
@@ -38,6 +39,36 @@ pub struct ProjectOptions {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub beam: BeamOptions,
+    /// A helix, or voxels of another size.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub grid: GridOptions,
+    /// A pose for each view, in place of angles and a beam.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub vectors: VectorOptions,
+    /// The detector's size, where the rays cross the slices; by default the volume's slices and width
+    #[cfg_attr(feature = "clap", arg(long, value_name = "ROWS,COLUMNS", value_parser = text::detector))]
+    #[serde(deserialize_with = "text::detector_field")]
+    pub detector: Option<[usize; 2]>,
+}
+
+/// A geometry with its units.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Setup {
+    /// Its lengths are in voxels.
+    pub geometry: Geometry,
+    /// The side of a voxel in µm, if it is known.
+    pub voxel_size: Option<f64>,
+    /// The shape of its scan: views, rows and columns.
+    pub scan_shape: [usize; 3],
+    /// That of its volume.
+    pub volume_shape: [usize; 3],
+    /// Each view's twelve numbers, in millimetres or else in voxels.
+    pub vectors: Vec<[f64; 12]>,
+    /// The angle of each view, unless it has vectors of its own.
+    pub degrees: Vec<f64>,
 }
 
 /// What [`project`] has written.
@@ -51,6 +82,71 @@ pub struct ProjectReport {
 }
 
 impl ProjectOptions {
+    /// The scan that they describe. It needs a `detector`, a `volume` or both.
+    pub fn setup(&self) -> Result<Setup> {
+        let of_volume = self.grid.volume.map(|[slices, _, width]| [slices, width]);
+        let detector @ [rows, columns] = self
+            .detector
+            .or(of_volume)
+            .ok_or_else(|| Error::option("detector", "give it, or a `volume`"))?;
+        let units = Options {
+            pixel_size: self.pixel_size.map(PixelSize::Micrometres),
+            ..Options::default()
+        };
+        let (geometry, pixel, degrees) = match self.vectors.read(self.views)? {
+            Some(poses) => {
+                let others = (self.angles.is_some(), self.center, self.pixel_size, self.beam);
+                if others != Default::default() {
+                    let problem = "vectors say where each ray is, and take no `angles`, `center`, `pixel-size` or beam";
+                    return Err(Error::Input(problem.into()));
+                }
+                let (geometry, pixel) = of_vectors(detector, &poses);
+                (geometry, Some(pixel), Vec::new())
+            }
+            None => {
+                let degrees = self.degrees(columns)?;
+                let plane = Geometry::from_degrees(columns, degrees.iter().copied());
+                let plane = self.center.into_iter().fold(plane, Geometry::with_center);
+                let pixel = units.micrometres()?;
+                (
+                    self.beam.geometry(plane, rows, pixel)?,
+                    pixel.map(|it| it / self.beam.magnification()),
+                    degrees,
+                )
+            }
+        };
+        let volume = self.grid.volume.filter(|&shape| {
+            shape != [rows, columns, columns]
+                || self.grid.voxel_size.is_some()
+                || self.grid.pitch.is_some()
+        });
+        if let Some([slices, height, width]) =
+            volume.filter(|_| geometry.beam == Beam::Parallel && self.grid.pitch.is_none())
+        {
+            let problem = format!(
+                "its {slices} slices are {height} × {width}, but a parallel beam needs square ones that match the detector"
+            );
+            return Err(Error::Input(problem));
+        }
+        let geometry = GridOptions { volume, ..self.grid }.apply(geometry, pixel, 1)?;
+        geometry.validate()?;
+        let voxel_size = self.grid.voxel_size.or(pixel);
+        let trajectory = geometry.trajectory();
+        let real = |pose: &crate::tomography::geometry::trajectory::Pose| {
+            let magnified =
+                if pose.is_parallel { *pose } else { pose.magnified(self.beam.magnification()) };
+            magnified.mapped(voxel_size.map_or(1.0, |size| size / 1e3), [0.0; 3]).vector()
+        };
+        Ok(Setup {
+            voxel_size,
+            scan_shape: [trajectory.poses.len(), rows, columns],
+            volume_shape: geometry.grid.map_or([rows, columns, columns], |grid| grid.shape),
+            vectors: trajectory.poses.iter().map(real).collect(),
+            degrees,
+            geometry,
+        })
+    }
+
     fn degrees(&self, columns: usize) -> Result<Vec<f64>> {
         let end = if self.beam.is_parallel() { 180.0 } else { 360.0 };
         let usual = Angles::Range(Span { start: 0.0, end, inclusive: false });
@@ -89,34 +185,40 @@ pub fn project(
         input,
         &ScanOptions { skips_angles: true, ..Default::default() },
     )?);
-    let stored @ [frames, height, side] = volume.projections.shape();
-    let (rows, height) = if volume.is_sinogram { (1, frames) } else { (frames, height) };
-    if height != side || stored.contains(&0) {
-        return Err(Error::Input(format!(
-            "its {rows} slices are {height} × {side}, not square, or none"
-        ))
-        .about(input));
+    let [frames, height, width] = volume.projections.shape();
+    let given @ [slices, height, _] =
+        if volume.is_sinogram { [1, frames, width] } else { [frames, height, width] };
+    if given.contains(&0) || options.grid.volume.is_some_and(|shape| shape != given) {
+        return Err(Error::Input(format!("its shape {given:?} is empty, or is not the `volume`"))
+            .about(input));
     }
-    let degrees = options.degrees(side)?;
+    let options = &mut ProjectOptions {
+        grid: GridOptions { volume: Some(given), ..options.grid },
+        ..options.clone()
+    };
+    let Setup { geometry, voxel_size, scan_shape: [views, rows, side], degrees, .. } =
+        options.setup()?;
     let list = options
         .angles
         .iter()
         .filter_map(|angles| if let Angles::File(path) = angles { Some(path) } else { None });
-    job.guard().reads_scan(&volume).reads(list).check(output)?;
-    let geometry = Geometry::from_degrees(side, degrees.iter().copied());
-    let center = options.center.unwrap_or(geometry.center());
-    let geometry = geometry.with_center(center);
-    let units = Options {
-        pixel_size: options.pixel_size.map(PixelSize::Micrometres),
-        ..Options::default()
-    };
-    let geometry = options.beam.geometry(geometry, rows, units.micrometres()?)?;
-    let per_voxel = (1.0 / units.unit()? / options.beam.magnification()) as f32;
+    job.guard()
+        .reads_scan(&volume)
+        .reads(list)
+        .reads(options.vectors.paths().map(|path| &*path))
+        .check(output)?;
+    let center = geometry.center();
+    let per_voxel = voxel_size.map_or(1.0, |size| size / 1e4) as f32;
     let device = job.device()?;
 
-    let views = degrees.len();
     // Only HDF5 has angles, and there a sinogram has three axes.
-    let is_lone_slice = volume.is_sinogram && !cubelens_io::format::is_hdf5(output);
+    let is_lone_slice = volume.is_sinogram && rows == 1 && !cubelens_io::format::is_hdf5(output);
+    if (geometry.poses.is_some() || geometry.pitch != 0.0) && cubelens_io::format::is_hdf5(output) {
+        return Err(Error::option(
+            "output",
+            "HDF5 would not hold this trajectory; write .npy or .tif",
+        ));
+    }
     let info = VolumeInfo {
         shape: if is_lone_slice { [1, views, side] } else { [views, rows, side] },
         is_lone_slice,
@@ -127,7 +229,8 @@ pub fn project(
     let shape = info.shape[usize::from(is_lone_slice)..].into();
     let read = |rows: Range<usize>| -> Result<Array3<f32>> {
         let count = rows.len();
-        let (frames, lines) = if volume.is_sinogram { (0..side, 0..1) } else { (rows, 0..side) };
+        let (frames, lines) =
+            if volume.is_sinogram { (0..height, 0..1) } else { (rows, 0..height) };
         let slices = volume.projections.samples(frames, lines)?.into_f32();
         if slices.iter().any(|value| !value.is_finite()) {
             job.warn(Warning::new(
@@ -135,20 +238,23 @@ pub fn project(
                 "values that are not finite were taken as zero",
             ))?;
         }
-        Ok(slices.into_shape_with_order(Ix3(count, side, side)).expect("it has so many values")
+        Ok(slices.into_shape_with_order(Ix3(count, height, width)).expect("it has so many values")
             * per_voxel)
     };
     let file = VolumeWriter::create(output, info)?;
     if geometry.beam != Beam::Parallel {
-        let projector = RayProjector::new(device, &geometry)?;
-        device.check_floats(&[rows, side, side])?;
-        let volume = device.upload(read(0..rows)?.view())?;
+        geometry.validate_trajectory()?;
+        device.check_floats(&given)?;
+        let mut projector = RayProjector::new(device, &geometry.trajectory())?;
+        let volume = device.upload(read(0..slices)?.view())?;
         for angles in pieces(
             0..views,
             if is_lone_slice { views } else { PART_VALUES.div_ceil(4 * rows * side) },
         ) {
             job.progress("views", angles.start, views)?;
-            let scan = projector.forward_views(&volume, angles.clone())?.download()?;
+            let mut scan = DeviceArray::unwritten(device, Ix3(angles.len(), rows, side))?;
+            projector.forward_views(&volume.buffer, angles.clone(), &mut scan.buffer)?;
+            let scan = scan.download()?;
             file.put(angles.start, if is_lone_slice { 1 } else { angles.len() }, bytes_of(&scan))?;
         }
     } else {

@@ -9,6 +9,7 @@ use cubelens_io::{Field, Role, Scan, ScanOptions, concatenate, read_angles, span
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::VectorOptions;
 use crate::options::{fields_of, text};
 use crate::tomography::geometry::Geometry;
 use crate::{Error, Result, Span};
@@ -66,6 +67,10 @@ pub struct SourceOptions {
     /// The angles, whether given or the scan's own, are radians and not degrees
     #[cfg_attr(feature = "clap", arg(long))]
     pub radians: bool,
+    /// A pose for each view, in place of angles.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub vectors: VectorOptions,
     /// The counts without the sample: a number, a file, FILE.h5:/dataset, a folder or a quoted
     /// pattern. It may be repeated; of two, the first is from before the projections
     #[cfg_attr(
@@ -158,7 +163,12 @@ impl SourceOptions {
 
     fn datasets(&self) -> ScanOptions {
         let Self { data_path, key_path, angles_path, angles, .. } = self.clone();
-        ScanOptions { data_path, key_path, angles_path, skips_angles: angles.is_some() }
+        ScanOptions {
+            data_path,
+            key_path,
+            angles_path,
+            skips_angles: angles.is_some() || self.vectors != VectorOptions::default(),
+        }
     }
 
     /// The first half for a browser's files. Flats, darks and angles among them fill what these leave open.
@@ -198,6 +208,16 @@ impl SourceOptions {
         if let Some(Angles::File(path)) = &self.angles {
             scan.files.push(lasting(path));
         }
+        if let Some(poses) = self.vectors.read(Some(scan.projections.shape()[0]))? {
+            if self.angles.is_some() {
+                return Err(Error::option(
+                    "angles",
+                    "the vectors say where each view is; leave them out",
+                ));
+            }
+            (scan.poses, scan.degrees) = (Some(poses), None);
+            scan.files.extend(self.vectors.clone().paths().map(|path| lasting(path)));
+        }
         scan.opened_with = self.lasting()?;
         self.choose(&mut scan).map(|()| scan)
     }
@@ -211,12 +231,12 @@ impl SourceOptions {
         Ok(given)
     }
 
-    /// The files of its flats, darks and angles.
+    /// The files of its flats, darks, angles and vectors.
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let references = self.flat.iter_mut().chain(&mut self.dark);
         let frames = references
             .filter_map(|it| if let Reference::File(path) = it { Some(path) } else { None });
-        frames.chain(
+        frames.chain(self.vectors.paths()).chain(
             self.angles
                 .iter_mut()
                 .filter_map(|it| if let Angles::File(path) = it { Some(path) } else { None }),

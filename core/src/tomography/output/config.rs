@@ -61,7 +61,11 @@ fn anchored(key: &str, value: Value, folder: &Path) -> Value {
         Value::String(text) if is(&["angles"]) && text.parse::<Span<f64>>().is_err() => {
             as_path(&text)
         }
-        Value::String(text) if is(&["output", "save_config"]) => as_path(&text),
+        Value::String(text)
+            if is(&["output", "save_config", "cone_vectors", "parallel_vectors"]) =>
+        {
+            as_path(&text)
+        }
         Value::String(text) if is(&["try"]) => match text.split_once('=') {
             Some((tried, values)) => {
                 let anchor = |value: &str| match anchored(tried, json!(value), folder) {

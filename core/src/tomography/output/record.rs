@@ -16,6 +16,8 @@ fn checksum(scan: &Scan, geometry: &Geometry) -> Result<String> {
     let [angles, rows, columns] = scan.projections.shape();
     let middle = rows / 2..rows / 2 + 1;
     let mut values = Vec::from_iter(geometry.radians().iter().map(|&angle| angle as f32));
+    values
+        .extend(geometry.poses.iter().flatten().flat_map(|pose| pose.vector().map(|it| it as f32)));
     for frame in [0, angles - 1] {
         values.extend(scan.projections.samples(frame..frame + 1, middle.clone())?.into_f32());
     }
@@ -78,7 +80,7 @@ pub fn describe(plan: &ReconPlan, slices: usize, record: &Stored) -> VolumeInfo 
     let (_, [.., width, height]) = plan.region();
     VolumeInfo {
         shape: [slices, height, width],
-        is_lone_slice: plan.acquisition.is_sinogram,
+        is_lone_slice: plan.acquisition.is_sinogram && plan.slice_count() == 1,
         sample_type: plan.storage.dtype,
         window: plan.storage.window,
         voxel_size: plan.voxel_size(),

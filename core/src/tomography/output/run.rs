@@ -61,8 +61,8 @@ impl<'a> Run<'a> {
         let height = planner.source.scan.projections.shape()[1];
         let mut asked = options.clone();
         if needs.is_one_slice {
-            planner.request(&asked.pipeline, &asked.storage)?;
-            let rows = asked.pipeline.rows.unwrap_or(0..height);
+            let slices = planner.slice_count(&asked.pipeline, &asked.storage)?;
+            let rows = asked.pipeline.rows.unwrap_or(0..slices);
             let middle = rows.start + rows.len() / 2;
             asked.pipeline.rows = Some(middle..middle + 1);
         }
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
 
     /// For each of its slices, the first row of the detector that it is from.
     pub fn detector_rows(&self) -> Vec<usize> {
-        self.rows.clone().map(|row| row * self.plan.corrections.bin[0]).collect()
+        self.rows.clone().map(|row| row * self.plan.slice_step()).collect()
     }
 
     pub fn record(&self) -> Result<Stored> {

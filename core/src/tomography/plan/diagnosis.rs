@@ -96,9 +96,13 @@ pub(super) fn of_plan(request: &Request, findings: &Findings, plan: &ReconPlan) 
         request.options.half_acquisition.or(plan.acquisition.half_acquisition) == Some(false);
     let is_seen_whole =
         findings.axis.as_ref().is_some_and(|axis| axis.alignment.overhang.leaves == [false; 2]);
+    let of_rings = plan.corrections.rings.as_ref().and_then(|rings| rings.warning(columns));
+    if geometry.poses.is_some() {
+        return Vec::from_iter(of_rings);
+    }
     let warnings = [
         of_center_row(plan),
-        plan.corrections.rings.as_ref().and_then(|rings| rings.warning(columns)),
+        of_rings,
         if geometry.beam == Beam::Parallel { of_wedge(geometry) } else { of_arc(geometry) },
         of_offset_axis(geometry)
             .filter(|_| !(request.options.auto && (is_stated || is_seen_whole))),
@@ -200,7 +204,10 @@ fn of_center_row(plan: &ReconPlan) -> Option<Warning> {
 }
 
 fn of_offset_axis(geometry: &Geometry) -> Option<Warning> {
-    let can_widen = !geometry.is_half_acquisition && geometry.beam != Beam::Laminography;
+    let can_widen = !geometry.is_half_acquisition
+        && geometry.beam != Beam::Laminography
+        && geometry.rays.radians == 0.0
+        && geometry.pitch == 0.0;
     let place = (geometry.center() + 0.5) / geometry.columns() as f64;
     let message = "the axis of this full turn is near the detector's edge; `half-acquisition` would show all of the sample";
     (can_widen && !(0.25..0.75).contains(&place) && Turn::new(geometry.radians()).has_opposites())

@@ -28,7 +28,7 @@ use crate::tomography::examine::{
     Acquisition, Findings, LeftOut, References, Turning, ZingerFloor,
 };
 use crate::tomography::geometry::{Beam, Geometry, Turn, directions::Directions};
-use crate::tomography::options::Options;
+use crate::tomography::options::{Options, PixelSize};
 use crate::tomography::preprocess::{Binning, FlatMethod, Propagation, RingOptions};
 use crate::{Error, Result, Warning};
 
@@ -133,6 +133,7 @@ impl Draft {
             .with_center(center - first_column)
             .with_half_acquisition(settings.half_acquisition == Some(true));
         geometry.validate()?;
+        let geometry = request.with_grid(geometry)?;
         check_angles(&geometry, &settings.plan, seeks_tilt)?;
 
         let bin = Binning::block(settings.bin, height, columns)?;
@@ -161,10 +162,27 @@ impl Draft {
             paganin: request.propagation()?,
             rings: (settings.remove_rings == Some(true)).then(|| settings.rings.clone()),
         };
-        let sides = [geometry.side(), geometry.binned(bin).side()];
+        let method = request::at_axis(&settings)?;
+        let (slices, rows) = match geometry.grid {
+            Some(grid) => {
+                let voxel = method
+                    .micrometres()?
+                    .map(|size| settings.grid.voxel_size.unwrap_or(size * grid.voxel));
+                method.region(grid.shape[2])?;
+                let pixel_size = voxel.map(PixelSize::Micrometres);
+                (
+                    Options { pixel_size, ..method },
+                    settings.rows.clone().unwrap_or(0..grid.shape[0]),
+                )
+            }
+            None => (
+                method.binned(settings.bin, geometry.side(), geometry.binned(bin).side())?,
+                binned_rows(&acquisition, settings.rows.clone(), bin[0])?,
+            ),
+        };
         let mut plan = ReconPlan {
-            slices: request::at_axis(&settings)?.binned(settings.bin, sides[0], sides[1])?,
-            rows: binned_rows(&acquisition, settings.rows.clone(), bin[0])?,
+            slices,
+            rows,
             found_angles: findings.turning().and_then(|turning| match turning {
                 Turning::Even { range, places: None } => Some(serde_json::json!(range)),
                 _ => turning.stored_degrees(acquisition.stored_count).map(Into::into),
@@ -209,7 +227,10 @@ fn check_angles(geometry: &Geometry, options: &Options, seeks_tilt: bool) -> Res
     if geometry.beam != Beam::Parallel && seeks_tilt && !Turn::new(geometry.radians()).is_full {
         return Err(Error::option("tilt", "here only a full turn tells it; give it in degrees"));
     }
-    if geometry.is_half_acquisition && options.method.is_iterative() {
+    if geometry.beam == Beam::Parallel
+        && geometry.is_half_acquisition
+        && options.method.is_iterative()
+    {
         // The two halves are weighted so that only their sum is a projection.
         let groups = Directions::new(geometry.radians()).groups;
         if 20 * groups.iter().filter(|(_, lines)| lines.len() == 1).count() > groups.len() {
@@ -266,7 +287,7 @@ impl ReconPlan {
                 height,
                 columns,
             ))? == bin
-            && self.rows.end <= height / bin[0]
+            && self.rows.end <= self.slice_count()
             && self.acquisition.numbers.len() == angles
             && self.corrections.air.as_ref().is_none_or(|air| air.len() == angles);
         let name = scan.projections.path().display();
@@ -292,7 +313,7 @@ impl ReconPlan {
     /// The stored rows of the whole pairs of its slices, with the one to either side that zingers need.
     pub(crate) fn stored_rows(&self) -> Range<usize> {
         let (bin, height) = (self.corrections.bin[0], self.acquisition.shape[1]);
-        let rows = (self.rows.start / 2 * 2).saturating_sub(1) * bin
+        let rows = ((self.rows.start / 2 * 2).saturating_sub(1) * bin).min(height)
             ..height.min((self.rows.end.next_multiple_of(2) + 1) * bin);
         upright::rows(&self.acquisition, rows)
     }
@@ -302,14 +323,43 @@ impl ReconPlan {
         self.geometry.binned(self.corrections.bin)
     }
 
-    /// The side of a whole slice, and the left column, top row, width and height of the part that is kept.
+    /// For the sinogram of one stored row, whatever its slices are.
+    pub(crate) fn of_detector_row(self, row: usize) -> Result<Self> {
+        let rows = row..row.saturating_add(1);
+        crate::tomography::calibrate::check_rows(&rows, self.acquisition.shape[1])?;
+        Ok(Self {
+            rows: binned_rows(&self.acquisition, Some(rows), self.corrections.bin[0])?,
+            ..self
+        })
+    }
+
+    /// The slices of the whole volume.
+    pub(crate) fn slice_count(&self) -> usize {
+        let rows = self.acquisition.shape[1] / self.corrections.bin[0];
+        self.geometry.grid.map_or(rows, |grid| grid.shape[0])
+    }
+
+    /// From the number of one slice to the next. Without a grid of its own, those are the detector's rows.
+    pub(crate) fn slice_step(&self) -> usize {
+        if self.geometry.grid.is_some() { 1 } else { self.corrections.bin[0] }
+    }
+
+    /// Whether its rays cross the slices, and its method is iterative.
+    pub(crate) fn is_coupled(&self) -> bool {
+        self.geometry.beam != Beam::Parallel && self.slices.method.is_iterative()
+    }
+
+    /// The width of a whole slice, and the left column, top row, width and height of the part that is kept.
     pub(crate) fn region(&self) -> (usize, [usize; 4]) {
-        let side = self.binned_geometry().side();
-        (side, self.slices.roi.unwrap_or([0, 0, side, side]))
+        let [_, height, width] = self.binned_geometry().volume_shape();
+        (width, self.slices.roi.unwrap_or([0, 0, width, height]))
     }
 
     /// The depth, height and width of a voxel in µm, if they are known.
     pub(crate) fn voxel_size(&self) -> Option<[f64; 3]> {
+        if self.geometry.grid.is_some() {
+            return self.slices.micrometres().ok()?.map(|size| [size; 3]);
+        }
         let [down, across] = self.corrections.bin.map(|factor| factor as f64);
         let given = request::at_axis(&self.settings).and_then(|options| options.micrometres());
         let width = given.ok().flatten().or(self.acquisition.pixel_size)?;

@@ -10,9 +10,8 @@ use super::{Place, Shard};
 #[cfg(feature = "clap")]
 use crate::options::headings::{CORRECTIONS, LARGE, STORAGE};
 use crate::options::{OrAuto, text};
-use crate::tomography::analytic::BackProjection;
 use crate::tomography::calibrate::CenterOptions;
-use crate::tomography::geometry::BeamOptions;
+use crate::tomography::geometry::{BeamOptions, GridOptions};
 use crate::tomography::options::Options;
 use crate::tomography::preprocess::{Binning, FlatMethod, RingOptions, TiltCorrection};
 use crate::tomography::volume::{CircleMask, Window};
@@ -65,6 +64,10 @@ pub struct PipelineOptions {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub beam: BeamOptions,
+    /// A helix, or another grid of voxels.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub grid: GridOptions,
 
     /// Make no correction unasked; by default each fault that the scan shows is corrected
     #[cfg_attr(feature = "clap", arg(long = "no-auto", action = clap::ArgAction::SetFalse, help_heading = CORRECTIONS))]
@@ -145,6 +148,7 @@ impl Default for PipelineOptions {
             rows: None,
             circle: None,
             beam: BeamOptions::default(),
+            grid: GridOptions::default(),
             auto: true,
             flat_method: FlatMethod::default(),
             remove_zingers: None,
@@ -192,9 +196,6 @@ impl PipelineOptions {
         }
         self.plan.check()?;
         self.beam.check()?;
-        if !self.beam.is_parallel() {
-            BackProjection::check(&self.plan)?;
-        }
         Binning::check(self.bin)?;
         self.rings.check()?;
         if let Some(Tilt::Degrees(degrees)) = self.tilt {

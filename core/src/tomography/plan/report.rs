@@ -55,7 +55,7 @@ impl ReconPlan {
     /// The same for some of its binned rows.
     pub(crate) fn report_of(&self, rows: Range<usize>, is_lone_slice: bool) -> ReconReport {
         let (_, [.., width, height]) = self.region();
-        let bin = self.corrections.bin[0];
+        let bin = self.slice_step();
         let method = &self.slices;
         ReconReport {
             shape: [rows.len(), height, width][usize::from(is_lone_slice && rows.len() == 1)..]

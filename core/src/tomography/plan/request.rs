@@ -4,8 +4,9 @@ use super::stored::Stored;
 use super::{PipelineOptions, StorageOptions, Tilt};
 use crate::tomography::calibrate::{Effort, check_rows};
 use crate::tomography::examine::{Acquisition, AxisInquiry, Inquiry};
-use crate::tomography::geometry::{Geometry, Turn};
-use crate::tomography::options::{Options, PixelSize};
+use crate::tomography::geometry::orbit::Orbit;
+use crate::tomography::geometry::{Beam, BeamOptions, Geometry, Turn};
+use crate::tomography::options::{Filter, Method, Options, PixelSize};
 use crate::tomography::preprocess::{Propagation, RingMethod, RingOptions};
 use crate::{Error, Result};
 
@@ -16,6 +17,55 @@ pub struct Request {
     pub(super) storage: StorageOptions,
     /// The record of the run that is resumed.
     pub(super) begun: Option<Stored>,
+}
+
+/// Takes the beam, the centre and the pixel size from a scan's vectors, and refuses options that say otherwise.
+fn follow_vectors(options: &mut PipelineOptions, center: f64, pixel: f64) -> Result<()> {
+    let pixel = PixelSize::Micrometres(pixel);
+    for (name, is_stray) in [
+        ("source-to-axis", options.beam.is_cone()),
+        ("lamino-angle", options.beam.lamino_angle.is_some()),
+        ("center-row", options.beam != BeamOptions::default()),
+        ("center", *options.center.get_or_insert(center) != center),
+        (
+            "pixel-size",
+            options
+                .plan
+                .pixel_size
+                .replace(pixel)
+                .is_some_and(|it| ![pixel, PixelSize::Auto].contains(&it)),
+        ),
+        ("tilt", options.tilt.is_some_and(|tilt| tilt != Tilt::Degrees(0.0))),
+        ("reverse", *options.reverse.get_or_insert(false)),
+        ("half-acquisition", *options.half_acquisition.get_or_insert(false)),
+        ("paganin", options.paganin.is_some()),
+    ] {
+        if is_stray {
+            return Err(Error::option(
+                name,
+                "it does not go with vectors, which say where each ray is",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Where the rays cross the slices, the default method needs views near a circle or a helix. Elsewhere it is CGLS.
+fn choose_method(options: &mut Options, geometry: &Geometry) -> Result<()> {
+    match options.method {
+        _ if geometry.beam == Beam::Parallel => return Ok(()),
+        Method::Sinc => return Err(Error::option("method", "sinc is only for a parallel beam")),
+        Method::Gridding if geometry.is_circular() || Orbit::of(geometry).is_some() => {
+            return Ok(());
+        }
+        Method::Gridding if options.filter != Filter::Ramp => {
+            let problem = "these views suit no filtered back-projection, so they are solved by iteration; leave it out";
+            return Err(Error::option("filter", problem));
+        }
+        Method::Gridding => options.method = Method::Cgls,
+        _ => {}
+    }
+    geometry.validate_trajectory()
 }
 
 /// The method's options, with the size of a voxel as that of a pixel.
@@ -32,16 +82,32 @@ impl Request {
         storage: &StorageOptions,
     ) -> Result<Self> {
         let mut options = options.clone();
-        if let Some(cone) = scan.cone {
-            options.beam.source_to_axis.get_or_insert(cone.source_to_axis);
-            options.beam.source_to_detector.get_or_insert(cone.source_to_detector);
-            options.plan.pixel_size.get_or_insert(PixelSize::Auto);
+        if let Some((geometry, pixel)) = scan.of_vectors() {
+            follow_vectors(&mut options, geometry.center() + scan.first_column as f64, pixel)?;
+        } else {
+            if let Some(cone) = scan.cone {
+                options.beam.source_to_axis.get_or_insert(cone.source_to_axis);
+                options.beam.source_to_detector.get_or_insert(cone.source_to_detector);
+                options.plan.pixel_size.get_or_insert(PixelSize::Auto);
+            }
+            options.beam.lamino_angle = options.beam.lamino_angle.or(scan.lamino_angle);
+            options.beam.center_row = options.beam.center_row.or(scan.center_row);
         }
-        options.beam.lamino_angle = options.beam.lamino_angle.or(scan.lamino_angle);
-        options.beam.center_row = options.beam.center_row.or(scan.center_row);
         options.check().and(storage.check())?;
         options.center.map_or(Ok(()), |center| scan.check_center(center))?;
-        options.rows.iter().try_for_each(|rows| check_rows(rows, scan.shape[1]))?;
+        if options.grid.pitch.is_some() && scan.poses.is_none() {
+            let lacking = [
+                ("angles", scan.degrees.is_none()),
+                ("center", options.center.is_none()),
+                ("tilt", options.tilt == Some(Tilt::Auto)),
+            ];
+            if let Some((name, _)) = lacking.into_iter().find(|(_, lacks)| *lacks) {
+                return Err(Error::option(
+                    name,
+                    "the frames of a helix are not searched for it; give it",
+                ));
+            }
+        }
 
         if options.paganin.is_some() {
             let beam = options.beam;
@@ -66,14 +132,30 @@ impl Request {
                 "a tilt series needs them; give them, or put its .tlt or .rawtlt beside it";
             return Err(Error::option("angles", problem));
         }
-        let request = Self { options, storage: storage.clone(), begun: None };
-        request.geometry(scan)?;
-        if request.options.beam.lamino_angle.is_some() && (scan.aspect() - 1.0).abs() > 1e-3 {
+        let mut request = Self { options, storage: storage.clone(), begun: None };
+        let geometry = request
+            .geometry(scan)?
+            .with_half_acquisition(request.half_acquisition(scan) == Some(true));
+        let center =
+            request.options.center.map_or(geometry.center(), |it| it - scan.first_column as f64);
+        let geometry = request.with_grid(geometry.with_center(center))?;
+        choose_method(&mut request.options.plan, &geometry)?;
+        let slices = geometry.grid.map_or(scan.shape[1], |grid| grid.shape[0]);
+        request.options.rows.iter().try_for_each(|rows| check_rows(rows, slices))?;
+        let needs_squares = request
+            .options
+            .beam
+            .lamino_angle
+            .map(|_| "lamino-angle")
+            .or(request.options.grid.given());
+        if let Some(name) =
+            needs_squares.filter(|_| scan.poses.is_none() && (scan.aspect() - 1.0).abs() > 1e-3)
+        {
             let aspect = scan.aspect();
             let problem = format!(
                 "it needs square pixels, but the scan's are {aspect:.3} times as tall as wide"
             );
-            return Err(Error::option("lamino-angle", problem));
+            return Err(Error::option(name, problem));
         }
         request.propagation()?.map(|known| known.margin()).transpose()?;
         Ok(request)
@@ -124,9 +206,10 @@ impl Request {
                 _ => Effort::Guess,
             },
         };
+        let has_axis = scan.poses.is_none() && options.grid.pitch.is_none();
         let needs_air = has_flat || options.normalize_dose == Some(true);
         Ok(Inquiry {
-            axis: (!is_trusted || options.tilt == Some(Tilt::Auto)).then_some(axis),
+            axis: (has_axis && (!is_trusted || options.tilt == Some(Tilt::Auto))).then_some(axis),
             air: needs_air.then_some(options.flat_method),
         })
     }
@@ -138,6 +221,27 @@ impl Request {
             self.options.plan.micrometres()?,
             self.assumes_full_turn(scan),
         )
+    }
+
+    /// Gives a geometry the helix and the grid that are asked for.
+    pub(super) fn with_grid(&self, geometry: Geometry) -> Result<Geometry> {
+        let geometry = self.options.grid.apply(
+            geometry,
+            at_axis(&self.options)?.micrometres()?,
+            self.options.bin,
+        )?;
+        let [_, height, width] = geometry.volume_shape();
+        let cuts = self.options.plan.roi.map(|_| "roi").or(self.options.circle.map(|_| "circle"));
+        if let Some(name) = cuts.filter(|_| height != width) {
+            return Err(Error::option(name, "it needs a `volume` with square slices"));
+        }
+        Ok(geometry)
+    }
+
+    /// What `rows` counts: the slices of a grid of its own, or else the detector's rows.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn slice_count(&self, scan: &Acquisition) -> Result<usize> {
+        Ok(self.with_grid(self.geometry(scan)?)?.grid.map_or(scan.shape[1], |grid| grid.shape[0]))
     }
 
     /// A cone beam's is that of a plane wave over a shorter way, by the Fresnel scaling theorem.

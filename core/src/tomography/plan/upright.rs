@@ -34,6 +34,11 @@ pub fn tilt(scan: &Acquisition, degrees: f64) -> f64 {
 /// A geometry of the stored frames, in that scan. The mirror image of a projection is the one from behind,
 /// so no column has to move.
 pub fn geometry(scan: &Acquisition, mut geometry: Geometry, degrees: Vec<f64>) -> Geometry {
+    if let Some(poses) = &mut geometry.poses {
+        let sign = if scan.is_flipped_up_down { -1.0 } else { 1.0 };
+        poses.iter_mut().for_each(|pose| *pose = pose.resampled([0.0; 2], [sign, 1.0]));
+        return geometry;
+    }
     if scan.is_flipped_left_right {
         geometry = geometry.with_degrees(degrees.into_iter().map(|angle| angle + 180.0));
     }

@@ -135,7 +135,8 @@ impl Preview {
         row: usize,
         options: &PipelineOptions,
     ) -> Result<Array2<f32>> {
-        let Draft(plan) = self.draft(&of_row(row, options))?;
+        let Draft(plan) = self.draft(&PipelineOptions { rows: None, ..options.clone() })?;
+        let plan = plan.of_detector_row(row)?;
         Ok(self
             .sinograms(device, &plan)
             .await?

@@ -2,11 +2,13 @@
 //! else along the rays.
 
 mod fourier;
+mod pair;
 mod rays;
 
 use cubelens_backends::Buffer;
 
-pub use fourier::Projector;
+pub use fourier::FourierProjector;
+pub use pair::Projector;
 pub use rays::RayProjector;
 
 use crate::Result;

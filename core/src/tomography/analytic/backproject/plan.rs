@@ -90,7 +90,7 @@ pub struct ProjectionParameters {
 ///
 /// ```
 /// use cubelens::Device;
-/// use cubelens::tomography::{BackProjection, Geometry, Options, RayProjector};
+/// use cubelens::tomography::{BackProjection, Geometry, Options, Projector};
 ///
 /// let device = Device::best()?;
 /// let turn = Geometry::from_degrees(32, (0..360).step_by(4).map(f64::from));
@@ -98,7 +98,7 @@ pub struct ProjectionParameters {
 /// let cube = ndarray::Array3::from_shape_fn((24, 32, 32), |(z, y, x)| {
 ///     f32::from([z + 4, y, x].iter().all(|place| (10..22).contains(place)))
 /// });
-/// let scan = RayProjector::new(&device, &geometry)?.forward(&device.upload(cube.view())?)?;
+/// let scan = Projector::new(&device, &geometry)?.forward(&device.upload(cube.view())?)?;
 /// let volume = BackProjection::new(&device, &geometry, Options::default())?.run(&scan)?;
 /// assert!((volume.download()?[(12, 16, 16)] - 1.0).abs() < 0.03);
 /// # Ok::<(), cubelens::Error>(())
@@ -143,10 +143,9 @@ impl BackProjection {
         })
     }
 
-    pub(crate) fn check(options: &Options) -> Result<()> {
+    fn check(options: &Options) -> Result<()> {
         if options.method != Method::default() {
-            let problem =
-                "a cone beam and laminography have only filtered back-projection; leave it out";
+            let problem = "a back-projection takes none; a `Pipeline` has the iterative ones";
             return Err(Error::option("method", problem));
         }
         options.check()

@@ -15,10 +15,11 @@ use crate::kernel::THREADS;
 use crate::tomography::geometry::Geometry;
 use crate::tomography::project::Shape;
 use crate::{Device, Result};
-use kernels::{DualLaunch, ascend, descend, step_length, take_primal};
+pub use kernels::step_length;
+use kernels::{DualLaunch, ascend, descend, take_primal};
 
 /// The power iterations that measure ‖AᵀWA‖.
-const POWER_STEPS: usize = 12;
+pub const POWER_STEPS: usize = 12;
 const DUAL_STEPS: usize = 10;
 
 pub struct Tv {
@@ -36,7 +37,7 @@ pub struct Tv {
 }
 
 /// Nesterov's shares of the last step, from the first iteration on.
-fn momenta() -> impl Iterator<Item = f32> {
+pub fn momenta() -> impl Iterator<Item = f32> {
     let next = |t: &f64| 0.5 + (0.25 + t * t).sqrt();
     std::iter::successors(Some(1.0), move |t| Some(next(t)))
         .map(move |t| ((t - 1.0) / next(&t)) as f32)

@@ -8,44 +8,26 @@ mod gpu;
 mod kernels;
 
 use cubelens_backends::Buffer;
-use ndarray::Ix3;
 
 use super::{Operator, Shape};
 use crate::tomography::analytic::fourier::Inversion;
 use crate::tomography::analytic::fourier::design::{Design, Sizes};
 use crate::tomography::geometry::Geometry;
-use crate::{Device, DeviceArray, Result};
+use crate::{Device, Result};
 
 enum Forward {
     Cpu(Box<cpu::Projection>),
     Gpu(Box<gpu::Projection>),
 }
 
-/// The line integrals of slices, and the transpose of that map, for solvers of one's own.
-///
-/// A slice is taken as band-limited. Values that are not finite count as zero, and as in a
-/// [`Plan`](crate::tomography::Plan), rows `2k` and `2k + 1` share their transforms.
-///
-/// ```
-/// use cubelens::Device;
-/// use cubelens::tomography::{Geometry, Phantom, Projector};
-///
-/// let device = Device::best()?;
-/// let mut projector = Projector::new(&device, &Geometry::half_turn(64, 30))?;
-/// let slice = device.upload(Phantom::shepp_logan(30.0).slice(64).insert_axis(ndarray::Axis(0)).view())?;
-/// let scan = projector.forward(&slice)?;
-/// let smeared = projector.adjoint(&scan)?;
-/// assert!((scan.dot(&scan)? / slice.dot(&smeared)? - 1.0).abs() < 1e-5);
-/// # Ok::<(), cubelens::Error>(())
-/// ```
-pub struct Projector {
+pub struct FourierProjector {
     device: Device,
     sizes: Sizes,
     forward: Forward,
     adjoint: Inversion,
 }
 
-impl Projector {
+impl FourierProjector {
     /// For slices as wide as the detector. Scratch memory is allocated by the first runs.
     pub fn new(device: &Device, geometry: &Geometry) -> Result<Self> {
         geometry.validate_parallel()?;
@@ -64,57 +46,13 @@ impl Projector {
         build().map_err(|error| error.during(sizes.job()))
     }
 
-    fn scan_shape(&self, rows: usize) -> [usize; 3] {
-        [self.sizes.angles, rows, self.sizes.columns]
-    }
-
-    fn volume_shape(&self, rows: usize) -> [usize; 3] {
-        [rows, self.sizes.side, self.sizes.side]
-    }
-
-    /// The line integrals `(angles, rows, columns)` of a volume `(rows, columns, columns)`.
-    pub fn forward(&mut self, volume: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix3>> {
-        let rows = volume.dim().0;
-        volume.check("the volume", &self.device, &self.volume_shape(rows))?;
-        let mut scan = DeviceArray::unwritten(&self.device, ndarray::Dim(self.scan_shape(rows)))?;
-        self.forward_into(volume, &mut scan).map(|()| scan)
-    }
-
-    /// As [`forward`](Self::forward), into an existing array.
-    pub fn forward_into(
-        &mut self,
-        volume: &DeviceArray<f32, Ix3>,
-        scan: &mut DeviceArray<f32, Ix3>,
-    ) -> Result<()> {
-        let rows = volume.dim().0;
-        volume.check("the volume", &self.device, &self.volume_shape(rows))?;
-        scan.check("the scan", &self.device, &self.scan_shape(rows))?;
-        Operator::forward(self, &volume.buffer, rows, &mut scan.buffer)
-    }
-
-    /// Back-projects a scan, with no filter and no weights.
-    pub fn adjoint(&mut self, scan: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix3>> {
-        let rows = scan.dim().1;
-        scan.check("the scan", &self.device, &self.scan_shape(rows))?;
-        let mut volume =
-            DeviceArray::unwritten(&self.device, ndarray::Dim(self.volume_shape(rows)))?;
-        self.adjoint_into(scan, &mut volume).map(|()| volume)
-    }
-
-    /// As [`adjoint`](Self::adjoint), into an existing array.
-    pub fn adjoint_into(
-        &mut self,
-        scan: &DeviceArray<f32, Ix3>,
-        volume: &mut DeviceArray<f32, Ix3>,
-    ) -> Result<()> {
-        let rows = scan.dim().1;
-        scan.check("the scan", &self.device, &self.scan_shape(rows))?;
-        volume.check("the volume", &self.device, &self.volume_shape(rows))?;
-        Operator::adjoint(self, &scan.buffer, rows, &mut volume.buffer)
+    /// Those of the scan and of the volume.
+    pub fn array_shapes(&self, rows: usize) -> [[usize; 3]; 2] {
+        [[self.sizes.angles, rows, self.sizes.columns], [rows, self.sizes.side, self.sizes.side]]
     }
 }
 
-impl Operator for Projector {
+impl Operator for FourierProjector {
     fn shapes(&self, slices: usize) -> [Shape; 2] {
         let Sizes { angles, columns, side, .. } = self.sizes;
         [

@@ -1,0 +1,213 @@
+//! Projection along any rays by the method of Joseph (IEEE Transactions on Medical Imaging 1, 1982), and its
+//! exact transpose. A ray is interpolated bilinearly in each plane of voxels across the axis that it follows.
+
+mod beamlets;
+mod cpu;
+mod kernels;
+
+use std::ops::Range;
+
+use cubecl::prelude::Runtime;
+use cubelens_backends::{Buffer, launch, on_gpu};
+
+use super::{Operator, Shape};
+use crate::device::Scratch;
+use crate::kernel::THREADS;
+use crate::tomography::geometry::trajectory::Trajectory;
+use crate::{Device, Result, pieces};
+use beamlets::Beamlet;
+use kernels::{
+    BeamletsLaunch, PADDING, ShapesLaunch, WalkLaunch, integrate, pack_views, pack_volume, smear,
+};
+
+/// A launch takes about so many samples, so that a display's watchdog does not end it.
+const LAUNCH_SAMPLES: u64 = 1 << 32;
+/// The packed views of a launch have at most so many values, which then stay in the cache.
+const PACKED_VALUES: usize = 1 << 23;
+const LANES: usize = 32;
+/// The voxels of a thread of the adjoint, where the volume has so many slices.
+const VOXELS: usize = 4;
+
+pub struct RayProjector {
+    device: Device,
+    scan: [usize; 3],
+    volume: [usize; 3],
+    beamlets: Vec<Beamlet>,
+    /// For each view its first beamlet, and then their count.
+    firsts: Vec<u32>,
+    tables: (Buffer<[f32; 4]>, Buffer<u32>),
+    is_upright: bool,
+    packed: Scratch<f32>,
+}
+
+/// Threads on `(outer, inner, tall)` that each own `count` values along the last axis, and their cubes.
+fn walk<R: Runtime>([outer, inner, tall]: [usize; 3], count: usize) -> (WalkLaunch<R>, usize) {
+    let lanes = tall.div_ceil(count).next_power_of_two().min(LANES);
+    let threads = outer * inner * lanes * tall.div_ceil(lanes * count);
+    (WalkLaunch::new(lanes, inner, outer), threads.div_ceil(THREADS))
+}
+
+fn product(shape: [usize; 3]) -> u64 {
+    shape.iter().fold(1, |product, &len| product.saturating_mul(len as u64))
+}
+
+impl RayProjector {
+    /// For a trajectory that has been checked.
+    pub fn new(device: &Device, trajectory: &Trajectory) -> Result<Self> {
+        let (scan, volume) = (trajectory.scan_shape(), trajectory.volume);
+        device.raw.check_room(&[Self::scratch_bytes(scan, volume)])?;
+        let beamlets = beamlets::of(trajectory);
+        let firsts = Vec::from_iter(
+            (0..=scan[0]).map(|view| beamlets.partition_point(|it| it.view < view) as u32),
+        );
+        let table = Vec::from_iter(beamlets.iter().flat_map(Beamlet::entries));
+        Ok(Self {
+            device: device.clone(),
+            scan,
+            volume,
+            is_upright: beamlets.iter().all(|beamlet| beamlet.is_upright(scan[1])),
+            beamlets,
+            tables: (device.table(&table)?, device.table(&firsts)?),
+            firsts,
+            packed: Scratch::default(),
+        })
+    }
+
+    fn packed_views([views, rows, columns]: [usize; 3]) -> [usize; 3] {
+        [(PACKED_VALUES / columns / (rows + 1)).clamp(1, views), columns, rows + 1]
+    }
+
+    /// What it holds on a GPU, for a scan and a volume of these shapes.
+    pub fn scratch_bytes(scan: [usize; 3], volume: [usize; 3]) -> u64 {
+        product(volume.map(|len| len + PADDING))
+            .max(product(Self::packed_views(scan)))
+            .saturating_mul(4)
+    }
+
+    /// Those of the scan and of the volume.
+    pub fn array_shapes(&self) -> [[usize; 3]; 2] {
+        [self.scan, self.volume]
+    }
+
+    fn launch_shapes<R: Runtime>(&self, first_view: usize, held_view: usize) -> ShapesLaunch<R> {
+        let ([_, rows, columns], [slices, height, width]) = (self.scan, self.volume);
+        ShapesLaunch::new(rows, columns, slices, height, width, first_view, held_view)
+    }
+
+    fn reserve(&mut self) -> Result<()> {
+        let len = Self::scratch_bytes(self.scan, self.volume) / 4;
+        self.packed.reserve(&self.device, len as usize).map(drop)
+    }
+
+    /// Projects only some views, to the beginning of `scan`.
+    pub fn forward_views(
+        &mut self,
+        volume: &Buffer<f32>,
+        views: Range<usize>,
+        scan: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let ([_, rows, columns], [slices, height, width]) = (self.scan, self.volume);
+        if self.device.is_cpu() {
+            let own =
+                &self.beamlets[self.firsts[views.start] as usize..self.firsts[views.end] as usize];
+            let scan = &mut scan.host_mut()[..views.len() * rows * columns];
+            cpu::forward(own, volume.host(), self.volume, scan, [rows, columns]);
+            return Ok(());
+        }
+        self.reserve()?;
+        let device = self.device.clone();
+        let step = LAUNCH_SAMPLES / product([rows, columns, slices.max(height).max(width)]);
+        Ok(on_gpu!(device.raw, |gpu| {
+            let (padded, cubes) = walk([height, width, slices].map(|len| len + PADDING), 1);
+            let shapes = self.launch_shapes(0, 0);
+            // Bounds: a thread's place is tested against the padded shape, and its voxel against the volume's.
+            launch!(
+                gpu,
+                cubes,
+                THREADS,
+                pack_volume(volume.arg(), self.packed.arg_out(), shapes, padded)
+            )?;
+            for some in pieces(views.clone(), step.clamp(1, 1 << 20) as usize) {
+                let (pixels, cubes) = walk([some.len(), columns, rows], 1);
+                let beamlets = BeamletsLaunch::new(self.tables.0.arg(), self.tables.1.arg());
+                let shapes = self.launch_shapes(some.start, views.start);
+                let target =
+                    if some.start == views.start { scan.arg_out() } else { scan.arg_mut() };
+                // Bounds: each place is clamped to the padded volume, and the views are among the scan's.
+                launch!(
+                    gpu,
+                    cubes,
+                    THREADS,
+                    integrate(self.packed.arg(), beamlets, target, shapes, pixels)
+                )?;
+            }
+            Ok(())
+        })?)
+    }
+}
+
+/// It has one problem, whatever the count.
+impl Operator for RayProjector {
+    fn shapes(&self, _: usize) -> [Shape; 2] {
+        [self.scan, self.volume].map(|[outer, b, c]| Shape { outer, slices: 1, inner: b * c })
+    }
+
+    fn forward(&mut self, volume: &Buffer<f32>, _: usize, scan: &mut Buffer<f32>) -> Result<()> {
+        self.forward_views(volume, 0..self.scan[0], scan)
+    }
+
+    fn adjoint(&mut self, scan: &Buffer<f32>, _: usize, volume: &mut Buffer<f32>) -> Result<()> {
+        let ([views, rows, columns], [slices, height, width]) = (self.scan, self.volume);
+        if self.device.is_cpu() {
+            let voxels = &mut volume.host_mut()[..slices * height * width];
+            cpu::adjoint(&self.beamlets, scan.host(), [rows, columns], voxels, self.volume);
+            return Ok(());
+        }
+        self.reserve()?;
+        let device = self.device.clone();
+        let step = (LAUNCH_SAMPLES / product(self.volume))
+            .clamp(1, Self::packed_views(self.scan)[0] as u64);
+        let count = if slices >= VOXELS { VOXELS } else { 1 };
+        Ok(on_gpu!(device.raw, |gpu| {
+            for some in pieces(0..views, step as usize) {
+                let (pixels, cubes) = walk([some.len(), columns, rows + 1], 1);
+                let beamlets = BeamletsLaunch::new(self.tables.0.arg(), self.tables.1.arg());
+                let shapes = self.launch_shapes(some.start, 0);
+                // Bounds: a thread's row is tested, and the scratch holds so many packed views.
+                launch!(
+                    gpu,
+                    cubes,
+                    THREADS,
+                    pack_views(scan.arg(), beamlets, self.packed.arg_out(), shapes, pixels)
+                )?;
+
+                let (voxels, cubes) = walk([height, width, slices], count);
+                let shapes = self.launch_shapes(some.start, 0);
+                let [first, end] = [some.start, some.end].map(|view| self.firsts[view] as usize);
+                let target = if first == 0 { volume.arg_out() } else { volume.arg_mut() };
+                // Bounds: pixels are clamped to their beamlet or to the row of zeros, and each slice is tested.
+                launch!(
+                    gpu,
+                    cubes,
+                    THREADS,
+                    smear(
+                        self.packed.arg(),
+                        self.tables.0.arg(),
+                        target,
+                        shapes,
+                        voxels,
+                        first,
+                        end,
+                        count,
+                        self.is_upright
+                    )
+                )?;
+            }
+            Ok(())
+        })?)
+    }
+
+    fn pair_bytes(&mut self) -> Vec<u64> {
+        vec![Self::scratch_bytes(self.scan, self.volume)]
+    }
+}
