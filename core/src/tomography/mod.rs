@@ -41,23 +41,24 @@ pub mod align {
     pub use super::calibrate::Projections;
 }
 
-/// The steps from a detector's counts to the line integrals that a [`Plan`](super::Plan) takes.
-///
-/// | Step | Takes | Gives |
-/// |---|---|---|
-/// | [`mean_frame`], [`median_frame`] | flats or darks | one of them |
-/// | [`Correction`] | counts with their flat and dark, or transmissions | transmissions, or line integrals |
-/// | [`ZingerRemoval`] | counts, transmissions or line integrals | the same |
-/// | [`DoseNormalization`] | line integrals | line integrals |
-/// | [`TiltCorrection`] | any | the same, about an upright axis |
-/// | [`Binning`] | any | the same, of larger pixels |
-/// | [`Paganin`] | transmissions | transmissions |
-/// | [`RingRemoval`] | line integrals | line integrals |
-/// | [`HalfAcquisition`] | line integrals | line integrals on a wider detector |
-///
-/// Each works on `(angles, rows, columns)` on a device. The pipeline runs them in this order, and
-/// the example `steps` does so by hand.
 pub mod correct {
+    //! The steps from a detector's counts to the line integrals that a [`Plan`](super::Plan) takes.
+    //!
+    //! | Step | Takes | Gives |
+    //! |---|---|---|
+    //! | [`mean_frame`], [`median_frame`] | flats or darks | one of them |
+    //! | [`Correction`] | counts with their flat and dark, or transmissions | transmissions, or line integrals |
+    //! | [`ZingerRemoval`] | counts, transmissions or line integrals | the same |
+    //! | [`DoseNormalization`] | line integrals | line integrals |
+    //! | [`TiltCorrection`] | any | the same, about an upright axis |
+    //! | [`Binning`] | any | the same, of larger pixels |
+    //! | [`Paganin`] | transmissions | transmissions |
+    //! | [`RingRemoval`] | line integrals | line integrals |
+    //! | [`HalfAcquisition`] | line integrals | line integrals on a wider detector |
+    //!
+    //! Each works on `(angles, rows, columns)` on a device. The pipeline runs them in this order, and
+    //! the example `steps` does so by hand.
+
     pub use super::preprocess::{
         Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, Propagation, RingMethod,
         RingOptions, RingRemoval, TiltCorrection, ZingerRemoval, mean_frame, median_frame,
