@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::mirror::smooth;
 use super::profiles::Views;
 use crate::blur::gaussian_taps;
+use crate::tomography::geometry::trajectory::dot;
 use crate::tomography::statistics::deviation;
 
 const ITERATIONS: usize = 12;
@@ -62,10 +63,6 @@ struct Sums {
     misses: f64,
     variation: f64,
     count: f64,
-}
-
-fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
-    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
 /// Of a symmetric matrix. A parameter that nothing depends on stays as it is.

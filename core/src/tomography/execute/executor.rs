@@ -117,12 +117,9 @@ impl Executor {
         };
         let longest = runs
             .iter()
-            .map(|run| {
-                if workload.crossing.is_some() && (plan.is_coupled() || !binned.is_circular()) {
-                    run.len()
-                } else {
-                    workload.paired(run).len()
-                }
+            .map(|run| match workload.crossing {
+                Some(Demand::Rebinned(_) | Demand::Iteration(_)) => run.len(),
+                Some(Demand::Circle { .. }) | None => workload.paired(run).len(),
             })
             .max()
             .unwrap_or(0);
