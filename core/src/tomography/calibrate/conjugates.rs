@@ -297,3 +297,17 @@ pub fn search(
         is_contradicted: found.at_calm.mismatch > 0.5,
     })
 }
+
+/// Whether what moves in a full turn clearly fits the opposite sense of rotation, about a known column. A
+/// concentric sample shows its sense only in that, and perhaps not in the source's plane.
+pub fn moves_in_reverse(sinogram: ArrayView2<f32>, turn: &Turn, rays: Rays, column: f64) -> bool {
+    let levels = levels(sinogram, true);
+    let coarsest = levels.last().expect("there is one");
+    let [own, other] = [1.0, -1.0].map(|sign| {
+        let rays = Rays { divergence: sign * rays.divergence, ..rays };
+        Comparison::new(coarsest, turn, rays).descend(column, &VALUES)
+    });
+    let is_near = |dip: &Dip| (dip.column - column).abs() < coarsest.bin as f64;
+    let own = own.map_or(0.5, |own| own.mismatch.min(0.5));
+    other.filter(is_near).is_some_and(|other| other.mismatch < CLEAR_LEAD[1] * own)
+}

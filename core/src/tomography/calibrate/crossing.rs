@@ -89,8 +89,18 @@ pub fn search(
         plane.outer_iter_mut().enumerate().for_each(|(view, mut line)| line -= scan.air(view));
         finding =
             conjugates::search(plane.slice(s![.., lit.clone()]), &turn, geometry.rays, effort);
-        let shift = slope * ((first + end) as f64 - (rows.start + rows.end) as f64) / 2.0;
-        found = finding.as_ref().map(|finding| (finding.column - shift, finding.is_sure));
+        let shift = |own: Range<usize>| {
+            slope * ((own.start + own.end) as f64 - (rows.start + rows.end) as f64) / 2.0
+        };
+        found = finding.as_ref().map(|it| (it.column - shift(first..end), it.is_sure));
+        if let (Some(finding), Some((column, _)), true) =
+            (&mut finding, found, turn.is_full && effort == Effort::Persist)
+        {
+            let lively = band.integrals().slice_move(s![.., lit.clone()]);
+            let column = column + shift(band.rows.clone());
+            finding.is_reversed |=
+                conjugates::moves_in_reverse(lively.view(), &turn, geometry.rays, column);
+        }
     }
     let (column, is_sure) = found
         .map_or(((columns as f64 - 1.0) / 2.0, false), |(column, is_sure)| {

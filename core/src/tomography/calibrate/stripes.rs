@@ -365,7 +365,10 @@ impl Row {
             let is_alone =
                 |opposite| bump(opposite, peak.signum()) < (MIRRORED * height).max(2.0 * usual);
             let is_beside = (first as f32 - 2.0..last as f32 + 3.0).contains(&center);
-            let is_clean = is_sharp && (left.abs() + 2.0 * error < 0.3 * height || is_beside);
+            // The edges of two rings that lie well apart may match by chance.
+            let is_clean = is_sharp
+                && last - first <= REACH / 2
+                && (left.abs() + 2.0 * error < 0.3 * height || is_beside);
             !is_centred
                 && (is_clean
                     || mirrored(&self.steps, center, [first, last], margin)

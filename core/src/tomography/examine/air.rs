@@ -94,6 +94,11 @@ impl SureAir {
         let fixed = roughness(profile);
         let outer = [0, 1].map(|side| Vec::from_iter(all.iter().map(|sides| sides[side][0])));
         let usual = outer.each_ref().map(|levels| median(levels.iter().copied()));
+        let ranges = outer.each_ref().map(|levels| {
+            quantile(levels.iter().copied(), 0.95) - quantile(levels.iter().copied(), 0.05)
+        });
+        // A beam that changes by more than a faint sample's shadow does more harm than that sample's rim could.
+        let stake = contrast.max(ranges[0].min(ranges[1]));
         let some = sinogram.slice(s![..;sinogram.nrows().div_ceil(16), ..]);
         let block = all.len().div_ceil(24);
         // For each side that is air: its usual slope, and by how much one projection's may differ.
@@ -101,8 +106,7 @@ impl SureAir {
             let strip = some.slice(s![.., ..;1 - 2 * side as isize]).slice_move(s![.., ..2 * half]);
             let noise =
                 median(strip.outer_iter().map(|line| roughness(&line.mapv(f64::from).to_vec())));
-            let range = quantile(outer[side].iter().copied(), 0.95)
-                - quantile(outer[side].iter().copied(), 0.05);
+            let range = ranges[side];
             let own = median(all.iter().map(|sides| slope(sides[side])));
             let allowed =
                 3.0 * of_slope(fixed) + 0.002 * usual[side].abs() + 0.01 * (contrast + range);
@@ -115,14 +119,13 @@ impl SureAir {
                 clearer(strips(line)[side]) - parts.fold(f64::MAX, f64::min)
             };
             let is_lowest =
-                median(some.outer_iter().map(above)) < 0.03 * contrast + 2.0 * of_slope(noise);
+                median(some.outer_iter().map(above)) < 0.03 * stake + 2.0 * of_slope(noise);
             let means = all
                 .chunks_exact(block)
                 .map(|some| some.iter().map(|it| slope(it[side]) - own).sum::<f64>());
             let is_still = deviation(means) / (block as f64)
                 < 1.8 * of_slope(noise) / (block as f64).sqrt() + 0.002 * contrast;
-            let is_level =
-                own.abs() < allowed && own.abs() + of_slope(fixed) < 2.0 * LEVEL * contrast;
+            let is_level = own.abs() < allowed && own.abs() + of_slope(fixed) < 2.0 * LEVEL * stake;
             (is_level && is_lowest && is_still).then_some((
                 own,
                 4.0 * of_slope(noise) + 0.004 * contrast,
@@ -136,7 +139,7 @@ impl SureAir {
             (0..2).filter(is_clear).map(|side| clearer(strips[side])).reduce(|a, b| clearer([a, b]))
         };
         let known = Vec::from_iter(all.iter().filter_map(level));
-        if contrast < 8.0 * fixed || 5 * known.len() < 3 * all.len() {
+        if stake < 8.0 * fixed || 5 * known.len() < 3 * all.len() {
             return None;
         }
         let mut last = known[0];
