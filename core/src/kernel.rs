@@ -98,6 +98,13 @@ pub fn unit_index() -> usize {
     (UNIT_POS_X & 1023) as usize
 }
 
+/// A value that is cut to 0..1. In this order of its steps, CUDA does that as part of the addition before.
+#[cube]
+#[allow(clippy::manual_clamp)]
+pub fn saturated(value: f32) -> f32 {
+    value.max(0.0).min(1.0)
+}
+
 /// The number of this thread in a launch whose cubes may fill a rectangle.
 #[cube]
 pub fn thread_index() -> usize {

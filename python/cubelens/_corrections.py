@@ -70,7 +70,7 @@ def remove_rings(
     `ring_size` is in columns, and `ring_method` is "sort" or "wavelet". Give the `angles` in degrees
     if the projections are not in their order.
     """
-    degrees = None if angles is None else angles_in(angles)
+    degrees = None if angles is None else angles_in(angles).tolist()
     keywords = as_json(options)
 
     def remove(part: Array) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._errors import bad_option
 
@@ -22,6 +23,8 @@ def ends_of(keyword: str, span: slice | range, length: int | None) -> list[Any]:
 
 
 def _plain(keyword: str, value: Any, length: int | None) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isfinite(value).all():
+        return value.tolist()
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
@@ -52,7 +55,7 @@ def angles_as_keyword(angles: Any) -> Any:
     return angles if isinstance(angles, str | os.PathLike) else angles_in(angles)
 
 
-def angles_in(angles: Any) -> list[float]:
+def angles_in(angles: Any) -> NDArray[np.float64]:
     """From a sequence, or any library's array."""
     try:
         degrees = np.asarray(angles.tolist() if hasattr(angles, "tolist") else angles, np.float64)
@@ -60,4 +63,4 @@ def angles_in(angles: Any) -> list[float]:
         raise bad_option("angles", f"they are no numbers: {cause}") from None
     if degrees.ndim != 1:
         raise bad_option("angles", f"their shape {degrees.shape} is not that of a list")
-    return list(map(float, degrees))
+    return degrees

@@ -144,7 +144,10 @@ impl Orbit {
             let path = along(level, helix.map_or(0.0, |it| it.rise / it.radius), [0.0, 0.0, 1.0]);
             pose.across =
                 along([0.0; 3], dot(pose.across, level).signum() * norm(pose.across), path);
-            pose.down = along(pose.down, -dot(pose.down, level), level);
+            pose.down = match helix {
+                Some(_) => [0.0, 0.0, pose.down[2]],
+                None => along(pose.down, -dot(pose.down, level), level),
+            };
         }
         let corners = [-0.5, 0.5]
             .map(|down| [-0.5, 0.5].map(|across| [down * rows as f64, across * columns as f64]));

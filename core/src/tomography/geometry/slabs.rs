@@ -156,6 +156,20 @@ impl Slabs {
     }
 }
 
+/// A part of a problem in which the rays lie as densely as anywhere. That is the slab about the middle slice if
+/// every view sees that, and else all of it.
+pub fn densest(whole: &Trajectory) -> Trajectory {
+    let slabs = Slabs::new(whole.clone(), false);
+    let (middle, half) = (whole.volume[0] / 2, whole.detector[0] as f64 / 2.0);
+    let slab = slabs.slab(&(middle..middle + 1));
+    let is_seen = whole.poses.iter().all(|pose| pose.project([0.0; 3])[0].abs() < half);
+    if !is_seen || 2 * slab.slices.len() > whole.volume[0] {
+        return whole.clone();
+    }
+    let [_, height, width] = whole.volume;
+    Trajectory { volume: [slab.slices.len(), height, width], ..slabs.trajectory(&slab) }
+}
+
 /// A side with the same margin at both ends, so that its voxels reach so far from its middle.
 fn widened(side: usize, reach: f64) -> usize {
     side + 2 * (reach - (side as f64 - 1.0) / 2.0 - 1e-6).ceil() as usize

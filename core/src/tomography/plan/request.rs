@@ -10,6 +10,9 @@ use crate::tomography::options::{Filter, Method, Options, PixelSize};
 use crate::tomography::preprocess::{Propagation, RingMethod, RingOptions};
 use crate::{Error, Result};
 
+/// The total variation converges sooner in three dimensions than in two.
+const COUPLED_TV_ITERATIONS: usize = 30;
+
 /// What is asked of one scan, before that is examined.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -63,6 +66,7 @@ fn choose_method(options: &mut Options, geometry: &Geometry) -> Result<()> {
             return Err(Error::option("filter", problem));
         }
         Method::Gridding => options.method = Method::Cgls,
+        Method::Tv => drop(options.iterations.get_or_insert(COUPLED_TV_ITERATIONS)),
         _ => {}
     }
     geometry.validate_trajectory()

@@ -7,7 +7,7 @@ use num_complex::Complex32;
 use rayon::prelude::*;
 use rustfft::Fft;
 
-use super::kernels::taper;
+use super::kernels::{fade, taper};
 use super::{Layout, Weighting};
 use crate::kernel::keys;
 use crate::tomography::geometry::MAX_MAGNIFICATION;
@@ -80,7 +80,7 @@ fn shares(weighting: &Weighting, at: [f32; 4], [x, y]: [f64; 2]) -> impl Fn(f64)
             let angle = angle + PI * f64::from(half_turns) - 2.0 * fan * side as f64;
             let row = ((z - helix.height - helix.rise * angle) / depths[side] - helix.offset)
                 / helix.half_height;
-            taper(row as f32, (reach - angle.abs()) as f32)
+            taper(row as f32) * fade((reach - angle.abs()) as f32)
         };
         match weight(0) {
             0.0 => 0.0,

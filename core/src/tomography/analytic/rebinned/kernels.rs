@@ -5,13 +5,13 @@ use std::f32::consts::PI;
 use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
-use crate::kernel::{Complex, Held, Quad, ReadOnly, complex, keys, thread_index};
+use crate::kernel::{Complex, Held, Quad, ReadOnly, complex, keys, saturated, thread_index};
 use crate::tomography::geometry::MAX_MAGNIFICATION;
 
 /// The quads of a view in its table, as [`entries`](super::entries) lists them.
 pub const ENTRIES: usize = 11;
 /// The voxels of a thread.
-pub const VOXELS: usize = 4;
+pub const VOXELS: usize = 8;
 /// The radians over which the ends of a helix fade in.
 const FADE: f32 = 0.5;
 
@@ -120,11 +120,18 @@ pub struct Path {
     pub half_turns: Held<i32>,
 }
 
-/// How much a view counts, by the row in half heights and by the angle that is left to the scan's end.
+/// How much a view counts, by the row in half heights.
 #[cube]
-pub fn taper(row: f32, left: f32) -> f32 {
-    let (inside, fade) = ((1.0 - row * row).max(0.0), (left / FADE).clamp(0.0, 1.0));
-    inside * inside * fade * fade * (3.0 - 2.0 * fade)
+pub fn taper(row: f32) -> f32 {
+    let inside = saturated(1.0 - row * row);
+    inside * inside
+}
+
+/// How much it counts by the angle that is left to the scan's end.
+#[cube]
+pub fn fade(left: f32) -> f32 {
+    let share = saturated(left * comptime!(1.0 / FADE));
+    share * share * (3.0 - 2.0 * share)
 }
 
 #[cube]
@@ -142,32 +149,41 @@ impl Path {
                 .max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION))),
         );
         let mut totals = Array::<f32>::new(VOXELS);
+        let (own, own_fade) = (self.row(near, z, at[0]), fade(*self.reach - at[0].abs()));
         #[unroll]
         for n in 0..VOXELS {
-            totals[n] = 1e-12;
+            let row = fma(f32::new(comptime!(n as f32)), near * *self.thickness, own);
+            shares[n] = own_fade * taper(row);
+            totals[n] = shares[n] + 1e-12;
         }
-        for step in 0..2 * *self.half_turns + 1 {
-            let half_turns = step - *self.half_turns;
+        // The fan is under half a turn, so no other line's angle is within the scan.
+        let mut half_turns = (((-*self.reach - at[0]) / PI) as i32 - 1).max(-*self.half_turns);
+        let last = (((*self.reach - at[0]) / PI) as i32 + 1).min(*self.half_turns);
+        while half_turns <= last {
             let is_opposite = (half_turns & 1) == 1;
             let angle = at[0] + PI * half_turns as f32 - select(is_opposite, fan, 0.0);
-            let m = select(is_opposite, far, near);
-            let row = m * (z * *self.thickness - *self.height - *self.rise * angle) - *self.offset;
-            #[unroll]
-            for n in 0..VOXELS {
-                let own = taper(
-                    fma(f32::new(comptime!(n as f32)), m * *self.thickness, row),
-                    *self.reach - angle.abs(),
-                );
-                totals[n] += own;
-                if half_turns == 0 {
-                    shares[n] = own;
+            if half_turns != 0 && angle.abs() < *self.reach {
+                let m = select(is_opposite, far, near);
+                let (first, factor) = (self.row(m, z, angle), fade(*self.reach - angle.abs()));
+                #[unroll]
+                for n in 0..VOXELS {
+                    let row = fma(f32::new(comptime!(n as f32)), m * *self.thickness, first);
+                    totals[n] = fma(factor, taper(row), totals[n]);
                 }
             }
+            half_turns += 1;
         }
         #[unroll]
         for n in 0..VOXELS {
-            shares[n] /= totals[n];
+            // This is quicker than a division.
+            let root = totals[n].inverse_sqrt();
+            shares[n] *= root * root;
         }
+    }
+
+    /// Where a voxel with the magnification `m` is seen from this angle.
+    fn row(&self, m: f32, z: f32, angle: f32) -> f32 {
+        m * (z * *self.thickness - *self.height - *self.rise * angle) - *self.offset
     }
 }
 
@@ -217,6 +233,7 @@ pub fn back_project(
         }
         let mut before = Array::<f32>::new(VOXELS);
         let mut after = Array::<f32>::new(VOXELS);
+        let mut known = f32::new(1e30);
         for own in 0..*batch.views {
             let base = ENTRIES * (*batch.first_view + own);
             let (depths, columns, rows) = (table[base], table[base + 1], table[base + 2]);
@@ -230,27 +247,37 @@ pub fn back_project(
                 let margin = (*path.rise * (end[0] - start[0])).abs()
                     + f32::new(comptime!(VOXELS as f32)) * *path.thickness;
                 is_seen = above < (1.1 + (*path.offset).abs()) * depth.max(0.2) + margin;
-                if is_seen {
-                    path.shares(start, x, y, z, &mut before);
-                    path.shares(end, x, y, z, &mut after);
+                // An interval mostly begins where the last has ended, whose shares are then known.
+                let mut entry = select(known == start[0], 4usize, 3usize);
+                while is_seen && entry < 5 {
+                    #[unroll]
+                    for n in 0..VOXELS {
+                        before[n] = after[n];
+                    }
+                    path.shares(table[base + entry], x, y, z, &mut after);
+                    known = end[0];
+                    entry += 1;
                 }
             }
             if is_seen {
                 #[unroll]
                 for n in 0..VOXELS {
                     let z = z + f32::new(comptime!(n as f32));
-                    let m = 1.0
-                        / fma(z, depths[2], depth)
-                            .max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)));
-                    let u = (m * fma(z, columns[2], column))
-                        .max(0.0)
-                        .min(f32::cast_from(*batch.padded - 2));
+                    // A helix has upright detectors, so its voxels share what follows.
+                    let (depth, column) = if comptime!(is_helix) {
+                        (depth, column)
+                    } else {
+                        (fma(z, depths[2], depth), fma(z, columns[2], column))
+                    };
+                    let m = 1.0 / depth.max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)));
+                    let u = (m * column).max(0.0).min(f32::cast_from(*batch.padded - 2));
                     let v = (m * fma(z, rows[2], row) - f32::cast_from(*batch.first_row))
                         .max(0.0)
                         .min(f32::cast_from(*batch.rows - 1));
                     let (i, j) = (u as u32, v as u32);
-                    let place = (own * *batch.rows + j as usize) * *batch.padded + i as usize;
-                    let below = place + select(j as usize + 1 < *batch.rows, *batch.padded, 0);
+                    let top = own * *batch.rows * *batch.padded + i as usize;
+                    let place = top + j as usize * *batch.padded;
+                    let below = top + (j as usize + 1).min(*batch.rows - 1) * *batch.padded;
                     let right = Complex::new(u - f32::cast_from(i));
                     let upper = filtered[place] + right * (filtered[place + 1] - filtered[place]);
                     let lower = filtered[below] + right * (filtered[below + 1] - filtered[below]);

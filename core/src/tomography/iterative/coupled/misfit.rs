@@ -1,5 +1,5 @@
 //! The weight W of the misfit ½‖Ax − b‖²_W: a ramp along the detector's rows, which makes AᵀWA nearly the
-//! identity. It is level above the frequency at which the views leave gaps between them.
+//! identity. It is level from half the frequency at which the views leave gaps between them.
 
 use std::f64::consts::PI;
 use std::sync::Arc;
@@ -105,7 +105,7 @@ impl MisfitFilter {
         let [views, height, columns] = trajectory.scan_shape();
         let (rows, padded) = (views * height, fast_length((2 * columns).max(16)));
         let (seeing, [down, across]) = coverage(trajectory);
-        let cap = (seeing / (PI * columns as f64) / padded as f64) as f32;
+        let cap = (0.5 * seeing / (PI * columns as f64) / padded as f64) as f32;
         let factor = (PI / seeing / down) as f32;
         // Detail that the voxels cannot hold would only shorten the step.
         let cap = cap.min((0.5 / across / padded as f64) as f32);

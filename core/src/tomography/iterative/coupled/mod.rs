@@ -11,6 +11,7 @@ use super::least_squares::LeastSquares;
 use super::tv::{POWER_STEPS, momenta};
 use super::vectors::Reduction;
 use super::{Checkpoint, paced};
+use crate::tomography::geometry::slabs::densest;
 use crate::tomography::geometry::trajectory::Trajectory;
 use crate::tomography::options::{Method, Options};
 use crate::tomography::project::{Operator, RayProjector};
@@ -19,18 +20,67 @@ use misfit::{MisfitFilter, SCRATCH_POINTS};
 use steps::{Dual, Steps};
 
 /// The dual is carried from one iteration to the next, so a few steps suffice.
-const DUAL_STEPS: usize = 6;
+const DUAL_STEPS: usize = 4;
+/// Held-out views lie in the gaps between the others, so they miss the noise that a low weight lets through along
+/// the measured ones. The weight that is best for the volume is about so many times theirs.
+const NOISE_ALLOWANCE: f64 = 2.0;
+
+/// The gradient of the misfit ½‖Ax − b‖²_W.
+struct Gradient {
+    projector: RayProjector,
+    filter: MisfitFilter,
+    /// The projections of a volume, and their filtered misfit.
+    scans: [Buffer<f32>; 2],
+}
+
+impl Gradient {
+    fn new(device: &Device, trajectory: &Trajectory) -> Result<Self> {
+        let projector = RayProjector::new(device, trajectory)?;
+        let len = projector.shapes(1)[0].len();
+        let filter = MisfitFilter::new(device, trajectory)?;
+        Ok(Self { projector, filter, scans: [device.buffer(len)?, device.buffer(len)?] })
+    }
+
+    /// Writes AᵀW(A·`volume` − `data`).
+    fn take(
+        &mut self,
+        device: &Device,
+        volume: &Buffer<f32>,
+        data: Option<&Buffer<f32>>,
+        gradient: &mut Buffer<f32>,
+    ) -> Result<()> {
+        let [projected, filtered] = &mut self.scans;
+        self.projector.forward(volume, 1, projected)?;
+        self.filter.run(device, projected, data, filtered)?;
+        self.projector.adjoint(filtered, 1, gradient)
+    }
+
+    /// The sums of squares of the last two powers of AᵀWA on noise.
+    fn powers(mut self, device: &Device, checkpoint: &mut Checkpoint) -> Result<[Reduction; 2]> {
+        let ([_, shape], [_, volume]) = (self.projector.array_shapes(), self.projector.shapes(1));
+        let mut vectors = [device.buffer(volume.len())?, device.buffer(volume.len())?];
+        Steps::new(device, shape).scatter_noise(&mut vectors[0])?;
+        for _ in 0..POWER_STEPS {
+            checkpoint()?;
+            let [vector, image] = &mut vectors;
+            self.take(device, vector, None, image)?;
+            vectors.swap(0, 1);
+        }
+        let (mut peak, mut powers) = (Reduction::default(), <[Reduction; 2]>::default());
+        peak.measure_peaks(device, volume, &vectors[0])?;
+        for (squares, vector) in powers.iter_mut().zip(&vectors) {
+            squares.measure_squares(device, volume, vector, peak.values())?;
+        }
+        Ok(powers)
+    }
+}
 
 /// As [`Tv`](super::tv::Tv), with the total variation in three dimensions.
 struct Tv {
-    projector: RayProjector,
-    filter: MisfitFilter,
+    gradient: Gradient,
     steps: Steps,
     floor: f32,
-    /// Of the last two powers of AᵀWA on noise.
     powers: [Reduction; 2],
-    /// The projections of `ahead`, and their filtered misfit.
-    scans: [Buffer<f32>; 2],
     /// The extrapolated volume, which the proximal step overwrites with its primal.
     ahead: Buffer<f32>,
     stepped: Buffer<f32>,
@@ -44,40 +94,17 @@ impl Tv {
         options: &Options,
         checkpoint: &mut Checkpoint,
     ) -> Result<Self> {
-        let projector = RayProjector::new(device, trajectory)?;
-        let [scan, volume] = projector.shapes(1);
-        let voxels = || device.buffer(volume.len());
-        let mut tv = Self {
-            projector,
-            filter: MisfitFilter::new(device, trajectory)?,
+        let powers = Gradient::new(device, &densest(trajectory))?.powers(device, checkpoint)?;
+        let voxels = || device.buffer(trajectory.volume.iter().product());
+        Ok(Self {
+            gradient: Gradient::new(device, trajectory)?,
             steps: Steps::new(device, trajectory.volume),
             floor: if options.allow_negative == Some(true) { f32::MIN } else { 0.0 },
-            powers: Default::default(),
-            scans: [device.buffer(scan.len())?, device.buffer(scan.len())?],
+            powers,
             ahead: voxels()?,
             stepped: voxels()?,
             dual: [voxels()?, voxels()?, voxels()?],
-        };
-        tv.steps.scatter_noise(&mut tv.ahead)?;
-        for _ in 0..POWER_STEPS {
-            checkpoint()?;
-            tv.take_gradient(device, None)?;
-            std::mem::swap(&mut tv.ahead, &mut tv.stepped);
-        }
-        let mut peak = Reduction::default();
-        peak.measure_peaks(device, volume, &tv.ahead)?;
-        for (squares, vector) in tv.powers.iter_mut().zip([&tv.ahead, &tv.stepped]) {
-            squares.measure_squares(device, volume, vector, peak.values())?;
-        }
-        Ok(tv)
-    }
-
-    /// `stepped` becomes AᵀW(A·`ahead` − `data`).
-    fn take_gradient(&mut self, device: &Device, data: Option<&Buffer<f32>>) -> Result<()> {
-        let [projected, filtered] = &mut self.scans;
-        self.projector.forward(&self.ahead, 1, projected)?;
-        self.filter.run(device, projected, data, filtered)?;
-        self.projector.adjoint(filtered, 1, &mut self.stepped)
+        })
     }
 
     fn run(
@@ -88,14 +115,14 @@ impl Tv {
         volume: &mut Buffer<f32>,
         checkpoint: &mut Checkpoint,
     ) -> Result<()> {
-        for buffer in self.dual.iter_mut().chain([&mut self.ahead, &mut *volume]) {
+        let Self { gradient, steps, floor, ahead, stepped, dual, powers } = self;
+        let powers = powers.each_ref().map(Reduction::values);
+        for buffer in dual.iter_mut().chain([&mut *ahead, &mut *volume]) {
             device.fill(buffer, 0)?;
         }
         for momentum in momenta().take(iterations) {
             checkpoint()?;
-            self.take_gradient(device, Some(data))?;
-            let Self { steps, floor, ahead, stepped, dual, .. } = self;
-            let powers = self.powers.each_ref().map(Reduction::values);
+            gradient.take(device, ahead, Some(data), stepped)?;
             steps.descend(stepped, ahead, powers)?;
             for _ in 0..DUAL_STEPS {
                 steps.take_primal(stepped, dual, *floor, ahead)?;
@@ -182,5 +209,5 @@ pub async fn choose_weight(
         projector.forward(&volume, 1, &mut predicted.buffer)?;
         Ok(held_out_error(predicted.download_async().await?.view(), measured.view()))
     };
-    best_weight(device, usual, score, progress).await
+    best_weight(device, usual, score, progress).await.map(|weight| NOISE_ALLOWANCE * weight)
 }

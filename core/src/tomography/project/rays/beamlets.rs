@@ -19,7 +19,7 @@ pub struct Beamlet {
     pub columns: Range<usize>,
     /// 0 is x, 1 is y and 2 is z.
     pub axis: usize,
-    /// It is 1 in the middle, and always positive.
+    /// It is positive, and at most 1.
     pub depth: Form,
     pub starts: [Form; 2],
     pub slopes: [Form; 2],
@@ -45,11 +45,9 @@ impl Beamlet {
     /// As the kernels read it.
     pub fn entries(&self) -> [[f32; 4]; 6] {
         let [rows, columns] = [&self.rows, &self.columns].map(|range| range.len() - 1);
-        let corners = [[0, 0], [0, columns], [rows, 0], [rows, columns]];
-        let deepest = corners.iter().fold(0.0, |most, &it| evaluate(self.depth, it).max(most));
         let with = |[a, b, c]: Form, last: f64| [a, b, c, last].map(|it| it as f32);
         [
-            with(self.depth, deepest),
+            with(self.depth, 0.0),
             with(self.starts[0], self.view as f64),
             with(self.slopes[0], self.axis as f64),
             with(self.starts[1], 0.0),
@@ -102,9 +100,11 @@ fn cut(
         return;
     }
     let rays = [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0]].map(ray);
+    let deepest = corners.iter().fold(0.0, |most, step| step[axis].abs().max(most));
     let form = |of_ray: &dyn Fn([f64; 3], [f64; 3]) -> f64| {
         let [first, right, below] = rays.map(|[point, step]| {
-            of_ray(along(point, 1.0, trajectory.half_extent()), step) / central[axis]
+            of_ray(along(point, 1.0, trajectory.half_extent()), step)
+                / deepest.copysign(central[axis])
         });
         [first, right - first, below - first]
     };

@@ -14,20 +14,22 @@ use super::{Operator, Shape};
 use crate::device::Scratch;
 use crate::kernel::THREADS;
 use crate::tomography::geometry::trajectory::Trajectory;
-use crate::{Device, Result, pieces};
+use crate::{Device, Error, Result, pieces};
 use beamlets::Beamlet;
 use kernels::{
-    BeamletsLaunch, PADDING, ShapesLaunch, WalkLaunch, integrate, pack_views, pack_volume, smear,
+    BeamletsLaunch, PADDING, SHORT, STRETCH, ShapesLaunch, TAPS, WalkLaunch, integrate, pack_views,
+    pack_volume, smear,
 };
 
 /// A launch takes about so many samples, so that a display's watchdog does not end it.
 const LAUNCH_SAMPLES: u64 = 1 << 32;
 /// The packed views of a launch have at most so many values, which then stay in the cache.
 const PACKED_VALUES: usize = 1 << 23;
-const LANES: usize = 32;
-/// The voxels of a thread of the adjoint, where the volume has so many slices.
-const VOXELS: usize = 4;
-
+/// The threads that go along z or the detector's rows: the fewest that an array of that height gets, and the most.
+const LANES: [usize; 2] = [8, 32];
+/// The most that a thread owns, of upright views and of a volume.
+const PIXELS: usize = 2;
+const VOXELS: usize = 10;
 pub struct RayProjector {
     device: Device,
     scan: [usize; 3],
@@ -40,11 +42,16 @@ pub struct RayProjector {
     packed: Scratch<f32>,
 }
 
-/// Threads on `(outer, inner, tall)` that each own `count` values along the last axis, and their cubes.
-fn walk<R: Runtime>([outer, inner, tall]: [usize; 3], count: usize) -> (WalkLaunch<R>, usize) {
-    let lanes = tall.div_ceil(count).next_power_of_two().min(LANES);
-    let threads = outer * inner * lanes * tall.div_ceil(lanes * count);
-    (WalkLaunch::new(lanes, inner, outer), threads.div_ceil(THREADS))
+/// Threads on `(outer, inner, tall)` that each own at most so many values along the last axis. It also gives
+/// their cubes, and how many values they do own.
+fn walk<R: Runtime>(
+    [outer, inner, tall]: [usize; 3],
+    most: usize,
+) -> (WalkLaunch<R>, usize, usize) {
+    let lanes = tall.div_ceil(most).max(tall.min(LANES[0])).next_power_of_two().min(LANES[1]);
+    let bands = tall.div_ceil(lanes * most);
+    let cubes = (outer * inner * lanes * bands).div_ceil(THREADS);
+    (WalkLaunch::new(lanes, inner, outer), cubes, tall.div_ceil(lanes * bands))
 }
 
 fn product(shape: [usize; 3]) -> u64 {
@@ -55,6 +62,12 @@ impl RayProjector {
     /// For a trajectory that has been checked.
     pub fn new(device: &Device, trajectory: &Trajectory) -> Result<Self> {
         let (scan, volume) = (trajectory.scan_shape(), trajectory.volume);
+        if product(Self::packed_views(scan)) > SHORT as u64 {
+            let [_, rows, columns] = scan;
+            let limit =
+                format!("a detector of {rows} × {columns} is past the limit of {SHORT} pixels");
+            return Err(Error::Limit(limit));
+        }
         device.raw.check_room(&[Self::scratch_bytes(scan, volume)])?;
         let beamlets = beamlets::of(trajectory);
         let firsts = Vec::from_iter(
@@ -74,7 +87,7 @@ impl RayProjector {
     }
 
     fn packed_views([views, rows, columns]: [usize; 3]) -> [usize; 3] {
-        [(PACKED_VALUES / columns / (rows + 1)).clamp(1, views), columns, rows + 1]
+        [(PACKED_VALUES / columns / (rows + TAPS - 1)).clamp(1, views), columns, rows + TAPS - 1]
     }
 
     /// What it holds on a GPU, for a scan and a volume of these shapes.
@@ -116,9 +129,12 @@ impl RayProjector {
         }
         self.reserve()?;
         let device = self.device.clone();
+        let most = if self.is_upright { PIXELS } else { 1 };
+        let is_short = product(self.volume.map(|len| len + PADDING)) <= SHORT as u64;
+        let planes = self.beamlets.iter().fold(0, |most, it| self.volume[2 - it.axis].max(most));
         let step = LAUNCH_SAMPLES / product([rows, columns, slices.max(height).max(width)]);
         Ok(on_gpu!(device.raw, |gpu| {
-            let (padded, cubes) = walk([height, width, slices].map(|len| len + PADDING), 1);
+            let (padded, cubes, _) = walk([height, width, slices].map(|len| len + PADDING), 1);
             let shapes = self.launch_shapes(0, 0);
             // Bounds: a thread's place is tested against the padded shape, and its voxel against the volume's.
             launch!(
@@ -128,7 +144,7 @@ impl RayProjector {
                 pack_volume(volume.arg(), self.packed.arg_out(), shapes, padded)
             )?;
             for some in pieces(views.clone(), step.clamp(1, 1 << 20) as usize) {
-                let (pixels, cubes) = walk([some.len(), columns, rows], 1);
+                let (pixels, cubes, count) = walk([some.len(), columns, rows], most);
                 let beamlets = BeamletsLaunch::new(self.tables.0.arg(), self.tables.1.arg());
                 let shapes = self.launch_shapes(some.start, views.start);
                 let target =
@@ -138,7 +154,16 @@ impl RayProjector {
                     gpu,
                     cubes,
                     THREADS,
-                    integrate(self.packed.arg(), beamlets, target, shapes, pixels)
+                    integrate(
+                        self.packed.arg(),
+                        beamlets,
+                        target,
+                        shapes,
+                        pixels,
+                        planes.div_ceil(STRETCH),
+                        count,
+                        is_short
+                    )
                 )?;
             }
             Ok(())
@@ -167,10 +192,9 @@ impl Operator for RayProjector {
         let device = self.device.clone();
         let step = (LAUNCH_SAMPLES / product(self.volume))
             .clamp(1, Self::packed_views(self.scan)[0] as u64);
-        let count = if slices >= VOXELS { VOXELS } else { 1 };
         Ok(on_gpu!(device.raw, |gpu| {
             for some in pieces(0..views, step as usize) {
-                let (pixels, cubes) = walk([some.len(), columns, rows + 1], 1);
+                let (pixels, cubes, _) = walk([some.len(), columns, rows + TAPS - 1], 1);
                 let beamlets = BeamletsLaunch::new(self.tables.0.arg(), self.tables.1.arg());
                 let shapes = self.launch_shapes(some.start, 0);
                 // Bounds: a thread's row is tested, and the scratch holds so many packed views.
@@ -181,11 +205,11 @@ impl Operator for RayProjector {
                     pack_views(scan.arg(), beamlets, self.packed.arg_out(), shapes, pixels)
                 )?;
 
-                let (voxels, cubes) = walk([height, width, slices], count);
+                let (voxels, cubes, count) = walk([height, width, slices], VOXELS);
                 let shapes = self.launch_shapes(some.start, 0);
                 let [first, end] = [some.start, some.end].map(|view| self.firsts[view] as usize);
                 let target = if first == 0 { volume.arg_out() } else { volume.arg_mut() };
-                // Bounds: pixels are clamped to their beamlet or to the row of zeros, and each slice is tested.
+                // Bounds: pixels are clamped to their beamlet, taps reach at most to the zeros, and each slice is tested.
                 launch!(
                     gpu,
                     cubes,
