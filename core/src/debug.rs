@@ -36,6 +36,7 @@ plans!(
     tomography::Plan,
     tomography::BackProjection,
     tomography::Projector,
+    tomography::correct::BeamHardening,
     tomography::correct::Binning,
     tomography::correct::HalfAcquisition,
     tomography::correct::DoseNormalization,

@@ -56,8 +56,12 @@ pub enum WarningKind {
     Skipped,
     /// A cone-beam scan fits the opposite sense of rotation better.
     Direction,
-    /// A scanner's file puts the source off the middle row, but not on which side.
+    /// A scanner's file puts the source off the middle row, and neither it nor the frames tell on which side.
     CenterRowUnsure,
+    /// The views were to be aligned, but show too little for that.
+    AlignmentUnsure,
+    /// The beam's hardening was to be found, but the slices do not tell it.
+    HardeningUnsure,
 }
 
 /// A reason to doubt a result.

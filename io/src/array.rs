@@ -49,6 +49,14 @@ impl Numbers {
     }
 }
 
+/// Writes pairs of numbers as `.npy`, or under any other name as text with a line for each.
+pub fn write_table(path: &Path, rows: &[[f64; 2]]) -> Result<()> {
+    if Format::of(path) == Some(Format::Npy) {
+        return Numbers::Real(ndarray::arr2(rows).mapv(|it| it as f32).into_dyn()).save(path);
+    }
+    crate::write_text(path, &String::from_iter(rows.iter().map(|[a, b]| format!("{a} {b}\n"))))
+}
+
 enum Source {
     /// With the items of the first axis that have been read.
     Npy(NpyFile, usize),

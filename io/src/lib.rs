@@ -32,7 +32,7 @@ mod view;
 mod volume;
 
 #[cfg(not(target_family = "wasm"))]
-pub use array::{Numbers, NumbersFile};
+pub use array::{Numbers, NumbersFile, write_table};
 #[cfg(target_family = "wasm")]
 pub use blob::mount;
 pub use error::{Error, Result};

@@ -10,7 +10,14 @@ them. NumPy in gives NumPy out. An array on a GPU gives an `Array`, which stays 
 from . import fft as fft
 from ._alignment import Drift, Registration, register, shift, warp
 from ._arrays import asarray
-from ._corrections import minus_log, normalize, paganin, remove_rings, remove_zingers
+from ._corrections import (
+    minus_log,
+    normalize,
+    paganin,
+    remove_beam_hardening,
+    remove_rings,
+    remove_zingers,
+)
 from ._errors import Error, Warning
 from ._features import Features, Matches, match, sift
 from ._geometry import Geometry
@@ -18,7 +25,16 @@ from ._native import VERSION as _VERSION
 from ._native import Array, Device, clear_cache, devices
 from ._pictures import blur, edges, filter, kernel, spectrum
 from ._projector import Projector
-from ._scans import Center, Scan, find_center, open_scan, plan, reconstruct
+from ._scans import (
+    Center,
+    Scan,
+    find_beam_hardening,
+    find_center,
+    find_shifts,
+    open_scan,
+    plan,
+    reconstruct,
+)
 
 __version__ = _VERSION
 
@@ -41,7 +57,9 @@ __all__ = [
     "devices",
     "edges",
     "filter",
+    "find_beam_hardening",
     "find_center",
+    "find_shifts",
     "kernel",
     "match",
     "minus_log",
@@ -51,6 +69,7 @@ __all__ = [
     "plan",
     "reconstruct",
     "register",
+    "remove_beam_hardening",
     "remove_rings",
     "remove_zingers",
     "shift",

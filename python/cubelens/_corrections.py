@@ -62,6 +62,18 @@ def remove_zingers(frames: Values, *, device: DeviceLike = None) -> Values:
     return mended
 
 
+def remove_beam_hardening(
+    integrals: Values, coefficient: float, *, device: DeviceLike = None
+) -> Values:
+    """Makes each line integral p into p + coefficient · p². `find_beam_hardening` finds that."""
+
+    def linearize(part: Array) -> Array:
+        return _native.remove_beam_hardening(part, coefficient)
+
+    linear: Values = in_parts(linearize, *_stack(integrals, device), 0)
+    return linear
+
+
 def remove_rings(
     integrals: Values, *, angles: Any = None, device: DeviceLike = None, **options: Any
 ) -> Values:

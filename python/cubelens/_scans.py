@@ -91,6 +91,8 @@ class Center:
     sure: bool
     #: In degrees, positive where the column grows with the row, if the rows tell it.
     tilt: float | None
+    #: The row of a cone beam's source, if the frames tell it.
+    row: float | None = None
 
 
 def name_of(scan: Any) -> str | None:
@@ -178,7 +180,7 @@ def resolve(scan: Any, options: dict[str, Any]) -> _native.Scan:
 
 
 def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> Scan:
-    """Opens DXchange, NeXus, Nikon, Bruker, a folder of frames, `.npy`, TIFF, FITS or MRC.
+    """Opens DXchange, NeXus, a scanner's file, a folder of frames, `.npy`, TIFF, FITS or MRC.
 
     `flat` and `dark` (a number, a path or an array) and `angles` (degrees, a pair as their range, or
     a path) replace the scan's own. `projections`, `skip` and `columns` choose among its frames, and
@@ -203,6 +205,29 @@ def find_center(
     found, warnings = native.find_center(watch, as_json(options, rows=native.shape()[1]))
     warn_of(warnings, name_of(scan))
     return Center(*found)
+
+
+def find_shifts(
+    scan: Any, *, device: DeviceLike = None, strict: bool = False, **options: Any
+) -> NDArray[np.float64]:
+    """The rows and the columns (views, 2) by which each frame must be moved to fit the others.
+
+    It takes the keywords of `reconstruct`, which takes the result as `shifts`. Those of a steady
+    scan are zeros.
+    """
+    native = resolve(scan, options)
+    with closing(Watch(device_for(device, native.resident()), strict)) as watch:
+        shifts, warnings = native.find_shifts(watch, recon_keywords(native, options))
+    warn_of(warnings, name_of(scan))
+    return np.array(shifts)
+
+
+def find_beam_hardening(scan: Any, **options: Any) -> float:
+    """The C with which p + C · p² makes a scan's materials most even, or 0 if they are even.
+
+    It takes the keywords of `reconstruct`, which takes the result as `beam_hardening`.
+    """
+    return float(plan(scan, **options, beam_hardening="auto")["beam_hardening"])
 
 
 @overload
@@ -265,9 +290,9 @@ def reconstruct(
     A `geometry` stands for all of those, and may have any trajectory.
 
     Each fault that the scan shows is corrected, and named on stderr. `remove_rings`,
-    `remove_zingers`, `normalize_dose`, `half_acquisition` and `reverse` are decided by the data
-    while they are `None`. `True` forces one and `False` forbids it, as `tilt=0` does. `auto=False`
-    makes no correction unasked.
+    `remove_zingers`, `normalize_dose`, `half_acquisition`, `align` and `reverse` are decided by
+    the data while they are `None`. `True` forces one and `False` forbids it, as `tilt=0` does.
+    `auto=False` makes no correction unasked.
 
     It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file
     or folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes
@@ -291,7 +316,7 @@ def reconstruct(
         named = options.pop("backend", "auto"), options.pop("device", 0)
         device = device or (None if named == ("auto", 0) else Device(*named))
     gives_report = output is not None or options.get("dry_run")
-    writes = gives_report or options.get("save_config")
+    writes = gives_report or options.get("save_config") or options.get("save_shifts")
     inputs = _array_files(scan, options) if writes else []
     inputs += [] if config is None else [os.fspath(config)]
     native = resolve(scan, options)

@@ -83,7 +83,7 @@ def reconstruct(
         raise bad_option("chunk_rows", f"{chunk_rows} is not 1 or more")
     # A worker may have another folder as its own.
     source = _scans.take_source(options)
-    paths = {"flat", "dark", "angles", "cone_vectors", "parallel_vectors"}
+    paths = {"flat", "dark", "angles", "shifts", "cone_vectors", "parallel_vectors"}
     source |= {key: _absolute(source[key]) for key in source.keys() & paths}
     native = _scans.resolve(path, dict(source))
     with closing(Watch(Device("cpu"), strict)) as watch:

@@ -2,7 +2,8 @@
 
 use cubelens::tomography::Geometry;
 use cubelens::tomography::correct::{
-    Correction, Paganin, Propagation, RingOptions, RingRemoval, ZingerRemoval, mean_frame,
+    BeamHardening, Correction, Paganin, Propagation, RingOptions, RingRemoval, ZingerRemoval,
+    mean_frame,
 };
 use pyo3::prelude::*;
 
@@ -45,6 +46,15 @@ pub fn minus_log(py: Python, light: &Array) -> PyResult<(Array, Warnings)> {
 #[pyfunction]
 pub fn remove_zingers(py: Python, frames: &Array) -> PyResult<Array> {
     call(py, || Array::new(ZingerRemoval::new(frames.on()).run(&*frames.stack()?)?))
+}
+
+#[pyfunction]
+pub fn remove_beam_hardening(py: Python, integrals: &Array, coefficient: f64) -> PyResult<Array> {
+    call(py, || {
+        let mut linear = integrals.stack()?.try_clone()?;
+        BeamHardening::new(integrals.on(), coefficient)?.run_in_place(&mut linear)?;
+        Array::new(linear)
+    })
 }
 
 #[pyfunction]

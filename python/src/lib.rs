@@ -28,7 +28,9 @@ mod _native {
     #[pymodule_export]
     use crate::call::clear_cache;
     #[pymodule_export]
-    use crate::corrections::{minus_log, normalize, paganin, remove_rings, remove_zingers};
+    use crate::corrections::{
+        minus_log, normalize, paganin, remove_beam_hardening, remove_rings, remove_zingers,
+    };
     #[pymodule_export]
     use crate::device::{Device, cuda_stream, device_of_rank, devices, finish, part_bytes};
     #[pymodule_export]

@@ -16,8 +16,8 @@ use crate::frames::HostFrames;
 use crate::keywords::{keywords_of, parse};
 use crate::watch::Watch;
 
-/// A centre, whether it is sure, and the tilt.
-type Found = (f64, bool, Option<f64>);
+/// A centre, whether it is sure, the tilt, and the source's row.
+type Found = (f64, bool, Option<f64>, Option<f64>);
 
 /// A scan, with the floats on a device that it is of, if it is.
 #[pyclass(frozen, module = "cubelens._native")]
@@ -160,8 +160,13 @@ impl Scan {
         let options: CenterOptions = remaining(keywords)?.read().map_err(Failure::from)?;
         watch.run(&self.0, |job, scan| {
             let found = tomography::examine_center(job, &scan, &options)?;
-            Ok((found.column, found.is_sure, found.tilt))
+            Ok((found.column, found.is_sure, found.tilt, found.row))
         })
+    }
+
+    fn find_shifts(&self, watch: Watch, keywords: &str) -> PyResult<(Vec<[f64; 2]>, Warnings)> {
+        let options = remaining(keywords)?.read().map_err(Failure::from)?;
+        watch.run(&self.0, |job, scan| Ok(tomography::find_shifts(job, scan, &options)?))
     }
 
     /// The report as JSON. A dry run's `output` may be empty.

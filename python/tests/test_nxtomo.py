@@ -100,3 +100,23 @@ def test_a_frame_past_the_limit_is_refused(tmp_path: Path) -> None:
     line = [COMMAND, "info", tmp_path / "scan.nx"]
     done = subprocess.run(line, check=False, capture_output=True, text=True)
     assert done.returncode == 1 and "60000 × 60000 are past the limit" in done.stderr
+
+
+@pytest.mark.parametrize(("version", "sideways"), [(1.4, "y"), (2.1, "x")])
+def test_a_sample_that_is_moved_between_frames_is_moved_back(
+    tmp_path: Path, version: float, sideways: str
+) -> None:
+    # The first column is on the left as the source sees it, which is where the translation points.
+    moves = np.tile([-2, 0, 2], len(DEGREES) // 3)
+    made = entry(
+        counts(np.array([np.roll(it, -by, 1) for it, by in zip(LINES, moves, strict=True)]))
+    )
+    made.sample.x_pixel_size = 2 * UNITS.micrometer
+    made.save(str(tmp_path / "scan.nx"), "entry0000", nexus_path_version=version)
+    with h5py.File(tmp_path / "scan.nx", "a") as file:
+        file["entry0000/instrument/detector"].require_dataset("x_pixel_size", (), float, data=2.0)
+        file["entry0000/instrument/detector/x_pixel_size"].attrs["units"] = "um"
+        file[f"entry0000/sample/{sideways}_translation"] = 7 + 0.002 * np.r_[-3000, -3000, moves, 0]
+        file[f"entry0000/sample/{sideways}_translation"].attrs["units"] = "mm"
+    run(tmp_path, "recon", "scan.nx", "--no-align", "--save-shifts", "found.txt", "--dry-run")
+    assert np.allclose(np.loadtxt(tmp_path / "found.txt"), np.c_[0 * moves, moves], atol=1e-6)

@@ -36,7 +36,7 @@ pub fn run(
 ) -> Result<Report> {
     let scan = open_scan(input, &source)?;
     let found = examine_center(job, &scan, &search)?;
-    let mut fields = json!({ "center": found.column, "sure": found.is_sure, "tilt": found.tilt });
+    let mut fields = json!({ "center": found.column, "sure": found.is_sure, "tilt": found.tilt, "center_row": found.row });
     if let Some(folder) = &output {
         fields["trials"] = json!(write_trials(job, &scan, &search, found, &trials, folder)?);
         fields["output"] = json!(folder.to_string_lossy());

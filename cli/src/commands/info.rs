@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use cubelens::Job;
-use cubelens::tomography::{SourceOptions, diagnose, open_scan};
+use cubelens::tomography::{SourceOptions, describe_scan, diagnose};
 use cubelens_io::Field;
 use serde_json::json;
 
@@ -32,7 +32,7 @@ fn describe_field(field: &Option<Field>) -> (usize, String) {
 }
 
 pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> {
-    let scan = open_scan(input, &source)?;
+    let scan = describe_scan(input, &source)?;
     let shape @ [count, rows, columns] = scan.projections.shape();
     let kind = scan.projections.sample_type();
     let flats = describe_field(&scan.flat);
@@ -62,6 +62,7 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
     });
     let lamino =
         scan.lamino_angle.map_or(String::new(), |angle| format!("laminography {angle}°\n"));
+    let tilt = scan.tilt.map_or(String::new(), |angle| format!("tilt         {angle:.3}°\n"));
     Ok(Report::answer(
         format!(
             "projections  {count} of {kind}, each {rows} rows by {columns} columns\n\
@@ -70,10 +71,13 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
              darks        {}\n\
              pixel size   {}\n\
              energy       {}\n\
-             distance     {}\n{cone}{lamino}{origin}",
+             distance     {}\n{cone}{lamino}{tilt}{origin}",
             flats.1,
             darks.1,
-            known(scan.pixel_size, "µm"),
+            match scan.pixel_size {
+                Some(size) if size < 0.1 => format!("{} nm", (1e3 * size) as f32),
+                size => known(size, "µm"),
+            },
             known(scan.energy, "keV"),
             known(scan.distance, "mm")
         ),
@@ -89,6 +93,7 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
             "source_to_axis": scan.cone.map(|cone| cone.source_to_axis),
             "source_to_detector": scan.cone.map(|cone| cone.source_to_detector),
             "lamino_angle": scan.lamino_angle,
+            "tilt": scan.tilt,
         }),
     ))
 }

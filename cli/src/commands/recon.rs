@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::report::Report;
 
-pub const SCAN_HELP: &str = "DXchange or NeXus, Nikon's .xtekct or Bruker's .log, a folder or a quoted pattern of TIFF or FITS projections, or a scan or a sinogram in .npy, .tif, .fits or .mrc";
+pub const SCAN_HELP: &str = "DXchange or NeXus, Zeiss's .txrm, Nikon's .xtekct, Bruker's .log or GE's .pca, a folder or a quoted pattern of TIFF or FITS projections, or a scan or a sinogram in .npy, .tif, .fits or .mrc";
 
 #[derive(Args)]
 #[command(after_help = "Examples:

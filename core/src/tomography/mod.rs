@@ -50,7 +50,8 @@ pub mod correct {
     //! | [`Correction`] | counts with their flat and dark, or transmissions | transmissions, or line integrals |
     //! | [`ZingerRemoval`] | counts, transmissions or line integrals | the same |
     //! | [`DoseNormalization`] | line integrals | line integrals |
-    //! | [`TiltCorrection`] | any | the same, about an upright axis |
+    //! | [`BeamHardening`] | line integrals | line integrals |
+    //! | [`TiltCorrection`] | any | the same, moved and about an upright axis |
     //! | [`Binning`] | any | the same, of larger pixels |
     //! | [`Paganin`] | transmissions | transmissions |
     //! | [`RingRemoval`] | line integrals | line integrals |
@@ -60,8 +61,9 @@ pub mod correct {
     //! the example `steps` does so by hand.
 
     pub use super::preprocess::{
-        Binning, Correction, DoseNormalization, HalfAcquisition, Paganin, Propagation, RingMethod,
-        RingOptions, RingRemoval, TiltCorrection, ZingerRemoval, mean_frame, median_frame,
+        BeamHardening, Binning, Correction, DoseNormalization, HalfAcquisition, Paganin,
+        Propagation, RingMethod, RingOptions, RingRemoval, TiltCorrection, ZingerRemoval,
+        mean_frame, median_frame,
     };
 }
 
@@ -73,15 +75,15 @@ pub use geometry::GridOptions;
 pub use geometry::{BeamOptions, Geometry};
 #[cfg(feature = "io")]
 pub use jobs::{
-    Angles, Pipeline, Progress, Reference, SourceOptions, VectorOptions, Vectors, diagnose,
-    find_center, open_scan,
+    Angles, Pipeline, Progress, Reference, SourceOptions, VectorOptions, Vectors, describe_scan,
+    diagnose, find_center, open_scan,
 };
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use jobs::{
     PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Setup, Trial, TrialOptions,
-    TrialReport, examine_center, make_plan, project, reconstruct, reconstruct_batch,
-    reconstruct_on_device, reconstruct_planned, reconstruct_to_array, scan_on_device, try_options,
-    write_phantom, write_trials,
+    TrialReport, examine_center, find_beam_hardening, find_shifts, make_plan, project, reconstruct,
+    reconstruct_batch, reconstruct_on_device, reconstruct_planned, reconstruct_to_array,
+    scan_on_device, try_options, write_phantom, write_trials,
 };
 pub use options::{Filter, Method, Options, PixelSize};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
@@ -89,8 +91,8 @@ pub use output::config::read_config;
 pub use phantom::Phantom;
 #[cfg(feature = "io")]
 pub use plan::{
-    AutoCorrection, CorrectionKind, PipelineOptions, ReconOptions, ReconPlan, ReconReport, Shard,
-    StorageOptions, Tilt,
+    AutoCorrection, CorrectionKind, Hardening, PipelineOptions, ReconOptions, ReconPlan,
+    ReconReport, Shard, StorageOptions, Tilt,
 };
 pub use preprocess::FlatMethod;
 #[cfg(feature = "io")]

@@ -23,6 +23,27 @@ pub fn vertex([before, own, after]: [f64; 3]) -> f64 {
     0.5 * (before - after) / (before - 2.0 * own + after)
 }
 
+/// The factors of the `N` terms that fit some values best, by least squares. Each sample has its terms and its
+/// value. A factor that the samples do not tell comes out small.
+pub fn fit<const N: usize>(samples: impl IntoIterator<Item = ([f64; N], f64)>) -> [f64; N] {
+    let (mut normal, mut factors) = ([[0.0; N]; N], [0.0; N]);
+    for (terms, value) in samples {
+        for i in 0..N {
+            factors[i] += terms[i] * value;
+            (0..N).for_each(|j| normal[i][j] += terms[i] * terms[j]);
+        }
+    }
+    (0..N).for_each(|i| normal[i][i] += 1e-10 * normal[i][i] + 1e-30);
+    for pivot in 0..N {
+        for row in (0..N).filter(|&row| row != pivot) {
+            let share = normal[row][pivot] / normal[pivot][pivot];
+            normal[row] = std::array::from_fn(|j| normal[row][j] - share * normal[pivot][j]);
+            factors[row] -= share * factors[pivot];
+        }
+    }
+    std::array::from_fn(|i| factors[i] / normal[i][i])
+}
+
 /// Sorts each column of finite values by Batcher's merge exchange (Knuth, The Art of Computer Programming 3,
 /// algorithm 5.2.2 M). Its comparisons are the same for all columns, and so take vector instructions.
 #[cfg(feature = "io")]

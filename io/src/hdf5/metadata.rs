@@ -68,11 +68,8 @@ pub(super) fn add_own_geometry(file: &Container, scan: &mut Scan, data: &str) {
     };
     let number = |key: &str| stored[key].as_f64();
     let distances = number("source_to_axis").zip(number("source_to_detector"));
-    scan.cone = distances.map(|(source_to_axis, source_to_detector)| Cone {
-        source_to_axis,
-        source_to_detector,
-        rows_off_middle: 0.0,
-    });
+    scan.cone = distances
+        .map(|(source_to_axis, source_to_detector)| Cone::new(source_to_axis, source_to_detector));
     scan.lamino_angle = number("lamino_angle");
     scan.center_row = number("center_row");
     let magnification = distances.map_or(1.0, |(near, far)| far / near);

@@ -5,8 +5,12 @@ use super::survey::parent;
 use super::{Container, setup};
 use crate::Scan;
 
-/// Takes the flips, the field of view and the set-up of the detector whose frames `key` marks.
-pub(super) fn add_metadata(file: &Container, scan: &mut Scan, key: &str) {
+/// A stage's encoder may flicker by fewer pixels.
+const LEAST_MOVE: f64 = 0.1;
+
+/// Takes the flips, the field of view and the set-up of the detector whose frames `key` marks. `places` are those
+/// of the projections among the frames.
+pub(super) fn add_metadata(file: &Container, scan: &mut Scan, key: &str, places: &[usize]) {
     let group = parent(key);
     let (entry, detector) = match key.rsplit_once("/instrument/") {
         Some((entry, _)) => (entry, group.to_owned()),
@@ -53,4 +57,30 @@ pub(super) fn add_metadata(file: &Container, scan: &mut Scan, key: &str) {
         scan.origin += if is_said { words } else { "" };
     }
     setup::add_nxtomo(file, scan, entry, &detector);
+    let axes = if has_esrf_axes { ["z", "y"] } else { ["y", "x"] };
+    scan.shifts =
+        shifts(file, scan, axes.map(|axis| format!("{entry}/sample/{axis}_translation")), places);
+    scan.origin += if scan.shifts.is_some() { ", with the sample's translations" } else { "" };
+}
+
+/// What undoes the sample's moves about their mean, if it has moved. The datasets are those of the move upward and
+/// of that to the left as the source sees it, where an upright frame has its first row and its first column.
+fn shifts(
+    file: &Container,
+    scan: &Scan,
+    datasets: [String; 2],
+    places: &[usize],
+) -> Option<Vec<[f64; 2]>> {
+    let sizes = [scan.pixel_height.or(scan.pixel_size)?, scan.pixel_size?];
+    let flips = [scan.is_flipped_up_down, scan.is_flipped_left_right];
+    let [down, across] = [0, 1].map(|axis| {
+        let all = setup::lengths(file, &datasets[axis]).unwrap_or_default();
+        let own = places.iter().map(|&place| all.get(place).copied().filter(|it| it.is_finite()));
+        let own = Option::from_iter(own).unwrap_or(vec![0.0; places.len()]);
+        let mean = own.iter().sum::<f64>() / own.len() as f64;
+        let pixel = if flips[axis] { -sizes[axis] } else { sizes[axis] };
+        own.into_iter().map(move |micrometres| (micrometres - mean) / pixel)
+    });
+    let shifts = Vec::from_iter(down.zip(across).map(<[f64; 2]>::from));
+    shifts.as_flattened().iter().any(|pixels| pixels.abs() > LEAST_MOVE).then_some(shifts)
 }

@@ -118,7 +118,7 @@ impl Source {
         };
         if let Some(key) = &key {
             scan.origin += &format!(", keys {key}");
-            nxtomo::add_metadata(&self.0, &mut scan, own_key.as_ref().unwrap_or(key));
+            nxtomo::add_metadata(&self.0, &mut scan, own_key.as_ref().unwrap_or(key), &projections);
         } else {
             setup::add_dxchange(&self.0, &mut scan);
             metadata::add_own_geometry(&self.0, &mut scan, &data);

@@ -39,13 +39,23 @@ const ENERGY: Measure = Measure {
 impl Measure {
     /// A dataset's value in our unit. One without a unit counts only if it `is_si`.
     fn read(&self, file: &Container, name: &str, is_si: bool) -> Option<f64> {
-        let value = scalar(file, name)?;
+        let value = scalar(file, name)? * self.factor(file, name, is_si)?;
+        self.plausible.contains(&value).then(|| rounded(value))
+    }
+
+    /// How many of our unit a dataset's is.
+    fn factor(&self, file: &Container, name: &str, is_si: bool) -> Option<f64> {
         let unit = unit_of(file, name);
         let spelt = unit.strip_suffix('s').unwrap_or(&unit);
         let named = self.units.iter().find(|(names, _)| names.contains(&spelt));
-        let (_, factor) = named.or(self.units.first().filter(|_| is_si && unit.is_empty()))?;
-        Some(value * factor).filter(|value| self.plausible.contains(value)).map(rounded)
+        Some(named.or(self.units.first().filter(|_| is_si && unit.is_empty()))?.1)
     }
+}
+
+/// The micrometres of a dataset that has a unit of length.
+pub(super) fn lengths(file: &Container, name: &str) -> Option<Vec<f64>> {
+    let factor = DISTANCE.factor(file, name, false)?;
+    Some(file.numbers(name).ok()?.into_iter().map(|value| factor * value).collect())
 }
 
 /// A dataset's unit in lower case, or nothing.

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ndarray::{Axis, Slice};
 
@@ -13,13 +14,14 @@ use crate::format::Format;
 use crate::input::Input;
 use crate::npy::NpyFile;
 use crate::samples::each_type;
-use crate::{Error, Result, Samples};
+use crate::{Error, Result, Samples, Stack};
 
 enum Source {
     /// A format of one page, or a column-major array.
     Whole(Option<Samples>),
     Npy(NpyFile),
     Tiff(Box<tiff::Pages>),
+    Mrc(Arc<dyn Stack>),
 }
 
 /// An open picture, whose pages are read in order.
@@ -84,6 +86,11 @@ impl PictureFile {
                 (samples, metadata) = decode::read(input, orients).at(path)?;
                 whole(samples)
             }
+            Some(Format::Mrc) => {
+                let (sections, _) = crate::scan::tilt_series::open(input)?;
+                let [count, height, width] = sections.shape();
+                ([count, height, width, 1], Source::Mrc(sections))
+            }
             Some(Format::Npy) => {
                 let file = NpyFile::open(input)?;
                 let refusal = || format!("its shape {:?} is no picture's", file.shape);
@@ -106,8 +113,7 @@ impl PictureFile {
                 }
             }
             _ => {
-                let problem =
-                    "a picture is read from .png, .jpg, .tif, .pgm, .ppm, .bmp, .webp or .npy";
+                let problem = "a picture is read from .png, .jpg, .tif, .pgm, .ppm, .bmp, .webp, .mrc or .npy";
                 return Err(Error::of_kind(ErrorKind::InvalidInput, path, problem));
             }
         };
@@ -158,6 +164,9 @@ impl PictureFile {
                 let first = pages.start * height * width * channels;
                 Some(file.samples_from(first, &[pages.len(), height, width, channels])?)
             }
+            Source::Mrc(sections) => Some(each_type!(sections.samples(pages, 0..height)?, |array| => {
+                array.insert_axis(Axis(3))
+            })),
             Source::Tiff(file) => Some(file.read(pages).at(&self.path)?),
         };
         let samples = samples.ok_or("all its pages have been read").at(&self.path)?;

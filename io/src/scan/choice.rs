@@ -11,7 +11,8 @@ use crate::{Field, Result, Scan};
 pub(crate) struct Choice {
     /// The number of each projection, and how many are stored.
     projections: Option<(Vec<usize>, usize)>,
-    first_column: usize,
+    pub(super) first_column: usize,
+    pub(super) quarter_turns: u8,
 }
 
 impl Scan {
@@ -38,6 +39,9 @@ impl Scan {
             self.degrees.take().map(|all| chosen.iter().map(|&place| all[place]).collect());
         if let Some(poses) = self.poses.as_mut().filter(|poses| poses.vectors.len() == count) {
             poses.vectors = chosen.iter().map(|&place| poses.vectors[place]).collect();
+        }
+        if let Some(shifts) = self.shifts.as_mut().filter(|shifts| shifts.len() == count) {
+            *shifts = chosen.iter().map(|&place| shifts[place]).collect();
         }
         self.projections = select_frames(&self.projections, chosen.into());
         Ok(())

@@ -171,6 +171,17 @@ pub fn upside_down(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
     }))
 }
 
+/// A stack with its last column first.
+pub(super) fn mirrored(stack: &Arc<dyn Stack>) -> Arc<dyn Stack> {
+    let (columns, size) = (stack.shape()[2], stack.sample_type().bytes());
+    Arc::new(Derived::of(stack, move |stack, frames, rows, bytes| {
+        read_bytes(stack, frames, rows, bytes)?;
+        bytes.chunks_mut(columns * size).for_each(<[u8]>::reverse);
+        bytes.chunks_mut(size).for_each(<[u8]>::reverse);
+        Ok(())
+    }))
+}
+
 /// A stack that keeps these runs of rows of each frame, from the first time that any of the frame is
 /// read. Where whole frames are compressed, that saves decoding them again.
 pub fn keep_rows(stack: &Arc<dyn Stack>, runs: Vec<Range<usize>>) -> Arc<dyn Stack> {

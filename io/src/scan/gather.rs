@@ -38,7 +38,10 @@ fn is_frame(file: &Input) -> bool {
 
 fn holds_frames(file: &Input) -> bool {
     is_frame(file)
-        || matches!(Format::of(&file.path), Some(Format::Hdf5 | Format::Npy | Format::Mrc))
+        || matches!(
+            Format::of(&file.path),
+            Some(Format::Hdf5 | Format::Npy | Format::Mrc | Format::Zeiss)
+        )
 }
 
 fn is_text(file: &Input) -> bool {
@@ -100,7 +103,7 @@ fn candidates(files: &[Input], others: &[Input], largest: &BTreeSet<PathBuf>) ->
     let described = Vec::from_iter(others.iter().filter(|file| scanners::is_of_scanner(file)));
     if let Some(depth) = described.iter().map(|file| file.path.iter().count()).min() {
         let name = |file: &&Input| match Format::of(&file.path) {
-            Some(Format::Nikon) => file.path.clone(),
+            Some(Format::Nikon | Format::Phoenix) => file.path.clone(),
             _ => folder_of(file).into(),
         };
         let topmost = described.iter().filter(|file| file.path.iter().count() == depth);

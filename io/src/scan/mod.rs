@@ -7,13 +7,16 @@ mod derived;
 mod fits;
 #[cfg(target_family = "wasm")]
 mod gather;
+mod mdoc;
 mod names;
 mod references;
 mod scanners;
 mod series;
 mod stack;
 mod tiffs;
-mod tilt_series;
+pub(crate) mod tilt_series;
+mod turned;
+mod zeiss;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -96,6 +99,8 @@ pub struct ScanOptions {
     pub angles_path: Option<String>,
     /// Leaves the file's angles unread, so that they may be missing or broken.
     pub skips_angles: bool,
+    /// Opens a scanner's parameter file even if frames are missing, which [`Scan::missing`] then tells.
+    pub may_lack_frames: bool,
 }
 
 /// What the files of a scan seem to lack.
@@ -111,6 +116,8 @@ pub enum Missing {
     },
     /// It has no angles, but links to these files, which a browser was not given.
     Links(Vec<String>),
+    /// A scanner's parameter file lacks frames, so none can be read. The text says which.
+    Projections(String),
 }
 
 /// A tomographic scan. Replace its fields to give what its file lacks. Clones share the frames.
@@ -154,6 +161,14 @@ pub struct Scan {
     pub lamino_angle: Option<f64>,
     /// The row of the source's plane, or in laminography of the sample's, if the file has it.
     pub center_row: Option<f64>,
+    /// The column of the axis, if the file has it.
+    pub center: Option<f64>,
+    /// The tilt of the axis in degrees, if the file has it. It is positive where the column grows with the row.
+    pub tilt: Option<f64>,
+    /// For each projection, the rows and the columns by which its frame has to be moved.
+    pub shifts: Option<Vec<[f64; 2]>>,
+    /// The coefficients, from the constant up, of a polynomial that each line integral has to go through.
+    pub polynomial: Option<[f64; 5]>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// The short series of files in its folder that were left out, for a person to read.
@@ -189,6 +204,10 @@ impl Scan {
             poses: None,
             lamino_angle: None,
             center_row: None,
+            center: None,
+            tilt: None,
+            shifts: None,
+            polynomial: None,
             origin: String::new(),
             other_series: Vec::new(),
             missing: None,
@@ -207,8 +226,8 @@ impl Scan {
         Ok(Self { is_sinogram, ..Self::new(projections) })
     }
 
-    /// Opens DXchange, NeXus, Nikon's `.xtekct`, Bruker's `.log`, a folder of either or of TIFF or FITS
-    /// projections, a pattern that matches such projections, or a scan or sinogram in `.npy`, TIFF, FITS
+    /// Opens DXchange, NeXus, Zeiss's `.txrm`, Nikon's `.xtekct`, Bruker's `.log`, GE's `.pca`, a folder with
+    /// one of those three or with TIFF or FITS projections, a pattern that matches such projections, or a scan or sinogram in `.npy`, TIFF, FITS
     /// or MRC. Except for column-major `.npy`,
     /// frames are read only as their rows are asked for, from the same files even if the working
     /// directory changes.
@@ -234,6 +253,7 @@ impl Scan {
                         .filter(|it| it != &Path::new(""))
                         .unwrap_or(Path::new(".")),
                     files.clone(),
+                    options,
                 ),
             };
         }
@@ -245,16 +265,16 @@ impl Scan {
             return Err(unsuitable("only an HDF5 file has datasets to name")).at(path);
         }
         if !is_folder && scanners::is_parameter_file(path) {
-            return scanners::open(&Input::new(path), &beside(path)?);
+            return scanners::open(&Input::new(path), &beside(path)?, options);
         }
         if !is_folder {
             return Self::read(&Input::new(path), options);
         }
-        Self::of_files(path, entries(path)?)
+        Self::of_files(path, entries(path)?, options)
     }
 
-    fn of_files(folder: &Path, files: Vec<Input>) -> Result<Self> {
-        let scan = series::open_folder(folder, files)?;
+    fn of_files(folder: &Path, files: Vec<Input>, options: &ScanOptions) -> Result<Self> {
+        let scan = series::open_folder(folder, files, options)?;
         // A flat or a dark stays a part of the scan when the caller takes another.
         let fields = scan.flat.iter().chain(&scan.dark);
         let files = fields.flat_map(Field::files).chain(scan.files.clone()).collect();
@@ -269,13 +289,13 @@ impl Scan {
                 is_tilt_series: true,
                 ..tilt_series::open_scan(input, !options.skips_angles)?
             }),
-            Some(Format::Nikon | Format::Bruker) => scanners::open(input, &[]),
+            Some(Format::Zeiss) => zeiss::open(input).at(path),
             Some(Format::Npy | Format::Tiff | Format::Fits) => {
                 let (projections, is_sinogram) = open_file(input, Flat::Sinogram)?;
                 Ok(Self { is_sinogram, ..Self::new(projections) })
             }
             _ => {
-                let formats = ".h5, .nxs, .xtekct, .log, .npy, .tif, .fits, .mrc, or a folder of .tif or .fits";
+                let formats = ".h5, .nxs, .txrm, .xtekct, .log, .pca, .npy, .tif, .fits, .mrc, or a folder of .tif or .fits";
                 Err(unsuitable(format!("a scan is read from {formats}"))).at(path)
             }
         }

@@ -13,7 +13,7 @@ use super::{Role, fits, scanners};
 use crate::error::At;
 use crate::format::Format;
 use crate::input::{Input, absolute, is_folder};
-use crate::{Error, Field, Result, Scan, Stack};
+use crate::{Error, Field, Result, Scan, ScanOptions, Stack};
 
 /// The TIFF files among a folder's entries, or else its FITS files.
 pub(super) fn among(folder: &Path, entries: Vec<Input>) -> Result<Vec<Input>> {
@@ -52,8 +52,12 @@ pub(super) fn open_frames(folder: &Path, files: Vec<Input>) -> Result<Arc<dyn St
 
 /// Files whose names differ in more than their numbers are different series. Beside the
 /// projections there may be flats and darks, which are told by their names.
-pub(super) fn open_folder(folder: &Path, entries: Vec<Input>) -> Result<Scan> {
-    if let Some(scan) = scanners::open_among(folder, &entries)? {
+pub(super) fn open_folder(
+    folder: &Path,
+    entries: Vec<Input>,
+    options: &ScanOptions,
+) -> Result<Scan> {
+    if let Some(scan) = scanners::open_among(folder, &entries, options)? {
         return Ok(scan);
     }
     let mut files = among(folder, entries)?;

@@ -2,11 +2,13 @@
 //! 2015).
 
 use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use mrc::{FileEndian, Header};
 
 use super::arrays::{Flat, RawFrames};
+use super::mdoc::Mdoc;
 use super::permuted;
 use crate::error::{At, Problem, within};
 use crate::folder::in_any_case;
@@ -19,7 +21,7 @@ const HEADER_BYTES: usize = 1024;
 const MAX_EXTENSION: i32 = 64 << 20;
 
 /// The file's frames, and its header.
-pub(super) fn open(input: &Input) -> Result<(Arc<dyn Stack>, Header)> {
+pub(crate) fn open(input: &Input) -> Result<(Arc<dyn Stack>, Header)> {
     let (array, header) = read_header(input).at(&input.path)?;
     let stored = RawFrames::open(&input.path, vec![array], Flat::Frame)?;
     let frames = axes(&header).and_then(|axes| permuted(stored, axes)).at(&input.path)?;
@@ -113,42 +115,64 @@ pub(super) fn open_scan(input: &Input, takes_angles: bool) -> Result<Scan> {
         let micrometres = format!("{angstroms}e-4").parse::<f64>().ok()?;
         (angstroms > 0.0 && angstroms != 1.0).then_some(micrometres)
     });
-    scan.pixel_size = width;
+    let extension = extension(input, &header).unwrap_or_default();
+    // The first of Thermo Fisher's layouts has the size of a pixel in metres.
+    let recorded = old_records(&header, &extension).first().map(|floats| f64::from(floats[11]));
+    let recorded = recorded.filter(|metres| (1e-13..1e-5).contains(metres));
+    scan.pixel_size = width.or(recorded.and_then(|it| format!("{:.5e}", 1e6 * it).parse().ok()));
     scan.pixel_height = height;
+
+    let existing =
+        |path: PathBuf| in_any_case(&path).filter(|it| matches!(is_folder(it), Ok(false)));
+    let beside = |ending: &str| existing(input.path.with_extension(ending));
+    let described = existing(input.path.with_added_extension("mdoc")).or_else(|| beside("mdoc"));
+    let mdoc = described.as_ref().map(|path| Mdoc::read(&Input::new(path)).at(path)).transpose()?;
+    if let Some((mdoc, path)) = mdoc.as_ref().zip(described.as_ref()) {
+        scan.tilt = mdoc.tilt;
+        scan.pixel_size = scan.pixel_size.or(mdoc.pixel_size);
+        scan.files.push(absolute(path));
+    }
     if !takes_angles {
         return Ok(scan);
     }
+    // The records are those of the stored sections.
+    let recorded = recorded_angles(&header, &extension)
+        .filter(|degrees| matches!(header.maps, 0 | 3) && crate::span_of(degrees) > 1.0);
     // IMOD keeps the refined angles in the first, and the stage's in the second.
-    if let Some(list) = ["tlt", "rawtlt"]
-        .iter()
-        .filter_map(|ending| in_any_case(&input.path.with_extension(ending)))
-        .find(|list| matches!(is_folder(list), Ok(false)))
-    {
+    if let Some(list) = beside("tlt").or_else(|| beside("rawtlt")) {
         scan.degrees = Some(crate::read_angles(&list)?);
         scan.origin = format!("angles {}", list.display());
         scan.files.push(absolute(&list));
-        return Ok(scan);
-    }
-    // The records are those of the stored sections.
-    scan.degrees = recorded_angles(input, &header)
-        .filter(|degrees| matches!(header.maps, 0 | 3) && crate::span_of(degrees) > 1.0);
-    if scan.degrees.is_some() {
-        scan.origin = "angles in the extended header".into();
+    } else if recorded.is_some() {
+        (scan.degrees, scan.origin) = (recorded, "angles in the extended header".into());
+    } else if let Some((mdoc, path)) = mdoc.zip(described) {
+        scan.degrees = Some(mdoc.degrees(scan.projections.shape()[0]).at(&path)?);
+        scan.origin = format!("angles {}", path.display());
     }
     Ok(scan)
 }
 
-/// The tilts that Thermo Fisher's programs or SerialEM record for each frame. The `mrc` crate has
-/// other layouts for both than their makers give.
-fn recorded_angles(input: &Input, header: &Header) -> Option<Vec<f64>> {
+fn extension(input: &Input, header: &Header) -> Option<Vec<u8>> {
     if header.nsymbt > MAX_EXTENSION || header.detect_endian() == FileEndian::BigEndian {
         return None;
     }
     let mut extension = vec![0; header.nsymbt as usize];
     let mut file = input.open().ok()?;
     file.seek(SeekFrom::Start(HEADER_BYTES as u64)).ok()?;
-    file.read_exact(&mut extension).ok()?;
+    file.read_exact(&mut extension).ok().map(|()| extension)
+}
 
+/// The floats that FEI's programs kept for each frame before MRC2014. Bytes 128 and 130 of the file have the
+/// numbers of whole numbers and of floats in a record.
+fn old_records(header: &Header, extension: &[u8]) -> Vec<[f32; 32]> {
+    let is_old = header.extra[32..36] == [0, 0, 32, 0] && !header.exttyp().starts_with(b"FEI");
+    let records = extension.chunks_exact(128).take(if is_old { header.nz as usize } else { 0 });
+    records.map(bytemuck::pod_read_unaligned).collect()
+}
+
+/// The tilts that Thermo Fisher's programs or SerialEM record for each frame. The `mrc` crate has
+/// other layouts for both than their makers give.
+fn recorded_angles(header: &Header, extension: &[u8]) -> Option<Vec<f64>> {
     let short = |bytes: &[u8]| bytes.first_chunk().copied().map(i16::from_le_bytes);
     let records =
         |size: usize| (size > 0).then(|| extension.chunks_exact(size).take(header.nz as usize));
@@ -164,7 +188,7 @@ fn recorded_angles(input: &Input, header: &Header) -> Option<Vec<f64>> {
                 .map(|record| short(record).map(|hundredths| f64::from(hundredths) / 100.0))
                 .collect::<Option<_>>()?
         }
-        _ => return None,
+        _ => old_records(header, extension).iter().map(|floats| floats[0].into()).collect(),
     };
     (degrees.len() == header.nz as usize).then_some(degrees)
 }

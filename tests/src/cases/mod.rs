@@ -4,6 +4,7 @@
 pub mod arrays;
 pub mod beams;
 pub mod blur;
+pub mod calibration;
 pub mod corrections;
 pub mod faults;
 pub mod filters;
@@ -75,6 +76,9 @@ pub const ALL: &[(&str, Case)] = cases![
     trajectories::views_near_a_circle_or_a_helix_give_the_blobs,
     trajectories::the_ray_pair_is_matched,
     trajectories::total_variation_in_a_volume_agrees_with_the_cpu,
+    calibration::hardening_follows_its_polynomial,
+    calibration::shifted_frames_are_moved_back,
+    calibration::matching_finds_the_jitter,
     corrections::rings_agree_with_the_cpu,
     corrections::bins_average_the_light,
     corrections::phase_retrieval_damps_a_wave,

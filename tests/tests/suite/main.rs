@@ -6,6 +6,7 @@ mod auto;
 mod beamline;
 mod beams;
 mod blur;
+mod calibration;
 mod choice;
 mod corrections;
 mod devices;

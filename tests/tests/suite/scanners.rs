@@ -1,12 +1,12 @@
-//! Nikon's and Bruker's parameter files.
+//! The files of laboratory scanners.
 
 use std::path::Path;
 
 use cubelens::WarningKind;
 use cubelens::io::{Field, Picture, Scan};
-use cubelens::tomography::{Pipeline, PipelineOptions};
+use cubelens::tomography::{Pipeline, PipelineOptions, SourceOptions, describe_scan};
 use cubelens_tests::environment::{cpu, data};
-use ndarray::Array4;
+use ndarray::{Array4, s};
 
 use crate::refusal;
 
@@ -59,11 +59,80 @@ fn nikons_frames_are_the_first_of_its_folder_and_turn_backward() {
         ("Projections=4", "Projections=1e9", "Projections"),
         ("SrcToObject=20", "SrcToObject=far", "SrcToObject"),
         ("WhiteLevel=60000.0", "", "WhiteLevel"),
-        ("InitialAngle=10", "ObjectTilt=30", "ObjectTilt"),
+        ("InitialAngle=10", "Units=inch", "Units"),
+        ("InitialAngle=10", "Scattering=140", "Scattering"),
+        ("[Xrays]", "[XTekHelixCT]", "helical"),
     ] {
         std::fs::write(&path, NIKON.replace(line, other)).unwrap();
         let message = refusal(Scan::open(&path));
         assert!(message.contains(cause) && message.contains("bolt.XTEKCT"), "{message}");
+    }
+}
+
+#[test]
+fn nikons_offsets_polynomial_and_list_of_angles_are_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("bolt.xtekct");
+    let more = "DetectorPixelsX=20\nDetectorPixelsY=6\nObjectOffsetX=0.1\nObjectRoll=0.5\nObjectTilt=30\n\
+        Scattering=10\nScale=2\nCoefX1=0.75\nCoefX2=0.25\n[Xrays]";
+    std::fs::write(&path, NIKON.replace("[Xrays]", more)).unwrap();
+    let described = describe_scan(&path, &SourceOptions::default()).unwrap();
+    assert!(described.projections.shape() == [4, 6, 20] && described.missing.is_some());
+
+    save_frames(&folder.path().join("frames"), |number| format!("bolt_{number:04}.tif"), 1..5);
+    let scan = Scan::open(&path).unwrap();
+    assert_eq!((scan.center, scan.tilt, scan.lamino_angle), (Some(12.0), Some(0.5), Some(30.0)));
+    assert_eq!(scan.polynomial, Some([0.0, 1.5, 0.5, 0.0, 0.0]));
+    assert!(matches!(scan.dark, Some(Field::Constant(6000.0))));
+
+    for (name, text) in [
+        ("bolt.ANG", "Proj\tAngle(deg)\r\n1: 0,0\r\n2: 80,5\r\n\r\n3: 181\r\n4: 270\r\n"),
+        (
+            "_ctdata.txt",
+            "Frames\tms\n1\t708\nNo.\tAngle\n1\t10\t0\n2\t90.5\t1\n3\t191\t2\n4\t280\t3\n",
+        ),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        assert_eq!(Scan::open(&path).unwrap().degrees.unwrap(), [-10.0, -90.5, -191.0, -280.0]);
+    }
+    std::fs::write(folder.path().join("_ctdata.txt"), "1\t0\n2\t90\n").unwrap();
+    assert!(refusal(Scan::open(&path)).contains("2 angles"));
+}
+
+#[test]
+fn a_phoenix_file_gives_its_frames_and_its_cone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("part.pca");
+    let text = "[Geometry]\nFDD=800.0\nFOD=100.0\nVoxelSizeX=0.025\nTilt=0.0\n[CT]\nNumberImages=4\n\
+        RotationSector=360.0\n[Image]\nDimX=20\nDimY=6\nFreeRay=11000\n[Multiscan]\nActive=0\n";
+    save_frames(folder.path(), |number| format!("part{number:05}.tif"), 1..6);
+    std::fs::write(&path, text).unwrap();
+    let scan = Scan::open(folder.path()).unwrap();
+    assert_eq!(numbers(&scan), [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!((scan.degrees.unwrap()[3], scan.pixel_size), (270.0, Some(25.0)));
+    assert_eq!(scan.cone.unwrap().source_to_detector, 800.0);
+    std::fs::write(&path, text.replace("Active=0", "Active=1")).unwrap();
+    assert!(refusal(Scan::open(&path)).contains("[Multiscan]"));
+}
+
+#[test]
+fn a_real_zeiss_file_is_read_unless_it_is_cut_short() {
+    let Some(real) = data("scans/zeiss/txrm_test_chip_tomo.txrm") else { return };
+    let scan = Scan::open(&real).unwrap();
+    let degrees = scan.degrees.as_ref().unwrap();
+    assert_eq!(scan.projections.shape(), [7, 256, 256]);
+    assert!(((degrees[6] - degrees[0]).abs() - 90.0).abs() < 0.1);
+    assert!((scan.pixel_size.unwrap() / 0.156 - 1.0).abs() < 0.02);
+    let [whole, part] =
+        [0..256, 100..103].map(|rows| scan.projections.samples(5..7, rows).unwrap());
+    assert_eq!(whole.into_f32().slice(s![.., 100..103, ..]).into_dyn(), part.into_f32().into_dyn());
+
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), std::fs::read(real).unwrap());
+    let path = folder.path().join("short.txrm");
+    for len in [0, 600, bytes.len() / 2] {
+        std::fs::write(&path, &bytes[..len]).unwrap();
+        let frames = Scan::open(&path).and_then(|scan| scan.projections.samples(0..7, 0..256));
+        assert!(refusal(frames).contains("short.txrm"));
     }
 }
 

@@ -12,6 +12,8 @@ use super::opposites::Opposites;
 use super::profiles::{Overhang, Views};
 use super::projections::Frames;
 use super::search::{Alignment, Effort};
+use super::source_plane::Pairs;
+use super::tilt::Line;
 use super::{Band, Center, conjugates, mirror, tilt};
 use crate::Result;
 use crate::tomography::geometry::{Beam, Geometry, Turn};
@@ -43,13 +45,47 @@ fn of_laminography(views: &Views, mean: &Views, blur: f64) -> Option<(f64, bool)
     }
 }
 
-/// Searches these rows of a scan, of which `band` is some.
+/// What the rays in the source's plane tell, with the column among the lit ones of the middle row. The axis has
+/// this slope.
+fn in_plane(
+    scan: &dyn Frames,
+    geometry: &Geometry,
+    rows: &Range<usize>,
+    band: &Band,
+    slope: f64,
+    effort: Effort,
+) -> Result<Option<conjugates::Finding>> {
+    let (turn, lit) = (Turn::new(geometry.radians()), band.lit_columns());
+    let reach = (PLANE_SHARE / geometry.rays.divergence.abs()).clamp(1.0, PLANE_ROWS);
+    let first = ((geometry.center_row + 1.0 - reach) as usize).clamp(rows.start, rows.end - 1);
+    let end = ((geometry.center_row + 1.0 + reach) as usize).clamp(first + 1, rows.end);
+    let mut plane = Band::read(scan, first..end)?.integrals();
+    plane.outer_iter_mut().enumerate().for_each(|(view, mut line)| line -= scan.air(view));
+    let shift = |own: &Range<usize>| {
+        slope * ((own.start + own.end) as f64 - (rows.start + rows.end) as f64) / 2.0
+    };
+    let finding =
+        conjugates::search(plane.slice(s![.., lit.clone()]), &turn, geometry.rays, effort);
+    Ok(finding.map(|mut finding| {
+        finding.column -= shift(&(first..end));
+        if turn.is_full && effort == Effort::Persist {
+            let lively = band.integrals().slice_move(s![.., lit]);
+            let column = finding.column + shift(&band.rows);
+            finding.is_reversed |=
+                conjugates::moves_in_reverse(lively.view(), &turn, geometry.rays, column);
+        }
+        finding
+    }))
+}
+
+/// Searches these rows of a scan, of which `band` is some. If it `seeks_row`, the geometry's is only a guess.
 pub fn search(
     scan: &dyn Frames,
     geometry: &Geometry,
     rows: Range<usize>,
     band: &Band,
     effort: Effort,
+    seeks_row: bool,
 ) -> Result<Alignment> {
     let radians = geometry.radians();
     let columns = geometry.columns();
@@ -79,35 +115,37 @@ pub fn search(
         }
     }
 
-    let (slope, tilt) = tilt::known(axis, rows.len());
-    let mut finding = None;
+    let (mut finding, mut row) = (None, None);
     if is_cone {
-        let reach = (PLANE_SHARE / geometry.rays.divergence.abs()).clamp(1.0, PLANE_ROWS);
-        let first = ((geometry.center_row + 1.0 - reach) as usize).clamp(rows.start, rows.end - 1);
-        let end = ((geometry.center_row + 1.0 + reach) as usize).clamp(first + 1, rows.end);
-        let mut plane = Band::read(scan, first..end)?.integrals();
-        plane.outer_iter_mut().enumerate().for_each(|(view, mut line)| line -= scan.air(view));
-        finding =
-            conjugates::search(plane.slice(s![.., lit.clone()]), &turn, geometry.rays, effort);
-        let shift = |own: Range<usize>| {
-            slope * ((own.start + own.end) as f64 - (rows.start + rows.end) as f64) / 2.0
+        let search = |row: f64, axis: Option<Line>| {
+            let (slope, _) = tilt::known(axis, rows.len());
+            in_plane(scan, &geometry.clone().with_center_row(row), &rows, band, slope, effort)
         };
-        found = finding.as_ref().map(|it| (it.column - shift(first..end), it.is_sure));
-        if let (Some(finding), Some((column, _)), true) =
-            (&mut finding, found, turn.is_full && effort == Effort::Persist)
-        {
-            let lively = band.integrals().slice_move(s![.., lit.clone()]);
-            let column = column + shift(band.rows.clone());
-            finding.is_reversed |=
-                conjugates::moves_in_reverse(lively.view(), &turn, geometry.rays, column);
+        finding = search(geometry.center_row, axis)?;
+        let is_whole = effort == Effort::Persist && rows.len() == geometry.rows;
+        if let Some(first) = finding.as_ref().filter(|_| is_whole && (seeks_row || !turn.is_full)) {
+            let mut known = geometry.clone().with_center(first.column + lit.start as f64);
+            known.rays.divergence *= if first.is_reversed { -1.0 } else { 1.0 };
+            if let Some(pairs) = Pairs::read(scan, &known)? {
+                let roll = (!turn.is_full).then(|| pairs.roll()).flatten();
+                axis = axis.or(roll);
+                let radians = tilt::known(axis, rows.len()).0.atan();
+                row = pairs.row(radians, geometry.center_row).filter(|_| seeks_row);
+                let plane = row.unwrap_or(geometry.center_row);
+                if roll.is_some() || plane != geometry.center_row {
+                    finding = search(plane, axis)?.or(finding);
+                }
+            }
         }
+        found = finding.as_ref().map(|finding| (finding.column, finding.is_sure));
     }
+    let (_, tilt) = tilt::known(axis, rows.len());
     let (column, is_sure) = found
         .map_or(((columns as f64 - 1.0) / 2.0, false), |(column, is_sure)| {
             (column + lit.start as f64, is_sure)
         });
     Ok(Alignment {
-        center: Center { column: (100.0 * column).round() / 100.0, is_sure, tilt },
+        center: Center { column: (100.0 * column).round() / 100.0, is_sure, tilt, row },
         axis,
         overhang,
         is_reversed: finding.as_ref().is_some_and(|finding| finding.is_reversed),

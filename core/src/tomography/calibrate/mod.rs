@@ -1,15 +1,27 @@
-//! Estimators on arrays: the centre of rotation, its tilt, the span of a turn, stripes and zingers.
+//! Estimators on arrays: the centre of rotation, its tilt, the source's row, the span of a turn, the views' shifts,
+//! beam hardening, stripes and zingers.
 
 mod band;
 mod conjugates;
 pub(super) mod crossing;
 mod faint;
+#[cfg(feature = "io")]
+pub(super) mod hardening;
+#[cfg_attr(not(feature = "io"), expect(dead_code, reason = "most is for the estimators of files"))]
+pub(super) mod images;
+#[cfg(feature = "io")]
+pub(super) mod matching;
 mod mirror;
+#[cfg(feature = "io")]
+pub(super) mod motion;
+#[cfg(feature = "io")]
+pub(super) mod neighbours;
 mod opposites;
 mod profiles;
 mod projections;
 mod reflection;
 mod search;
+mod source_plane;
 #[cfg(feature = "io")]
 pub(super) mod span;
 #[cfg(feature = "io")]
@@ -47,6 +59,8 @@ pub struct Center {
     pub is_sure: bool,
     /// In degrees, positive where the column grows with the row. Few or bare rows do not tell it.
     pub tilt: Option<f64>,
+    /// The row of a cone beam's source, if it was sought and the frames tell it.
+    pub row: Option<f64>,
 }
 
 impl Center {
@@ -137,7 +151,10 @@ impl Projections<'_> {
         let effort = if options.auto { Effort::Persist } else { Effort::Confirm };
         let found = match geometry.beam {
             Beam::Parallel => search(&*self.0, geometry.radians(), rows, Some(&band), effort),
-            _ => crossing::search(&*self.0, &geometry, rows, &band, effort),
+            _ => {
+                let seeks_row = options.auto && options.beam.center_row.is_none();
+                crossing::search(&*self.0, &geometry, rows, &band, effort, seeks_row)
+            }
         };
         Ok(found?.center)
     }

@@ -38,7 +38,6 @@ pub(crate) trait Frames: Sync {
 }
 
 /// Up to `wanted` of so many places, evenly spread.
-#[cfg(feature = "io")]
 pub(crate) fn spread(count: usize, wanted: usize) -> Vec<usize> {
     let wanted = wanted.min(count);
     Vec::from_iter(

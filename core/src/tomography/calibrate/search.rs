@@ -126,6 +126,7 @@ pub fn search(
             column: (100.0 * column).round() / 100.0,
             is_sure: is_sure && opposites.are_close,
             tilt,
+            row: None,
         };
         Ok(Alignment { center, axis, overhang, is_reversed: false, is_contradicted: false })
     };

@@ -3,11 +3,16 @@
 use cubelens_io::{Cone, Field, Poses, Scan};
 use serde::{Deserialize, Serialize};
 
+use crate::tomography::geometry::trajectory::extent;
 use crate::tomography::geometry::{Beam, BeamOptions, Geometry, of_vectors};
 use crate::{Error, Result};
 
 /// Rows are counted in 32 bits, with room for their margins.
 const MAX_ROWS: usize = 1 << 24;
+/// Views that are at least so far apart are nearly mirror images.
+const OPPOSITE_DEGREES: f64 = 170.0;
+/// The pixels from which the detector's slant to the axis counts.
+const LEAST_SLANT: f64 = 0.25;
 
 /// Where a flat or a dark comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +50,11 @@ pub struct Acquisition {
     pub poses: Option<Poses>,
     pub lamino_angle: Option<f64>,
     pub center_row: Option<f64>,
+    pub center: Option<f64>,
+    pub tilt: Option<f64>,
+    pub shifts: Option<Vec<[f64; 2]>>,
+    pub polynomial: Option<[f64; 5]>,
+    pub quarter_turns: u8,
 }
 
 impl Acquisition {
@@ -82,12 +92,39 @@ impl Acquisition {
             poses: scan.poses.clone(),
             lamino_angle: scan.lamino_angle,
             center_row: scan.center_row,
+            center: scan.center,
+            tilt: scan.tilt,
+            shifts: scan.shifts.clone(),
+            polynomial: scan.polynomial,
+            quarter_turns: scan.quarter_turns(),
         })
     }
 
     /// How many times as tall as wide a pixel is.
     pub fn aspect(&self) -> f64 {
         self.pixel_height.zip(self.pixel_size).map_or(1.0, |(tall, wide)| tall / wide)
+    }
+
+    /// Whether it has angles whose ends are far from opposite, so that no mirror image tells its axis.
+    pub fn lacks_opposites(&self) -> bool {
+        let [first, last] = extent(self.degrees.iter().flatten().copied());
+        self.degrees.is_some() && last - first < OPPOSITE_DEGREES
+    }
+
+    /// What is left of a tilt of the stored frames, on those that are turned.
+    pub fn tilt_left(&self, degrees: f64) -> f64 {
+        match self.quarter_turns {
+            0 => degrees,
+            quarters => (degrees - 90.0 * f64::from(quarters) + 180.0).rem_euclid(360.0) - 180.0,
+        }
+    }
+
+    /// The reverse of that.
+    pub fn whole_tilt(&self, degrees: f64) -> f64 {
+        match self.quarter_turns {
+            0 => degrees,
+            quarters => (degrees + 90.0 * f64::from(quarters) + 180.0).rem_euclid(360.0) - 180.0,
+        }
     }
 
     /// For each projection, how far through the scan it was taken, from 0 to 1.
@@ -115,7 +152,15 @@ impl Acquisition {
             return Ok(geometry);
         }
         let plane = Geometry::from_degrees(self.shape[2], self.degrees_or_even(is_full_turn));
-        let geometry = beam.geometry(plane, self.shape[1], pixel_size)?;
+        let mut geometry = beam.geometry(plane, self.shape[1], pixel_size)?;
+        if let Some(cone) = self.cone.filter(|_| geometry.beam == Beam::Cone) {
+            // An axis that stands aside sees the detector at a slant, which moves the detector's edge.
+            let (slant, half) =
+                (cone.axis_offset / cone.source_to_axis, self.shape[2] as f64 / 2.0);
+            let moved = half * slant.abs() * (half * geometry.rays.divergence + slant.abs() / 2.0);
+            geometry.aside =
+                if moved > LEAST_SLANT { slant / geometry.rays.divergence } else { 0.0 };
+        }
         let is_mirrored = self.is_flipped_left_right && geometry.beam != Beam::Parallel;
         Ok(if is_mirrored { geometry.mirrored() } else { geometry })
     }
@@ -153,6 +198,7 @@ fn check(scan: &Scan) -> Result<()> {
         )));
     }
     check_fields(scan)?;
+    scan.shifts.as_ref().map_or(Ok(()), |shifts| check_shifts(shifts, [angles, rows, columns]))?;
     if let Some(count) =
         scan.poses.as_ref().map(|it| it.vectors.len()).filter(|&count| count != angles)
     {
@@ -172,6 +218,22 @@ fn check(scan: &Scan) -> Result<()> {
         }
     };
     geometry.validate()
+}
+
+fn check_shifts(shifts: &[[f64; 2]], [count, rows, columns]: [usize; 3]) -> Result<()> {
+    let limits = [rows, columns].map(|len| (len as f64 / 2.0).max(8.0));
+    let is_far = |shift: &[f64; 2]| !(0..2).all(|axis| shift[axis].abs() <= limits[axis]);
+    let problem = match shifts.iter().position(is_far) {
+        _ if shifts.len() != count => {
+            format!("there are {}, but {count} projections", shifts.len())
+        }
+        Some(view) => format!(
+            "that of projection {view}, {:.1?}, moves it by over half its size; `no-shifts` leaves out a file's own",
+            shifts[view]
+        ),
+        None => return Ok(()),
+    };
+    Err(Error::option("shifts", problem))
 }
 
 fn check_fields(scan: &Scan) -> Result<()> {

@@ -20,6 +20,9 @@ pub struct Files {
 impl Files {
     /// For a scan whose shapes are fixed.
     pub fn of(scan: &Scan) -> Result<Self> {
+        if let Some(Missing::Projections(_)) = scan.missing {
+            return Ok(Self { missing: scan.missing.clone(), ..Self::default() });
+        }
         let [count, rows, columns] = scan.projections.shape();
         let angles = scan.degrees.as_ref().map(Vec::len);
         let mut files = Self {

@@ -10,6 +10,7 @@ mod files;
 mod references;
 mod repaired;
 pub(super) mod rows;
+pub(super) mod series;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -31,8 +32,10 @@ pub use repaired::ZingerFloor;
 use repaired::{Defects, Repaired};
 
 use crate::Result;
-use crate::tomography::calibrate::{self, Alignment, Band, Effort, check_rows};
-use crate::tomography::geometry::{Beam, BeamOptions};
+use crate::tomography::calibrate::images::Shifted;
+use crate::tomography::calibrate::matching::Matched;
+use crate::tomography::calibrate::{self, Alignment, Band, Effort, Frames, check_rows, motion};
+use crate::tomography::geometry::{Beam, BeamOptions, Geometry, Turn};
 use crate::tomography::preprocess::FlatMethod;
 
 /// What is to be measured, beyond what every scan is checked for.
@@ -65,6 +68,17 @@ pub struct Axis {
     pub is_unexpected_turn: bool,
     /// The angles that it was searched with, if they were to be found too.
     pub turning: Option<Turning>,
+    /// The views seem to jump or to drift.
+    pub has_moved: bool,
+}
+
+/// What has been measured on a device.
+#[derive(Clone, Debug, Default)]
+pub struct Calibration {
+    /// Of the upright frames.
+    pub matched: Option<Matched>,
+    /// The coefficient, or nothing if it was sought and the slices do not tell it.
+    pub hardening: Option<Option<f64>>,
 }
 
 /// The frames that would corrupt the slices, each by its place in its stack.
@@ -94,6 +108,7 @@ pub struct Findings {
     pub saturation: f32,
     pub axis: Option<Axis>,
     pub air: Option<Air>,
+    pub calibration: Calibration,
 }
 
 impl Findings {
@@ -176,7 +191,7 @@ impl Examination {
         let scan = left_out.apply(scan)?;
         let blank_numbers =
             left_out.projections.iter().map(|&frame| given.numbers[frame]).collect();
-        let is_as_given = scan.flat.is_none() && !are_radians;
+        let is_as_given = scan.flat.is_none() && !are_radians && references.vacuum.is_none();
         let findings = Findings {
             acquisition: if is_as_given { given } else { Acquisition::of(&scan)? },
             files,
@@ -188,6 +203,7 @@ impl Examination {
             saturation,
             axis: None,
             air: None,
+            calibration: Calibration::default(),
         };
         Ok(Self {
             scan,
@@ -238,8 +254,13 @@ impl Examination {
         let (mut acquisition, rows) = (self.findings.acquisition.clone(), self.rows.clone());
         let mut turning = None;
         if self.is_thorough && acquisition.degrees.is_none() {
-            let (sinogram, missing) =
+            let (mut sinogram, missing) =
                 (self.sinogram(FlatMethod::Mean)?, self.findings.files.missing.as_ref());
+            let steps = Vec::from_iter(acquisition.numbers.iter().map(|&number| number as f64));
+            if motion::jumps(&self.scan, sinogram.view(), &steps)? {
+                let sums = Band::read_rows(&self.scan, rows.clone())?.integrals();
+                sinogram = motion::steadied(sums.slice(s![.., self.band()?.lit_columns()]));
+            }
             let found = Turning::of(
                 sinogram.view(),
                 &acquisition,
@@ -253,14 +274,18 @@ impl Examination {
         let defects = self.findings.defects.as_deref();
         let air = defects.map(|_| self.air(FlatMethod::Mean)).transpose()?.and_then(|air| air.sure);
         let levels = air.filter(|air| air.is_off).map_or(Vec::new(), |air| air.levels);
-        let scan = &Repaired::new(&self.scan, defects, &levels);
+        let repaired = Repaired::new(&self.scan, defects, &levels);
+        let shifted = acquisition.shifts.as_ref().map(|shifts| Shifted(&repaired, shifts));
+        let scan = shifted.as_ref().map_or(&repaired as &dyn Frames, |shifted| shifted);
+        let moved = shifted.as_ref().map(|it| Band::read(it, rows.clone())).transpose()?;
+        let band = || moved.as_ref().map_or_else(|| self.band(), Ok);
 
         let geometry = acquisition.geometry(beam, pixel_size, assumes_full_turn)?;
         let mut is_unexpected_turn = false;
         let mut alignment = if geometry.beam == Beam::Parallel {
             // That of raw counts has been read already.
             let needs_band = effort > Effort::Guess || self.scan.projections.grain()[0] > 1;
-            let band = if needs_band { Some(self.band()?) } else { self.band.get() };
+            let band = if needs_band { Some(band()?) } else { moved.as_ref().or(self.band.get()) };
             is_unexpected_turn = self.scan.degrees.is_none()
                 && !(assumes_full_turn || self.is_thorough)
                 && calibrate::is_full_turn(scan, rows.clone(), band)?;
@@ -268,14 +293,20 @@ impl Examination {
                 acquisition.geometry(beam, pixel_size, assumes_full_turn || is_unexpected_turn)?;
             calibrate::search(scan, geometry.radians(), rows.clone(), band, effort)?
         } else {
-            calibrate::crossing::search(scan, &geometry, rows.clone(), self.band()?, effort)?
+            let seeks_row = self.is_thorough && beam.center_row.is_none();
+            calibrate::crossing::search(scan, &geometry, rows.clone(), band()?, effort, seeks_row)?
         };
+        if self.is_thorough && acquisition.is_tilt_series && acquisition.lacks_opposites() {
+            (alignment.axis, alignment.center.tilt) = (None, None);
+        }
+        let has_moved =
+            self.is_thorough && effort == Effort::Persist && has_moved(scan, &geometry, band()?)?;
         alignment.center.is_sure &= !is_unexpected_turn;
         if let first @ 1.. = acquisition.first_column {
             let column = alignment.center.column + first as f64;
             alignment.center.column = (100.0 * column).round() / 100.0;
         }
-        Ok(Axis { alignment, rows: rows.len(), is_unexpected_turn, turning })
+        Ok(Axis { alignment, rows: rows.len(), is_unexpected_turn, turning, has_moved })
     }
 
     fn air(&self, method: FlatMethod) -> Result<Air> {
@@ -294,4 +325,25 @@ impl Examination {
         }
         Ok(band.integrals().slice_move(s![.., self.band()?.lit_columns()]))
     }
+}
+
+/// Whether the views seem to jump or to drift.
+fn has_moved(scan: &dyn Frames, geometry: &Geometry, band: &Band) -> Result<bool> {
+    let mut sinogram = band.integrals().slice_move(s![.., band.lit_columns()]);
+    let (radians, is_cone) = (geometry.radians(), geometry.beam == Beam::Cone);
+    if motion::jumps(scan, sinogram.view(), radians)? {
+        return Ok(true);
+    }
+    let air = Air::of(sinogram.view()).sure.filter(|air| air.is_on_both_sides);
+    // The rows of laminography do not keep their mass.
+    if geometry.rays.radians != 0.0 {
+        return Ok(false);
+    }
+    if let Some(air) = air {
+        sinogram.outer_iter_mut().zip(air.levels).for_each(|(mut line, level)| line -= level);
+        if motion::drifts_sideways(sinogram.view(), radians, is_cone) {
+            return Ok(true);
+        }
+    }
+    Ok((!is_cone || Turn::new(radians).is_full) && motion::drifts_along(scan)?)
 }

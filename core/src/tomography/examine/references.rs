@@ -29,6 +29,9 @@ pub struct References {
     pub level: Option<f32>,
     /// That is the air's, and not merely the brightest.
     pub is_air: bool,
+    /// In a tilt series whose values are linear in the thickness: that of the vacuum, and −1 if the sample is
+    /// darker than that, or else 1.
+    pub vacuum: Option<[f32; 2]>,
 }
 
 impl References {
@@ -36,7 +39,9 @@ impl References {
     pub fn find(scan: &Scan, files: &mut Files) -> Result<Self> {
         let mut found =
             Self { are_swapped: std::mem::take(&mut files.is_flat_darker), ..Self::default() };
-        if scan.flat.is_none() {
+        if scan.is_tilt_series && scan.flat.is_none() && scan.dark.is_none() {
+            (found, files.lacks_flat) = (super::series::references(scan)?, false);
+        } else if scan.flat.is_none() {
             files.lacks_flat = found.judge_values(scan)?;
         }
         Ok(found)
@@ -47,6 +52,9 @@ impl References {
             (scan.flat, scan.dark, scan.flats_around) = (scan.dark, scan.flat, None);
         }
         scan.flat = self.level.map(Field::Constant).or(scan.flat);
+        if let Some([level, sign]) = self.vacuum.map(|it| it.map(f64::from)) {
+            scan.polynomial = Some([-sign * level, sign, 0.0, 0.0, 0.0]);
+        }
         scan
     }
 

@@ -15,7 +15,8 @@ use super::workload::Workload;
 use crate::tomography::geometry::Beam;
 use crate::tomography::plan::ReconPlan;
 use crate::tomography::preprocess::{
-    Binning, Correction, DoseNormalization, Paganin, RingRemoval, TiltCorrection, ZingerRemoval,
+    BeamHardening, Binning, Correction, DoseNormalization, Paganin, RingRemoval, TiltCorrection,
+    ZingerRemoval,
 };
 use crate::tomography::volume::Window;
 use crate::{Device, PlanCache, Result, Warning};
@@ -77,9 +78,15 @@ impl Executor {
         let bin = corrections.bin;
         let fields = FlatFields::new(&scan, corrections)?;
         let tilt = |[center, degrees]: [f64; 2]| {
-            TiltCorrection::new(device, (height, columns), center, degrees)
+            let tilt = TiltCorrection::new(device, (height, columns), center, degrees)?;
+            corrections.shifts.iter().try_fold(tilt, |tilt, shifts| tilt.with_shifts(shifts))
         };
-        let tilt = corrections.tilt.map(tilt).transpose()?;
+        let upright = corrections.shifts.as_ref().map(|_| [0.0; 2]);
+        let tilt = corrections.tilt.or(upright).map(tilt).transpose()?;
+        let hardening = |(polynomial, coefficient): (Option<_>, f64)| {
+            BeamHardening::new(device, coefficient)
+                .map(|own| polynomial.into_iter().fold(own, BeamHardening::after))
+        };
         let margins = |known| Paganin::margins([height / bin[0], columns / bin[1]], known);
 
         let makes_slices = product != Product::Sinograms;
@@ -139,6 +146,7 @@ impl Executor {
                 .as_ref()
                 .map(|air| DoseNormalization::of_levels(device, air))
                 .transpose()?,
+            hardening: corrections.hardening.map(hardening).transpose()?,
             tilt,
             binning: Binning::new(device, plan.settings.bin)?.average_light(scan.flat.is_some()),
             paganin: corrections.paganin.map(paganin).transpose()?,
@@ -288,9 +296,16 @@ mod native {
             let mut volume = volume()?;
             let mut executor =
                 Self::new(device, source, plan, [rows.clone()], Product::Floats, plans)?;
-            block_on(
-                executor.run_in_turn(Ends::Device(projections, &mut volume.buffer), progress),
-            )?;
+            if plan.acquisition.quarter_turns == 0 {
+                block_on(
+                    executor.run_in_turn(Ends::Device(projections, &mut volume.buffer), progress),
+                )?;
+            } else {
+                // Frames are turned as they are read.
+                let mut values = vec![0.0; volume.len()];
+                executor.run(Outlet::Array(bytemuck::cast_slice_mut(&mut values)), progress)?;
+                volume.buffer.write(&values)?;
+            }
             Ok((volume, block_on(executor.bad_pixels())?))
         }
     }

@@ -12,6 +12,8 @@ mod accumulator;
 #[cfg(feature = "io")]
 mod batches;
 #[cfg(feature = "io")]
+mod calibration;
+#[cfg(feature = "io")]
 mod conveyor;
 #[cfg(feature = "io")]
 mod crossing;

@@ -1,12 +1,14 @@
 //! The one way from a scan and its options to a plan.
 
+use std::sync::{Arc, OnceLock};
+
 use cubelens_io::Scan;
 
-use super::{Source, sample};
+use super::{Source, calibration, sample};
 use crate::tomography::calibrate::{Center, CenterOptions};
-use crate::tomography::examine::{Acquisition, Examination, Findings};
+use crate::tomography::examine::{Acquisition, Calibration, Examination, Findings, series};
 use crate::tomography::plan::{
-    Draft, PipelineOptions, ReconPlan, Request, StorageOptions, diagnosis,
+    Draft, PipelineOptions, ReconPlan, Request, StorageOptions, Tilt, diagnosis,
 };
 use crate::{Error, Job, Result, Warning};
 
@@ -20,6 +22,10 @@ const KEPT_BYTES: [u64; 2] = [128 << 20, 32 << 30];
 pub struct Planner {
     pub source: Source,
     examination: Option<Examination>,
+    /// The tilt that a tilt series shows.
+    series_tilt: Arc<OnceLock<Option<f64>>>,
+    /// What a device has last measured, and the settings that it depends on.
+    calibration: Option<(PipelineOptions, Calibration)>,
 }
 
 fn inquire(examination: &Examination, request: &Request) -> Result<Findings> {
@@ -29,12 +35,38 @@ fn inquire(examination: &Examination, request: &Request) -> Result<Findings> {
 impl Planner {
     /// Reads no frame.
     pub fn new(scan: Scan) -> Self {
-        Self { source: Source::new(scan), examination: None }
+        Self {
+            source: Source::new(scan),
+            examination: None,
+            series_tilt: Arc::default(),
+            calibration: None,
+        }
+    }
+
+    /// The scan with the tilt that it has or shows, and with its frames turned so that the axis lies within 45° of
+    /// their columns. Only a tilt series is read for that.
+    fn oriented(&self, options: &PipelineOptions) -> Result<Scan> {
+        let mut scan = self.source.scan.clone();
+        if scan.is_tilt_series {
+            let is_open =
+                options.center.is_none() || options.align == Some(true) || scan.tilt.is_some();
+            let is_sought = options.tilt.map_or(options.auto && is_open, |tilt| tilt == Tilt::Auto);
+            let found = || match self.series_tilt.get() {
+                Some(&found) => Ok(found),
+                None => series::tilt(&scan).map(|found| *self.series_tilt.get_or_init(|| found)),
+            };
+            scan.tilt =
+                if is_sought && scan.poses.is_none() { found()?.or(scan.tilt) } else { None };
+        }
+        let given =
+            if let Some(Tilt::Degrees(degrees)) = options.tilt { Some(degrees) } else { None };
+        let degrees = given.or(scan.tilt).filter(|it| it.abs() > 45.0 && scan.poses.is_none());
+        Ok(scan.turned((degrees.unwrap_or(0.0) / 90.0).round().rem_euclid(4.0) as u8)?)
     }
 
     /// Refuses what does not suit the scan, as far as that shows before it is read.
     pub fn request(&self, options: &PipelineOptions, storage: &StorageOptions) -> Result<Request> {
-        Request::new(&Acquisition::of(&self.source.scan)?, options, storage)
+        Request::new(&Acquisition::of(&self.oriented(options)?)?, options, storage)
     }
 
     /// What the options' `rows` count.
@@ -44,7 +76,7 @@ impl Planner {
         options: &PipelineOptions,
         storage: &StorageOptions,
     ) -> Result<usize> {
-        self.request(options, storage)?.slice_count(&Acquisition::of(&self.source.scan)?)
+        self.request(options, storage)?.slice_count(&Acquisition::of(&self.oriented(options)?)?)
     }
 
     /// Where whole frames are compressed, the examination decodes each. The rows of the slices are
@@ -52,6 +84,11 @@ impl Planner {
     #[cfg(not(target_family = "wasm"))]
     pub fn keep_rows(&mut self, options: &PipelineOptions, others: Vec<std::ops::Range<usize>>) {
         let scan = &mut self.source.scan;
+        // The rows may be those of turned frames.
+        if scan.is_tilt_series || matches!(options.tilt, Some(Tilt::Degrees(it)) if it.abs() > 45.0)
+        {
+            return;
+        }
         let is_examined = !others.is_empty()
             || scan.flat.is_some()
             || scan.degrees.is_none()
@@ -77,15 +114,49 @@ impl Planner {
     }
 
     fn findings(&mut self, request: &Request) -> Result<Findings> {
-        let known = self.examination.take().filter(|known| known.is_thorough == request.is_auto());
-        let known = known
-            .map_or_else(|| Examination::new(&self.source.scan, None, request.is_auto()), Ok)?;
-        inquire(self.examination.insert(known), request)
+        let scan = self.oriented(request.options())?;
+        let is_it = |known: &Examination| {
+            let own = &known.findings.acquisition;
+            known.is_thorough == request.is_auto()
+                && (own.quarter_turns, own.tilt) == (scan.quarter_turns(), scan.tilt)
+        };
+        let known = self.examination.take().filter(is_it);
+        let known = known.map_or_else(|| Examination::new(&scan, None, request.is_auto()), Ok)?;
+        let mut findings = inquire(self.examination.insert(known), request)?;
+        if let Some((_, known)) =
+            self.calibration.as_ref().filter(|(key, _)| *key == request.calibration_key())
+        {
+            findings.calibration = known.clone();
+        }
+        Ok(findings)
     }
 
     /// Examines the scan on the host, and decides all that needs no device.
     pub fn draft(&mut self, request: &Request) -> Result<Draft> {
         Draft::new(request, &self.findings(request)?)
+    }
+
+    /// As [`draft`](Self::draft), with the shifts and the beam hardening that the job's device finds. A scan that
+    /// needs neither needs no device.
+    pub async fn calibrated(&mut self, job: &Job, request: &Request) -> Result<Draft> {
+        let mut findings = self.findings(request)?;
+        let mut draft = Draft::new(request, &findings)?;
+        if let (Some(why), None) = (request.aligning(&findings), &findings.calibration.matched) {
+            let device = job.device_async().await?;
+            findings.calibration.matched =
+                Some(calibration::align(job, device, &self.source, &draft.0, why).await?);
+            draft = Draft::new(request, &findings)?;
+        }
+        let trials = request.hardening_trials(draft.0.geometry.side());
+        if let (Some([plain, both]), None) = (trials, findings.calibration.hardening) {
+            let plans = [Draft::new(&plain, &findings)?.0, Draft::new(&both, &findings)?.0];
+            let device = job.device_async().await?;
+            findings.calibration.hardening =
+                Some(calibration::find_hardening(job, device, &self.source, plans).await?);
+            draft = Draft::new(request, &findings)?;
+        }
+        self.calibration = Some((request.calibration_key(), findings.calibration));
+        Ok(draft)
     }
 
     /// Measures the rest, on the job's device. A draft that lacks nothing needs none.
@@ -109,14 +180,37 @@ impl Planner {
     pub fn center(&mut self, options: &CenterOptions) -> Result<(Center, Vec<Warning>)> {
         let request =
             self.request(&PipelineOptions::of_search(options), &StorageOptions::default())?;
+        #[cfg(not(target_family = "wasm"))]
+        if options.auto
+            && self.source.scan.is_tilt_series
+            && Acquisition::of(&self.source.scan)?.lacks_opposites()
+        {
+            return self.center_of_series(&request);
+        }
         let findings = match options.rows.clone() {
             None => self.findings(&request),
-            rows => inquire(&Examination::new(&self.source.scan, rows, options.auto)?, &request),
+            rows => inquire(
+                &Examination::new(&self.oriented(request.options())?, rows, options.auto)?,
+                &request,
+            ),
         }?;
         let warnings = diagnosis::of_scan(&request, &findings, &Draft::new(&request, &findings)?.0);
         let problem = || Error::Input("a scan with vectors has no centre to find".into());
-        let found = findings.axis.ok_or_else(problem)?.alignment.center;
+        let mut found = findings.axis.ok_or_else(problem)?.alignment.center;
+        found.tilt = found.tilt.map(|degrees| findings.acquisition.whole_tilt(degrees));
         Ok((found, warnings.into_iter().chain(found.warning()).collect()))
+    }
+
+    /// Only the alignment tells that, which the CPU then makes.
+    #[cfg(not(target_family = "wasm"))]
+    fn center_of_series(&mut self, request: &Request) -> Result<(Center, Vec<Warning>)> {
+        let device =
+            crate::Device::open(crate::DeviceOptions::default().backend(crate::Backend::Cpu))?;
+        let job = Job::new(crate::JobOptions::default()).with_device(&device);
+        let Draft(plan) = pollster::block_on(self.calibrated(&job, request))?;
+        let report = plan.report();
+        let is_sure = report.sure == Some(true);
+        Ok((Center { column: report.center, is_sure, tilt: report.tilt, row: None }, plan.warnings))
     }
 
     /// Does all of this for a job, and tells it the warnings. Unless it is a dry run, the device is opened
@@ -128,20 +222,21 @@ impl Planner {
         options: &crate::tomography::plan::ReconOptions,
         begun: Option<crate::tomography::plan::stored::Stored>,
     ) -> Result<ReconPlan> {
-        let request = self.request(&options.pipeline, &options.storage)?.resuming(begun);
+        let mut asked = options.pipeline.clone();
+        begun.iter().for_each(|begun| begun.orient(&mut asked));
+        let request = self.request(&asked, &options.storage)?.resuming(begun);
         let place = crate::tomography::plan::Place::of(options.pipeline.shard)?;
         job.warn_of(place.warning)?;
         let is_first = self.examination.is_none();
-        let draft = if options.dry_run || job.opened_device().is_some() {
-            self.draft(&request)?
-        } else {
+        if !options.dry_run && job.opened_device().is_none() {
             let (device, draft) = std::thread::scope(|scope| {
                 let draft = scope.spawn(|| self.draft(&request));
                 (pollster::block_on(job.device_of_rank(place.local)), draft.join())
             });
-            let draft = draft.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            device.map(|_| draft)?
-        };
+            draft.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            device?;
+        }
+        let draft = pollster::block_on(self.calibrated(job, &request))?;
         let plan = &draft.0;
         if is_first {
             let has_own_angles = plan

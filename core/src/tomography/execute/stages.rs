@@ -15,7 +15,8 @@ use crate::tomography::analytic::backproject::Part;
 use crate::tomography::iterative::Checkpoint;
 use crate::tomography::preprocess::parts::{Drift, Fields, Frames, Resampling};
 use crate::tomography::preprocess::{
-    Binning, Correction, DoseNormalization, Paganin, RingRemoval, TiltCorrection, ZingerRemoval,
+    BeamHardening, Binning, Correction, DoseNormalization, Paganin, RingRemoval, TiltCorrection,
+    ZingerRemoval,
 };
 use crate::tomography::volume::{CircleMask, Window};
 use crate::{Device, Result, pieces};
@@ -33,6 +34,7 @@ pub struct Steps {
     pub correction: Correction,
     pub zingers: Option<ZingerRemoval>,
     pub dose: Option<DoseNormalization>,
+    pub hardening: Option<BeamHardening>,
     pub tilt: Option<TiltCorrection>,
     pub binning: Binning,
     pub paganin: Option<Paganin>,
@@ -113,7 +115,8 @@ impl Stages {
         let drift =
             self.fields.get(2).map(|last_flat| Drift { last_flat, shares: &self.progress, first });
         let fields = self.fields.first_chunk().map(|[flat, dark]| Fields { flat, dark, drift });
-        let Steps { correction, zingers, dose, tilt, binning, paganin, .. } = &mut self.steps;
+        let Steps { correction, zingers, dose, hardening, tilt, binning, paganin, .. } =
+            &mut self.steps;
 
         correction.run_buffers(&samples.device, &frames, fields, &mut self.integrals)?;
         if let Some(zingers) = zingers {
@@ -123,9 +126,12 @@ impl Stages {
         if let Some(dose) = dose {
             dose.run_buffer(&mut self.integrals, frames.shape, first)?;
         }
+        if let Some(hardening) = hardening {
+            hardening.run_buffer(&mut self.integrals, frames.shape.iter().product())?;
+        }
         if let Some(tilt) = tilt {
             let first_row = views.read.start * workload.bin[0];
-            tilt.run_buffers(&self.integrals, frames.shape, first_row, &mut self.spare)?;
+            tilt.run_buffers(&self.integrals, frames.shape, [first, first_row], &mut self.spare)?;
             std::mem::swap(&mut self.integrals, &mut self.spare);
         }
         let binned = binning.apply(Resampling::of(&self.integrals, frames.shape));

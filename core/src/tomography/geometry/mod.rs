@@ -59,9 +59,13 @@ pub struct Geometry {
     pub(crate) rays: Rays,
     pub(crate) is_half_acquisition: bool,
     pub(crate) pitch: f64,
+    /// How far the axis stands beside the ray that is square to the detector, toward higher columns.
+    pub(crate) aside: f64,
     /// If it has them, they alone say where the views are.
     pub(crate) poses: Option<Vec<Pose>>,
     pub(crate) grid: Option<Grid>,
+    /// The rows and the columns by which each frame would have to be moved.
+    pub(crate) shifts: Option<Vec<[f64; 2]>>,
 }
 
 /// The side of the slice of a half acquisition, which reaches as far as the detector's farther edge.
@@ -83,8 +87,10 @@ impl Geometry {
             rays: Rays::inclined(0.0),
             is_half_acquisition: false,
             pitch: 0.0,
+            aside: 0.0,
             poses: None,
             grid: None,
+            shifts: None,
         }
     }
 
@@ -162,8 +168,12 @@ impl Geometry {
         };
         Self {
             pitch: self.pitch / across as f64,
+            aside: self.aside / across as f64,
             poses: self.poses.as_ref().map(|poses| poses.iter().map(binned).collect()),
             grid: self.grid.map(|grid| Grid { voxel: grid.voxel / across as f64, ..grid }),
+            shifts: self.shifts.as_ref().map(|all| {
+                all.iter().map(|[dy, dx]| [dy / down as f64, dx / across as f64]).collect()
+            }),
             rows: self.rows / down,
             center_row: (self.center_row + 0.5) / down as f64 - 0.5,
             rays: Rays { divergence: self.rays.divergence * across as f64, ..self.rays },

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Geometry, Rays};
+use crate::options::{OrAuto, text};
 use crate::{Error, Result};
 
 /// A cone beam or laminography. By default the beam is parallel, and square to the axis.
@@ -19,9 +20,11 @@ pub struct BeamOptions {
     /// Laminography: the degrees between the beam and the slices, positive if it runs toward slice 0
     #[cfg_attr(feature = "clap", arg(long, value_name = "DEG", allow_negative_numbers = true, help_heading = HEADING))]
     pub lamino_angle: Option<f64>,
-    /// The row of the source's plane, or in laminography of the sample's; by default the middle
-    #[cfg_attr(feature = "clap", arg(long, value_name = "R", allow_negative_numbers = true, help_heading = HEADING))]
-    pub center_row: Option<f64>,
+    /// The row of the source's plane, or in laminography of the sample's; by default that of a cone
+    /// beam is found if its frames tell it, and any other is the middle row
+    #[cfg_attr(feature = "clap", arg(long, value_name = "auto|R", default_value = "auto", allow_negative_numbers = true, value_parser = text::number_or_auto, help_heading = HEADING))]
+    #[serde(deserialize_with = "text::number_or_auto_field")]
+    pub center_row: OrAuto<f64>,
 }
 
 #[cfg(feature = "clap")]

@@ -82,7 +82,7 @@ impl Slabs {
 
     /// What it takes to make these slices of the volume.
     pub fn slab(&self, wanted: &Range<usize>) -> Slab {
-        let [count, height, columns] = self.whole.scan_shape();
+        let [count, height, _] = self.whole.scan_shape();
         if !self.is_axial {
             let depth = self.whole.volume[0];
             let more = (widened(depth, self.radius) - depth) as isize / 2;
@@ -100,10 +100,18 @@ impl Slabs {
         let (views, rows) =
             (first.1..end.1 + 1, top as usize..(bottom.ceil().min(last) as usize + 1));
 
-        let last = columns as f64 - 1.0;
+        let [low, high] = self.crossed(views.clone(), &rows);
+        let slices = own.start.min((low + 1e-6).floor() as isize)
+            ..own.end.max((high - 1e-6).ceil() as isize + 1);
+        Slab { views, rows, slices }
+    }
+
+    /// The lowest and the highest slice that some rays cross within the grid's radius.
+    fn crossed(&self, views: Range<usize>, rows: &Range<usize>) -> [f64; 2] {
+        let last = self.whole.detector[1] as f64 - 1.0;
         let places = [rows.start, rows.end - 1]
             .map(|row| [0.0, last / 2.0, last].map(|it| [row as f64, it]));
-        let crossed = self.whole.poses[views.clone()].iter().flat_map(|pose| {
+        extent(self.whole.poses[views].iter().flat_map(|pose| {
             places.as_flattened().iter().flat_map(move |&place| {
                 let ray = self.whole.ray(pose, place);
                 let [x, y, z] = nearest(ray);
@@ -111,11 +119,18 @@ impl Slabs {
                     * (self.radius.powi(2) - x * x - y * y).max(0.0).sqrt();
                 [z - rise, z + rise].map(|z| (z + self.whole.half_extent()[2]).clamp(-1e6, 1e6))
             })
-        });
-        let [low, high] = extent(crossed);
-        let slices = own.start.min((low + 1e-6).floor() as isize)
-            ..own.end.max((high - 1e-6).ceil() as isize + 1);
-        Slab { views, rows, slices }
+        }))
+    }
+
+    /// All the views and rows, on a grid that holds whatever their rays cross.
+    pub fn all(&self) -> Trajectory {
+        let [count, height, _] = self.whole.scan_shape();
+        let [low, high] = self.crossed(0..count, &(0..height));
+        let slices = match self.is_axial {
+            true => low.floor() as isize..high.ceil() as isize + 1,
+            false => self.slab(&(0..1)).slices,
+        };
+        self.trajectory(&Slab { views: 0..count, rows: 0..height, slices })
     }
 
     /// The most rows that any run of so many slices needs.

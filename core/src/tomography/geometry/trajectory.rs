@@ -252,7 +252,7 @@ impl Geometry {
     /// Whether the tuned kernels of a circular scan suit it.
     pub(crate) fn is_circular(&self) -> bool {
         let is_level = self.beam != Beam::Cone || self.rays.radians == 0.0;
-        self.grid.is_none() && self.pitch == 0.0 && is_level
+        self.grid.is_none() && self.pitch == 0.0 && self.aside == 0.0 && is_level
     }
 
     fn poses_on_helix(&self) -> Vec<Pose> {
@@ -268,6 +268,7 @@ impl Geometry {
             let source =
                 if is_parallel { beam } else { along(middle, -self.rays.divergence.recip(), beam) };
             let (across, down) = ([cosine, -sine, 0.0], [-sine * sink, -cosine * sink, level]);
+            let source = along(source, -self.aside, across);
             Pose { source, is_parallel, middle, across, down }.resampled([-up, -right], [1.0; 2])
         };
         self.radians().iter().map(pose).collect()
@@ -275,7 +276,10 @@ impl Geometry {
 
     pub(crate) fn trajectory(&self) -> Trajectory {
         let factor = self.grid.map_or(1.0, |grid| grid.voxel.recip());
-        let poses = self.poses.clone().unwrap_or_else(|| self.poses_on_helix());
+        let mut poses = self.poses.clone().unwrap_or_else(|| self.poses_on_helix());
+        for (pose, &shift) in poses.iter_mut().zip(self.shifts.iter().flatten()) {
+            *pose = pose.resampled(shift, [1.0; 2]);
+        }
         Trajectory {
             poses: poses.iter().map(|pose| pose.mapped(factor, [0.0; 3])).collect(),
             detector: [self.rows, self.columns()],

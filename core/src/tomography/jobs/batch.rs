@@ -46,8 +46,10 @@ pub fn reconstruct_batch(
     output: impl AsRef<Path>,
 ) -> Result<Vec<Outcome<ReconReport>>> {
     let items = batch::items(inputs, output.as_ref())?;
-    if let Some(pattern) = &options.save_config {
-        batch::check_pattern("save-config", inputs.len(), pattern)?;
+    for (name, path) in
+        [("save-config", &options.save_config), ("save-shifts", &options.save_shifts)]
+    {
+        path.iter().try_for_each(|pattern| batch::check_pattern(name, inputs.len(), pattern))?;
     }
     source.check(usize::MAX, usize::MAX)?;
     options.for_output(output.as_ref())?;
@@ -67,10 +69,15 @@ pub fn reconstruct_batch(
         let scan = open_scan(&item.input, &source_of(item, source))?;
         let options = ReconOptions {
             save_config: options.save_config.as_ref().map(|path| item.fill(path)),
+            save_shifts: options.save_shifts.as_ref().map(|path| item.fill(path)),
             ..options.clone()
         };
         let is_file = Destination::of(&item.output) == Destination::File && !options.dry_run;
-        let files = options.save_config.iter().chain(is_file.then_some(&item.output));
+        let files = options
+            .save_config
+            .iter()
+            .chain(&options.save_shifts)
+            .chain(is_file.then_some(&item.output));
         files.filter_map(|file| file.parent()).try_for_each(create_folder)?;
         reconstruct(job, scan, &options, &item.output)
     }))

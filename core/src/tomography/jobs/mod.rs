@@ -19,7 +19,7 @@ mod source;
 mod trials;
 mod vectors;
 
-pub use center::{diagnose, find_center};
+pub use center::{describe_scan, diagnose, find_center};
 pub use pipeline::{Pipeline, Progress};
 pub use source::{Angles, Reference, SourceOptions, open_scan};
 pub use vectors::{VectorOptions, Vectors};
@@ -30,6 +30,6 @@ pub use {
     memory::{reconstruct_on_device, reconstruct_planned, reconstruct_to_array, scan_on_device},
     phantom::{PhantomOptions, PhantomReport, write_phantom},
     project::{ProjectOptions, ProjectReport, Setup, project},
-    recon::{make_plan, reconstruct},
+    recon::{find_beam_hardening, find_shifts, make_plan, reconstruct},
     trials::{TrialOptions, examine_center, write_trials},
 };

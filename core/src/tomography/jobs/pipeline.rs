@@ -59,9 +59,10 @@ impl Pipeline {
     /// Examines the scan, makes its [plan](ReconPlan), and allocates.
     pub async fn new_async(device: &Device, scan: Scan, options: PipelineOptions) -> Result<Self> {
         let mut planner = Planner::new(scan);
-        let draft = planner.draft(&planner.request(&options, &StorageOptions::default())?)?;
-        let plan =
-            planner.finish(&Job::new(JobOptions::default()).with_device(device), draft).await?;
+        let job = Job::new(JobOptions::default()).with_device(device);
+        let request = planner.request(&options, &StorageOptions::default())?;
+        let draft = planner.calibrated(&job, &request).await?;
+        let plan = planner.finish(&job, draft).await?;
         Self::of_source(device, planner.source, plan)
     }
 

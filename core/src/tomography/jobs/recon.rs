@@ -8,7 +8,7 @@ use cubelens_io::{SampleType, Scan, VolumeWriter};
 use crate::tomography::execute::Planner;
 use crate::tomography::output::run::{Made, Needs, Run};
 use crate::tomography::output::{folder, zarr};
-use crate::tomography::plan::{ReconOptions, ReconPlan, ReconReport};
+use crate::tomography::plan::{Hardening, PipelineOptions, ReconOptions, ReconPlan, ReconReport};
 use crate::{Error, Job, Result};
 
 /// The kinds of output.
@@ -39,8 +39,14 @@ impl ReconOptions {
         if Destination::of(output) == Destination::None && !self.dry_run {
             return Err(Error::option("output", "give it, or `dry-run`"));
         }
-        if self.save_config.as_ref().is_some_and(|path| path == output) {
-            return Err(Error::option("save-config", "it is the `output` too"));
+        for (name, path) in [("save-config", &self.save_config), ("save-shifts", &self.save_shifts)]
+        {
+            if path.as_ref().is_some_and(|path| path == output) {
+                return Err(Error::option(name, "it is the `output` too"));
+            }
+        }
+        if self.save_shifts.is_some() && self.save_shifts == self.save_config {
+            return Err(Error::option("save-shifts", "it is the file of `save-config` too"));
         }
         if Destination::of(output) == Destination::File {
             for (name, is_given) in
@@ -83,6 +89,34 @@ pub fn make_plan(job: &Job, scan: Scan, options: &ReconOptions) -> Result<ReconP
     let options = ReconOptions { dry_run: true, ..options.clone() };
     let run = Run::new(job, &mut Planner::new(scan), &options, Needs::default())?;
     run.conclude_whole(&Made::default()).map(|_| run.plan)
+}
+
+/// The rows and the columns by which each of a scan's frames has to be moved to fit the others, as the option
+/// `align` finds them. Those of a steady scan are zeros.
+///
+/// ```
+/// use cubelens::io::Scan;
+/// use cubelens::tomography::{Geometry, Phantom, PipelineOptions, find_shifts};
+/// use cubelens::{Job, JobOptions};
+///
+/// let geometry = Geometry::half_turn(64, 60);
+/// let mut sinogram = Phantom::shepp_logan(25.0).sinogram(&geometry);
+/// sinogram.row_mut(20).assign(&Phantom::shepp_logan(25.0).sinogram(&geometry.with_center(34.5)).row(20));
+/// let job = Job::new(JobOptions::default());
+/// let shifts = find_shifts(&job, Scan::from_samples("head", sinogram)?, &PipelineOptions::default())?;
+/// assert!((shifts[20][1] + 3.0).abs() < 0.3);
+/// # Ok::<(), cubelens::Error>(())
+/// ```
+pub fn find_shifts(job: &Job, scan: Scan, options: &PipelineOptions) -> Result<Vec<[f64; 2]>> {
+    let pipeline = PipelineOptions { align: Some(true), ..options.clone() };
+    Ok(make_plan(job, scan, &ReconOptions { pipeline, ..ReconOptions::default() })?.shifts())
+}
+
+/// The C with which p + C·p² makes a scan's materials most even. It is zero if they are even as they are.
+pub fn find_beam_hardening(job: &Job, scan: Scan, options: &PipelineOptions) -> Result<f64> {
+    let pipeline = PipelineOptions { beam_hardening: Some(Hardening::Auto), ..options.clone() };
+    let plan = make_plan(job, scan, &ReconOptions { pipeline, ..ReconOptions::default() })?;
+    Ok(plan.report().beam_hardening.unwrap_or(0.0))
 }
 
 /// Reconstructs a scan into any format of a [`VolumeFile`](cubelens_io::VolumeFile), into OME-Zarr if

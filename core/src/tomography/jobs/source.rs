@@ -9,7 +9,7 @@ use cubelens_io::{Field, Role, Scan, ScanOptions, concatenate, read_angles, span
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::VectorOptions;
+use super::{VectorOptions, Vectors};
 use crate::options::{fields_of, text};
 use crate::tomography::geometry::Geometry;
 use crate::{Error, Result, Span};
@@ -71,6 +71,13 @@ pub struct SourceOptions {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub vectors: VectorOptions,
+    /// A text file or .npy with the rows and the columns by which each frame is moved; by default the
+    /// scan's own
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
+    pub shifts: Option<Vectors>,
+    /// Leave the frames where they are, although the file gives shifts for them
+    #[cfg_attr(feature = "clap", arg(long, conflicts_with = "shifts"))]
+    pub no_shifts: bool,
     /// The counts without the sample: a number, a file, FILE.h5:/dataset, a folder or a quoted
     /// pattern. It may be repeated; of two, the first is from before the projections
     #[cfg_attr(
@@ -161,13 +168,14 @@ impl SourceOptions {
         Ok(Scan::open_with(path, &self.datasets())?)
     }
 
-    fn datasets(&self) -> ScanOptions {
+    pub(super) fn datasets(&self) -> ScanOptions {
         let Self { data_path, key_path, angles_path, angles, .. } = self.clone();
         ScanOptions {
             data_path,
             key_path,
             angles_path,
             skips_angles: angles.is_some() || self.vectors != VectorOptions::default(),
+            may_lack_frames: false,
         }
     }
 
@@ -218,6 +226,24 @@ impl SourceOptions {
             (scan.poses, scan.degrees) = (Some(poses), None);
             scan.files.extend(self.vectors.clone().paths().map(|path| lasting(path)));
         }
+        scan.shifts.take_if(|_| self.no_shifts);
+        if let Some(table) = &self.shifts {
+            let pair = |(view, row): (usize, Vec<f64>)| {
+                let problem = format!("view {view} has {} numbers, not dy and dx", row.len());
+                row.try_into().map_err(|_| Error::option("shifts", problem))
+            };
+            let shifts: Vec<_> =
+                table.rows(2)?.into_iter().enumerate().map(pair).collect::<Result<_>>()?;
+            let (own, count) = (shifts.len(), scan.projections.shape()[0]);
+            if own != count {
+                return Err(Error::option(
+                    "shifts",
+                    format!("there are {own}, but {count} projections"),
+                ));
+            }
+            scan.shifts = Some(shifts);
+            scan.files.extend(table.clone().path().map(|path| lasting(path)));
+        }
         scan.opened_with = self.lasting()?;
         self.choose(&mut scan).map(|()| scan)
     }
@@ -231,16 +257,19 @@ impl SourceOptions {
         Ok(given)
     }
 
-    /// The files of its flats, darks, angles and vectors.
+    /// The files of its flats, darks, angles, vectors and shifts.
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let references = self.flat.iter_mut().chain(&mut self.dark);
         let frames = references
             .filter_map(|it| if let Reference::File(path) = it { Some(path) } else { None });
-        frames.chain(self.vectors.paths()).chain(
-            self.angles
-                .iter_mut()
-                .filter_map(|it| if let Angles::File(path) = it { Some(path) } else { None }),
-        )
+        frames
+            .chain(self.vectors.paths())
+            .chain(self.shifts.iter_mut().filter_map(Vectors::path))
+            .chain(
+                self.angles
+                    .iter_mut()
+                    .filter_map(|it| if let Angles::File(path) = it { Some(path) } else { None }),
+            )
     }
 }
 

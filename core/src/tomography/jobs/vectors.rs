@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::tomography::geometry::trajectory::Pose;
 use crate::{Error, Result};
 
-/// A row of twelve numbers for each view, in millimetres. As text it is a path.
+/// A row of numbers for each view: its twelve in millimetres, or its two shifts. As text it is a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a file, or a list with twelve numbers for each view")]
+#[serde(untagged, expecting = "expected a file, or a list with a row of numbers for each view")]
 #[non_exhaustive]
 pub enum Vectors {
     /// The rows themselves.
@@ -26,6 +26,20 @@ impl FromStr for Vectors {
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
         Ok(Self::File(text.into()))
+    }
+}
+
+impl Vectors {
+    pub(super) fn path(&mut self) -> Option<&mut PathBuf> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
+    /// Each should have so many `columns`.
+    pub(super) fn rows(&self, columns: usize) -> Result<Vec<Vec<f64>>> {
+        match self {
+            Self::List(rows) => Ok(rows.clone()),
+            Self::File(path) => Ok(read_table(path, columns)?),
+        }
     }
 }
 
@@ -46,7 +60,7 @@ pub struct VectorOptions {
 impl VectorOptions {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let given = self.cone_vectors.iter_mut().chain(&mut self.parallel_vectors);
-        given.filter_map(|it| if let Vectors::File(path) = it { Some(path) } else { None })
+        given.filter_map(Vectors::path)
     }
 
     /// Refuses any other `count` of views, and names the first that is no view.
@@ -62,10 +76,7 @@ impl VectorOptions {
                 ));
             }
         };
-        let rows = match vectors {
-            Vectors::List(rows) => rows.clone(),
-            Vectors::File(path) => read_table(path, 12)?,
-        };
+        let rows = vectors.rows(12)?;
         let are_parallel = self.parallel_vectors.is_some();
         let of_view = |(view, row): (usize, &Vec<f64>)| {
             let vector = <[f64; 12]>::try_from(&row[..])

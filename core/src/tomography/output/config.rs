@@ -62,7 +62,14 @@ fn anchored(key: &str, value: Value, folder: &Path) -> Value {
             as_path(&text)
         }
         Value::String(text)
-            if is(&["output", "save_config", "cone_vectors", "parallel_vectors"]) =>
+            if is(&[
+                "output",
+                "save_config",
+                "shifts",
+                "save_shifts",
+                "cone_vectors",
+                "parallel_vectors",
+            ]) =>
         {
             as_path(&text)
         }

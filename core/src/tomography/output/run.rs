@@ -66,7 +66,7 @@ impl<'a> Run<'a> {
             let middle = rows.start + rows.len() / 2;
             asked.pipeline.rows = Some(middle..middle + 1);
         }
-        if let Some(path) = &options.save_config {
+        for path in options.save_config.iter().chain(&options.save_shifts) {
             job.guard().reads_scan(&planner.source.scan).check(path)?;
         }
         let checked = record::checked_rows(height).into_iter().filter(|_| needs.is_shared);
@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
         Self::of_plan(job, planner.source.clone(), plan, options, needs)
     }
 
-    /// For a plan that is made already. Only the options' `shard` and `save_config` count.
+    /// For a plan that is made already. Only the options' `shard` and the files to save count.
     pub fn of_plan(
         job: &'a Job,
         source: Source,
@@ -116,13 +116,16 @@ impl<'a> Run<'a> {
         Ok(Slices { job, plan: &self.plan, executor })
     }
 
-    /// Saves the settings if that is asked for, and reports on those of its rows that are its `own`.
+    /// Saves the settings and the shifts if that is asked for, and reports on those of its rows that are its `own`.
     pub fn conclude(
         &self,
         own: Range<usize>,
         is_lone_slice: bool,
         made: &Made,
     ) -> Result<ReconReport> {
+        if let Some(path) = &self.options.save_shifts {
+            io::write_table(path, &self.plan.shifts())?;
+        }
         if let Some(path) = &self.options.save_config {
             let mut settings = self.plan.options();
             settings.pipeline.rows.clone_from(&self.options.pipeline.rows);
@@ -132,6 +135,10 @@ impl<'a> Run<'a> {
             source.extend(
                 self.plan.corrections.references.level.map(|level| ("flat".into(), level.into())),
             );
+            if self.plan.acquisition.shifts.is_some() {
+                source.remove("no_shifts");
+                source.insert("shifts".into(), serde_json::json!(self.plan.shifts()));
+            }
             config::save(path, source, &settings)?;
         }
         let rows = self.rows.start + own.start..self.rows.start + own.end;

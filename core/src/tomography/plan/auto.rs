@@ -22,7 +22,7 @@ const MIDDLE: std::ops::Range<f64> = 0.35..0.65;
 pub enum CorrectionKind {
     /// The flat and the dark have changed places.
     SwappedReferences,
-    /// Counts without a flat were divided by the level of the air.
+    /// Counts without a flat were measured against the level of the air, or of the vacuum.
     Flat,
     /// The angles were found from the frames, or taken as radians.
     Angles,
@@ -38,6 +38,12 @@ pub enum CorrectionKind {
     Tilt,
     /// The slices were widened for an axis near the detector's edge.
     HalfAcquisition,
+    /// The row of a cone beam's source was found.
+    CenterRow,
+    /// Each view was moved by a shift that was found.
+    Alignment,
+    /// The line integrals were made linear, by a coefficient that was found.
+    BeamHardening,
 }
 
 /// A correction that was made because the scan showed its fault.
@@ -88,12 +94,21 @@ pub(super) fn resolve(settings: &mut PipelineOptions, findings: &Findings, geome
     settings.reverse.get_or_insert(axis.is_some_and(|axis| axis.alignment.is_reversed));
     settings.remove_rings = settings.remove_rings.or(defects.is_none().then_some(false));
 
-    let is_tilted =
-        axis.is_some_and(|axis| axis.alignment.axis.is_some_and(|line| line.is_tilted(axis.rows)));
+    let scan = &findings.acquisition;
+    let of_file = scan.tilt.map(|degrees| scan.tilt_left(degrees).to_radians().tan());
+    let line = axis.and_then(|axis| Some((axis.alignment.axis?, axis.rows)));
+    let is_own = line.is_some_and(|(line, rows)| {
+        of_file.map_or(line.is_tilted(rows), |slope| line.strays_from(slope, rows))
+    });
     let found = findings.axis.as_ref().and_then(|axis| axis.alignment.center.tilt);
-    if settings.tilt.map_or(is_tilted, |tilt| tilt == Tilt::Auto) {
-        settings.tilt = Some(Tilt::Degrees(found.unwrap_or(0.0)));
+    let found = found.map(|degrees| scan.whole_tilt(degrees));
+    settings.tilt = match settings.tilt {
+        Some(Tilt::Auto) => Some(found.or(scan.tilt).unwrap_or(0.0)),
+        None if is_own => Some(found.unwrap_or(scan.whole_tilt(0.0))),
+        None => scan.tilt,
+        Some(Tilt::Degrees(degrees)) => Some(degrees),
     }
+    .map(Tilt::Degrees);
 
     let columns = geometry.columns() as f64;
     let place = (geometry.center() + 0.5) / columns;
@@ -162,9 +177,30 @@ pub(super) fn list(
         let [least, most] = [f32::max, f32::min].map(|pick| 100.0 * (-levels.iter().copied().reduce(pick).unwrap_or(0.0)).exp());
         format!("the air has from {least:.1}% to {most:.1}% of the flat's beam, so each projection is scaled")
     });
-    let tilt = plan.tilt.filter(|_| asked.tilt.is_none() && plan.corrections.tilt.is_some()).map(|degrees| {
-        let pixels = degrees.to_radians().tan().abs() * (plan.acquisition.shape[1] - 1) as f64;
-        format!("the axis is tilted by {degrees}°, or {pixels:.1} pixels from the first row to the last, so the projections are turned")
+    let scan = &plan.acquisition;
+    let is_found = |&degrees: &f64| {
+        let is_made = plan.corrections.tilt.is_some() || scan.quarter_turns > 0;
+        asked.tilt.is_none() && is_made && (scan.is_tilt_series || Some(degrees) != scan.tilt)
+    };
+    let tilt = plan.tilt.filter(is_found).map(|degrees| {
+        let pixels = degrees.to_radians().tan().abs() * (scan.shape[1] - 1) as f64;
+        match scan.quarter_turns {
+            0 => format!("the axis is tilted by {degrees}°, or {pixels:.1} pixels from the first row to the last, so the projections are turned"),
+            _ => format!("the axis is tilted by {degrees}° from the frames' columns, so the projections are turned"),
+        }
+    });
+    let level = references.level.map(|level| {
+        format!(
+            "the projections are counts without a flat, so they are divided by {source}, {level}"
+        )
+    });
+    let vacuum = references.vacuum.map(|[level, sign]| match sign > 0.0 {
+        true => {
+            format!("the sample is brighter than its ground, whose level {level} is subtracted")
+        }
+        false => format!(
+            "the sample is darker than its ground, so its values are subtracted from {level}"
+        ),
     });
     let half_acquisition = is_own(request.half_acquisition(&plan.acquisition), made.half_acquisition).then(|| {
         let side = plan.geometry.side();
@@ -174,7 +210,7 @@ pub(super) fn list(
     let direction = "the frames fit the other sense of rotation, so the angles are negated; the volume may be mirrored";
     let messages = [
         (CorrectionKind::SwappedReferences, references.are_swapped.then(|| swapped.into())),
-        (CorrectionKind::Flat, references.level.map(|level| format!("the projections are counts without a flat, so they are divided by {source}, {level}"))),
+        (CorrectionKind::Flat, level.or(vacuum)),
         (CorrectionKind::Angles, of_angles(request, findings)),
         (CorrectionKind::Direction, is_own(asked.reverse, made.reverse).then(|| direction.into())),
         (CorrectionKind::Zingers, zingers),
@@ -185,6 +221,7 @@ pub(super) fn list(
     ];
     messages
         .into_iter()
+        .chain(super::calibrated::corrections(request, findings, plan))
         .filter_map(|(kind, message)| Some(AutoCorrection { kind, message: message? }))
         .collect()
 }

@@ -40,6 +40,7 @@ fn of_missing(missing: &Missing) -> Option<String> {
             "it has no angles, but links to files that were not chosen: {}",
             names.join(", ")
         ),
+        Missing::Projections(problem) => problem.clone(),
         _ => return None,
     })
 }
@@ -73,9 +74,13 @@ pub fn of_scan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<
     let has_angles = findings.acquisition.degrees.is_some() && findings.turning().is_none();
     let heeds_sense = asked.reverse.is_none() && made.reverse == Some(false);
     warnings.extend(axis.and_then(|axis| of_angles(axis, has_angles, heeds_sense)));
-    let heeds_dose = asked.normalize_dose.is_none() && made.normalize_dose == Some(false);
+    // The ground of a tilt series is the sample's own, whose thickness grows with the tilt.
+    let heeds_dose = asked.normalize_dose.is_none()
+        && !plan.acquisition.is_tilt_series
+        && made.normalize_dose == Some(false);
     warnings.extend(findings.air.as_ref().filter(|_| heeds_dose && !lacks_air).and_then(of_dose));
-    let corrected = plan.tilt.filter(|_| plan.corrections.tilt.is_some()).unwrap_or(0.0);
+    let corrected = plan.tilt.filter(|_| plan.corrections.tilt.is_some());
+    let corrected = corrected.map_or(0.0, |degrees| plan.acquisition.tilt_left(degrees));
     let is_forbidden = asked.auto && asked.tilt == Some(Tilt::Degrees(0.0));
     warnings.extend(axis.filter(|_| !is_forbidden).and_then(|axis| of_tilt(axis, corrected)));
     if plan.acquisition.half_acquisition == Some(true)
@@ -85,6 +90,7 @@ pub fn of_scan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<
         let message = "the file speaks of a half acquisition, but its angles make no full turn; `no-half-acquisition` overrules it";
         warnings.push(Warning::new(WarningKind::HalfAcquisition, message));
     }
+    warnings.extend(super::calibrated::warnings(request, findings));
     warnings
 }
 
@@ -101,9 +107,16 @@ pub(super) fn of_plan(request: &Request, findings: &Findings, plan: &ReconPlan) 
         return Vec::from_iter(of_rings);
     }
     let warnings = [
-        of_center_row(plan),
+        of_center_row(plan).filter(|_| {
+            findings.axis.as_ref().is_none_or(|axis| axis.alignment.center.row.is_none())
+        }),
         of_rings,
-        if geometry.beam == Beam::Parallel { of_wedge(geometry) } else { of_arc(geometry) },
+        match geometry.beam {
+            // No microscope can tilt further.
+            Beam::Parallel if plan.acquisition.is_tilt_series && request.options.auto => None,
+            Beam::Parallel => of_wedge(geometry),
+            _ => of_arc(geometry),
+        },
         of_offset_axis(geometry)
             .filter(|_| !(request.options.auto && (is_stated || is_seen_whole))),
     ];

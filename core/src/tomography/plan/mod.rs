@@ -2,6 +2,7 @@
 //! device, so its policy is tested with plain numbers.
 
 mod auto;
+mod calibrated;
 pub(super) mod diagnosis;
 mod options;
 mod report;
@@ -18,9 +19,9 @@ use cubelens_io::{SampleType, Scan};
 use serde::{Deserialize, Serialize};
 
 pub use auto::{AutoCorrection, CorrectionKind};
-pub use options::{PipelineOptions, ReconOptions, StorageOptions, Tilt};
+pub use options::{Hardening, PipelineOptions, ReconOptions, StorageOptions, Tilt};
 pub use report::ReconReport;
-pub use request::Request;
+pub use request::{Aligning, Request};
 pub use shard::{Place, Shard};
 
 use crate::tomography::calibrate::stripes::Axes;
@@ -47,6 +48,10 @@ pub(crate) struct Corrections {
     pub stripes: Option<Axes>,
     /// The line integral of the air in each projection, if the dose is normalised.
     pub air: Option<Vec<f32>>,
+    /// A scanner's polynomial, and then the coefficient of beam hardening, unless neither changes anything.
+    pub hardening: Option<(Option<[f64; 5]>, f64)>,
+    /// Of the upright frames, unless there are none or the geometry has them.
+    pub shifts: Option<Vec<[f64; 2]>>,
     /// The column of the axis and its tilt in degrees, on the upright frames, unless it has none.
     pub tilt: Option<[f64; 2]>,
     /// Down, and across.
@@ -105,13 +110,16 @@ impl Draft {
         let seeks_tilt = settings.tilt == Some(Tilt::Auto);
         settings.half_acquisition = request.half_acquisition(&acquisition);
         if let Some(begun) = &request.begun {
-            begun.fill(&mut settings, &mut storage, &acquisition);
+            begun.fill(&mut settings, &mut storage, &mut acquisition);
         }
 
-        let center =
-            settings.center.or(found.map(|found| found.column)).expect("it is given or sought");
-        let searched =
-            found.filter(|found| request.options.center.is_none() && found.column == center);
+        let is_aligned = calibrated::resolve(request, findings, &mut settings, &mut acquisition);
+        let of_file = acquisition.center.filter(|_| found.is_none_or(|found| !found.is_sure));
+        let center = settings.center.or(of_file).or(found.map(|found| found.column));
+        let center = center.expect("it is given or sought");
+        let searched = found.filter(|found| {
+            request.options.center.is_none() && found.column == center && !is_aligned
+        });
         let first_column = acquisition.first_column as f64;
         auto::resolve(
             &mut settings,
@@ -129,11 +137,24 @@ impl Draft {
             degrees.iter_mut().for_each(|angle| *angle = 0.0 - *angle);
             acquisition.degrees = Some(degrees.clone());
         }
-        let geometry = upright::geometry(&acquisition, request.geometry(&acquisition)?, degrees)
+        let stored = settings
+            .beam
+            .center_row
+            .into_iter()
+            .fold(request.geometry(&acquisition)?, Geometry::with_center_row);
+        let geometry = upright::geometry(&acquisition, stored, degrees)
             .with_center(center - first_column)
             .with_half_acquisition(settings.half_acquisition == Some(true));
         geometry.validate()?;
-        let geometry = request.with_grid(geometry)?;
+        let mut geometry = request.with_grid(geometry)?;
+        let tilt_left =
+            tilt.map(|degrees| acquisition.tilt_left(degrees)).filter(|&degrees| degrees != 0.0);
+        let mut shifts = acquisition.shifts.as_ref().map(|all| upright::shifts(&acquisition, all));
+        // These methods interpolate each view anyway.
+        let takes_poses = !geometry.is_circular() || settings.plan.method.is_iterative();
+        if geometry.beam != Beam::Parallel && takes_poses && tilt_left.is_none() {
+            geometry.shifts = shifts.take();
+        }
         check_angles(&geometry, &settings.plan, seeks_tilt)?;
 
         let bin = Binning::block(settings.bin, height, columns)?;
@@ -155,8 +176,10 @@ impl Draft {
             }),
             zinger_floor: findings.defects.as_ref().map(|defects| defects.floor),
             air: sure_air.map(|air| &air.levels).or(air.map(|air| &air.levels)).cloned(),
-            tilt: tilt
-                .filter(|&degrees| degrees != 0.0)
+            hardening: Some((acquisition.polynomial, settings.hardening().unwrap_or(0.0)))
+                .filter(|both| *both != (None, 0.0)),
+            shifts,
+            tilt: tilt_left
                 .map(|degrees| [geometry.center(), upright::tilt(&acquisition, degrees)]),
             bin,
             paganin: request.propagation()?,
@@ -187,13 +210,13 @@ impl Draft {
                 Turning::Even { range, places: None } => Some(serde_json::json!(range)),
                 _ => turning.stored_degrees(acquisition.stored_count).map(Into::into),
             }),
+            tilt: tilt.or(found.and_then(|found| Some(acquisition.whole_tilt(found.tilt?)))),
             acquisition,
             geometry,
             corrections,
             settings,
             storage,
-            is_sure: searched.map(|found| found.is_sure),
-            tilt: tilt.or(found.and_then(|found| found.tilt)),
+            is_sure: searched.map(|found| found.is_sure).or(is_aligned.then_some(true)),
             has_own_window,
             depends_on_auto: false,
             auto_corrections: Vec::new(),
@@ -201,6 +224,7 @@ impl Draft {
         };
         plan.auto_corrections = auto::list(request, findings, &plan);
         plan.depends_on_auto = findings.defects.is_some()
+            || findings.references.vacuum.is_some()
             || plan.auto_corrections.iter().any(|made| made.kind == CorrectionKind::Angles);
         plan.warnings = diagnosis::of_scan(request, findings, &plan);
         plan.warnings.extend(diagnosis::of_plan(request, findings, &plan));
@@ -224,7 +248,7 @@ impl Draft {
 
 /// Refuses angles that cannot give what is asked.
 fn check_angles(geometry: &Geometry, options: &Options, seeks_tilt: bool) -> Result<()> {
-    if geometry.beam != Beam::Parallel && seeks_tilt && !Turn::new(geometry.radians()).is_full {
+    if geometry.rays.radians != 0.0 && seeks_tilt && !Turn::new(geometry.radians()).is_full {
         return Err(Error::option("tilt", "here only a full turn tells it; give it in degrees"));
     }
     if geometry.beam == Beam::Parallel
@@ -272,12 +296,23 @@ impl ReconPlan {
         &self.geometry
     }
 
+    /// The rows and the columns by which each stored frame is moved, whether those were given or found. A frame
+    /// that is left out has zeros.
+    pub fn shifts(&self) -> Vec<[f64; 2]> {
+        let scan = &self.acquisition;
+        let mut all = vec![[0.0; 2]; scan.stored_count];
+        for (&number, &shift) in scan.numbers.iter().zip(scan.shifts.iter().flatten()) {
+            all[number] = (0..scan.quarter_turns).fold(shift, |[dy, dx], _| [0.0 - dx, dy]);
+        }
+        all
+    }
+
     /// The frames that it is for: those of this scan that are not left out, with the top row first. It
     /// refuses a scan of another shape.
     pub(crate) fn frames_of(&self, scan: &Scan) -> Result<Scan> {
-        let scan = upright::scan(
-            self.corrections.left_out.apply(self.corrections.references.apply(scan.clone()))?,
-        );
+        let scan =
+            self.corrections.references.apply(scan.clone().turned(self.acquisition.quarter_turns)?);
+        let scan = upright::scan(self.corrections.left_out.apply(scan)?);
         let ([angles, height, columns], bin) = (self.acquisition.shape, self.corrections.bin);
         let suits = scan.projections.shape() == self.acquisition.shape
             && (self.geometry.radians().len(), self.geometry.columns()) == (angles, columns)
@@ -301,6 +336,8 @@ impl ReconPlan {
         let Corrections { removes_zingers, air, tilt, bin, paganin, rings, .. } = &self.corrections;
         let has_steps = *removes_zingers
             || air.is_some()
+            || self.corrections.hardening.is_some()
+            || self.corrections.shifts.is_some()
             || tilt.is_some()
             || paganin.is_some()
             || rings.is_some();
@@ -308,10 +345,15 @@ impl ReconPlan {
             && *bin == [1, 1]
             && self.acquisition.flat.is_none()
             && !self.acquisition.is_flipped_up_down
+            && self.acquisition.quarter_turns == 0
     }
 
-    /// The stored rows of the whole pairs of its slices, with the one to either side that zingers need.
+    /// The stored rows of the whole pairs of its slices, with the one to either side that zingers need. Frames that
+    /// are turned need all.
     pub(crate) fn stored_rows(&self) -> Range<usize> {
+        if self.acquisition.quarter_turns > 0 {
+            return 0..self.acquisition.shape[1 + usize::from(self.acquisition.quarter_turns % 2)];
+        }
         let (bin, height) = (self.corrections.bin[0], self.acquisition.shape[1]);
         let rows = ((self.rows.start / 2 * 2).saturating_sub(1) * bin).min(height)
             ..height.min((self.rows.end.next_multiple_of(2) + 1) * bin);

@@ -13,7 +13,7 @@ use crate::options::{OrAuto, text};
 use crate::tomography::calibrate::CenterOptions;
 use crate::tomography::geometry::{BeamOptions, GridOptions};
 use crate::tomography::options::Options;
-use crate::tomography::preprocess::{Binning, FlatMethod, RingOptions, TiltCorrection};
+use crate::tomography::preprocess::{BeamHardening, Binning, FlatMethod, RingOptions};
 use crate::tomography::volume::{CircleMask, Window};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ use crate::{Error, Result};
 pub enum Tilt {
     /// It is found with the centre.
     Auto,
-    /// Positive where the axis's column grows with the row.
+    /// Positive where the axis's column grows with the row. Past 45°, the rows and the columns change roles.
     #[serde(untagged)]
     Degrees(f64),
 }
@@ -35,6 +35,26 @@ impl std::str::FromStr for Tilt {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let auto = text.eq_ignore_ascii_case("auto").then_some(Self::Auto);
         auto.or(text.parse().ok().map(Self::Degrees)).ok_or("expected degrees, or auto")
+    }
+}
+
+/// The C with which each line integral p becomes p + C·p². As text it is a number or `auto`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Hardening {
+    /// The one that makes the sample's materials most even.
+    Auto,
+    /// This one.
+    #[serde(untagged)]
+    Coefficient(f64),
+}
+
+impl std::str::FromStr for Hardening {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text::number_or_auto(text)?.map_or(Self::Auto, Self::Coefficient))
     }
 }
 
@@ -84,10 +104,18 @@ pub struct PipelineOptions {
     #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", default_value_if("no_normalize_dose", "true", "false"), help_heading = CORRECTIONS))]
     pub normalize_dose: Option<bool>,
     /// Turn the projections for an axis of this tilt, positive where its column grows with the
-    /// row; by default where the scan surely shows one
+    /// row, up to ±180; by default where the scan surely shows one
     #[cfg_attr(feature = "clap", arg(long, value_name = "DEG|auto", allow_negative_numbers = true, help_heading = CORRECTIONS))]
     #[serde(deserialize_with = "text::parsed_field")]
     pub tilt: Option<Tilt>,
+    /// Find a shift for each view by matching it with the volume's projection; by default where the
+    /// views jump or drift, and in a tilt series whose centre is not given
+    #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true", default_value_if("no_align", "true", "false"), help_heading = CORRECTIONS))]
+    pub align: Option<bool>,
+    /// Make each line integral p into p + C·p²; auto finds the C that makes the materials most even
+    #[cfg_attr(feature = "clap", arg(long, value_name = "C|auto", allow_negative_numbers = true, help_heading = CORRECTIONS))]
+    #[serde(deserialize_with = "text::parsed_field")]
+    pub beam_hardening: Option<Hardening>,
     /// Average blocks of K × K pixels; the other options still speak of the detector's
     #[cfg_attr(feature = "clap", arg(long, value_name = "K", default_value_t = Self::default().bin, help_heading = CORRECTIONS))]
     pub bin: usize,
@@ -127,7 +155,7 @@ pub struct PipelineOptions {
 
 /// The flags that set an option to false.
 #[cfg(feature = "clap")]
-fn denials() -> [clap::Arg; 4] {
+fn denials() -> [clap::Arg; 5] {
     let denial = |id: &'static str, long: &'static str, help: &'static str| {
         let flag = clap::Arg::new(id).long(long).action(clap::ArgAction::SetTrue);
         flag.conflicts_with(&id["no_".len()..]).help(help).help_heading(CORRECTIONS)
@@ -136,6 +164,7 @@ fn denials() -> [clap::Arg; 4] {
         denial("no_remove_zingers", "no-remove-zingers", "Leave zingers as they are"),
         denial("no_normalize_dose", "no-normalize-dose", "Leave the dose as it is"),
         denial("no_remove_rings", "no-remove-rings", "Leave stuck pixels and stripes as they are"),
+        denial("no_align", "no-align", "Search for no shifts of the views"),
         denial("no_reverse", "no-reverse", "Keep the angles' sense of rotation"),
     ]
 }
@@ -154,6 +183,8 @@ impl Default for PipelineOptions {
             remove_zingers: None,
             normalize_dose: None,
             tilt: None,
+            align: None,
+            beam_hardening: None,
             bin: 1,
             remove_rings: None,
             rings: RingOptions::default(),
@@ -181,6 +212,11 @@ impl PipelineOptions {
         }
     }
 
+    /// The coefficient of beam hardening, if it is given.
+    pub(crate) fn hardening(&self) -> Option<f64> {
+        if let Some(Hardening::Coefficient(it)) = self.beam_hardening { Some(it) } else { None }
+    }
+
     /// Refuses what would suit no scan.
     pub(crate) fn check(&self) -> Result<()> {
         for (name, value) in [("energy", self.energy), ("distance", self.distance)] {
@@ -198,8 +234,13 @@ impl PipelineOptions {
         self.beam.check()?;
         Binning::check(self.bin)?;
         self.rings.check()?;
-        if let Some(Tilt::Degrees(degrees)) = self.tilt {
-            TiltCorrection::check(degrees)?;
+        if let Some(Tilt::Degrees(degrees)) = self.tilt
+            && !(-180.0..=180.0).contains(&degrees)
+        {
+            return Err(Error::option("tilt", format!("{degrees} is not from -180 to 180")));
+        }
+        if let Some(Hardening::Coefficient(coefficient)) = self.beam_hardening {
+            BeamHardening::check(coefficient)?;
         }
         Place::of(self.shard)?;
         self.circle.map_or(Ok(()), CircleMask::check)
@@ -267,4 +308,7 @@ pub struct ReconOptions {
     /// Write the settings, with all that was found or chosen, to a TOML file that repeats the volume
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub save_config: Option<PathBuf>,
+    /// Write the rows and the columns by which each view is moved, as text or .npy
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE", help_heading = CORRECTIONS))]
+    pub save_shifts: Option<PathBuf>,
 }

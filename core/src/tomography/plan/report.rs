@@ -6,6 +6,7 @@ use cubelens_io::SampleType;
 use serde::Serialize;
 
 use super::{AutoCorrection, ReconPlan};
+use crate::tomography::geometry::Beam;
 use crate::tomography::options::Method;
 
 /// What a reconstruction has done, or in a dry run would do.
@@ -24,6 +25,10 @@ pub struct ReconReport {
     pub sure: Option<bool>,
     /// The axis's tilt in degrees: the one that was corrected, or else the one found, if any.
     pub tilt: Option<f64>,
+    /// The row of the source's plane, or in laminography of the sample's.
+    pub center_row: Option<f64>,
+    /// The coefficient of beam hardening, as it was given or found.
+    pub beam_hardening: Option<f64>,
     /// What was corrected unasked. It is empty for a sound scan.
     pub corrections: Vec<AutoCorrection>,
     /// The short series of files in the scan's folder that are no part of it.
@@ -65,6 +70,11 @@ impl ReconPlan {
             center: self.settings.center.expect("a plan has its centre"),
             sure: self.is_sure,
             tilt: self.tilt,
+            center_row: (self.geometry.beam != Beam::Parallel && self.geometry.poses.is_none())
+                .then(|| {
+                    self.settings.beam.center_row.unwrap_or((self.geometry.rows as f64 - 1.0) / 2.0)
+                }),
+            beam_hardening: self.settings.hardening(),
             corrections: self.auto_corrections.clone(),
             left_out: self.acquisition.other_series.clone(),
             bad_pixels: 0,

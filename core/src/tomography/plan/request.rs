@@ -1,17 +1,19 @@
 //! The options, checked and completed by what the scan's files say.
 
 use super::stored::Stored;
-use super::{PipelineOptions, StorageOptions, Tilt};
+use super::{Hardening, PipelineOptions, StorageOptions, Tilt};
 use crate::tomography::calibrate::{Effort, check_rows};
-use crate::tomography::examine::{Acquisition, AxisInquiry, Inquiry};
+use crate::tomography::examine::{Acquisition, AxisInquiry, Findings, Inquiry};
 use crate::tomography::geometry::orbit::Orbit;
-use crate::tomography::geometry::{Beam, BeamOptions, Geometry, Turn};
+use crate::tomography::geometry::{Beam, BeamOptions, Geometry, GridOptions, Turn};
 use crate::tomography::options::{Filter, Method, Options, PixelSize};
 use crate::tomography::preprocess::{Propagation, RingMethod, RingOptions};
 use crate::{Error, Result};
 
 /// The total variation converges sooner in three dimensions than in two.
 const COUPLED_TV_ITERATIONS: usize = 30;
+/// The slices that tell the beam's hardening have about so many pixels a side.
+const HARDENING_SIDE: usize = 256;
 
 /// What is asked of one scan, before that is examined.
 #[derive(Clone, Debug)]
@@ -20,6 +22,15 @@ pub struct Request {
     pub(super) storage: StorageOptions,
     /// The record of the run that is resumed.
     pub(super) begun: Option<Stored>,
+}
+
+/// Why the views are aligned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Aligning {
+    /// It is asked for, or nothing else tells the axis.
+    Needed,
+    /// The views seem to move, which the alignment has to prove.
+    Suspected,
 }
 
 /// Takes the beam, the centre and the pixel size from a scan's vectors, and refuses options that say otherwise.
@@ -140,6 +151,10 @@ impl Request {
         let geometry = request
             .geometry(scan)?
             .with_half_acquisition(request.half_acquisition(scan) == Some(true));
+        // The search for the centre takes the detector to face the axis.
+        if geometry.aside != 0.0 {
+            request.options.center = request.options.center.or(scan.center);
+        }
         let center =
             request.options.center.map_or(geometry.center(), |it| it - scan.first_column as f64);
         let geometry = request.with_grid(geometry.with_center(center))?;
@@ -170,6 +185,25 @@ impl Request {
     pub fn resuming(mut self, begun: Option<Stored>) -> Self {
         self.options.auto &= begun.as_ref().is_none_or(Stored::is_auto);
         Self { begun, ..self }
+    }
+
+    pub fn options(&self) -> &PipelineOptions {
+        &self.options
+    }
+
+    /// The options without those that neither the views' shifts nor the beam's hardening depend on.
+    pub fn calibration_key(&self) -> PipelineOptions {
+        let plan = Options { pixel_size: self.options.plan.pixel_size, ..Options::default() };
+        let center = self.options.center.map(|_| 0.0);
+        PipelineOptions {
+            plan,
+            center,
+            rows: None,
+            circle: None,
+            bin: 1,
+            shard: None,
+            ..self.options.clone()
+        }
     }
 
     /// Whether it corrects what the scan shows.
@@ -216,6 +250,36 @@ impl Request {
             axis: (has_axis && (!is_trusted || options.tilt == Some(Tilt::Auto))).then_some(axis),
             air: needs_air.then_some(options.flat_method),
         })
+    }
+
+    /// Whether the views are to be aligned. A run that is resumed has its shifts in its record.
+    pub fn aligning(&self, findings: &Findings) -> Option<Aligning> {
+        let (options, scan) = (&self.options, &findings.acquisition);
+        let lacks_center = scan.is_tilt_series && scan.poses.is_none() && options.center.is_none();
+        let has_moved = findings.axis.as_ref().is_some_and(|axis| axis.has_moved);
+        match options.align {
+            _ if self.begun.is_some() => None,
+            Some(is_asked) => is_asked.then_some(Aligning::Needed),
+            None if !options.auto => None,
+            None if lacks_center && scan.lacks_opposites() => Some(Aligning::Needed),
+            None => (lacks_center || has_moved).then_some(Aligning::Suspected),
+        }
+    }
+
+    /// If the coefficient of beam hardening is to be found, the requests for small direct slices with 0 and 1.
+    pub fn hardening_trials(&self, side: usize) -> Option<[Self; 2]> {
+        let is_sought =
+            self.options.beam_hardening == Some(Hardening::Auto) && self.begun.is_none();
+        let trial = |coefficient: f64| {
+            let mut options = self.options.clone();
+            options.beam_hardening = Some(Hardening::Coefficient(coefficient));
+            options.plan = Options { pixel_size: options.plan.pixel_size, ..Options::default() };
+            options.grid = GridOptions { pitch: options.grid.pitch, ..GridOptions::default() };
+            (options.bin, options.rows, options.circle) =
+                (side.div_ceil(HARDENING_SIDE).min(64), None, None);
+            Self { options, storage: StorageOptions::default(), begun: None }
+        };
+        is_sought.then(|| [0.0, 1.0].map(trial))
     }
 
     /// The geometry of the stored frames, with the axis at their middle.

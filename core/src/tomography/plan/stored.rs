@@ -3,11 +3,11 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{PipelineOptions, ReconPlan, StorageOptions, Tilt};
+use super::{Hardening, PipelineOptions, ReconPlan, StorageOptions, Tilt};
 use crate::tomography::examine::Acquisition;
 
-/// The options that change no slice's values. Every other one is stored.
-const UNSTORED: [&str; 3] = ["rows", "shard", "memory"];
+/// The options that change no slice's values, or only through what they find. Every other one is stored.
+const UNSTORED: [&str; 4] = ["rows", "shard", "memory", "align"];
 
 /// What a record means that lacks a key, whatever the defaults are today. Any other key is then null.
 const ABSENT: &str = r#"{
@@ -35,13 +35,22 @@ impl Stored {
         let mut stored = Self(fields)
             .with("allow_negative", plan.slices.allow_negative.unwrap_or(false))
             .with("auto", plan.depends_on_auto)
-            .with("tilt", plan.corrections.tilt.and(plan.settings.tilt))
+            .with("tilt", plan.settings.tilt.filter(|&tilt| tilt != Tilt::Degrees(0.0)))
+            .with("beam_hardening", plan.settings.hardening().filter(|&it| it != 0.0))
             .with("input", &scan.name)
             // tifffile would take a key "shape" for the shape of the file itself.
             .with("frames", scan.shape)
             .with("flats", scan.flat)
             .with("darks", scan.dark)
             .with("angles", [degrees(radians.first()), degrees(radians.last())]);
+        let aside = Some(plan.geometry.aside).filter(|&voxels| voxels != 0.0);
+        for (key, value) in [
+            ("shifts", json!(scan.shifts)),
+            ("polynomial", json!(scan.polynomial)),
+            ("aside", json!(aside)),
+        ] {
+            stored.0.extend((!value.is_null()).then(|| (key.into(), value)));
+        }
         if scan.is_flipped_up_down {
             stored = stored.with("upside_down", true);
         }
@@ -74,6 +83,17 @@ impl Stored {
         self.get("auto") == Some(true)
     }
 
+    /// Gives the options what has to be known before a frame is examined: whether anything is corrected unasked,
+    /// and a tilt that turns the frames.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn orient(&self, options: &mut PipelineOptions) {
+        options.auto &= self.is_auto();
+        let tilt = self.get::<f64>("tilt").filter(|degrees| degrees.abs() > 45.0);
+        if matches!(options.tilt, None | Some(Tilt::Auto)) && tilt.is_some() {
+            options.tilt = tilt.map(Tilt::Degrees);
+        }
+    }
+
     pub fn with(mut self, key: &str, value: impl serde::Serialize) -> Self {
         self.0.insert(key.into(), json!(value));
         self
@@ -102,6 +122,7 @@ impl Stored {
         let keys = self.0.keys().chain(theirs.keys()).map(String::as_str);
         Some(match ["checksum", "frames_checksum"].into_iter().chain(keys).find(differs)? {
             "checksum" | "frames_checksum" => "another scan, flat, dark or list of angles".into(),
+            "shifts" => "other shifts".into(),
             key => format!("{key} {}, not {}", values(key)[0], values(key)[1]),
         })
     }
@@ -111,8 +132,17 @@ impl Stored {
         &self,
         options: &mut PipelineOptions,
         storage: &mut StorageOptions,
-        scan: &Acquisition,
+        scan: &mut Acquisition,
     ) {
+        let shifts = self.get::<Vec<[f64; 2]>>("shifts").filter(|all| all.len() == scan.shape[0]);
+        if options.align != Some(false) {
+            scan.shifts = shifts.or(scan.shifts.take());
+        }
+        options.beam.center_row = options.beam.center_row.or(self.get("center_row"));
+        if options.beam_hardening == Some(Hardening::Auto) {
+            options.beam_hardening =
+                Some(Hardening::Coefficient(self.get("beam_hardening").unwrap_or(0.0)));
+        }
         let center = self.get("center").filter(|&center| scan.check_center(center).is_ok());
         options.center = options.center.or(center);
         if matches!(options.tilt, None | Some(Tilt::Auto)) {

@@ -19,7 +19,7 @@ fn valid() -> Findings {
         stored_count: 180,
         ..Acquisition::default()
     };
-    let center = Center { column: 48.25, is_sure: true, tilt: None };
+    let center = Center { column: 48.25, is_sure: true, tilt: None, row: None };
     let alignment = Alignment {
         center,
         axis: None,
@@ -36,13 +36,20 @@ fn valid() -> Findings {
         left_out: LeftOut::default(),
         blank_numbers: Vec::new(),
         saturation: 65535.0,
-        axis: Some(Axis { alignment, rows: 40, is_unexpected_turn: false, turning: None }),
+        axis: Some(Axis {
+            alignment,
+            rows: 40,
+            is_unexpected_turn: false,
+            turning: None,
+            has_moved: false,
+        }),
         air: Some(Air {
             levels: vec![0.0; 180],
             transmissions: Some([1.0; 3]),
             noise: 0.001,
             sure: None,
         }),
+        calibration: Default::default(),
     }
 }
 

@@ -31,6 +31,11 @@ pub fn tilt(scan: &Acquisition, degrees: f64) -> f64 {
     if scan.is_flipped_up_down { -degrees } else { degrees }
 }
 
+/// Shifts of the stored frames in that scan, or the reverse.
+pub fn shifts(scan: &Acquisition, shifts: &[[f64; 2]]) -> Vec<[f64; 2]> {
+    shifts.iter().map(|&[dy, dx]| [tilt(scan, dy) + 0.0, dx]).collect()
+}
+
 /// A geometry of the stored frames, in that scan. The mirror image of a projection is the one from behind,
 /// so no column has to move.
 pub fn geometry(scan: &Acquisition, mut geometry: Geometry, degrees: Vec<f64>) -> Geometry {

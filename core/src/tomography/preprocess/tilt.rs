@@ -1,15 +1,16 @@
-//! A rotation axis that does not run along the detector's columns.
+//! A rotation axis that does not run along the detector's columns, and frames that have moved.
 
 use cubecl::prelude::*;
 use cubelens_backends::{Buffer, launch, on_gpu};
 use ndarray::Ix3;
 use rayon::prelude::*;
 
-use crate::kernel::{ReadOnly, THREADS, keys, thread_index};
+use crate::kernel::{Complex, ReadOnly, THREADS, keys, thread_index};
 use crate::tomography::geometry::Geometry;
 use crate::{Device, DeviceArray, Error, Result};
 
 const MAX_DEGREES: f64 = 45.0;
+const MAX_SHIFT: f64 = 1e6;
 
 /// Turns each projection about the axis's middle, so that the axis runs along a column. It
 /// interpolates with the cubic of Keys (IEEE Transactions on Acoustics, Speech and Signal Processing
@@ -32,6 +33,10 @@ pub struct TiltCorrection {
     size: [usize; 2],
     center: f64,
     radians: f64,
+    /// For each projection, or one for all.
+    shifts: Buffer<[f32; 2]>,
+    /// The most rows among them.
+    rise: f64,
 }
 
 /// Rows count from the detector's first, so that a pixel has the same bits in whatever part it is.
@@ -45,19 +50,29 @@ struct Rotation {
     sine: f32,
     /// Less one.
     cosine: f32,
+    first_shift: usize,
+    last_shift: usize,
 }
 
 /// A thread owns a pixel of the result.
 #[cube(launch_unchecked)]
-fn rotate(source: &ReadOnly<f32>, target: &mut Array<f32>, rotation: &Rotation, len: usize) {
+fn rotate(
+    source: &ReadOnly<f32>,
+    shifts: &ReadOnly<Complex>,
+    target: &mut Array<f32>,
+    rotation: &Rotation,
+    len: usize,
+) {
     let index = thread_index();
     if index < len {
         let pixel = index % (rotation.rows * rotation.columns);
         let (row, column) = (pixel / rotation.columns, pixel % rotation.columns);
         let along = f32::cast_from(rotation.first_row + row) - rotation.middle_row;
         let across = f32::cast_from(column) - rotation.center;
-        let down = along * rotation.cosine - across * rotation.sine;
-        let right = along * rotation.sine + across * rotation.cosine;
+        let view = rotation.first_shift + index / (rotation.rows * rotation.columns);
+        let shift = shifts[view.min(rotation.last_shift)];
+        let down = along * rotation.cosine - across * rotation.sine - shift[0];
+        let right = along * rotation.sine + across * rotation.cosine - shift[1];
         let mut sum = f32::new(0.0);
         #[unroll]
         for y in 0..4usize {
@@ -88,10 +103,28 @@ impl TiltCorrection {
             size: shape.into(),
             center,
             radians: degrees.to_radians(),
+            shifts: device.table(&[[0.0; 2]])?,
+            rise: 0.0,
         })
     }
 
-    pub(crate) fn check(degrees: f64) -> Result<()> {
+    /// First moves each projection by its rows and columns, in the same interpolation.
+    pub fn with_shifts(self, shifts: &[[f64; 2]]) -> Result<Self> {
+        if shifts.is_empty() || !shifts.as_flattened().iter().all(|it| it.abs() < MAX_SHIFT) {
+            let problem =
+                format!("there are none, or one is not finite or past {MAX_SHIFT} pixels");
+            return Err(Error::option("shifts", problem));
+        }
+        Ok(Self {
+            shifts: self
+                .device
+                .table(&Vec::from_iter(shifts.iter().map(|it| it.map(|part| part as f32))))?,
+            rise: shifts.iter().fold(0.0, |most, shift| shift[0].abs().max(most)),
+            ..self
+        })
+    }
+
+    fn check(degrees: f64) -> Result<()> {
         if !(-MAX_DEGREES..=MAX_DEGREES).contains(&degrees) {
             let problem = format!("{degrees} is not from -{MAX_DEGREES} to {MAX_DEGREES}");
             return Err(Error::option("tilt", problem));
@@ -103,8 +136,8 @@ impl TiltCorrection {
     pub fn margin(&self) -> usize {
         let [rows, columns] = self.size.map(|len| len as f64);
         let furthest = self.center.max(columns - 1.0 - self.center);
-        (furthest * self.radians.sin().abs() + rows / 2.0 * (1.0 - self.radians.cos())).ceil()
-            as usize
+        (self.rise + furthest * self.radians.sin().abs() + rows / 2.0 * (1.0 - self.radians.cos()))
+            .ceil() as usize
             + 2
     }
 
@@ -120,18 +153,19 @@ impl TiltCorrection {
         projections: &DeviceArray<f32, Ix3>,
         upright: &mut DeviceArray<f32, Ix3>,
     ) -> Result<()> {
-        let shape = [projections.dim().0, self.size[0], self.size[1]];
+        let views = if self.shifts.len() > 1 { self.shifts.len() } else { projections.dim().0 };
+        let shape = [views, self.size[0], self.size[1]];
         projections.check("the scan", &self.device, &shape)?;
         upright.check("the result", &self.device, &shape)?;
-        self.run_buffers(&projections.buffer, shape, 0, &mut upright.buffer)
+        self.run_buffers(&projections.buffer, shape, [0; 2], &mut upright.buffer)
     }
 
-    /// Both buffers begin with that shape, of the detector's rows from `first_row` on.
+    /// Both buffers begin with that shape, of the views and the detector's rows from these on.
     pub(crate) fn run_buffers(
         &self,
         source: &Buffer<f32>,
         [count, rows, columns]: [usize; 3],
-        first_row: usize,
+        [first_view, first_row]: [usize; 2],
         target: &mut Buffer<f32>,
     ) -> Result<()> {
         let len = count * rows * columns;
@@ -140,6 +174,7 @@ impl TiltCorrection {
         }
         let middle_row = (self.size[0] as f64 - 1.0) / 2.0;
         let (sine, cosine) = (self.radians.sin(), self.radians.cos() - 1.0);
+        let last_shift = self.shifts.len() - 1;
         if self.device.is_cpu() {
             // The four places about a point that is `shift` from `own`, and their weights.
             let taps = |own: usize, shift: f64, len: usize| {
@@ -156,16 +191,18 @@ impl TiltCorrection {
                 |(line, results)| {
                     let frame = &source.host()[line / rows * rows * columns..];
                     let along = (first_row + line % rows) as f64 - middle_row;
+                    let [dy, dx] = self.shifts.host()[(first_view + line / rows).min(last_shift)]
+                        .map(f64::from);
                     for (column, result) in results.iter_mut().enumerate() {
                         let across = column as f64 - self.center;
-                        let places = taps(column, along * sine + across * cosine, columns);
+                        let places = taps(column, along * sine + across * cosine - dx, columns);
                         let in_row = |row: usize| {
                             places
                                 .iter()
                                 .map(|(place, weight)| weight * frame[row * columns + place])
                                 .sum::<f32>()
                         };
-                        *result = taps(line % rows, along * cosine - across * sine, rows)
+                        *result = taps(line % rows, along * cosine - across * sine - dy, rows)
                             .iter()
                             .map(|&(row, weight)| weight * in_row(row))
                             .sum();
@@ -183,13 +220,15 @@ impl TiltCorrection {
                 self.center as f32,
                 sine as f32,
                 cosine as f32,
+                first_view,
+                last_shift,
             );
-            // Bounds: both buffers hold `len` values, and samples are clamped to their own frame.
+            // Bounds: both buffers hold `len` values, samples are clamped to their own frame, and views to the shifts.
             launch!(
                 gpu,
                 len.div_ceil(THREADS),
                 THREADS,
-                rotate(source.arg(), target.arg_out(), rotation, len)
+                rotate(source.arg(), self.shifts.arg(), target.arg_out(), rotation, len)
             )
         })?)
     }

@@ -10,7 +10,7 @@ use crate::tomography::execute::{Executor, Planner, Product, Slicer, Source};
 use crate::tomography::geometry::Beam;
 use crate::tomography::options::Options;
 use crate::tomography::plan::{
-    Corrections, Draft, PipelineOptions, ReconPlan, ReconReport, StorageOptions,
+    Corrections, Draft, PipelineOptions, ReconPlan, ReconReport, Request, StorageOptions,
 };
 use crate::{Device, DeviceArray, Job, JobOptions, PlanCache, Result, Warning};
 
@@ -65,14 +65,19 @@ impl Preview {
         self.planner.center(options)
     }
 
-    fn draft(&mut self, options: &PipelineOptions) -> Result<Draft> {
+    fn request(&self, options: &PipelineOptions) -> Result<Request> {
         let options = PipelineOptions { shard: None, memory: None, ..options.clone() };
-        self.planner.draft(&self.planner.request(&options, &StorageOptions::default())?)
+        self.planner.request(&options, &StorageOptions::default())
+    }
+
+    async fn draft(&mut self, device: &Device, options: &PipelineOptions) -> Result<Draft> {
+        let job = Job::new(JobOptions::default()).with_device(device);
+        self.planner.calibrated(&job, &self.request(options)?).await
     }
 
     /// The report and the warnings of a run with these options, as far as they need no device.
     pub fn examine(&mut self, options: &PipelineOptions) -> Result<(ReconReport, Vec<Warning>)> {
-        let Draft(plan) = self.draft(options)?;
+        let Draft(plan) = self.planner.draft(&self.request(options)?)?;
         Ok((plan.report(), plan.warnings))
     }
 
@@ -82,7 +87,7 @@ impl Preview {
         device: &Device,
         options: &PipelineOptions,
     ) -> Result<ReconPlan> {
-        let mut draft = self.draft(options)?;
+        let mut draft = self.draft(device, options).await?;
         let mut key = draft.clone();
         (key.0.rows, key.0.settings.rows) = (0..0, None);
         if let Some((_, chosen)) = self.chosen.as_ref().filter(|(known, _)| *known == key) {
@@ -135,7 +140,8 @@ impl Preview {
         row: usize,
         options: &PipelineOptions,
     ) -> Result<Array2<f32>> {
-        let Draft(plan) = self.draft(&PipelineOptions { rows: None, ..options.clone() })?;
+        let Draft(plan) =
+            self.draft(device, &PipelineOptions { rows: None, ..options.clone() }).await?;
         let plan = plan.of_detector_row(row)?;
         Ok(self
             .sinograms(device, &plan)

@@ -2,7 +2,7 @@
 //! the calibrated one.
 
 use super::settings::Settings;
-use super::{Cone, Description};
+use super::{Cone, Description, HELIX};
 use crate::error::Problem;
 use crate::format::Format;
 use crate::input::Input;
@@ -32,7 +32,7 @@ pub fn describe(settings: &Settings) -> Result<Description, Problem> {
         scan.get("Scanning Trajectory").filter(|path| !path.eq_ignore_ascii_case("round"))
     {
         return Err(
-            format!("its Scanning Trajectory is {path}, and only ROUND is reconstructed").into()
+            format!("its Scanning Trajectory is {path}, and only ROUND is read; {HELIX}").into()
         );
     }
     let white = match scan.get("Reference Intensity") {
@@ -44,21 +44,18 @@ pub fn describe(settings: &Settings) -> Result<Description, Problem> {
     let line = scan.optional("Optical Axis (line)")?.zip(scan.optional("Number of Rows")?);
     Ok(Description {
         maker: "Bruker",
-        folder: String::new(),
         name: scan.text("Filename Prefix")?.into(),
-        separator: String::new(),
-        first_number: 0,
         count: scan.count("Number of Files")?,
         may_lack_last: true,
         white,
-        first_degrees: 0.0,
+        size: scan.size(["Number of Rows", "Number of Columns"]),
         step_degrees: scan.number("Rotation Step (deg)")?
             * if is_counterclockwise { 1.0 } else { -1.0 },
         voxel: [scan.positive("Image Pixel Size (um)")?; 2],
         cone: Cone {
-            source_to_axis: scan.positive("Object to Source (mm)")?,
-            source_to_detector: scan.positive(SOURCE_TO_DETECTOR)?,
             rows_off_middle: line.map_or(0.0, |(line, rows)| (line - rows / 2.0).abs()),
+            ..Cone::new(scan.positive("Object to Source (mm)")?, scan.positive(SOURCE_TO_DETECTOR)?)
         },
+        ..Description::default()
     })
 }

@@ -67,6 +67,16 @@ impl<'a> Section<'a> {
         self.get(key).filter(|text| !text.is_empty()).map(|_| self.number(key)).transpose()
     }
 
+    /// Its value, unless it is missing or zero.
+    pub fn unless_zero(&self, key: &str) -> Result<Option<f64>, Problem> {
+        Ok(self.optional(key)?.filter(|&number| number != 0.0))
+    }
+
+    /// The rows and the columns under these keys, or zeros.
+    pub fn size(&self, keys: [&str; 2]) -> [usize; 2] {
+        keys.map(|key| self.count(key).unwrap_or(0))
+    }
+
     pub fn positive(&self, key: &str) -> Result<f64, Problem> {
         match self.number(key)? {
             number if number > 0.0 => Ok(number),

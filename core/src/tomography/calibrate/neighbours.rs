@@ -1,0 +1,145 @@
+//! A first alignment, by the cross-correlation of views that lie next to each other (Guckenberger,
+//! Ultramicroscopy 9, 1982), and the direction of the axis that follows from it.
+
+use ndarray::{Array2, ArrayView2, ArrayView3, Axis};
+use num_complex::Complex64;
+use rayon::prelude::*;
+
+use super::images::{blurred, fade};
+use super::motion::in_order;
+use crate::fft::{WidePlanner, signed};
+use crate::tomography::statistics::{median, vertex};
+
+/// The cycles a pixel past which details count little.
+const FINEST: f64 = 0.2;
+/// Neighbours that correlate less than this show nothing but noise.
+const LEAST_CORRELATION: f64 = 0.3;
+/// The degrees between the directions that are tried first, and the views that take part in that.
+const COARSE_STEP: usize = 3;
+const VIEWS: usize = 48;
+/// The axis's mismatch is at most this share of the usual direction's, and of an upright one's if it is tilted.
+const LEAD: [f64; 2] = [0.75, 0.8];
+
+/// Without its background, and faded toward its edges.
+fn details(image: ArrayView2<f32>) -> Array2<f32> {
+    let (height, width) = image.dim();
+    let mut details = &image - &blurred(image, height.max(width) as f64 / 12.0);
+    for ((y, x), value) in details.indexed_iter_mut() {
+        *value *=
+            fade(y as f64, height, height as f64 / 8.0) * fade(x as f64, width, width as f64 / 8.0);
+    }
+    details
+}
+
+/// Views of at most a few hundred pixels a side.
+pub struct Neighbours {
+    details: Vec<Array2<f32>>,
+    radians: Vec<f64>,
+    /// The rows and the columns that move each view onto the others, with no mean.
+    pub shifts: Vec<[f64; 2]>,
+}
+
+impl Neighbours {
+    /// Nothing, if the views do not resemble each other.
+    pub fn match_up(views: ArrayView3<f32>, radians: &[f64]) -> Option<Self> {
+        let (count, height, width) = views.dim();
+        let details: Vec<_> = (0..count)
+            .into_par_iter()
+            .map(|view| details(views.index_axis(Axis(0), view)))
+            .collect();
+        let size = [height, width].map(|len| (len + len / 2).next_power_of_two());
+        let mut planner = WidePlanner::new();
+        let transforms = size.map(|len| planner.plan_fft_forward(len));
+        let transform = |mut bins: Array2<Complex64>| {
+            for axis in [1, 0] {
+                transforms[axis].process(bins.as_slice_mut().expect("it is new"));
+                bins = bins.t().as_standard_layout().into_owned();
+            }
+            bins
+        };
+        let gains = Array2::from_shape_fn(size, |(y, x)| {
+            let [down, across] =
+                [(y, size[0]), (x, size[1])].map(|(bin, len)| signed(bin, len) as f64 / len as f64);
+            (-0.5 * (down.hypot(across) / FINEST).powi(2)).exp()
+        });
+        let spectrum = |view: usize| {
+            let value = |at| details[view].get(at).map_or(0.0, |&value| f64::from(value)).into();
+            transform(Array2::from_shape_fn(size, value)) * &gains
+        };
+        let of_pair = |pair: &[usize]| {
+            let [before, own] = [pair[0], pair[1]].map(spectrum);
+            let energy =
+                |bins: &Array2<Complex64>| bins.iter().map(Complex64::norm_sqr).sum::<f64>();
+            let peaks = transform(before.mapv(|bin| bin.conj()) * &own).mapv(|it| it.re);
+            let ((y, x), &peak) =
+                peaks.indexed_iter().max_by(|a, b| a.1.total_cmp(b.1)).expect("it has pixels");
+            let at = |down: usize, right: usize| {
+                peaks[((y + down + size[0] - 1) % size[0], (x + right + size[1] - 1) % size[1])]
+            };
+            let offsets = [[at(0, 1), peak, at(2, 1)], [at(1, 0), peak, at(1, 2)]].map(vertex);
+            let step = [0, 1].map(|axis| {
+                signed([y, x][axis], size[axis]) as f64
+                    + if offsets[axis].is_finite() { offsets[axis] } else { 0.0 }
+            });
+            (step, peak / (energy(&before) * energy(&own)).sqrt().max(1e-300))
+        };
+        let order = in_order(radians);
+        let pairs: Vec<_> = order.par_windows(2).map(of_pair).collect();
+        let mut shifts = vec![[0.0; 2]; count];
+        for (views, (step, correlation)) in order.windows(2).zip(&pairs) {
+            let share = f64::from(*correlation > LEAST_CORRELATION / 2.0);
+            shifts[views[1]] = [0, 1].map(|axis| shifts[views[0]][axis] + share * step[axis]);
+        }
+        for axis in 0..2 {
+            let mean = shifts.iter().map(|shift| shift[axis]).sum::<f64>() / count as f64;
+            shifts.iter_mut().for_each(|shift| shift[axis] -= mean);
+        }
+        let resemble = median(pairs.iter().map(|pair| pair.1)) > LEAST_CORRELATION;
+        resemble.then(|| Self { details, radians: radians.into(), shifts })
+    }
+
+    /// How unlike the views' sums across an axis of this tilt are, from 0 to 1.
+    fn mismatch(&self, degrees: f64, stride: usize) -> f64 {
+        let (height, width) = self.details[0].dim();
+        let (sine, cosine) = degrees.to_radians().sin_cos();
+        let len = 2 * (height + width);
+        let views = (0..self.radians.len()).step_by(stride);
+        let mut mean = Array2::<f32>::zeros((1, len));
+        for view in views.clone() {
+            let mut sums = Array2::<f32>::zeros((1, len));
+            let [dy, dx] = self.shifts[view];
+            for ((y, x), value) in self.details[view].indexed_iter() {
+                let along = (y as f64 + dy - height as f64 / 2.0) * cosine
+                    + (x as f64 + dx - width as f64 / 2.0) * sine;
+                let place = (along + len as f64 / 2.0).clamp(0.0, len as f64 - 2.0);
+                let (bin, share) = (place as usize, (place - place as usize as f64) as f32);
+                sums[(0, bin)] += (1.0 - share) * value;
+                sums[(0, bin + 1)] += share * value;
+            }
+            let steps = super::images::slopes(blurred(sums.view(), 1.3).view(), 1);
+            mean.scaled_add(steps.pow2().sum().sqrt().max(1e-30).recip(), &steps);
+        }
+        1.0 - f64::from((mean / views.len() as f32).pow2().sum())
+    }
+
+    /// The tilt of the axis from −90° to 90°, if the views tell it. The sums across the axis are the same in all
+    /// views, which is their common line (Crowther, DeRosier and Klug, Proceedings of the Royal Society A 317, 1970).
+    pub fn tilt(&self) -> Option<f64> {
+        let stride = self.radians.len().div_ceil(VIEWS);
+        let tried = (-90..90).into_par_iter().step_by(COARSE_STEP).map(f64::from);
+        let all: Vec<_> = tried.map(|degrees| (degrees, self.mismatch(degrees, stride))).collect();
+        let (mut best, least) = all.iter().copied().min_by(|a, b| a.1.total_cmp(&b.1))?;
+        if least > LEAD[0] * median(all.iter().map(|it| it.1)) {
+            return None;
+        }
+        for step in [1.5, 0.75, 0.4, 0.2] {
+            let three: Vec<_> =
+                [-step, 0.0, step].par_iter().map(|by| self.mismatch(best + by, 1)).collect();
+            let bend = (three[0] + three[2] - 2.0 * three[1]).abs().max(1e-30);
+            best += step * (0.5 * (three[0] - three[2]) / bend).clamp(-1.0, 1.0);
+        }
+        let square = 90.0 * (best / 90.0).round();
+        let is_tilted = self.mismatch(best, 1) < LEAD[1] * self.mismatch(square, 1) - 1e-5;
+        Some(if is_tilted { (100.0 * best).round() / 100.0 } else { square + 0.0 })
+    }
+}
