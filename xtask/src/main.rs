@@ -14,6 +14,7 @@ mod web;
 mod webdriver;
 
 use std::process::ExitCode;
+use std::thread::ScopedJoinHandle;
 
 use anyhow::Result;
 
@@ -65,17 +66,19 @@ fn required() -> String {
 }
 
 fn test() -> Result<()> {
-    setup::vulkan()?;
-    setup::mpi()?;
-    let tools = setup::browser()?;
-    let python = python::Environment::new()?;
-    run(&mut cargo("test --locked --no-run"))?;
     let tell = |error: &anyhow::Error| eprintln!("a part has failed: {error:#}");
-    // Much of the browser's part keeps only one core busy.
+    let join = |thread: ScopedJoinHandle<Result<()>>| thread.join().expect("it does not panic");
+    // Installing, and much of the browser's part, leave a core idle.
     std::thread::scope(|scope| {
-        let in_browser = scope.spawn(|| test_in_browser(&tools, &python).inspect_err(tell));
-        let native = test_natively(&python).inspect_err(tell);
-        native.and(in_browser.join().expect("it does not panic"))
+        let build = scope.spawn(|| run(&mut cargo("test --locked --no-run")));
+        setup::vulkan()?;
+        setup::mpi()?;
+        let (tools, python) = (setup::browser()?, python::Environment::new()?);
+        std::thread::scope(|scope| {
+            let in_browser = scope.spawn(|| test_in_browser(&tools, &python).inspect_err(tell));
+            let native = join(build).and_then(|()| test_natively(&python)).inspect_err(tell);
+            native.and(join(in_browser))
+        })
     })
 }
 
@@ -86,8 +89,9 @@ fn test_in_browser(tools: &setup::Browser, python: &python::Environment) -> Resu
 
 fn test_natively(python: &python::Environment) -> Result<()> {
     let required = required();
-    run(cargo("test --locked").env("CUBELENS_REQUIRE", &required))?;
-    eprintln!("Every kernel once more, checking each access:");
+    run(cargo("test --locked --no-fail-fast -- --skip the_browsers_cases")
+        .env("CUBELENS_REQUIRE", &required))?;
+    eprintln!("Every kernel, checking each access:");
     run(cargo("test --locked --test suite -- the_browsers_cases launches:: many_cases::")
         .env("CUBELENS_REQUIRE", &required)
         .env("CUBELENS_CHECKED", "1")
@@ -106,8 +110,9 @@ fn lint() -> Result<()> {
     run(&mut cargo(
         "clippy --locked --package cubelens --no-default-features --lib --examples -- -D warnings",
     ))?;
-    let libraries = "--package cubelens --package cubelens-io --package cubelens-backends";
-    run(cargo(&format!("doc --locked --no-deps {libraries}")).env("RUSTDOCFLAGS", "-D warnings"))?;
+    // With the examples, the dependencies have the features that clippy has just checked them with.
+    run(cargo("doc --locked --no-deps --workspace --lib --examples")
+        .env("RUSTDOCFLAGS", "-D warnings"))?;
     let for_browser = "--workspace --exclude cubelens-cli --exclude cubelens-python --exclude xtask --lib --tests";
     run(&mut cargo(&format!(
         "clippy --locked {for_browser} --target {} -- -D warnings",

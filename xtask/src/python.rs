@@ -14,8 +14,9 @@ pub struct Environment(PathBuf);
 impl Environment {
     pub fn new() -> Result<Self> {
         let environment = Self(wasm::target_folder()?.join("python"));
+        let (interpreter, _alone) = (setup::python()?, setup::lock()?);
         if !environment.program("pip").exists() {
-            run(Command::new(setup::python()?).args(["-m", "venv"]).arg(&environment.0))?;
+            run(Command::new(interpreter).args(["-m", "venv"]).arg(&environment.0))?;
         }
         // Groups of dependencies came with pip 25.1.
         run(&mut environment.command("python -m pip install --quiet pip>=25.1"))?;

@@ -1,5 +1,6 @@
 //! Installs what the tests need and this machine lacks.
 
+use std::fs::File;
 use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -49,6 +50,12 @@ const MANAGERS: [Manager; 3] = [
     },
 ];
 
+/// Lets no other task install anything until this is dropped, since CI runs two at once.
+pub fn lock() -> Result<File> {
+    let file = File::create(wasm::target_folder()?.join("setup.lock"))?;
+    Ok(file.lock().map(|()| file)?)
+}
+
 /// Installs system packages: unasked as root, otherwise with `sudo` after a yes.
 fn install(what: &str, packages: fn(&Manager) -> &[&str]) -> Result<()> {
     let Some(manager) = MANAGERS.iter().find(|manager| find(&manager.install[..1]).is_some())
@@ -66,6 +73,7 @@ fn install(what: &str, packages: fn(&Manager) -> &[&str]) -> Result<()> {
         let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
         ensure!(agrees, "the tests need {what}; install it with `{}`", line.join(" "));
     }
+    let _alone = lock()?;
     let run_line = |words: &[&str]| run(Command::new(words[0]).args(&words[1..]));
     if manager.install[0] == "apt-get" {
         run_line(&[sudo, &["apt-get", "update"]].concat())?;
@@ -132,6 +140,7 @@ pub fn wasm_target() -> Result<()> {
 
 /// Rust's standard library for a target.
 pub fn target(name: &str) -> Result<()> {
+    let _alone = lock()?;
     let folder = output(Command::new("rustc").args(["--print", "target-libdir", "--target", name]));
     if !folder.is_some_and(|folder| Path::new(&folder).is_dir()) {
         run(Command::new("rustup").args(["target", "add", name]))?;
@@ -141,6 +150,7 @@ pub fn target(name: &str) -> Result<()> {
 
 pub fn rust_components() -> Result<()> {
     for (command, component) in [("fmt --version", "rustfmt"), ("clippy --version", "clippy")] {
+        let _alone = lock()?;
         if output(&mut cargo(command)).is_none() {
             run(Command::new("rustup").args(["component", "add", component]))?;
         }
