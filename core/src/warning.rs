@@ -58,6 +58,8 @@ pub enum WarningKind {
     Direction,
     /// A scanner's file puts the source off the middle row, and neither it nor the frames tell on which side.
     CenterRowUnsure,
+    /// The sample differs between the turns of a scan, which are averaged all the same.
+    SampleChanges,
     /// The views were to be aligned, but show too little for that.
     AlignmentUnsure,
     /// The beam's hardening was to be found, but the slices do not tell it.

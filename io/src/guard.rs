@@ -89,6 +89,12 @@ impl Guard {
         self.reads(scan.files.iter().filter(|path| !path.is_dir()))
     }
 
+    /// Protects all the files of a volume, and its folder if it is one.
+    pub fn reads_volume(self, volume: &crate::Volume) -> Self {
+        let scans = volume.levels().iter().cloned().map(Scan::new);
+        scans.fold(self, |guard, scan| guard.reads_scan(&scan))
+    }
+
     /// Lets outputs that are checked from now on replace this input, whoever wrote it.
     pub fn may_replace(&mut self, input: impl AsRef<Path>) {
         if let Some(identity) = Identity::of(input.as_ref()) {

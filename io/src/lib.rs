@@ -60,9 +60,9 @@ pub use scan::{
 };
 #[cfg(target_family = "wasm")]
 pub use scan::{Gathered, gather};
-pub use scan::{concatenate, keep_rows, select_frames, upside_down};
+pub use scan::{concatenate, keep_latest, keep_rows, select_frames, upside_down};
 pub use stamps::Stamps;
 use view::scale_for_viewing;
 pub use volume::VolumeInfo;
 #[cfg(not(target_family = "wasm"))]
-pub use volume::{Claim, Entry, SliceFolder, VolumeFile, VolumeWriter, zarr};
+pub use volume::{Claim, Entry, SliceFolder, Volume, VolumeFile, VolumeWriter, zarr};

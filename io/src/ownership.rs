@@ -70,7 +70,7 @@ fn is_our_database(head: &[u8]) -> bool {
 }
 
 /// A program that processes an MRC file keeps its labels, and adds one of its own.
-fn is_our_mrc(header: &[u8; MRC_HEADER_BYTES]) -> bool {
+pub(crate) fn is_our_mrc(header: &[u8; MRC_HEADER_BYTES]) -> bool {
     let mut labels = header[224..].chunks(80);
     let is_blank = |label: &[u8]| label.iter().all(|byte| matches!(byte, 0 | b' '));
     labels.next().is_some_and(|label| label.starts_with(MAKER.as_bytes()))

@@ -8,7 +8,7 @@ them. NumPy in gives NumPy out. An array on a GPU gives an `Array`, which stays 
 """
 
 from . import fft as fft
-from ._alignment import Drift, Registration, register, shift, warp
+from ._alignment import Drift, Registration, register, shift, stitch, warp
 from ._arrays import asarray
 from ._corrections import (
     minus_log,
@@ -75,5 +75,6 @@ __all__ = [
     "shift",
     "sift",
     "spectrum",
+    "stitch",
     "warp",
 ]

@@ -1,6 +1,9 @@
 """The shifts between pictures, and pictures that are moved or warped."""
 
-from collections.abc import Callable
+import json
+import os
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -13,14 +16,16 @@ from ._errors import bad_input, bad_option, warn_of
 from ._keywords import as_json
 from ._native import Array, Device
 from ._pictures import as_pages, grey, grey_planes
+from ._scans import PathLike
+from ._watch import Watch
 
 
 @dataclass(frozen=True)
 class Registration:
     """How `register` moves its first picture onto its second."""
 
-    #: Down and to the right, in pixels.
-    shift: tuple[float, float]
+    #: Down and to the right, in pixels. Between volumes, the shift toward later slices comes first.
+    shift: tuple[float, ...]
     #: 1 for equal pictures, and near 0 for unrelated ones.
     peak: float
     #: False if the shift may be over a pixel off.
@@ -67,19 +72,46 @@ def register(
     """The shift in pixels that moves one picture onto another of its size, by phase correlation.
 
     Of one stack it finds the drift, by comparing each page with the "first", the "previous" or the
-    "mean" of those before it, as `to` says. `shift` then moves the pictures.
+    "mean" of those before it, as `to` says. `shift` then moves the pictures. Two volumes are
+    registered in three dimensions, and need only overlap in some of their slices.
     """
     chosen = device_for(device, first, second)
     if second is None:
         return _drift(operand(first, "the stack"), chosen, {"to": to})
     if to is not None:
         raise bad_option("to", "it is for one stack, not for two pictures")
-    a, b = (grey(operand(picture, "a picture")) for picture in (first, second))
+    a, b = (operand(picture, "a picture") for picture in (first, second))
+    if all(len(it.shape) == 3 and as_pages(it).shape[0] > 1 for it in (a, b)):
+        with closing(Watch(chosen)) as watch:
+            moved, warnings = _native.register_volumes(watch, np.asarray(a), np.asarray(b))
+        warn_of(warnings)
+        return Registration(tuple(moved[0]), *moved[1:])
+    a, b = grey(a), grey(b)
     if a.shape != b.shape:
         raise bad_input(f"the first picture is {a.shape}, but the second is {b.shape}")
     found, peak, sure, warnings = _native.register(floats(a, chosen), floats(b, chosen))
     warn_of(warnings)
     return Registration(found, peak, sure)
+
+
+def stitch(
+    parts: Iterable[PathLike],
+    output: PathLike,
+    *,
+    device: DeviceLike = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Joins the files of volumes that overlap along the axis, and gives the command's JSON report.
+
+    Its `offsets` has each part's corner (z, y, x) in the first part's frame.
+    """
+    if isinstance(parts, str | os.PathLike):
+        raise bad_input("the parts must be a list of two or more paths")
+    with closing(Watch(device_for(device), False, overwrite, quiet)) as watch:
+        report, warnings = _native.stitch(watch, list(parts), output)
+    warn_of(warnings)
+    return dict(json.loads(report), output=os.fspath(output))
 
 
 def _is_coloured(pages: Operand) -> bool:

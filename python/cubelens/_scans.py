@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import DeviceLike, device_for, operand
+from ._arrays import DeviceLike, device_for, operand, reshaped
 from ._errors import bad_input, bad_option, warn_of
 from ._geometry import Geometry
 from ._keywords import angles_as_keyword, as_json, ends_of
@@ -146,8 +146,11 @@ def _unchanged(scan: Any, source: dict[str, Any]) -> _native.Scan:
     if isinstance(scan, Scan):
         return scan._native
     values = operand(scan, "the scan")
+    if len(values.shape) == 4:
+        steps, views, *frame = values.shape
+        return _unchanged(reshaped(values, (steps * views, *frame)), {}).in_steps_of(views)
     if len(values.shape) not in (2, 3):
-        shapes = "(angles, rows, columns) or (angles, columns)"
+        shapes = "(angles, rows, columns), (angles, columns) or (steps, angles, rows, columns)"
         raise bad_input(f"the scan's shape is {values.shape}, not {shapes}")
     if isinstance(values, Array):
         return _native.Scan.of_device(values)
@@ -294,11 +297,13 @@ def reconstruct(
     the data while they are `None`. `True` forces one and `False` forbids it, as `tilt=0` does.
     `auto=False` makes no correction unasked.
 
-    It gives the volume (rows, N, N), or of a sinogram the slice. With `output` it writes that file
-    or folder instead, within a bounded memory, and gives the command's JSON report. `strict` makes
-    an error of any warning, and `quiet` shows neither progress nor corrections. `config` is a TOML
-    file of more keywords, such as `save_config` writes. No other thread may write to the scan's
-    array during the call.
+    It gives the volume (rows, N, N), or for a sinogram the slice. With `split`, or for an array
+    (steps, angles, rows, columns), it gives the time series (steps, rows, N, N).
+
+    With `output` it writes that file or folder instead, within a bounded memory, and gives the
+    command's JSON report. `strict` makes an error of any warning, and `quiet` shows neither
+    progress nor corrections. `config` is a TOML file of more keywords, such as `save_config`
+    writes. No other thread may write to the scan's array during the call.
     """
     start = time.perf_counter()
     options |= {"angles": angles, "center": center, "flat": flat, "dark": dark}

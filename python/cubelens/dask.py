@@ -54,9 +54,11 @@ class _Chunks:
     def __call__(self, block_id: tuple[int, ...]) -> NDArray[Any]:
         native = _scans.resolve(self.path, dict(self.source))
         watch = Watch(_native.device_of_rank(self.backend, _local_rank()), self.strict, quiet=True)
-        volume, found = native.planned(watch, self.plan, (block_id[0], self.count))
+        is_series = len(block_id) == 4
+        step, part = block_id[:2] if is_series else (0, block_id[0])
+        volume, found = native.planned(watch, self.plan, step, (part, self.count))
         warn_of(found, self.path)
-        return volume
+        return volume.reshape(1, -1, *volume.shape[-2:]) if is_series else volume
 
 
 def reconstruct(
@@ -71,6 +73,7 @@ def reconstruct(
 
     This call examines the scan on the CPU, warns, and makes the plan. Each worker then reads only the
     rows of its chunks, and uses a GPU of its own machine, of the backend that `device` names.
+    In a time series, a chunk is part of one step.
     """
     if (geometry := options.pop("geometry", None)) is not None:
         options = geometry._added_to(options)
@@ -92,14 +95,14 @@ def reconstruct(
     report = json.loads(text)
 
     *slices, height, width = report["shape"]
-    total = slices[0] if slices else 1
+    total = slices[-1] if slices else 1
     count = -(-total // (chunk_rows or max(2, _CHUNK_VOXELS // (height * width))))
     rows = tuple(total * (part + 1) // count - total * part // count for part in range(count))
     backend = device.backend if isinstance(device, Device) else device or "auto"
     dtype = {"u8": "u1", "u16": "u2", "f32": "f4"}[report["dtype"]]
     return dask.array.map_blocks(
         _Chunks(os.path.abspath(path), source, plan, count, backend, strict),
-        chunks=(rows, (height,), (width,))[not slices :],
+        chunks=((1,) * slices[0] if slices else (), rows, (height,), (width,))[2 - len(slices) :],
         meta=np.empty((0,) * len(report["shape"]), dtype),
         dtype=dtype,
     )

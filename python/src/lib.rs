@@ -12,6 +12,7 @@ mod keywords;
 mod pictures;
 mod projector;
 mod scan;
+mod volumes;
 mod watch;
 
 use pyo3::prelude::*;
@@ -48,6 +49,8 @@ mod _native {
     use crate::projector::{Projector, describe_geometry};
     #[pymodule_export]
     use crate::scan::{Scan, read_config, source_keywords};
+    #[pymodule_export]
+    use crate::volumes::{register_volumes, stitch};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cubelens::Keywords;
 use cubelens::io::{self, Field, SampleType, Samples};
 use cubelens::tomography::volume::Window;
-use cubelens::tomography::{self, CenterOptions, ReconOptions, Shard, SourceOptions};
+use cubelens::tomography::{self, CenterOptions, ReconOptions, ReconPlan, Shard, SourceOptions};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -83,6 +83,11 @@ impl Scan {
             scan.is_sinogram = frames.shape.len() == 2;
             Ok(Self(scan, Some(floats)))
         })
+    }
+
+    /// The same scan, as if it had four axes with so many projections in each step.
+    fn in_steps_of(&self, views: usize) -> Self {
+        Self(self.0.clone().in_steps_of(views), self.1.clone())
     }
 
     /// The same scan with these frames for its flat and its dark, and then these keywords.
@@ -191,19 +196,20 @@ impl Scan {
         })
     }
 
-    /// One of so many parts of such a plan's volume.
+    /// One of so many parts of a step of such a plan.
     fn planned<'py>(
         &self,
         watch: Watch<'py>,
         py: Python<'py>,
         plan: &str,
+        step: usize,
         shard: (usize, usize),
     ) -> PyResult<(Bound<'py, PyAny>, Warnings)> {
         let shard = Shard::Part { index: shard.0, count: shard.1 };
         let (samples, warnings) = watch.run(&self.0, |job, scan| {
-            let plan = serde_json::from_str(plan)
+            let plan: ReconPlan = serde_json::from_str(plan)
                 .or_else(|cause| bad_input(format!("the plan is of another release: {cause}")))?;
-            Ok(tomography::reconstruct_planned(job, scan, plan, Some(shard))?.0)
+            Ok(tomography::reconstruct_planned(job, scan, plan.of_step(step)?, Some(shard))?.0)
         })?;
         Ok((to_numpy(py, samples), warnings))
     }

@@ -17,7 +17,7 @@ use crate::device::Device;
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-struct State {
+pub struct State {
     is_stopped: AtomicBool,
     progress: Mutex<Option<(&'static str, usize, usize)>>,
     changes: Mutex<Vec<String>>,
@@ -93,6 +93,18 @@ impl Watch<'_> {
         scan: &Scan,
         work: impl Fn(&Job, Scan) -> Outcome<T> + Send + Sync,
     ) -> PyResult<(T, Warnings)> {
+        self.run_job(|job, state| {
+            let mut scan = scan.clone();
+            scan.projections = Arc::new(Stoppable(scan.projections, state.clone()));
+            work(job, scan)
+        })
+    }
+
+    /// The same for any work that tells its job of its progress.
+    pub fn run_job<T: Send>(
+        &self,
+        work: impl Fn(&Job, &Arc<State>) -> Outcome<T> + Send + Sync,
+    ) -> PyResult<(T, Warnings)> {
         let py = self.show.py();
         let state = Arc::new(State::default());
         let options =
@@ -105,9 +117,7 @@ impl Watch<'_> {
                 .with_plans(&PLANS)
                 .protecting(inputs)
                 .with_observer(Watcher(state.clone()));
-            let mut scan = scan.clone();
-            scan.projections = Arc::new(Stoppable(scan.projections, state.clone()));
-            Ok((work(&job, scan)?, spelled(job.warnings())))
+            Ok((work(&job, &state)?, spelled(job.warnings())))
         };
         let (sender, receiver) = channel();
         let receiver = Mutex::new(receiver);

@@ -20,6 +20,7 @@ mod recon;
 mod register;
 mod sift;
 mod spectrum;
+mod stitch;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -38,6 +39,8 @@ pub enum Command {
     Phantom(phantom::Arguments),
     /// Reconstruct slices from a scan, or from many
     Recon(Box<recon::Arguments>),
+    /// Join the volumes of a tall sample
+    Stitch(stitch::Arguments),
     /// Write the line integrals of a slice or a volume
     Project(project::Arguments),
     /// Show what a scan holds
@@ -55,7 +58,7 @@ pub enum Command {
     /// Take a picture minus its blur
     #[command(after_help = "Example: cubelens edges photo.png --sigma 3 -o detail.png")]
     Edges(blur::Arguments),
-    /// Find the shift between two pictures, or correct the drift of a stack
+    /// Find the shift between two pictures or two volumes, or correct the drift of a stack
     Register(register::Arguments),
     /// Generate a filter's taps
     Kernel(kernel::Arguments),
@@ -80,6 +83,7 @@ impl Command {
             Self::Demo(arguments) => demo::run(arguments, job),
             Self::Phantom(arguments) => phantom::run(arguments, job),
             Self::Recon(arguments) => recon::run(*arguments, job),
+            Self::Stitch(arguments) => stitch::run(arguments, job),
             Self::Project(arguments) => project::run(arguments, job),
             Self::Info(arguments) => info::run(arguments, job),
             Self::Center(arguments) => center::run(arguments, job),

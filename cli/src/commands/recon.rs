@@ -24,6 +24,7 @@ pub const SCAN_HELP: &str = "DXchange or NeXus, Zeiss's .txrm, Nikon's .xtekct, 
   cubelens recon tiffs/ --flat flats/ --dark darks/ --angles angles.txt -o volume.h5
   cubelens recon scan.nxs --paganin 200 --energy 25 --distance 50 --pixel-size 1.3 -o slices/
   cubelens recon cone.h5 --source-to-axis 80 --source-to-detector 400 --pixel-size 150 -o slices/
+  cubelens recon foam.h5 --split 300 -o series.zarr
   cubelens recon scan.nxs --dry-run --save-config found.toml
   cubelens recon scan.nxs --try filter=ramp,hann,parzen -o trials/
   cubelens recon a.nxs b.nxs --config night.toml --dtype u16 --circle -o 'out/{name}.zarr'")]
@@ -94,6 +95,9 @@ pub fn run(arguments: Arguments, job: &Job) -> Result<Report> {
         1 => format!("row {}", rows.start),
         _ => format!("rows {rows:?}"),
     };
+    if let Some([first, end]) = report.steps {
+        what = format!("steps {first}..{end} of {what}");
+    }
     let (slices, [height, width]) = report.shape.split_last_chunk().expect("a slice has two axes");
     if report.written < slices.iter().product() && !options.dry_run {
         what = format!("the {} missing of {what}", report.written);

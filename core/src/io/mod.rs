@@ -28,7 +28,7 @@ pub use cubelens_io::{
     SamplesMut, Scan, ScanOptions, SliceSink, Stack, sink_fn,
 };
 #[cfg(not(target_family = "wasm"))]
-pub use cubelens_io::{Guard, SliceFolder, VolumeFile, read_angles};
+pub use cubelens_io::{Guard, SliceFolder, Volume, VolumeFile, VolumeInfo, read_angles};
 #[cfg(not(target_family = "wasm"))]
 pub use pages::map_pages;
 pub use photo::Photo;

@@ -86,6 +86,12 @@ pub fn detector(text: &str) -> Result<[usize; 2], &'static str> {
     whole_numbers(text).ok_or("expected two whole numbers: ROWS,COLUMNS")
 }
 
+/// `VIEWS` or `VIEWS,STRIDE`
+pub fn windows(text: &str) -> Result<[usize; 2], &'static str> {
+    let both = whole_numbers(text).or(whole_numbers(text).map(|[views]| [views; 2]));
+    both.ok_or("expected one or two whole numbers: VIEWS,STRIDE")
+}
+
 /// A value in its stored form, or else what `parse` makes of its text.
 fn read<T: DeserializeOwned, E: serde::de::Error>(
     value: &Value,
@@ -110,6 +116,7 @@ fields! {
     rectangle_field: [usize; 4] = |text| rectangle(text).map(Some);
     volume_field: [usize; 3] = |text| volume(text).map(Some);
     detector_field: [usize; 2] = |text| detector(text).map(Some);
+    windows_field: [usize; 2] = |text| windows(text).map(Some);
     bytes_field: u64 = |text| bytes(text).map(Some);
     number_or_auto_field: f64 = number_or_auto;
     switch_or_auto_field: bool = switch_or_auto;

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use cubelens_backends::{Buffer, launch, on_gpu};
-use ndarray::Ix2;
+use ndarray::{Dimension, Ix2};
 use num_complex::{Complex32, Complex64};
 use rayon::prelude::*;
 
@@ -48,7 +48,7 @@ pub struct Correlation {
 }
 
 /// The Gaussian weights of an axis, with a mean of 1.
-fn weights(len: usize) -> Vec<f32> {
+pub fn weights(len: usize) -> Vec<f32> {
     let weight =
         |bin| (-2.0 * (PI * PEAK_SIGMA * signed(bin, len) as f64 / len as f64).powi(2)).exp();
     let mean = (0..len).map(weight).sum::<f64>() / len as f64;
@@ -71,12 +71,54 @@ fn window(len: usize, offset: isize) -> impl Iterator<Item = f32> {
 }
 
 /// The offset of a Gaussian's centre from the middle of three samples, and its height over theirs.
-fn vertex(samples: [f32; 3]) -> (f64, f64) {
+pub fn vertex(samples: [f32; 3]) -> (f64, f64) {
     let middle = f64::from(samples[1]);
     let [before, after] =
         [samples[0], samples[2]].map(|sample| (f64::from(sample) / middle).clamp(1e-6, 1.0).ln());
     let offset = if before + after < 0.0 { 0.5 * (before - after) / (before + after) } else { 0.0 };
     (offset, (0.25 * (after - before) * offset).exp())
+}
+
+/// The second spectrum's phases less the first's, weighted, into the third. There is a weight for each row, and
+/// then for each column.
+pub fn multiply_phases(
+    spectra: &mut [DeviceArray<Complex32, impl Dimension>; 3],
+    weights: &Buffer<f32>,
+) -> Result<()> {
+    let [first, second, product] = spectra;
+    let (device, len) = (first.device().clone(), first.len());
+    let bins = *first.shape().last().expect("it has axes");
+    let height = len / bins;
+    if device.is_cpu() {
+        let first = first.buffer.host();
+        let second = second.buffer.host();
+        let weights = weights.host();
+        let phase = |bins: &[Complex32], at: usize| {
+            bins[at].unscale((bins[at].norm() + FLOOR * bins[0].norm()).max(f32::MIN_POSITIVE))
+        };
+        product.buffer.host_mut().par_iter_mut().enumerate().for_each(|(at, value)| {
+            *value = phase(second, at)
+                * phase(first, at).conj()
+                * weights[at / bins]
+                * weights[height + at % bins];
+        });
+        return Ok(());
+    }
+    // Bounds: the spectra have one shape, and there is a weight for each row and column.
+    on_gpu!(device.raw, |gpu| launch!(
+        gpu,
+        len.div_ceil(THREADS),
+        THREADS,
+        kernels::multiply_phases(
+            first.buffer.arg(),
+            second.buffer.arg(),
+            weights.arg(),
+            product.buffer.arg_out(),
+            height,
+            bins
+        )
+    ))?;
+    Ok(())
 }
 
 impl Correlation {
@@ -118,7 +160,7 @@ impl Correlation {
 
     /// The peak of the pictures that were transformed last.
     pub async fn by_phase(&mut self) -> Result<Option<Peak>> {
-        self.multiply_phases()?;
+        multiply_phases(&mut self.spectra, &self.weights)?;
         let peak = self.find_peak().await?;
         Ok(peak.map(|peak| Peak { height: peak.height.min(1.0), ..peak }))
     }
@@ -199,43 +241,6 @@ impl Correlation {
                 width
             )
         ))?)
-    }
-
-    /// The second spectrum's phases less the first's, weighted.
-    fn multiply_phases(&mut self) -> Result<()> {
-        let [first, second, product] = &mut self.spectra;
-        let (height, bins) = first.dim();
-        let len = first.len();
-        if self.device.is_cpu() {
-            let first = first.buffer.host();
-            let second = second.buffer.host();
-            let weights = self.weights.host();
-            let phase = |bins: &[Complex32], at: usize| {
-                bins[at].unscale((bins[at].norm() + FLOOR * bins[0].norm()).max(f32::MIN_POSITIVE))
-            };
-            product.buffer.host_mut().par_iter_mut().enumerate().for_each(|(at, value)| {
-                *value = phase(second, at)
-                    * phase(first, at).conj()
-                    * weights[at / bins]
-                    * weights[height + at % bins];
-            });
-            return Ok(());
-        }
-        // Bounds: the spectra have one shape, and there is a weight for each row and column.
-        on_gpu!(self.device.raw, |gpu| launch!(
-            gpu,
-            len.div_ceil(THREADS),
-            THREADS,
-            kernels::multiply_phases(
-                first.buffer.arg(),
-                second.buffer.arg(),
-                self.weights.arg(),
-                product.buffer.arg_out(),
-                height,
-                bins
-            )
-        ))?;
-        Ok(())
     }
 
     /// The plane's values around a place in it.

@@ -7,7 +7,7 @@
 //!
 //! What both pictures have in one place draws the peak toward no shift. So hot pixels are removed first,
 //! a small shift is sought again without the camera's fixed pattern, and a shift is sure only if it stays
-//! when the windows are moved. [`Drift`] follows a stack.
+//! when the windows are moved. [`Drift`] follows a stack, and `volumes` registers in three dimensions.
 //!
 //! ```
 //! use cubelens::{Device, register};
@@ -29,6 +29,8 @@ mod files;
 mod kernels;
 mod pattern;
 mod translation;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub(crate) mod volumes;
 
 use ndarray::Ix2;
 
@@ -37,6 +39,8 @@ pub use drift::{Drift, Options, Reference};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use files::{pair_files, stack_file};
 pub use translation::shift;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use volumes::{VolumeRegistration, volume_files, volumes};
 
 use crate::zingers::ZingerRemoval;
 use crate::{Device, DeviceArray, Error, Result, Warning, WarningKind};

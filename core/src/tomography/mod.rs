@@ -80,10 +80,10 @@ pub use jobs::{
 };
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use jobs::{
-    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Setup, Trial, TrialOptions,
-    TrialReport, examine_center, find_beam_hardening, find_shifts, make_plan, project, reconstruct,
-    reconstruct_batch, reconstruct_on_device, reconstruct_planned, reconstruct_to_array,
-    scan_on_device, try_options, write_phantom, write_trials,
+    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Setup, StitchReport, Trial,
+    TrialOptions, TrialReport, examine_center, find_beam_hardening, find_shifts, make_plan,
+    project, reconstruct, reconstruct_batch, reconstruct_on_device, reconstruct_planned,
+    reconstruct_to_array, scan_on_device, stitch, try_options, write_phantom, write_trials,
 };
 pub use options::{Filter, Method, Options, PixelSize};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]

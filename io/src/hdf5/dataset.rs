@@ -91,6 +91,8 @@ pub(super) struct Frames {
     grain: [usize; 2],
     /// The dataset is one frame, without an axis for frames.
     is_single: bool,
+    /// If the dataset has four axes, the length of the second.
+    per_step: Option<usize>,
     sample_type: SampleType,
     /// The stored type is the sample type, so it is read in place.
     is_sample: bool,
@@ -121,12 +123,18 @@ impl Frames {
         is_field: bool,
     ) -> Result<Self, Problem> {
         let stored = shape(&dataset)?;
-        let shape = super::frames_shape(name, &stored)?;
+        let (shape, per_step) = match stored[..] {
+            [steps, views, rows, columns] => {
+                let frames = [steps.saturating_mul(views), rows, columns];
+                (super::frames_shape(name, &frames)?, Some(views))
+            }
+            _ => (super::frames_shape(name, &stored)?, None),
+        };
         let is_single = stored.len() == 2;
         let grain = match dataset.chunk_dims().as_deref() {
             // Its sources are most often compressed by the frame.
             _ if !dataset.virtual_mappings()?.is_empty() => [1, shape[1]],
-            Some(&[frames, rows, _]) if !dataset.filters()?.is_empty() => {
+            Some(&[.., frames, rows, _]) if !dataset.filters()?.is_empty() => {
                 [frames as usize, rows as usize]
             }
             _ => [1, 1],
@@ -145,6 +153,7 @@ impl Frames {
             shape,
             grain,
             is_single,
+            per_step,
             sample_type,
             is_sample,
             storage,
@@ -153,6 +162,12 @@ impl Frames {
         })
     }
 
+    /// A frame's step, and its place in that.
+    fn place_of(&self, frame: usize) -> (usize, usize) {
+        self.per_step.map_or((0, frame), |views| (frame / views.max(1), frame % views.max(1)))
+    }
+
+    /// The frames lie within one step.
     fn read_block(
         &self,
         Handle { dataset, deflated }: &mut Handle,
@@ -165,9 +180,10 @@ impl Frames {
         {
             return Ok(());
         }
-        let skipped = usize::from(self.is_single);
-        let starts = [frames.start, rows.start, 0].map(|start| start as u64);
-        let counts = [frames.len(), rows.len(), self.shape[2]].map(|len| len as u64);
+        let skipped = usize::from(self.is_single) + usize::from(self.per_step.is_none());
+        let (step, first) = self.place_of(frames.start);
+        let starts = [step, first, rows.start, 0].map(|start| start as u64);
+        let counts = [1, frames.len(), rows.len(), self.shape[2]].map(|len| len as u64);
         let starts = &starts[skipped..];
         let counts = &counts[skipped..];
         match target {
@@ -204,6 +220,12 @@ impl Frames {
         let suspects =
             frames.zip(bytes.chunks(rows.len() * row_bytes)).filter(|(_, frame)| is_suspect(frame));
         let mut suspects: Vec<_> = suspects.map(|(number, _)| number).collect();
+        if let (Some(_), Some(&frame)) = (self.per_step, suspects.first()) {
+            let (step, first) = self.place_of(frame);
+            let views = first..first + suspects[suspects.len() - 1] - frame + 1;
+            let is_whole = self.storage.missing(&[step], &views)?.is_empty();
+            return if is_whole { Ok(()) } else { Err(super::unwritten("step", &[step]).into()) };
+        }
         let (noun, across) =
             if self.is_single { ("row", &(0..usize::MAX)) } else { ("frame", rows) };
         if self.is_single && !suspects.is_empty() {
@@ -234,12 +256,28 @@ impl Stack for Frames {
         self.sample_type
     }
 
+    fn frames_per_step(&self) -> Option<usize> {
+        self.per_step
+    }
+
     fn grain(&self) -> [usize; 2] {
         self.grain
     }
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, mut target: SamplesMut) -> Result<()> {
         check_read(self, &frames, &rows, &mut target)?;
+        let (step, first) = self.place_of(frames.start);
+        if let Some(views) = self.per_step.filter(|&views| first + frames.len() > views) {
+            let (end, size) = ((step + 1) * views, target.bytes().len() / frames.len());
+            let parts = std::iter::once(frames.start..end).chain(
+                (end..frames.end).step_by(views).map(|first| first..frames.end.min(first + views)),
+            );
+            return parts.into_iter().try_for_each(|part| {
+                let bytes = &mut target.bytes()[(part.start - frames.start) * size..];
+                let block = crate::samples_in(self.sample_type, &mut bytes[..part.len() * size]);
+                self.read(part, rows.clone(), block)
+            });
+        }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         if self.storage.is_unfilled {
@@ -252,7 +290,8 @@ impl Stack for Frames {
             idle().push(handle);
             Ok(())
         });
-        let stored = if self.is_single { &rows } else { &frames };
+        let steps = self.per_step.map(|_| step..step + 1);
+        let stored = steps.as_ref().unwrap_or(if self.is_single { &rows } else { &frames });
         let outcome = self.storage.check_files(stored).and(outcome);
         let outcome = outcome.map_err(|cause| within(name_frames(&frames), cause));
         let outcome = outcome.and_then(|()| self.check_written(frames, &rows, target.bytes()));

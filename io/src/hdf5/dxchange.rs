@@ -1,23 +1,25 @@
-//! Writes the Data Exchange layout, which has its datasets in the group `exchange`.
+//! Our own files in the Data Exchange layout, which has its datasets in the group `exchange`.
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 use rust_hdf5::{FillTime, H5Dataset, H5File, H5Group, H5Type, VarLenUnicode};
 
 use crate::error::{At, Problem};
+use crate::input::Input;
 use crate::output::Pending;
-use crate::{Result, SampleType, VolumeInfo};
+use crate::{Result, SampleType, Stack, VolumeInfo};
 
 fn create_file(pending: &Pending) -> Result<H5File, Problem> {
     Ok(pending.open_by_path(|hidden| H5File::options().best_effort_locking().create(hidden))?)
 }
 
-fn write_theta(group: &H5Group, degrees: &[f64]) -> Result<(), Problem> {
-    let theta = group.new_dataset::<f64>().shape([degrees.len() as u64]).create("theta")?;
-    theta.write_raw(degrees)?;
-    Ok(theta.new_attr::<VarLenUnicode>().shape(()).create("units")?.write_string("degrees")?)
+fn write_axis(group: &H5Group, name: &str, values: &[f64], unit: &str) -> Result<(), Problem> {
+    let axis = group.new_dataset::<f64>().shape([values.len() as u64]).create(name)?;
+    axis.write_raw(values)?;
+    Ok(axis.new_attr::<VarLenUnicode>().shape(()).create("units")?.write_string(unit)?)
 }
 
 fn write_parameters(data: &H5Dataset, parameters: &str) -> Result<(), Problem> {
@@ -36,26 +38,45 @@ pub(crate) fn create_volume(
     file: &File,
     info: &VolumeInfo,
 ) -> Result<u64, Problem> {
-    fn create<T: H5Type>(group: &H5Group, shape: [usize; 3]) -> rust_hdf5::Result<H5Dataset> {
-        let dataset = group.new_dataset::<T>().shape(shape.map(|len| len as u64));
+    fn create<T: H5Type>(group: &H5Group, info: &VolumeInfo) -> rust_hdf5::Result<H5Dataset> {
+        let shape = Vec::from_iter(info.axes().into_iter().map(|len| len as u64));
+        let dataset = group.new_dataset::<T>().shape(&shape[..]);
         dataset.early_allocation().fill_time(FillTime::Never).create("data")
     }
     let container = create_file(pending)?;
     let group = container.create_group("exchange")?;
     let data = match info.sample_type {
-        SampleType::U8 => create::<u8>(&group, info.shape),
-        SampleType::U16 => create::<u16>(&group, info.shape),
-        SampleType::F32 => create::<f32>(&group, info.shape),
+        SampleType::U8 => create::<u8>(&group, info),
+        SampleType::U16 => create::<u16>(&group, info),
+        SampleType::F32 => create::<f32>(&group, info),
     }?;
     write_parameters(&data, &info.parameters)?;
     if let Some(size) = info.voxel_size {
         data.new_attr::<f64>().shape([3]).create("element_size_um")?.write_array(&size)?;
     }
     if !info.degrees.is_empty() {
-        write_theta(&group, &info.degrees)?;
+        write_axis(&group, "theta", &info.degrees, "degrees")?;
+    }
+    if !info.times.is_empty() {
+        write_axis(&group, "time", &info.times, "s")?;
     }
     container.close_no_sync()?;
     super::address::of_values(file, &["exchange", "data"])
+}
+
+/// The slices of such a volume, and what it says of them but for their shape.
+pub(crate) fn open_volume(input: &Input) -> Result<(Arc<dyn Stack>, VolumeInfo), Problem> {
+    const DATA: &str = "/exchange/data";
+    let file = super::Container::open(input)?;
+    file.shape(DATA)?.ok_or("it has no volume in /exchange/data")?;
+    let size = file.number_attribute(DATA, "element_size_um");
+    let info = VolumeInfo {
+        parameters: file.text_attribute(DATA, "parameters").unwrap_or_default(),
+        voxel_size: size.and_then(|size| size.try_into().ok()),
+        times: file.numbers("/exchange/time").unwrap_or_default(),
+        ..VolumeInfo::default()
+    };
+    Ok((file.frames(DATA, false)?, info))
 }
 
 /// Writes a raw DXchange scan, asking `projection` for the frame at each of `degrees` in turn.
@@ -92,7 +113,7 @@ pub fn write_dxchange(
         for index in 0..degrees.len() {
             put(&data, index, projection(index).view())?;
         }
-        write_theta(&group, degrees)?;
+        write_axis(&group, "theta", degrees, "degrees")?;
         Ok(file.close_no_sync()?)
     };
     write().at(path)?;

@@ -59,6 +59,19 @@ pub(super) fn add_tomoscan(
     Ok(())
 }
 
+/// The times of so many projections. areaDetector stamps every frame that it writes, and notes its dataset.
+#[cfg(not(target_family = "wasm"))]
+pub(super) fn times_of_dxchange(file: &Container, count: usize) -> Option<Vec<f64>> {
+    const STAMPS: &str = "/defaults/NDArrayTimeStamp";
+    let [len] = file.shape(STAMPS).ok()??[..] else { return None };
+    let datasets = file.texts("/defaults/HDF5FrameLocation");
+    let is_projection = |&place: &usize| {
+        len == count || datasets.get(place).is_some_and(|name| name.trim() == "/exchange/data")
+    };
+    let places = Vec::from_iter((0..len.min(1 << 22)).filter(is_projection));
+    super::setup::seconds(file, STAMPS, &places).filter(|times| times.len() == count)
+}
+
 /// Takes the geometry that `phantom` and `project` store with the dataset `data`. They name it as their
 /// options do, so its pixel size is the detector's. A reconstruction's parameters have no `views`.
 pub(super) fn add_own_geometry(file: &Container, scan: &mut Scan, data: &str) {

@@ -29,9 +29,9 @@ mod survey;
 #[cfg(target_family = "wasm")]
 use browser::Container;
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use dxchange::create_volume;
-#[cfg(not(target_family = "wasm"))]
 pub use dxchange::write_dxchange;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use dxchange::{create_volume, open_volume};
 #[cfg(not(target_family = "wasm"))]
 use native::Container;
 #[cfg(not(target_family = "wasm"))]

@@ -67,7 +67,15 @@ impl Container {
 
     /// The first string of a dataset.
     pub fn text(&self, name: &str) -> Option<String> {
-        self.file.dataset(name).ok()?.read_strings_lossy().ok()?.into_iter().next()
+        self.texts(name).into_iter().next()
+    }
+
+    pub fn texts(&self, name: &str) -> Vec<String> {
+        self.file.dataset(name).and_then(|it| it.read_strings_lossy()).unwrap_or_default()
+    }
+
+    pub fn number_attribute(&self, name: &str, attribute: &str) -> Option<Vec<f64>> {
+        self.file.dataset(name).ok()?.attr(attribute).ok()?.read_numeric_as().ok()
     }
 
     /// Whether a scalar is there, and neither zero nor false. h5py stores a Boolean as an enum.

@@ -51,13 +51,15 @@ fn is_ours(file: &H5File) -> Result<bool, Problem> {
         return Ok(false);
     }
     let names = members(&root.group("exchange")?)?;
-    if names == ["data"] || names == ["data", "theta"] {
-        // Those of a reconstruction, or of a projection.
-        let keys: &[&str] =
-            if names.len() == 1 { &["checksum", "center", "filter"] } else { &["center", "views"] };
+    if names == ["data"] || names == ["data", "time"] || names == ["data", "theta"] {
+        // These are the keys of a projection, of a reconstruction and of joined volumes.
+        let kinds: &[&[&str]] = match names.last().is_some_and(|name| name == "theta") {
+            true => &[&["center", "views"]],
+            false => &[&["checksum", "center", "filter"], &["checksum", "offsets"]],
+        };
         let text = file.dataset("exchange/data")?.attr("parameters")?.read_string()?;
         let parameters: serde_json::Value = text.parse()?;
-        return Ok(keys.iter().all(|key| parameters.get(key).is_some()));
+        return Ok(kinds.iter().any(|keys| keys.iter().all(|key| parameters.get(key).is_some())));
     }
     let is_even = |name: &str, level: u16| -> Result<bool, Problem> {
         let field = file.dataset(name)?;

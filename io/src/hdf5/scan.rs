@@ -134,7 +134,7 @@ impl Source {
             None => survey.angles(&data, [total, count]),
         };
         if let Some(name) = angles {
-            let all = self.degrees(&name)?;
+            let all = scan.repeat_for_steps(self.degrees(&name)?);
             scan.degrees = Some(match all.len() {
                 len if len == count || total == count => all,
                 len if len == total => projections.iter().map(|&frame| all[frame]).collect(),
@@ -143,6 +143,14 @@ impl Source {
             scan.origin += &format!(", angles {name}");
         }
         metadata::add_tomoscan(&self.0, &mut scan, !options.skips_angles)?;
+        #[cfg(not(target_family = "wasm"))]
+        match &key {
+            Some(_) => {
+                let stamps = survey.time_stamps(&data, total);
+                scan.times = stamps.and_then(|name| setup::seconds(&self.0, &name, &projections));
+            }
+            None => scan.times = metadata::times_of_dxchange(&self.0, count),
+        }
         #[cfg(target_family = "wasm")]
         if scan.degrees.is_none() && !options.skips_angles {
             scan.missing = self.0.missing_links();

@@ -58,6 +58,25 @@ pub(super) fn lengths(file: &Container, name: &str) -> Option<Vec<f64>> {
     Some(file.numbers(name).ok()?.into_iter().map(|value| factor * value).collect())
 }
 
+/// These of a dataset's times, if they rise. Without a unit they are seconds.
+#[cfg(not(target_family = "wasm"))]
+pub(super) fn seconds(file: &Container, name: &str, places: &[usize]) -> Option<Vec<f64>> {
+    // The plural's s is taken off a unit before it is looked up.
+    let units: &'static [(&[&str], f64)] = &[
+        (&["", "sec", "second"], 1.0),
+        (&["m", "millisecond"], 1e-3),
+        (&["u", "µ", "μ", "microsecond"], 1e-6),
+        (&["n", "nanosecond"], 1e-9),
+    ];
+    let factor = Measure { units, plausible: 0.0..=f64::MAX }.factor(file, name, true)?;
+    let all = file.numbers(name).ok()?;
+    let times = places.iter().map(|&place| Some(factor * all.get(place)?));
+    let rise = |times: &Vec<f64>| {
+        times.is_sorted() && times.first() < times.last() && times.iter().all(|it| it.is_finite())
+    };
+    Option::from_iter(times).filter(rise)
+}
+
 /// A dataset's unit in lower case, or nothing.
 pub(super) fn unit_of(file: &Container, name: &str) -> String {
     let unit = ["units", "unit"].iter().find_map(|attribute| file.text_attribute(name, attribute));

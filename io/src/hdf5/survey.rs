@@ -177,6 +177,16 @@ impl<'a> Survey<'a> {
         controls.into_iter().find(|name| self.names.contains(name)).or_else(|| Some(key.clone()))
     }
 
+    /// The time of each of so many frames: NXdetector's own, or areaDetector's.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn time_stamps(&self, frames: &str, count: usize) -> Option<String> {
+        let names = self.called("start_time").chain(self.called("NDArrayTimeStamp"));
+        let suits = |name: &&String| {
+            entry(name) == entry(frames) && self.shape(name).is_ok_and(|shape| shape == [count])
+        };
+        names.filter(suits).min_by_key(|name| Reverse(nearness(name, frames))).cloned()
+    }
+
     /// NXtomo's `rotation_angle`, or else the widest sweep that is named like an angle and has one
     /// of these lengths.
     pub fn angles(&self, frames: &str, lengths: [usize; 2]) -> Option<String> {

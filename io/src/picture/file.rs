@@ -128,6 +128,11 @@ impl PictureFile {
         self.shape
     }
 
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
     /// Its pages as `[outer, len, inner]`, where `len` is that of the first of these axes that it has, or
     /// else 1. A plain stack has slices, and an array's earlier axes are times.
     pub fn pages_along(&self, wanted: [PageAxis; 2]) -> [usize; 3] {

@@ -17,7 +17,7 @@ use crate::{Result, SampleType, Samples, SamplesMut, Stack};
 
 /// What an array of two axes is.
 #[derive(Clone, Copy)]
-pub(super) enum Flat {
+pub(crate) enum Flat {
     /// Frames of one row.
     Sinogram,
     /// One frame.
@@ -27,6 +27,9 @@ pub(super) enum Flat {
 fn stack_shape(path: &Path, shape: &[usize], flat: Flat) -> Result<[usize; 3]> {
     let shape = match (shape, flat) {
         (&[frames, rows, columns], _) => [frames, rows, columns],
+        (&[steps, frames, rows, columns], Flat::Sinogram) => {
+            [steps.saturating_mul(frames), rows, columns]
+        }
         (&[frames, columns], Flat::Sinogram) => [frames, 1, columns],
         (&[rows, columns], Flat::Frame) => [1, rows, columns],
         (&[columns], _) => [1, 1, columns],
@@ -55,7 +58,17 @@ pub(super) fn in_memory(path: &Path, mut samples: Samples, flat: Flat) -> Result
             samples = each_type!(samples, |array| => array.insert_axis(Axis(axis)));
         }
     }
-    Ok(Arc::new(InMemory { path: path.into(), place: absolute(path), samples }))
+    let per_step = frames_per_step(samples.shape());
+    if per_step.is_some() {
+        samples = each_type!(samples, |array| => {
+            array.into_shape_clone(&shape[..]).expect("it has as many samples")
+        });
+    }
+    Ok(Arc::new(InMemory { path: path.into(), place: absolute(path), samples, per_step }))
+}
+
+fn frames_per_step(shape: &[usize]) -> Option<usize> {
+    (shape.len() == 4).then(|| shape[1])
 }
 
 struct InMemory {
@@ -63,6 +76,7 @@ struct InMemory {
     /// The file that the samples were read from, if the path names one.
     place: PathBuf,
     samples: Samples,
+    per_step: Option<usize>,
 }
 
 impl Stack for InMemory {
@@ -92,6 +106,10 @@ impl Stack for InMemory {
         check_read(self, &frames, &rows, &mut target)?;
         each_type!(&self.samples, |array| copy(array, frames, rows, target.bytes()));
         Ok(())
+    }
+
+    fn frames_per_step(&self) -> Option<usize> {
+        self.per_step
     }
 
     fn files(&self) -> Vec<PathBuf> {
@@ -166,6 +184,10 @@ impl Stack for RawFrames {
             rest = later;
         }
         Ok(())
+    }
+
+    fn frames_per_step(&self) -> Option<usize> {
+        frames_per_step(&self.arrays[0].1.shape)
     }
 
     fn files(&self) -> Vec<PathBuf> {

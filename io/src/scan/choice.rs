@@ -6,16 +6,43 @@ use super::derived::{select_columns, select_frames};
 use crate::error::{At, unsuitable};
 use crate::{Field, Result, Scan};
 
+/// A scan with more projections is refused later, and so nothing is listed for them.
+const MAX_STEPS: usize = 1 << 20;
+
 /// Where a scan's projections and columns are among those that are stored.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Choice {
     /// The number of each projection, and how many are stored.
     projections: Option<(Vec<usize>, usize)>,
+    per_step: Option<usize>,
     pub(super) first_column: usize,
     pub(super) quarter_turns: u8,
 }
 
 impl Scan {
+    /// Takes it as stored with four axes: a series with so many projections in each step.
+    pub fn in_steps_of(mut self, views: usize) -> Self {
+        let (count, views) = (self.projections.shape()[0], views.max(1));
+        let firsts = (0..count).step_by(views).take(MAX_STEPS);
+        self.steps = Some(firsts.map(|first| first..first + views).collect());
+        self.choice.per_step = Some(views);
+        self
+    }
+
+    /// The projections of each step, if it is stored with four axes.
+    pub fn views_per_step(&self) -> Option<usize> {
+        self.choice.per_step
+    }
+
+    /// If it has four axes and these are the values of one step, one for each of its projections.
+    pub fn repeat_for_steps<T: Clone>(&self, values: Vec<T>) -> Vec<T> {
+        if self.choice.per_step != Some(values.len()) || self.projections.shape()[0] > MAX_STEPS {
+            return values;
+        }
+        let (numbers, _) = self.projection_numbers();
+        numbers.iter().map(|number| values[number % values.len()].clone()).collect()
+    }
+
     /// Keeps only these of its projections, with their angles. A scan without angles keeps the
     /// default ones of all that it had.
     pub fn choose_projections(&mut self, chosen: &[usize]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use ndarray::{ArrayViewMut3, s};
 
@@ -215,6 +215,37 @@ pub fn keep_rows(stack: &Arc<dyn Stack>, runs: Vec<Range<usize>>) -> Arc<dyn Sta
             let copy =
                 |run| frame[place(run).start * row_bytes..place(run).end * row_bytes].to_vec();
             slot.get_or_init(|| runs.iter().map(copy).collect());
+        }
+        Ok(())
+    }))
+}
+
+/// A stack that keeps what has been read of the last `count` frames, for windows that slide over it.
+pub fn keep_latest(stack: &Arc<dyn Stack>, count: usize) -> Arc<dyn Stack> {
+    type Parts = Vec<(Range<usize>, Vec<u8>)>;
+    let slots = Vec::from_iter((0..count).map(|_| Mutex::new((0, Parts::new()))));
+    Arc::new(Derived::of(stack, move |stack, frames, rows, bytes| {
+        let size = bytes.len() / frames.len();
+        let slot = |frame: usize| {
+            let mut slot = slots[frame % count].lock().unwrap_or_else(PoisonError::into_inner);
+            if slot.0 != frame {
+                *slot = (frame, Parts::new());
+            }
+            slot
+        };
+        let mut missing = Vec::new();
+        for (frame, target) in frames.clone().zip(bytes.chunks_mut(size)) {
+            match slot(frame).1.iter().find(|(held, _)| *held == rows) {
+                Some((_, kept)) => target.copy_from_slice(kept),
+                None => missing.push(frame),
+            }
+        }
+        for run in missing.chunk_by(|a, b| a + 1 == *b) {
+            let part = &mut bytes[(run[0] - frames.start) * size..][..run.len() * size];
+            read_bytes(stack, run[0]..run[0] + run.len(), rows.clone(), part)?;
+            for (&frame, read) in run.iter().zip(part.chunks(size)) {
+                slot(frame).1.push((rows.clone(), read.into()));
+            }
         }
         Ok(())
     }))

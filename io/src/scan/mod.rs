@@ -18,21 +18,23 @@ pub(crate) mod tilt_series;
 mod turned;
 mod zeiss;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayView3, s};
 
 pub use angles::{read_angles, read_table};
-use arrays::{Flat, RawFrames};
+pub(crate) use arrays::Flat;
+use arrays::RawFrames;
 pub(crate) use derived::permuted;
-pub use derived::{concatenate, keep_rows, select_frames, upside_down};
+pub use derived::{concatenate, keep_latest, keep_rows, select_frames, upside_down};
 #[cfg(target_family = "wasm")]
 pub use gather::{Gathered, gather};
 pub use scanners::Cone;
 pub use stack::{Field, Stack, fix_shapes};
 pub(crate) use stack::{check_frame, check_read};
-use tiffs::Tiffs;
+pub(crate) use tiffs::Tiffs;
 
 use crate::error::{At, unsuitable};
 use crate::folder::{beside, entries};
@@ -169,6 +171,10 @@ pub struct Scan {
     pub shifts: Option<Vec<[f64; 2]>>,
     /// The coefficients, from the constant up, of a polynomial that each line integral has to go through.
     pub polynomial: Option<[f64; 5]>,
+    /// If it is a time series, the [stored numbers](Self::projection_numbers) of the projections of each step.
+    pub steps: Option<Vec<Range<usize>>>,
+    /// The seconds at which each stored projection was taken, from any origin, if the file has them.
+    pub times: Option<Vec<f64>>,
     /// The datasets or the files that were chosen, for a person to read. It may be empty.
     pub origin: String,
     /// The short series of files in its folder that were left out, for a person to read.
@@ -185,7 +191,8 @@ pub struct Scan {
 impl Scan {
     /// A scan of these projections, with no flat, dark or angles.
     pub fn new(projections: Arc<dyn Stack>) -> Self {
-        Self {
+        let per_step = projections.frames_per_step();
+        let scan = Self {
             projections,
             flat: None,
             flats_around: None,
@@ -208,17 +215,20 @@ impl Scan {
             tilt: None,
             shifts: None,
             polynomial: None,
+            steps: None,
+            times: None,
             origin: String::new(),
             other_series: Vec::new(),
             missing: None,
             opened_with: Default::default(),
             files: Vec::new(),
             choice: choice::Choice::default(),
-        }
+        };
+        per_step.into_iter().fold(scan, Self::in_steps_of)
     }
 
-    /// A scan in memory: `(angles, rows, columns)`, or the sinogram `(angles, columns)`. Messages
-    /// call it `name`.
+    /// A scan in memory: `(angles, rows, columns)`, the sinogram `(angles, columns)`, or a series
+    /// `(steps, angles, rows, columns)`. Messages call it `name`.
     pub fn from_samples(name: impl AsRef<Path>, samples: impl Into<Samples>) -> Result<Self> {
         let samples = samples.into();
         let is_sinogram = samples.shape().len() == 2;
@@ -332,7 +342,7 @@ pub fn span_of(angles: &[f64]) -> f64 {
 }
 
 /// The stack in a file, and whether that has fewer than three axes.
-fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
+pub(crate) fn open_file(input: &Input, flat: Flat) -> Result<(Arc<dyn Stack>, bool)> {
     let path = &input.path;
     match Format::of(path) {
         Some(Format::Npy) => arrays::open_npy(input, flat),

@@ -40,6 +40,11 @@ pub trait Stack: Send + Sync {
         [1, 1]
     }
 
+    /// If it is stored with four axes, the frames of each item of the first.
+    fn frames_per_step(&self) -> Option<usize> {
+        None
+    }
+
     /// Every file that it reads, which no output may then replace.
     fn files(&self) -> Vec<PathBuf> {
         vec![self.path().into()]

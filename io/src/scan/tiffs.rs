@@ -22,11 +22,12 @@ struct Page {
     info: PageInfo,
 }
 
-pub(super) struct Tiffs {
+pub(crate) struct Tiffs {
     path: PathBuf,
     files: Vec<Input>,
     /// At least one, all of one size and type.
     pages: Vec<Page>,
+    per_step: Option<usize>,
     /// Each knows where the pages of its file are, as far as it has gone.
     idle: Mutex<Vec<(usize, Reader)>>,
 }
@@ -41,9 +42,12 @@ impl Tiffs {
         let pages: Vec<Vec<Page>> =
             files.par_iter().enumerate().map(describe).collect::<Result<_>>()?;
         let counts = Vec::from_iter(pages.iter().map(Vec::len));
-        let pages: Vec<Page> = match tiff::order_frames(&files, &counts).at(&files[0].path)? {
-            Some(frames) => frames.into_iter().map(|(file, page)| pages[file][page]).collect(),
-            None => pages.into_iter().flatten().collect(),
+        let series = tiff::order_frames(&files, &counts).at(&files[0].path)?;
+        let (pages, per_step): (Vec<Page>, _) = match series {
+            Some((frames, per_step)) => {
+                (frames.into_iter().map(|(file, page)| pages[file][page]).collect(), per_step)
+            }
+            None => (pages.into_iter().flatten().collect(), None),
         };
         let kind = |page: &Page| {
             format!("{} × {} of {}", page.info.height, page.info.width, page.info.sample_type)
@@ -58,7 +62,7 @@ impl Tiffs {
             return Err(problem).at(&files[odd.file].path);
         }
         check_frame(pages[0].info.height, pages[0].info.width).at(&files[0].path)?;
-        Ok(Self { path: path.into(), files, pages, idle: Mutex::default() })
+        Ok(Self { path: path.into(), files, pages, per_step, idle: Mutex::default() })
     }
 
     fn read_page(&self, page: &Page, rows: Range<usize>, bytes: &mut [u8]) -> Result<(), Problem> {
@@ -128,6 +132,10 @@ impl Stack for Tiffs {
                 .map_err(|cause| within(format!("frame {frame}"), cause))
                 .at(&self.files[page.file].path)
         })
+    }
+
+    fn frames_per_step(&self) -> Option<usize> {
+        self.per_step
     }
 
     fn files(&self) -> Vec<PathBuf> {

@@ -1,6 +1,6 @@
 //! Writes a volume as a TIFF file for each slice.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -69,14 +69,46 @@ impl SliceFolder {
         folder.as_ref().join(format!("slice_{row:05}.tif"))
     }
 
+    /// Where a folder has, or would have, the slices of a step of a series.
+    pub fn step_path(folder: impl AsRef<Path>, step: usize) -> PathBuf {
+        folder.as_ref().join(format!("step_{step:05}"))
+    }
+
+    /// The folders of steps in one, which need not exist, in their order.
+    pub(super) fn steps(folder: &Path) -> Vec<PathBuf> {
+        let number = |entry: std::fs::DirEntry| {
+            entry.file_name().to_str()?.strip_prefix("step_")?.parse::<usize>().ok()
+        };
+        let steps = BTreeSet::from_iter(
+            folder.read_dir().into_iter().flatten().flatten().filter_map(number),
+        );
+        steps
+            .into_iter()
+            .map(|step| Self::step_path(folder, step))
+            .filter(|it| it.is_dir())
+            .collect()
+    }
+
+    /// Removes the folders of the steps from `first` on that are empty.
+    #[doc(hidden)]
+    pub fn remove_steps_from(folder: &Path, first: usize) {
+        let kept = BTreeSet::from_iter((0..first).map(|step| Self::step_path(folder, step)));
+        let later = Self::steps(folder).into_iter().filter(|step| !kept.contains(step));
+        later.for_each(|step| drop(std::fs::remove_dir(step)));
+    }
+
     fn file(&self, row: usize) -> PathBuf {
         Self::slice_path(&self.path, row)
     }
 
-    /// All that a reader would take for a slice in a folder, which need not exist, by name.
+    /// All that a reader would take for a slice in a folder and in those of its steps, by name. It need not
+    /// exist.
     #[doc(hidden)]
     pub fn entries(folder: &Path) -> Result<Vec<Entry>> {
-        let files = if folder.is_dir() { crate::folder::entries(folder)? } else { Vec::new() };
+        let mut files = if folder.is_dir() { crate::folder::entries(folder)? } else { Vec::new() };
+        for step in Self::steps(folder) {
+            files.extend(crate::folder::entries(&step)?);
+        }
         Ok(files.par_iter().filter_map(|file| Entry::of(&file.path)).collect())
     }
 
@@ -108,7 +140,9 @@ impl SliceFolder {
         let one = VolumeInfo {
             shape: [1, height, width],
             parameters: self.parameters.clone(),
-            ..volume.clone()
+            sample_type: volume.sample_type,
+            voxel_size: volume.voxel_size,
+            ..VolumeInfo::default()
         };
         let header = super::tiff::header(&one, false).at(&self.path)?;
         let slices = rows.par_iter().zip(bytes.par_chunks(one.slice_bytes().max(1)));

@@ -8,6 +8,8 @@ mod file;
 mod folder;
 #[cfg(not(target_family = "wasm"))]
 mod mrc;
+#[cfg(not(target_family = "wasm"))]
+mod reader;
 mod tiff;
 #[cfg(not(target_family = "wasm"))]
 mod writer;
@@ -21,6 +23,8 @@ pub use file::VolumeFile;
 #[cfg(not(target_family = "wasm"))]
 pub use folder::{Entry, SliceFolder};
 #[cfg(not(target_family = "wasm"))]
+pub use reader::Volume;
+#[cfg(not(target_family = "wasm"))]
 pub use writer::VolumeWriter;
 
 use crate::SampleType;
@@ -32,6 +36,10 @@ pub(crate) const SOFTWARE: &str = concat!("cubelens ", env!("CARGO_PKG_VERSION")
 pub struct VolumeInfo {
     /// Slices, height and width.
     pub shape: [usize; 3],
+    /// If it is a series, how many volumes of that shape follow each other.
+    pub steps: Option<usize>,
+    /// The seconds of each step, or none if those are unknown.
+    pub times: Vec<f64>,
     /// Its one slice is stored with two axes, where a format can do that.
     pub is_lone_slice: bool,
     /// What its values are stored as.
@@ -52,6 +60,22 @@ impl VolumeInfo {
         self.shape[1].saturating_mul(self.shape[2]).saturating_mul(self.sample_type.bytes())
     }
 
+    /// The slices of all its steps.
+    pub fn slice_count(&self) -> usize {
+        self.shape[0].saturating_mul(self.steps.unwrap_or(1))
+    }
+
+    /// Its shape, after the steps if it has them.
+    pub fn axes(&self) -> Vec<usize> {
+        self.steps.into_iter().chain(self.shape).collect()
+    }
+
+    /// The seconds from one step to the next, on average.
+    fn interval(&self) -> Option<f64> {
+        let [first, .., last] = self.times[..] else { return None };
+        Some((last - first) / (self.times.len() - 1) as f64).filter(|&seconds| seconds > 0.0)
+    }
+
     /// All of its TIFF file but the slices, which follow.
     #[cfg(target_family = "wasm")]
     pub fn tiff_header(&self) -> crate::Result<Vec<u8>> {
@@ -59,6 +83,6 @@ impl VolumeInfo {
     }
 
     fn bytes(&self) -> u64 {
-        (self.slice_bytes() as u64).saturating_mul(self.shape[0] as u64)
+        (self.slice_bytes() as u64).saturating_mul(self.slice_count() as u64)
     }
 }

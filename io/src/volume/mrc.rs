@@ -43,10 +43,11 @@ pub(super) fn stored_type(kind: SampleType) -> SampleType {
 
 pub(super) fn header(info: &VolumeInfo, slices: &[Statistics]) -> Result<Vec<u8>, Problem> {
     let [depth, height, width] = info.shape;
-    let (nz, ny, nx) = (depth.try_into()?, height.try_into()?, width.try_into()?);
+    let count = info.slice_count();
+    let (nz, ny, nx) = (count.try_into()?, height.try_into()?, width.try_into()?);
     let [z, y, x] = info.voxel_size.unwrap_or_default();
     let angstroms = |count: usize, micrometres: f64| (1e4 * count as f64 * micrometres) as f32;
-    let mean = slices.iter().map(|slice| slice.mean).sum::<f64>() / depth as f64;
+    let mean = slices.iter().map(|slice| slice.mean).sum::<f64>() / count as f64;
     let spread = |slice: &Statistics| slice.variance + (slice.mean - mean).powi(2);
     let mut header = Header {
         nx,
@@ -55,16 +56,18 @@ pub(super) fn header(info: &VolumeInfo, slices: &[Statistics]) -> Result<Vec<u8>
         mode: if info.sample_type == SampleType::F32 { 2 } else { 6 },
         mx: nx,
         my: ny,
-        mz: nz,
+        mz: depth.try_into()?,
         xlen: angstroms(width, x),
         ylen: angstroms(height, y),
         zlen: angstroms(depth, z),
         dmin: slices.iter().fold(f32::MAX, |least, slice| least.min(slice.least)),
         dmax: slices.iter().fold(f32::MIN, |greatest, slice| greatest.max(slice.greatest)),
         dmean: mean as f32,
-        rms: (slices.iter().map(spread).sum::<f64>() / depth as f64).sqrt() as f32,
+        rms: (slices.iter().map(spread).sum::<f64>() / count as f64).sqrt() as f32,
         ..Header::new()
     };
+    // This space group marks a stack of volumes.
+    header.ispg = info.steps.map_or(header.ispg, |_| 401);
     header.add_label(SOFTWARE);
     if let Some([low, high]) = info.window {
         header.add_label(&format!("window {low:e}..{high:e}"));

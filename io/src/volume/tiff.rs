@@ -35,25 +35,35 @@ fn ome_xml(info: &VolumeInfo) -> String {
     let sizes = info.voxel_size.map_or(String::new(), |[z, y, x]| {
         format!(r#" PhysicalSizeX="{x}" PhysicalSizeY="{y}" PhysicalSizeZ="{z}""#)
     });
+    let (steps, planes) = (info.steps.unwrap_or(1), info.slice_count());
+    let interval = info.interval().map_or(String::new(), |it| format!(r#" TimeIncrement="{it}""#));
+    let times = String::from_iter(info.times.iter().enumerate().map(|(step, seconds)| {
+        format!(r#"<Plane TheZ="0" TheT="{step}" TheC="0" DeltaT="{seconds}"/>"#)
+    }));
     let parameters =
         ascii(&info.parameters).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <OME xmlns="{SCHEMA}" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:schemaLocation="{SCHEMA} {SCHEMA}/ome.xsd" Creator="{SOFTWARE}">
 <Image ID="Image:0"><Description>{parameters}</Description>
-<Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="{kind}" BigEndian="false" SizeX="{width}" SizeY="{height}" SizeZ="{depth}" SizeC="1" SizeT="1"{sizes}>
-<Channel ID="Channel:0:0" SamplesPerPixel="1"/><TiffData IFD="0" PlaneCount="{depth}"/>
+<Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="{kind}" BigEndian="false" SizeX="{width}" SizeY="{height}" SizeZ="{depth}" SizeC="1" SizeT="{steps}"{sizes}{interval}>
+<Channel ID="Channel:0:0" SamplesPerPixel="1"/><TiffData IFD="0" PlaneCount="{planes}"/>{times}
 </Pixels></Image></OME>"#
     )
 }
 
-/// ImageJ takes the depth of a voxel only from a description of its own. With this unit, it converts the
+/// ImageJ takes the steps and the depth of a voxel only from a description of its own. With this unit, it converts the
 /// resolution from centimetres.
 fn imagej_description(info: &VolumeInfo) -> Option<String> {
-    let ([count @ (2..), ..], Some([depth, ..])) = (info.shape, info.voxel_size) else {
-        return None;
-    };
-    Some(format!("ImageJ=1.11a\nimages={count}\nslices={count}\nunit=um\nspacing={depth}\n"))
+    let (count, slices) = (info.slice_count(), info.shape[0]);
+    let lines = [
+        info.steps.map(|steps| format!("frames={steps}\nhyperstack=true\n")),
+        info.interval().map(|seconds| format!("finterval={seconds}\n")),
+        info.voxel_size.map(|[depth, ..]| format!("unit=um\nspacing={depth}\n")),
+    ];
+    let lines = String::from_iter(lines.into_iter().flatten());
+    (count > 1 && !lines.is_empty())
+        .then(|| format!("ImageJ=1.11a\nimages={count}\nslices={slices}\n{lines}"))
 }
 
 /// Makes the first page's [`Tag::Make`] a second description, as tifffile writes one. ImageJ reads the last,
@@ -76,7 +86,7 @@ pub(super) fn header(info: &VolumeInfo, is_ome: bool) -> Result<Vec<u8>, Problem
     let description = if is_ome { ome_xml(info) } else { ascii(&info.parameters) };
     let for_imagej = imagej_description(info).filter(|_| !is_ome);
     let descriptions = (description.as_str(), for_imagej.as_deref());
-    let encode = match needs_big_tiff(info.bytes(), info.shape[0]) {
+    let encode = match needs_big_tiff(info.bytes(), info.slice_count()) {
         true => directories::<TiffKindBig>,
         false => directories::<TiffKindStandard>,
     };
@@ -91,7 +101,7 @@ fn directories<K: TiffKind>(
     (description, for_imagej): (&str, Option<&str>),
     start: u64,
 ) -> Result<Vec<u8>, Problem> {
-    let [count, height, width] = info.shape;
+    let (count, [_, height, width]) = (info.slice_count(), info.shape);
     let slice_bytes = info.slice_bytes() as u64;
     let format = match info.sample_type {
         SampleType::F32 => SampleFormat::IEEEFP,

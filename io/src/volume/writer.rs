@@ -92,7 +92,7 @@ impl VolumeWriter {
         if info.shape.contains(&0) && !matches!(self.format, Format::Npy | Format::Hdf5) {
             return Err(unsuitable(format!("a volume cannot have the shape {:?}", info.shape)));
         }
-        let shape = &info.shape[usize::from(info.is_lone_slice)..];
+        let shape = &info.axes()[usize::from(info.is_lone_slice)..];
         let header = match (self.format, info.sample_type) {
             (Format::Png, _) => return Ok(0),
             (Format::Hdf5, _) => return hdf5::create_volume(&self.pending, &self.file, info),
@@ -100,7 +100,7 @@ impl VolumeWriter {
             (Format::Npy, SampleType::U16) => npy::header::<u16>(shape)?,
             (Format::Npy, SampleType::F32) => npy::header::<f32>(shape)?,
             (Format::Mrc, _) => {
-                self.statistics = Mutex::new(vec![Statistics::default(); info.shape[0]]);
+                self.statistics = Mutex::new(vec![Statistics::default(); info.slice_count()]);
                 mrc::header(info, &[])?
             }
             _ => {
@@ -124,7 +124,8 @@ impl VolumeWriter {
         }
     }
 
-    /// Writes `count` slices, from the number `first` on. Each is to be written once.
+    /// Writes `count` slices, from the number `first` on, which counts through all steps. Each is to be
+    /// written once.
     pub fn put(&self, first: usize, count: usize, bytes: &[u8]) -> Result<()> {
         self.put_slices(first, count, bytes).at(self.path())?;
         self.written.fetch_add(count, Relaxed);
@@ -150,9 +151,8 @@ impl VolumeWriter {
     }
 
     fn put_slices(&self, first: usize, count: usize, bytes: &[u8]) -> Result<(), Problem> {
-        let VolumeInfo { shape: shape @ [slices, height, width], sample_type: kind, .. } =
-            self.info;
-        let slice_bytes = self.info.slice_bytes();
+        let VolumeInfo { shape: shape @ [_, height, width], sample_type: kind, .. } = self.info;
+        let (slices, slice_bytes) = (self.info.slice_count(), self.info.slice_bytes());
         if first + count > slices || bytes.len() != count * slice_bytes {
             return Err(unsuitable(format!(
                 "slices {:?} do not fit {shape:?}",
@@ -205,7 +205,7 @@ impl VolumeWriter {
     /// Puts the file on the disk and gives it its name, if it has all its slices.
     pub fn finish(self) -> Result<()> {
         let written = self.written.load(Relaxed);
-        let slices = self.info.shape[0];
+        let slices = self.info.slice_count();
         if written < slices {
             let problem = format!("only {written} of its {slices} slices were written");
             return Err(unsuitable(problem)).at(self.path());

@@ -28,6 +28,7 @@ mod registration;
 mod safety;
 mod scanners;
 mod scans;
+mod series;
 mod sift;
 mod solvers;
 mod source;

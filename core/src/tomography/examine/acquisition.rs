@@ -1,5 +1,8 @@
 //! All that a scan's files say of it, as plain data.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use cubelens_io::{Cone, Field, Poses, Scan};
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +58,10 @@ pub struct Acquisition {
     pub shifts: Option<Vec<[f64; 2]>>,
     pub polynomial: Option<[f64; 5]>,
     pub quarter_turns: u8,
+    /// These are empty unless it is a series. The times are those of the steps' middles, from the scan's start.
+    pub steps: Vec<Range<usize>>,
+    pub times: Vec<f64>,
+    pub views_per_step: Option<usize>,
 }
 
 impl Acquisition {
@@ -97,7 +104,47 @@ impl Acquisition {
             shifts: scan.shifts.clone(),
             polynomial: scan.polynomial,
             quarter_turns: scan.quarter_turns(),
+            steps: scan.steps.clone().unwrap_or_default(),
+            times: times_of(scan).unwrap_or_default(),
+            views_per_step: scan.views_per_step(),
         })
+    }
+
+    /// Where the views of a step are among its own. Unless it is a series, those are all.
+    pub fn views_of(&self, step: usize) -> Result<Range<usize>> {
+        let Some(numbers) = self.steps.get(step) else { return Ok(0..self.shape[0]) };
+        let [first, end] =
+            [numbers.start, numbers.end].map(|end| self.numbers.partition_point(|&it| it < end));
+        if end < first + 2 {
+            let problem = format!("step {step} is left without views; choose other `projections`");
+            return Err(Error::option("split", problem));
+        }
+        Ok(first..end)
+    }
+
+    /// With only these views, as a scan that is no series.
+    pub fn of_views(&self, views: Range<usize>) -> Self {
+        let mut part = Self { steps: Vec::new(), times: Vec::new(), ..self.clone() };
+        part.shape[0] = views.len();
+        part.numbers = self.numbers[views.clone()].into();
+        part.degrees = self.degrees.as_ref().map(|all| all[views.clone()].into());
+        part.shifts = self.shifts.as_ref().map(|all| all[views.clone()].into());
+        part.poses.iter_mut().for_each(|poses| poses.vectors = poses.vectors[views.clone()].into());
+        part
+    }
+
+    /// Its first step, or all of it.
+    pub fn first_step(&self) -> Result<Cow<'_, Self>> {
+        Ok(match self.steps.is_empty() {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(self.of_views(self.views_of(0)?)),
+        })
+    }
+
+    /// The stored projections over which angles that it lacks go round, and each projection's place among those.
+    pub fn places(&self) -> (usize, impl Iterator<Item = usize>) {
+        let count = self.views_per_step.unwrap_or(self.stored_count);
+        (count, self.numbers.iter().map(move |number| number % count))
     }
 
     /// How many times as tall as wide a pixel is.
@@ -136,8 +183,9 @@ impl Acquisition {
     /// The scan's own angles, or else even steps of the stored projections over a full or a half turn.
     pub fn degrees_or_even(&self, is_full_turn: bool) -> Vec<f64> {
         let turn = if is_full_turn { 360.0 } else { 180.0 };
-        let even = |&frame: &usize| turn * frame as f64 / self.stored_count as f64;
-        self.degrees.clone().unwrap_or_else(|| self.numbers.iter().map(even).collect())
+        let (count, places) = self.places();
+        let even = |place: usize| turn * place as f64 / count as f64;
+        self.degrees.clone().unwrap_or_else(|| places.map(even).collect())
     }
 
     /// The geometry of the frames as they are stored, with the axis at their middle. `pixel_size` is the
@@ -148,10 +196,20 @@ impl Acquisition {
         pixel_size: Option<f64>,
         is_full_turn: bool,
     ) -> Result<Geometry> {
+        self.geometry_at(&self.degrees_or_even(is_full_turn), beam, pixel_size)
+    }
+
+    /// The same for these angles.
+    pub fn geometry_at(
+        &self,
+        degrees: &[f64],
+        beam: BeamOptions,
+        pixel_size: Option<f64>,
+    ) -> Result<Geometry> {
         if let Some((geometry, _)) = self.of_vectors() {
             return Ok(geometry);
         }
-        let plane = Geometry::from_degrees(self.shape[2], self.degrees_or_even(is_full_turn));
+        let plane = Geometry::from_degrees(self.shape[2], degrees.iter().copied());
         let mut geometry = beam.geometry(plane, self.shape[1], pixel_size)?;
         if let Some(cone) = self.cone.filter(|_| geometry.beam == Beam::Cone) {
             // An axis that stands aside sees the detector at a slant, which moves the detector's edge.
@@ -182,6 +240,15 @@ impl Acquisition {
     }
 }
 
+fn times_of(scan: &Scan) -> Option<Vec<f64>> {
+    let (steps, times) = (scan.steps.as_ref()?, scan.times.as_ref()?);
+    let middle = |step: &Range<usize>| {
+        let [first, last] = [step.start, step.end.checked_sub(1)?].map(|it| times.get(it));
+        Some((1e6 * ((first? - times[0]) + (last? - times[0])) / 2.0).round() / 1e6)
+    };
+    steps.iter().map(middle).collect()
+}
+
 /// Refuses a scan that contradicts itself.
 fn check(scan: &Scan) -> Result<()> {
     let [angles, rows, columns] = scan.projections.shape();
@@ -198,6 +265,9 @@ fn check(scan: &Scan) -> Result<()> {
         )));
     }
     check_fields(scan)?;
+    if scan.steps.is_some() && !scan.projection_numbers().0.is_sorted() {
+        return Err(Error::option("split", "the projections of a series must keep their order"));
+    }
     scan.shifts.as_ref().map_or(Ok(()), |shifts| check_shifts(shifts, [angles, rows, columns]))?;
     if let Some(count) =
         scan.poses.as_ref().map(|it| it.vectors.len()).filter(|&count| count != angles)

@@ -116,8 +116,9 @@ impl Turning {
 
     /// The angle of each of the scan's projections.
     pub fn degrees(&self, scan: &Acquisition) -> Option<Vec<f64>> {
-        let stored = self.stored_degrees(scan.stored_count)?;
-        Some(scan.numbers.iter().map(|&number| stored[number]).collect())
+        let (count, places) = scan.places();
+        let stored = self.stored_degrees(count)?;
+        Some(places.map(|place| stored[place]).collect())
     }
 
     /// The same of all that are stored, which are so many.

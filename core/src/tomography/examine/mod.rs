@@ -10,7 +10,8 @@ mod files;
 mod references;
 mod repaired;
 pub(super) mod rows;
-pub(super) mod series;
+pub(super) mod tilt_series;
+mod turns;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -44,6 +45,8 @@ pub struct Inquiry {
     pub axis: Option<AxisInquiry>,
     /// The air beside the sample, against the flat that this method makes.
     pub air: Option<FlatMethod>,
+    /// Whether the sample differs from one turn to another.
+    pub compares_turns: bool,
 }
 
 /// All that the search for the axis depends on.
@@ -108,6 +111,8 @@ pub struct Findings {
     pub saturation: f32,
     pub axis: Option<Axis>,
     pub air: Option<Air>,
+    /// The sample differs from one turn to another.
+    pub has_changed: bool,
     pub calibration: Calibration,
 }
 
@@ -149,6 +154,7 @@ pub struct Examination {
     /// The rows that are sampled.
     rows: Range<usize>,
     band: Arc<OnceLock<Band>>,
+    has_changed: Arc<OnceLock<bool>>,
     last_axis: Arc<Mutex<Option<(AxisInquiry, Axis)>>>,
 }
 
@@ -203,6 +209,7 @@ impl Examination {
             saturation,
             axis: None,
             air: None,
+            has_changed: false,
             calibration: Calibration::default(),
         };
         Ok(Self {
@@ -211,6 +218,7 @@ impl Examination {
             findings,
             rows,
             band: sample.into(),
+            has_changed: Arc::default(),
             last_axis: Arc::default(),
         })
     }
@@ -219,11 +227,39 @@ impl Examination {
     pub fn inquire(&self, inquiry: &Inquiry) -> Result<Findings> {
         let axis = inquiry.axis.map(|inquiry| self.axis(inquiry)).transpose()?;
         let air = inquiry.air.map(|method| self.air(method)).transpose()?;
-        let mut findings = Findings { axis, air, ..self.findings.clone() };
+        let has_changed = inquiry.compares_turns && self.has_changed()?;
+        let mut findings = Findings { axis, air, has_changed, ..self.findings.clone() };
         if let Some(turning) = findings.turning() {
             findings.acquisition.degrees = turning.degrees(&findings.acquisition);
         }
         Ok(findings)
+    }
+
+    fn has_changed(&self) -> Result<bool> {
+        let Acquisition { degrees: Some(degrees), shifts, .. } = &self.findings.acquisition else {
+            return Ok(false);
+        };
+        let shifted = shifts.as_ref().map(|shifts| Shifted(&self.scan, shifts));
+        let scan = shifted.as_ref().map_or(&self.scan as &dyn Frames, |shifted| shifted);
+        match self.has_changed.get() {
+            Some(&known) => Ok(known),
+            None => {
+                turns::has_changed(scan, degrees).map(|it| *self.has_changed.get_or_init(|| it))
+            }
+        }
+    }
+
+    /// The same of a series' first step. The sample of a longer run would differ from its own mirror image.
+    fn of_first_step(&self) -> Result<Self> {
+        let views = Vec::from_iter(self.findings.acquisition.views_of(0)?);
+        let mut own = self.clone();
+        own.scan.choose_projections(&views)?;
+        own.band = Arc::new(self.band.get().map_or(OnceLock::new(), |it| it.select(&views).into()));
+        let mut scan = self.findings.acquisition.first_step()?.into_owned();
+        let (count, places) = scan.places();
+        (scan.numbers, scan.stored_count) = (Vec::from_iter(places), count);
+        own.findings.acquisition = scan;
+        Ok(own)
     }
 
     fn band(&self) -> Result<&Band> {
@@ -244,7 +280,10 @@ impl Examination {
         if let Some((_, axis)) = last().clone().filter(answers) {
             return Ok(axis);
         }
-        let axis = self.search(inquiry)?;
+        let axis = match self.findings.acquisition.steps.is_empty() {
+            true => self.search(inquiry)?,
+            false => self.of_first_step()?.search(inquiry)?,
+        };
         *last() = Some((inquiry, axis.clone()));
         Ok(axis)
     }

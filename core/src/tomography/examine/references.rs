@@ -40,7 +40,7 @@ impl References {
         let mut found =
             Self { are_swapped: std::mem::take(&mut files.is_flat_darker), ..Self::default() };
         if scan.is_tilt_series && scan.flat.is_none() && scan.dark.is_none() {
-            (found, files.lacks_flat) = (super::series::references(scan)?, false);
+            (found, files.lacks_flat) = (super::tilt_series::references(scan)?, false);
         } else if scan.flat.is_none() {
             files.lacks_flat = found.judge_values(scan)?;
         }

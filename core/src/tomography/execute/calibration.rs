@@ -34,8 +34,41 @@ fn binning(device: &Device, plan: &ReconPlan) -> Result<[usize; 2]> {
     Binning::block((least..64).find(fits).unwrap_or(64).min(width), height, width)
 }
 
-/// Matches the corrected views of a plan, before they are moved or turned.
+/// Matches the corrected views of a plan, before they are moved or turned. In a series, the views of a step are
+/// matched with each other, and moved to the axis of the first.
 pub async fn align(
+    job: &Job,
+    device: &Device,
+    source: &Source,
+    plan: &ReconPlan,
+    why: Aligning,
+) -> Result<Matched> {
+    let first = align_step(job, device, source, plan, why).await?;
+    let (Matched::Moved(center, own), Some(count)) = (&first, plan.step_count()) else {
+        return Ok(first);
+    };
+    let (scan, mut end) = (plan.whole(), plan.views()?.end);
+    let mut shifts = vec![[0.0; 2]; scan.shape[0]];
+    shifts[plan.views()?].copy_from_slice(own);
+    for step in 1..count {
+        // Of steps that overlap, only so many are needed as cover the views.
+        if step + 1 < count && scan.views_of(step + 1)?.start <= end {
+            continue;
+        }
+        let (plan, views) = (plan.of_step(step)?, scan.views_of(step)?);
+        if let Matched::Moved(axis, own) =
+            align_step(job, device, source, &plan, Aligning::Needed).await?
+        {
+            let moved =
+                own.iter().map(|[dy, dx]| [*dy, (100.0 * (dx + center - axis)).round() / 100.0]);
+            shifts.splice(views.clone(), moved);
+        }
+        end = views.end;
+    }
+    Ok(Matched::Moved(*center, shifts))
+}
+
+async fn align_step(
     job: &Job,
     device: &Device,
     source: &Source,

@@ -1,6 +1,7 @@
 //! A plan on a device: its steps, fitted into the memory, and the rows that they are to make.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use cubelens_io::SampleType;
 use ndarray::{Array3, ArrayView3, Axis, concatenate};
@@ -76,7 +77,7 @@ impl Executor {
         let raw @ [angles, height, columns] = scan.projections.shape();
         let (side, [.., width, tall]) = plan.region();
         let bin = corrections.bin;
-        let fields = FlatFields::new(&scan, corrections)?;
+        let fields = Arc::new(FlatFields::new(&plan.all_frames_of(&source.scan)?, plan)?);
         let tilt = |[center, degrees]: [f64; 2]| {
             let tilt = TiltCorrection::new(device, (height, columns), center, degrees)?;
             corrections.shifts.iter().try_fold(tilt, |tilt, shifts| tilt.with_shifts(shifts))
@@ -253,6 +254,15 @@ mod native {
     use crate::tomography::iterative::paced;
 
     impl Executor {
+        /// The executor of another step of its series, which takes over its flat fields. Its own memory is freed first.
+        pub fn for_step(self, make: impl FnOnce() -> Result<Self>) -> Result<Self> {
+            let fields = self.reader.fields.clone();
+            drop(self);
+            let mut next = make()?;
+            next.reader.fields = fields;
+            Ok(next)
+        }
+
         /// After a run, what it has done about stripes.
         pub fn repairs(&self) -> Option<crate::tomography::plan::AutoCorrection> {
             self.reader.fields.repairs()

@@ -1,5 +1,6 @@
 //! From a scan's flats and darks to the fields that its counts are corrected with.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -8,13 +9,15 @@ use ndarray::{Array2, s};
 
 use crate::tomography::calibrate::stripes::{self, Axes, Survey};
 use crate::tomography::examine::fields;
-use crate::tomography::plan::{AutoCorrection, Corrections};
+use crate::tomography::plan::{AutoCorrection, ReconPlan};
 use crate::tomography::preprocess::parts::MASKED;
 use crate::tomography::preprocess::{FlatMethod, ZingerRemoval, mean_frame, median_frame};
 use crate::{Device, Result};
 
 /// The samples of the frames that are on the device at once, unless three rows have more.
 const PIECE: usize = 1 << 20;
+
+type Made = Vec<Array2<f32>>;
 
 /// How a scan's fields are made.
 pub struct FlatFields {
@@ -28,12 +31,16 @@ pub struct FlatFields {
     columns: usize,
     /// The scan and its axis, if its stripes are folded into the flat.
     stripes: Option<(Scan, Axes)>,
+    /// In a series, the fields that have been made, by their rows. Every step asks for the same.
+    kept: Option<Mutex<HashMap<Range<usize>, Made>>>,
     /// What was repaired in the first rows that needed it.
     repairs: Mutex<Option<AutoCorrection>>,
 }
 
 impl FlatFields {
-    pub fn new(scan: &Scan, corrections: &Corrections) -> Result<Self> {
+    /// `scan` has all the frames of the plan, in any step.
+    pub fn new(scan: &Scan, plan: &ReconPlan) -> Result<Self> {
+        let corrections = &plan.corrections;
         let method = corrections.flat_method;
         let dark = scan.dark.clone().unwrap_or(Field::Constant(0.0));
         let fields = match (&scan.flat, method) {
@@ -56,6 +63,7 @@ impl FlatFields {
                 .stripes
                 .filter(|_| scan.flat.is_some())
                 .map(|axis| (scan.clone(), axis)),
+            kept: (!plan.whole().steps.is_empty()).then(Mutex::default),
             repairs: Mutex::default(),
         })
     }
@@ -84,7 +92,11 @@ impl FlatFields {
     }
 
     /// Each field, over these rows.
-    pub async fn make(&self, device: &Device, rows: Range<usize>) -> Result<Vec<Array2<f32>>> {
+    pub async fn make(&self, device: &Device, rows: Range<usize>) -> Result<Made> {
+        let kept = || Some(self.kept.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(made) = kept().and_then(|kept| kept.get(&rows).cloned()) {
+            return Ok(made);
+        }
         let mut made = Vec::new();
         for field in &self.fields {
             made.push(match (field, self.zinger_counts) {
@@ -107,6 +119,7 @@ impl FlatFields {
             let mut repairs = self.repairs.lock().unwrap_or_else(PoisonError::into_inner);
             *repairs = repairs.take().or_else(|| AutoCorrection::of_stripes(&faults, rows.len()));
         }
+        kept().iter_mut().for_each(|kept| drop(kept.insert(rows.clone(), made.clone())));
         Ok(made)
     }
 

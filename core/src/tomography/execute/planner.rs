@@ -6,7 +6,7 @@ use cubelens_io::Scan;
 
 use super::{Source, calibration, sample};
 use crate::tomography::calibrate::{Center, CenterOptions};
-use crate::tomography::examine::{Acquisition, Calibration, Examination, Findings, series};
+use crate::tomography::examine::{Acquisition, Calibration, Examination, Findings, tilt_series};
 use crate::tomography::plan::{
     Draft, PipelineOptions, ReconPlan, Request, StorageOptions, Tilt, diagnosis,
 };
@@ -53,7 +53,9 @@ impl Planner {
             let is_sought = options.tilt.map_or(options.auto && is_open, |tilt| tilt == Tilt::Auto);
             let found = || match self.series_tilt.get() {
                 Some(&found) => Ok(found),
-                None => series::tilt(&scan).map(|found| *self.series_tilt.get_or_init(|| found)),
+                None => {
+                    tilt_series::tilt(&scan).map(|found| *self.series_tilt.get_or_init(|| found))
+                }
             };
             scan.tilt =
                 if is_sought && scan.poses.is_none() { found()?.or(scan.tilt) } else { None };
@@ -84,8 +86,10 @@ impl Planner {
     #[cfg(not(target_family = "wasm"))]
     pub fn keep_rows(&mut self, options: &PipelineOptions, others: Vec<std::ops::Range<usize>>) {
         let scan = &mut self.source.scan;
-        // The rows may be those of turned frames.
-        if scan.is_tilt_series || matches!(options.tilt, Some(Tilt::Degrees(it)) if it.abs() > 45.0)
+        // The rows may be those of turned frames, and a series may be of any length.
+        if scan.steps.is_some()
+            || scan.is_tilt_series
+            || matches!(options.tilt, Some(Tilt::Degrees(it)) if it.abs() > 45.0)
         {
             return;
         }
@@ -162,8 +166,9 @@ impl Planner {
     /// Measures the rest, on the job's device. A draft that lacks nothing needs none.
     pub async fn finish(&self, job: &Job, mut draft: Draft) -> Result<ReconPlan> {
         if !draft.0.slices.is_resolved() {
+            let middle = draft.0.of_step(draft.0.step_count().unwrap_or(1) / 2)?;
             let chosen =
-                sample::choose_method(job, job.device_async().await?, &self.source, &draft.0)
+                sample::choose_method(job, job.device_async().await?, &self.source, &middle)
                     .await?;
             draft.choose_method(&chosen);
         }
@@ -249,6 +254,14 @@ impl Planner {
             {
                 let end = if request.assumes_full_turn(&plan.acquisition) { 360 } else { 180 };
                 job.note(format_args!("the scan has no angles, so they are taken to be 0..{end}"));
+            }
+            let scan = plan.whole();
+            if let Some(last) = scan.steps.last()
+                && let count @ 1.. = scan.numbers.iter().filter(|&&it| it >= last.end).count()
+            {
+                job.tell_of_change(format_args!(
+                    "the last {count} projections fill no step, and are left out"
+                ));
             }
             for series in &plan.acquisition.other_series {
                 job.tell_of_change(format_args!("left out as no part of the scan: {series}"));

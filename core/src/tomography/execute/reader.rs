@@ -1,5 +1,7 @@
 //! Reads view batches, from files or from an array on the device.
 
+use std::sync::Arc;
+
 use cubelens_backends::HostBuffer;
 use cubelens_io::{Scan, Stamps, fix_shapes, samples_in};
 
@@ -26,7 +28,7 @@ pub struct Reader {
     pub device: Device,
     /// It has just the frames of the plan.
     pub source: Source,
-    pub fields: FlatFields,
+    pub fields: Arc<FlatFields>,
     pub workload: Workload,
     pub layout: Layout,
 }

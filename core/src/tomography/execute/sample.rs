@@ -183,6 +183,20 @@ pub async fn choose_window(
     source: &Source,
     plan: &ReconPlan,
 ) -> Result<Window> {
+    let mut ends = [f64::MAX, f64::MIN];
+    for step in plan.sampled_steps() {
+        let [least, greatest] = sampled_extent(job, device, source, &plan.of_step(step)?).await?;
+        ends = [ends[0].min(least), ends[1].max(greatest)];
+    }
+    window_about(ends)
+}
+
+async fn sampled_extent(
+    job: &Job,
+    device: &Device,
+    source: &Source,
+    plan: &ReconPlan,
+) -> Result<[f64; 2]> {
     let dense = match (plan.settings.auto, plan.geometry.grid) {
         (false, _) => Vec::new(),
         (true, None) => rows::densest(&plan.frames_of(&source.scan)?)?,
@@ -207,7 +221,7 @@ pub async fn choose_window(
     executor.run(super::Outlet::Writers(vec![Box::new(measure)]), &mut progress)?;
     #[cfg(target_family = "wasm")]
     executor.stream(measure, &mut progress).await?;
-    window_about(ends)
+    Ok(ends)
 }
 
 #[cfg(test)]

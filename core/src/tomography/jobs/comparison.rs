@@ -10,6 +10,7 @@ use super::trials::SHOWN_SIDE;
 use super::{SourceOptions, open_scan};
 use crate::options::values_of;
 use crate::tomography::execute::Planner;
+use crate::tomography::output::Maker;
 use crate::tomography::output::run::{Needs, Run};
 use crate::tomography::plan::{ReconOptions, ReconReport};
 use crate::{Error, Job, Keywords, Result};
@@ -161,9 +162,9 @@ pub fn try_options(
             Run::new(job, planner, &options, Needs { is_one_slice: true, ..Needs::default() })?;
         let slices = run.start()?;
         create_folder(folder)?;
-        let file = VolumeWriter::create(&output, run.volume(&run.record()?))?;
+        let file = VolumeWriter::create(&output, run.contents(run.record()?).volume)?;
         let [_, height, width] = file.info().shape;
-        let made = slices.stream(|_, bytes| {
+        let made = slices.stream(&|_| true, |_, bytes| {
             let values = values_in(options.storage.dtype, bytes).collect();
             shown.push(middle(
                 Array2::from_shape_vec((height, width), values).expect("it is one slice"),

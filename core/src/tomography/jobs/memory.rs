@@ -10,7 +10,8 @@ use ndarray::{Array, ArrayViewMut3, Ix3, IxDyn};
 
 use crate::device::host_zeros;
 use crate::tomography::execute::{Executor, Planner, Source};
-use crate::tomography::output::run::{Made, Needs, Run};
+use crate::tomography::output::Made;
+use crate::tomography::output::run::{Needs, Run};
 use crate::tomography::plan::{PipelineOptions, ReconOptions, ReconPlan, ReconReport, Shard};
 use crate::{DeviceArray, Error, Job, Result, layout};
 
@@ -37,7 +38,8 @@ fn check_room(scan: &Scan, options: &ReconOptions) -> Result<()> {
     let [.., across, down] = plan.roi.unwrap_or([0, 0, width, width]).map(|len| len.min(width));
     // A shard has at least one row, and a half acquisition is only wider.
     let least = [if shard.is_some() { 1 } else { rows }, down, across].map(|len| len / bin.max(&1));
-    let sample = options.storage.dtype.bytes() as u64;
+    let steps = scan.steps.as_ref().filter(|_| shard.is_none()).map_or(1, Vec::len);
+    let sample = (steps * options.storage.dtype.bytes()) as u64;
     let bytes = least.iter().fold(sample, |bytes, &len| bytes.saturating_mul(len as u64));
     cubelens_backends::check_host_room(bytes)
         .map_err(|error| Error::from(error).during(format!("a volume of {least:?}")))
@@ -46,7 +48,10 @@ fn check_room(scan: &Scan, options: &ReconOptions) -> Result<()> {
 fn to_array(run: &Run) -> Result<(Samples, ReconReport)> {
     fn fill<T: Pod + Send>(run: &Run) -> Result<(Array<T, IxDyn>, Made)> {
         let slices = run.start()?;
-        let shape = run.plan.report_of(run.rows.clone(), run.plan.acquisition.is_sinogram).shape;
+        let shape = run
+            .plan
+            .report_of(run.steps.clone(), run.rows.clone(), run.plan.acquisition.is_sinogram)
+            .shape;
         let mut volume = host_zeros(IxDyn(&shape))?;
         let made = slices
             .stream_into(bytemuck::cast_slice_mut(volume.as_slice_mut().expect("it is new")))?;
@@ -144,7 +149,8 @@ pub fn scan_on_device(projections: &Arc<Projections>) -> Scan {
 /// [`scan_on_device`] for the same projections, with any flat, angles and choice.
 ///
 /// A few rows go to the host, to be examined. Line integrals with a centre and angles skip that,
-/// and so cost little more than the method itself.
+/// and so cost little more than the method itself. The volumes of a time series follow each other along the
+/// first axis.
 pub fn reconstruct_on_device(
     job: &Job,
     projections: &Projections,
@@ -163,23 +169,31 @@ pub fn reconstruct_on_device(
         return Err(Error::Input("the scan is not that of the projections on the device".into()));
     }
     let run = begin(job, scan, options)?;
-    let written = run.rows.len();
-    let mut progress = |done| job.progress("slices", done, written);
-    let (volume, (bad_pixels, warning)) = Executor::run_on_device(
-        projections,
-        &run.source,
-        &run.plan,
-        run.rows.clone(),
-        job.plans(),
-        &mut progress,
-    )?;
-    Ok((
-        volume,
-        run.conclude_whole(&Made {
-            written,
-            bad_pixels,
-            warnings: Vec::from_iter(warning),
-            repairs: None,
-        })?,
-    ))
+    let (depth, mut made) = (run.rows.len(), Made::default());
+    let mut of_step = |plan: &ReconPlan| -> Result<_> {
+        let mut progress = |done| job.progress("slices", made.written + done, run.own().len());
+        let rows = run.rows.clone();
+        let (volume, (bad_pixels, warning)) = Executor::run_on_device(
+            projections,
+            &run.source,
+            plan,
+            rows,
+            job.plans(),
+            &mut progress,
+        )?;
+        (made.written, made.bad_pixels) = (made.written + depth, made.bad_pixels + bad_pixels);
+        made.warnings.extend(warning.filter(|_| made.warnings.is_empty()));
+        Ok(volume)
+    };
+    if run.plan.step_count().is_none() {
+        return Ok((of_step(&run.plan)?, run.conclude_whole(&made)?));
+    }
+    let (_, [.., width, height]) = run.plan.region();
+    let mut series = DeviceArray::unwritten(device, Ix3(run.own().len(), height, width))?;
+    for (done, step) in run.steps.clone().enumerate() {
+        let volume = of_step(&run.plan.of_step(step)?)?;
+        let target = (&mut series.buffer, done * volume.len());
+        crate::device::copy(device, (&volume.buffer, 0), target, volume.len())?;
+    }
+    Ok((series, run.conclude_whole(&made)?))
 }

@@ -16,6 +16,8 @@ mod project;
 mod recon;
 mod source;
 #[cfg(not(target_family = "wasm"))]
+mod stitch;
+#[cfg(not(target_family = "wasm"))]
 mod trials;
 mod vectors;
 
@@ -31,5 +33,6 @@ pub use {
     phantom::{PhantomOptions, PhantomReport, write_phantom},
     project::{ProjectOptions, ProjectReport, Setup, project},
     recon::{find_beam_hardening, find_shifts, make_plan, reconstruct},
+    stitch::{StitchReport, stitch},
     trials::{TrialOptions, examine_center, write_trials},
 };

@@ -72,6 +72,13 @@ impl Pipeline {
     }
 
     fn of_source(device: &Device, source: Source, plan: ReconPlan) -> Result<Self> {
+        if let Some(count @ 2..) = plan.step_count() {
+            let problem = format!(
+                "it is a series of {count} volumes, but only one is made here; choose its `projections`"
+            );
+            return Err(crate::Error::Input(problem));
+        }
+        let plan = plan.of_step(0)?;
         let rows = Place::of(plan.settings.shard)?.share(plan.rows.clone());
         let executor =
             Executor::new(device, &source, &plan, [rows], Product::Floats, &PlanCache::default())?;

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use cubelens_io::format::{names_folder, names_zarr, shows_one_slice};
+use cubelens_io::zarr::{BLOCK, HELD_SLICES};
 use cubelens_io::{SampleType, Scan, VolumeWriter};
 
 use crate::tomography::execute::Planner;
-use crate::tomography::output::run::{Made, Needs, Run};
-use crate::tomography::output::{folder, zarr};
+use crate::tomography::output::run::{Needs, Run};
+use crate::tomography::output::{Made, folder, write_file, zarr};
 use crate::tomography::plan::{Hardening, PipelineOptions, ReconOptions, ReconPlan, ReconReport};
 use crate::{Error, Job, Result};
 
@@ -125,7 +126,8 @@ pub fn find_beam_hardening(job: &Job, scan: Scan, options: &PipelineOptions) -> 
 ///
 /// It tells the job of all that is odd, replaces no file that the scan is read from, and stores its
 /// parameters with the slices. Several processes may each add a shard to one folder or Zarr. A dry run
-/// checks the output, which may then be empty, and writes no slice.
+/// checks the output, which may then be empty, and writes no slice. A time series gets a leading axis, or in
+/// a folder a folder for each step.
 ///
 /// ```
 /// use cubelens::io::Scan;
@@ -150,25 +152,52 @@ pub fn reconstruct(
     let options = options.for_output(output)?;
     let mut planner = Planner::new(scan);
     let mut guard = job.guard().reads_scan(&planner.source.scan);
-    match Destination::of(output) {
-        Destination::Zarr => return zarr::reconstruct(job, &mut guard, planner, &options, output),
+    let destination = Destination::of(output);
+    let begun = match destination {
+        Destination::Zarr => zarr::check_place(job, &mut guard, output)?.filter(|_| options.resume),
         Destination::Folder => {
-            return folder::reconstruct(job, &mut guard, planner, &options, output);
+            guard.check_folder(output)?;
+            if options.resume { folder::begun(output)? } else { None }
         }
-        Destination::File => guard.check(output)?,
-        Destination::None => {}
-    }
-    let needs = Needs { is_one_slice: shows_one_slice(output), ..Needs::default() };
+        Destination::File => guard.check(output).map(|()| None)?,
+        Destination::None => None,
+    };
+    let needs = Needs {
+        is_one_slice: destination == Destination::File && shows_one_slice(output),
+        held_slices: (destination == Destination::Zarr).then_some(HELD_SLICES),
+        is_shared: matches!(destination, Destination::Zarr | Destination::Folder),
+        begun: begun.as_deref(),
+    };
     let run = Run::new(job, &mut planner, &options, needs)?;
-    if options.dry_run {
-        return run.conclude_whole(&Made::default());
+    match destination {
+        Destination::Zarr => write_store(job, &run, options.storage.zarr_format, output),
+        Destination::Folder => {
+            let contents = run.contents(run.record()?);
+            let made = folder::write(job, &mut guard, output, &contents, || run.start())?;
+            run.conclude(0..run.rows.len(), false, &made)
+        }
+        _ if options.dry_run => run.conclude_whole(&Made::default()),
+        _ => {
+            let slices = run.start()?;
+            run.conclude_whole(&write_file(
+                job,
+                output,
+                run.contents(run.record()?).volume,
+                slices,
+            )?)
+        }
     }
-    let (slices, all) = (run.start()?, run.detector_rows());
-    let file = VolumeWriter::create(output, run.volume(&run.record()?))?;
-    let made = slices.stream_in_parallel(|rows, bytes| {
-        file.put(all.partition_point(|row| Some(row) < rows.first()), rows.len(), bytes)
-    })?;
-    job.warn_of(made.warnings.clone())?;
-    file.finish()?;
-    run.conclude_whole(&made)
+}
+
+/// A store's rows are among its parameters, and the shards of one volume share its blocks.
+fn write_store(job: &Job, run: &Run, format: u8, path: &Path) -> Result<ReconReport> {
+    let record = run.record()?.with("rows", run.plan.report().rows);
+    let record = record.with("voxel_size", run.plan.voxel_size()).with("zarr_format", format);
+    let (mut contents, mut rows) = (run.contents(record), 0..run.rows.len());
+    if run.plan.step_count().is_none() {
+        let blocks = run.place.share(0..rows.end.div_ceil(BLOCK));
+        rows = rows.end.min(blocks.start * BLOCK)..rows.end.min(blocks.end * BLOCK);
+        contents.own = rows.clone();
+    }
+    run.conclude(rows, false, &zarr::write(job, path, format, &contents, || run.start())?)
 }

@@ -99,6 +99,11 @@ pub struct SourceOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "LIST", value_delimiter = ',', value_parser = text::range))]
     #[serde(deserialize_with = "text::ranges_field")]
     pub skip: Vec<Range<usize>>,
+    /// Make a time series, with a volume from each run of so many projections; a run begins every
+    /// STRIDE projections, by default where the last one ends
+    #[cfg_attr(feature = "clap", arg(long, value_name = "VIEWS[,STRIDE]", value_parser = text::windows))]
+    #[serde(deserialize_with = "text::windows_field")]
+    pub split: Option<[usize; 2]>,
     /// Take only these columns; the centre still counts all the detector's
     #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = text::range))]
     #[serde(deserialize_with = "text::range_field")]
@@ -141,8 +146,24 @@ impl SourceOptions {
     fn choose(&self, scan: &mut Scan) -> Result<()> {
         let [count, _, width] = scan.projections.shape();
         self.check(count, width)?;
+        if self.projections.is_some() || !self.skip.is_empty() || self.split.is_some() {
+            self.choose_projections(scan, count)?;
+        }
+        Ok(self.columns.clone().map_or(Ok(()), |columns| scan.choose_columns(columns))?)
+    }
+
+    fn choose_projections(&self, scan: &mut Scan, count: usize) -> Result<()> {
+        Geometry::check_size(1, count)?;
+        let (numbers, taken) =
+            (scan.projection_numbers().0, self.projections.clone().unwrap_or(0..count));
+        let taken = numbers.get(taken.start).zip(numbers.get(taken.end.wrapping_sub(1)));
+        let taken = taken.map_or(0..0, |(&first, &last)| first..last + 1);
+        if let Some(split) = self.split {
+            scan.steps = Some(steps_over(taken, split)?);
+        } else if let Some(steps) = scan.steps.as_mut().filter(|_| self.projections.is_some()) {
+            steps.retain(|step| step.start < taken.end && taken.start < step.end);
+        }
         if self.projections.is_some() || !self.skip.is_empty() {
-            Geometry::check_size(1, count)?;
             let mut is_kept = vec![true; count];
             self.skip.iter().for_each(|range| is_kept[range.clone()].fill(false));
             let all = self.projections.clone().unwrap_or(0..count);
@@ -152,8 +173,20 @@ impl SourceOptions {
             }
             scan.choose_projections(&chosen)?;
         }
-        Ok(self.columns.clone().map_or(Ok(()), |columns| scan.choose_columns(columns))?)
+        Ok(())
     }
+}
+
+/// The whole runs of `views` among some projections, one every `stride`.
+fn steps_over(all: Range<usize>, [views, stride]: [usize; 2]) -> Result<Vec<Range<usize>>> {
+    if !(2..=all.len()).contains(&views) || stride == 0 {
+        let problem = format!(
+            "a step takes from 2 to the scan's {} projections, and a stride 1 or more",
+            all.len()
+        );
+        return Err(Error::option("split", problem));
+    }
+    Ok((all.start..=all.end - views).step_by(stride).map(|first| first..first + views).collect())
 }
 
 /// As [`Scan::open`], with the flat, the dark and the angles of `options` in place of its own, and only
@@ -211,12 +244,14 @@ impl SourceOptions {
         scan.half_acquisition = self.no_half_acquisition.then_some(false).or(scan.half_acquisition);
         if let Some(angles) = given_angles(&scan, self)? {
             let degrees = |angle: f64| if self.radians { angle.to_degrees() } else { angle };
-            scan.degrees = Some(angles.into_iter().map(degrees).collect());
+            scan.degrees = Some(scan.repeat_for_steps(angles.into_iter().map(degrees).collect()));
         }
         if let Some(Angles::File(path)) = &self.angles {
             scan.files.push(lasting(path));
         }
-        if let Some(poses) = self.vectors.read(Some(scan.projections.shape()[0]))? {
+        let count = scan.views_per_step().is_none().then_some(scan.projections.shape()[0]);
+        if let Some(mut poses) = self.vectors.read(count)? {
+            poses.vectors = scan.repeat_for_steps(poses.vectors);
             if self.angles.is_some() {
                 return Err(Error::option(
                     "angles",
@@ -320,7 +355,9 @@ fn given_angles(scan: &Scan, options: &SourceOptions) -> Result<Option<Vec<f64>>
             Err(Error::option("radians", problem))
         }
         (None, Some(angles)) => Ok(Some(angles.clone())),
-        (Some(angles), _) => angles.values(columns, count).map(Some),
+        (Some(angles), _) => {
+            angles.values(columns, scan.views_per_step().unwrap_or(count)).map(Some)
+        }
     }
 }
 

@@ -6,18 +6,22 @@ use cubelens_io::{Scan, VolumeInfo};
 use fnv::FnvHasher;
 
 use crate::Result;
-use crate::tomography::geometry::Geometry;
 use crate::tomography::plan::ReconPlan;
 use crate::tomography::plan::stored::Stored;
 
 /// FNV-1a of the angles, and of the middle row of the flat, the dark and the first and last
 /// projections. It tells apart scans of one name and shape, wherever they have been moved.
-fn checksum(scan: &Scan, geometry: &Geometry) -> Result<String> {
+fn checksum(scan: &Scan, plan: &ReconPlan) -> Result<String> {
+    let (geometry, whole) = (&plan.geometry, plan.whole());
     let [angles, rows, columns] = scan.projections.shape();
     let middle = rows / 2..rows / 2 + 1;
     let mut values = Vec::from_iter(geometry.radians().iter().map(|&angle| angle as f32));
     values
         .extend(geometry.poses.iter().flatten().flat_map(|pose| pose.vector().map(|it| it as f32)));
+    if !whole.steps.is_empty() {
+        let vectors = whole.poses.iter().flat_map(|poses| poses.vectors.as_flattened());
+        values.extend(whole.degrees.iter().flatten().chain(vectors).map(|&it| it as f32));
+    }
     for frame in [0, angles - 1] {
         values.extend(scan.projections.samples(frame..frame + 1, middle.clone())?.into_f32());
     }
@@ -72,7 +76,7 @@ pub fn frames_checksum(scan: &Scan) -> Result<String> {
 
 /// The plan's parameters, with the checksum of its scan.
 pub fn of(plan: &ReconPlan, scan: &Scan) -> Result<Stored> {
-    Ok(Stored::of(plan).with("checksum", checksum(&plan.frames_of(scan)?, &plan.geometry)?))
+    Ok(Stored::of(plan).with("checksum", checksum(&plan.frames_of(scan)?, plan)?))
 }
 
 /// All that a file says of so many of the plan's slices.
@@ -80,7 +84,11 @@ pub fn describe(plan: &ReconPlan, slices: usize, record: &Stored) -> VolumeInfo 
     let (_, [.., width, height]) = plan.region();
     VolumeInfo {
         shape: [slices, height, width],
-        is_lone_slice: plan.acquisition.is_sinogram && plan.slice_count() == 1,
+        steps: plan.step_count(),
+        times: plan.step_count().map_or(Vec::new(), |_| plan.whole().times.clone()),
+        is_lone_slice: plan.acquisition.is_sinogram
+            && plan.slice_count() == 1
+            && plan.step_count().is_none(),
         sample_type: plan.storage.dtype,
         window: plan.storage.window,
         voxel_size: plan.voxel_size(),

@@ -1,23 +1,20 @@
 //! One reconstruction, whatever it is written to: its plan, its slices, its warnings and its report.
 
 use std::ops::Range;
-use std::sync::Mutex;
 
-use cubelens_io::{self as io, SampleType, VolumeInfo};
+use cubelens_io as io;
 
-use super::{config, record};
-use crate::tomography::execute::{Executor, Outlet, Planner, Product, Source, Write};
+use super::slices::Slices;
+use super::{Contents, Made, config, record};
+use crate::tomography::execute::{Planner, Source};
 use crate::tomography::plan::stored::Stored;
-use crate::tomography::plan::{AutoCorrection, Place, ReconOptions, ReconPlan, ReconReport};
-use crate::{Job, Result, Warning, WarningKind};
-
-/// A larger share of a slice at the ends of a window that was chosen for it is a warning.
-const CLIPPED_SHARE: f64 = 0.01;
+use crate::tomography::plan::{Place, ReconOptions, ReconPlan, ReconReport};
+use crate::{Job, Result};
 
 /// What a kind of output asks of a run.
 #[derive(Clone, Copy, Default)]
 pub struct Needs<'a> {
-    /// Only the middle one of the rows is made.
+    /// Only the middle one of the rows is made, in the middle step.
     pub is_one_slice: bool,
     /// It holds so many slices in memory, and gives each shard its rows itself.
     pub held_slices: Option<usize>,
@@ -29,7 +26,7 @@ pub struct Needs<'a> {
 
 /// A plan, with this process's part of it.
 pub struct Run<'a> {
-    job: &'a Job,
+    pub(super) job: &'a Job,
     options: &'a ReconOptions,
     needs: Needs<'a>,
     pub source: Source,
@@ -37,17 +34,8 @@ pub struct Run<'a> {
     pub place: Place,
     /// Its binned rows, of which it may make fewer.
     pub rows: Range<usize>,
-}
-
-/// What has become of the slices.
-#[derive(Default)]
-pub struct Made {
-    pub written: usize,
-    pub bad_pixels: u64,
-    /// Those that only the slices could show.
-    pub warnings: Vec<Warning>,
-    /// The stripes of the rows that were made, which the examined ones may lack.
-    pub repairs: Option<AutoCorrection>,
+    /// Its steps. A scan that is no series has one.
+    pub steps: Range<usize>,
 }
 
 impl<'a> Run<'a> {
@@ -71,7 +59,10 @@ impl<'a> Run<'a> {
         }
         let checked = record::checked_rows(height).into_iter().filter(|_| needs.is_shared);
         planner.keep_rows(&asked.pipeline, checked.collect());
-        let plan = planner.plan(job, &asked, needs.begun.map(Stored::parse))?;
+        let mut plan = planner.plan(job, &asked, needs.begun.map(Stored::parse))?;
+        if let Some(count) = plan.step_count().filter(|_| needs.is_one_slice) {
+            plan = plan.of_step(count / 2)?;
+        }
         Self::of_plan(job, planner.source.clone(), plan, options, needs)
     }
 
@@ -85,13 +76,17 @@ impl<'a> Run<'a> {
     ) -> Result<Self> {
         let place = Place::of(options.pipeline.shard)?;
         let all = plan.rows.clone();
-        let rows = if needs.held_slices.is_some() { all } else { place.share(all) };
-        Ok(Self { job, options, needs, source, plan, place, rows })
+        let (steps, rows) = match plan.step_count() {
+            Some(count) => (place.share(0..count), all),
+            None if needs.held_slices.is_some() => (0..1, all),
+            None => (0..1, place.share(all)),
+        };
+        Ok(Self { job, options, needs, source, plan, place, rows, steps })
     }
 
-    /// For each of its slices, the first row of the detector that it is from.
-    pub fn detector_rows(&self) -> Vec<usize> {
-        self.rows.clone().map(|row| row * self.plan.slice_step()).collect()
+    /// Its slices, counted through the rows of all steps.
+    pub fn own(&self) -> Range<usize> {
+        self.steps.start * self.rows.len()..self.steps.end * self.rows.len()
     }
 
     pub fn record(&self) -> Result<Stored> {
@@ -102,18 +97,21 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// What a file of all its rows says.
-    pub fn volume(&self, record: &Stored) -> VolumeInfo {
-        record::describe(&self.plan, self.rows.len(), record)
+    /// What an output with this record is to hold.
+    pub fn contents(&self, record: Stored) -> Contents {
+        Contents {
+            volume: record::describe(&self.plan, self.rows.len(), &record),
+            record,
+            rows: self.rows.clone().map(|row| row * self.plan.slice_step()).collect(),
+            own: self.own(),
+            resumes: self.options.resume,
+            is_dry_run: self.options.dry_run,
+        }
     }
 
     /// Fits the work into the device's memory.
     pub fn start(&self) -> Result<Slices<'_>> {
-        let product = Product::Stored { held_slices: self.needs.held_slices.unwrap_or(0) };
-        let (job, rows) = (self.job, [self.rows.clone()]);
-        let executor =
-            Executor::new(job.device()?, &self.source, &self.plan, rows, product, job.plans())?;
-        Ok(Slices { job, plan: &self.plan, executor })
+        Slices::new(self, self.needs.held_slices.unwrap_or(0))
     }
 
     /// Saves the settings and the shifts if that is asked for, and reports on those of its rows that are its `own`.
@@ -135,7 +133,7 @@ impl<'a> Run<'a> {
             source.extend(
                 self.plan.corrections.references.level.map(|level| ("flat".into(), level.into())),
             );
-            if self.plan.acquisition.shifts.is_some() {
+            if self.plan.whole().shifts.is_some() {
                 source.remove("no_shifts");
                 source.insert("shifts".into(), serde_json::json!(self.plan.shifts()));
             }
@@ -143,8 +141,11 @@ impl<'a> Run<'a> {
         }
         let rows = self.rows.start + own.start..self.rows.start + own.end;
         let Made { written, bad_pixels, .. } = *made;
-        let mut report =
-            ReconReport { written, bad_pixels, ..self.plan.report_of(rows, is_lone_slice) };
+        let mut report = ReconReport {
+            written,
+            bad_pixels,
+            ..self.plan.report_of(self.steps.clone(), rows, is_lone_slice)
+        };
         if let Some(repairs) = &made.repairs
             && report.corrections.iter().all(|known| known.kind != repairs.kind)
         {
@@ -159,102 +160,4 @@ impl<'a> Run<'a> {
         self.job.warn_of(made.warnings.clone())?;
         self.conclude(0..self.rows.len(), self.plan.acquisition.is_sinogram, made)
     }
-}
-
-/// The slices of a run, ready to be made.
-pub struct Slices<'a> {
-    job: &'a Job,
-    plan: &'a ReconPlan,
-    executor: Executor,
-}
-
-impl Slices<'_> {
-    /// Makes only these of the detector's rows, which rise.
-    pub fn only(mut self, rows: &[usize]) -> Self {
-        self.executor.retain(|row| rows.binary_search(&row).is_ok());
-        self
-    }
-
-    /// Makes them for a writer that takes them in order.
-    pub fn stream(
-        self,
-        write: impl FnMut(&[usize], &[u8]) -> io::Result<()> + Send,
-    ) -> Result<Made> {
-        self.stream_to(vec![Box::new(write)])
-    }
-
-    /// The same for one that takes any, from several threads.
-    pub fn stream_in_parallel(
-        self,
-        write: impl Fn(&[usize], &[u8]) -> io::Result<()> + Sync,
-    ) -> Result<Made> {
-        let writers = (0..self.executor.useful_writers()).map(|_| Box::new(&write) as _).collect();
-        self.stream_to(writers)
-    }
-
-    /// The same into the bytes of all of them.
-    pub fn stream_into(mut self, volume: &mut [u8]) -> Result<Made> {
-        self.make(Outlet::Array(volume))?;
-        self.made(clipped_rows(self.plan, &self.executor.rows(), volume))
-    }
-
-    fn stream_to(mut self, writers: Vec<Box<Write>>) -> Result<Made> {
-        let clipped = Mutex::new(Vec::new());
-        let (plan, found) = (self.plan, &clipped);
-        let watched = writers.into_iter().map(|mut write| -> Box<Write> {
-            Box::new(move |rows, bytes| {
-                let more = clipped_rows(plan, rows, bytes);
-                found.lock().expect("nothing fails under it").extend(more);
-                write(rows, bytes)
-            })
-        });
-        self.make(Outlet::Writers(watched.collect()))?;
-        self.made(clipped.into_inner().expect("nothing fails under it"))
-    }
-
-    fn make(&mut self, outlet: Outlet) -> Result<()> {
-        let total = self.executor.rows().len();
-        self.job.progress("slices", 0, total)?;
-        self.executor.run(outlet, &mut |done| self.job.progress("slices", done, total))
-    }
-
-    fn made(&self, mut clipped: Vec<usize>) -> Result<Made> {
-        clipped.sort_unstable();
-        let of_window = self.plan.storage.window.filter(|_| !clipped.is_empty()).map(|[low, high]| {
-            let slices = io::name_runs("slice", &clipped);
-            let message = format!("the window {low}..{high}, which was chosen from a few slices, cuts off over 1% of {slices}; give a wider `window`");
-            Warning::new(WarningKind::Clipped, message)
-        });
-        let (bad_pixels, of_pixels) = pollster::block_on(self.executor.bad_pixels())?;
-        Ok(Made {
-            written: self.executor.rows().len(),
-            bad_pixels,
-            warnings: of_pixels.into_iter().chain(of_window).collect(),
-            repairs: self.executor.repairs(),
-        })
-    }
-}
-
-/// The rows of those slices that a window of the plan's own choice cuts off.
-fn clipped_rows(plan: &ReconPlan, rows: &[usize], bytes: &[u8]) -> Vec<usize> {
-    let slices = rows.iter().zip(bytes.chunks(bytes.len().div_ceil(rows.len().max(1)).max(1)));
-    let clipped =
-        slices.filter(|(_, slice)| plan.has_own_window && is_clipped(plan.storage.dtype, slice));
-    clipped.map(|(&row, _)| row).collect()
-}
-
-fn is_clipped(kind: SampleType, slice: &[u8]) -> bool {
-    fn share<T: Copy + PartialEq>(samples: &[T], [least, greatest]: [T; 2]) -> f64 {
-        // Of a large slice, every 29th run of a few cache lines tells enough.
-        let is_end = |&&sample: &&T| sample == least || sample == greatest;
-        let runs =
-            samples.chunks(if samples.len() < 1 << 18 { samples.len() } else { 128 }).step_by(29);
-        let count = runs.clone().map(|run| run.iter().filter(is_end).count()).sum::<usize>();
-        count as f64 / runs.map(<[T]>::len).sum::<usize>() as f64
-    }
-    let share = match kind {
-        SampleType::U8 => share(slice, [0, u8::MAX]),
-        _ => share(bytemuck::cast_slice(slice), [0, u16::MAX]),
-    };
-    share > CLIPPED_SHARE
 }

@@ -3,19 +3,17 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use cubelens_io::zarr::{BLOCK, HELD_SLICES, Occupant, Store, Version, Writer};
+use cubelens_io::zarr::{Occupant, Store, Version, Writer};
 use cubelens_io::{self as io, Guard};
 
 use super::folder::{check_kept, check_replacing, claim, refuse};
-use super::run::{Made, Needs, Run};
-use crate::tomography::execute::Planner;
+use super::{Contents, Made, Maker};
 use crate::tomography::plan::stored::Stored;
-use crate::tomography::plan::{ReconOptions, ReconReport};
 use crate::{Job, Result};
 
 /// Refuses a place where a store would destroy what may be irreplaceable, and gives the parameters of a
 /// store of ours that is there.
-fn check_place(job: &Job, guard: &mut Guard, path: &Path) -> Result<Option<String>> {
+pub fn check_place(job: &Job, guard: &mut Guard, path: &Path) -> Result<Option<String>> {
     guard.check_tree(path)?;
     let problem = match Occupant::of(path)? {
         Occupant::Ours { file, parameters } => {
@@ -39,81 +37,61 @@ fn difference(record: &Stored, path: &Path) -> io::Result<Option<String>> {
     })
 }
 
-pub fn reconstruct(
+/// Adds blocks to a store in this version of Zarr. The contents' own slices are whole blocks.
+pub fn write<M: Maker>(
     job: &Job,
-    guard: &mut Guard,
-    mut planner: Planner,
-    options: &ReconOptions,
     path: &Path,
-) -> Result<ReconReport> {
-    let begun = check_place(job, guard, path)?.filter(|_| options.resume);
-    let needs = Needs {
-        held_slices: Some(HELD_SLICES),
-        is_shared: true,
-        begun: begun.as_deref(),
-        ..Needs::default()
-    };
-    let run = Run::new(job, &mut planner, options, needs)?;
-    let all = run.detector_rows();
-    let format = options.storage.zarr_format;
-    let record = run
-        .record()?
-        .with("rows", run.plan.report().rows)
-        .with("voxel_size", run.plan.voxel_size());
-    let record = record.with("zarr_format", format);
-    let store = Store::new(
-        path,
-        run.volume(&record),
-        if format == 2 { Version::Two } else { Version::Three },
-    )?;
-    let slice_of = |block: usize| all.len().min(block * BLOCK);
-    let own = run.place.share(0..store.blocks());
-    let conclude = |made: &Made| run.conclude(slice_of(own.start)..slice_of(own.end), false, made);
+    format: u8,
+    contents: &Contents,
+    start: impl FnOnce() -> Result<M>,
+) -> Result<Made> {
+    let Contents { record, volume, rows, .. } = contents;
+    let version = if format == 2 { Version::Two } else { Version::Three };
+    let store = Store::new(path, volume.clone(), version)?;
     let check_volume = || -> Result<_> {
-        let other = difference(&record, path)?;
-        other.iter().try_for_each(|how| check_replacing(job, options, path, how)).map(|()| other)
+        let other = difference(record, path)?;
+        other.iter().try_for_each(|how| check_replacing(job, contents, path, how)).map(|()| other)
     };
-    if options.dry_run {
-        return check_volume().and_then(|_| conclude(&Made::default()));
+    if contents.is_dry_run {
+        return check_volume().map(|_| Made::default());
     }
-    let slices = run.start()?;
+    let maker = start()?;
 
     io::create_folder(path)?;
-    let claim = claim(path, &record)?;
+    let claim = claim(path, record)?;
     let other_volume = check_volume()?;
     let is_done =
         |block| store.parameters_of(block).is_some_and(|found| record.difference(&found).is_none());
     let is_whole = || (0..store.blocks()).all(is_done);
-    let rows_of = |blocks: &[usize]| {
-        Vec::from_iter(
-            blocks.iter().flat_map(|&block| &all[slice_of(block)..slice_of(block + 1)]).copied(),
-        )
-    };
 
+    let slices = contents.own.clone();
+    let own = match slices.clone().next_back() {
+        Some(last) => store.block_of(slices.start)..store.block_of(last) + 1,
+        None => 0..0,
+    };
     let missing = Vec::from_iter(own.clone().filter(|&block| !is_done(block)));
-    let blocks = if options.resume { missing.clone() } else { own.clone().collect() };
-    store.tidy(own.clone())?;
+    let blocks = if contents.resumes { missing.clone() } else { own.clone().collect() };
+    let is_in = |blocks: &[usize], slice| blocks.binary_search(&store.block_of(slice)).is_ok();
+    store.tidy(own)?;
     let mut writer = Writer::new(&store)?;
     // A run that fails before its first slice changes nothing. By then another shard may have replaced
     // the other volume.
     let begin = || {
-        if other_volume.is_some() && difference(&record, path)?.is_some() {
+        if other_volume.is_some() && difference(record, path)?.is_some() {
             store.replace()?;
         }
         store.mark(is_whole()).and_then(|()| store.write_arrays())
     };
     let mut has_begun = false;
-    let made = slices.only(&rows_of(&blocks)).stream(|rows, bytes| {
+    let made = maker.stream(&|slice| is_in(&blocks, slice), |first, bytes| {
         if !std::mem::replace(&mut has_begun, true) {
             claim.alone(begin)?;
         }
-        writer.put(all.partition_point(|row| Some(row) < rows.first()), bytes)
+        writer.put(first, bytes)
     })?;
 
-    check_kept(
-        path,
-        &rows_of(&Vec::from_iter(blocks.into_iter().filter(|&block| !is_done(block)))),
-    )?;
+    let lost = Vec::from_iter(blocks.iter().copied().filter(|&block| !is_done(block)));
+    check_kept(path, slices.filter(|&it| is_in(&lost, it)).map(|slice| rows[slice % rows.len()]))?;
     if let Err(error) = job.warn_of(made.warnings.clone()) {
         if !missing.is_empty() {
             claim.alone(|| store.mark(false))?;
@@ -130,5 +108,5 @@ pub fn reconstruct(
             path.display()
         ));
     }
-    conclude(&made)
+    Ok(made)
 }

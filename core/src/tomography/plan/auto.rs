@@ -173,7 +173,8 @@ pub(super) fn list(
             defects.stripes.rows.len(),
         )
     });
-    let dose = plan.corrections.air.as_ref().filter(|_| asked.normalize_dose.is_none()).map(|levels| {
+    let air = plan.series.as_ref().map_or(&plan.corrections.air, |series| &series.air);
+    let dose = air.as_ref().filter(|_| asked.normalize_dose.is_none()).map(|levels| {
         let [least, most] = [f32::max, f32::min].map(|pick| 100.0 * (-levels.iter().copied().reduce(pick).unwrap_or(0.0)).exp());
         format!("the air has from {least:.1}% to {most:.1}% of the flat's beam, so each projection is scaled")
     });

@@ -49,7 +49,7 @@ pub fn corrections(
     plan: &ReconPlan,
 ) -> [(CorrectionKind, Option<String>); 3] {
     let moved = matches!(findings.calibration.matched, Some(Matched::Moved(..)));
-    let alignment = plan.acquisition.shifts.as_ref().filter(|_| moved).map(|shifts| {
+    let alignment = plan.whole().shifts.as_ref().filter(|_| moved).map(|shifts| {
         let most = shifts.iter().fold(0.0, |most, [dy, dx]| dy.hypot(*dx).max(most));
         format!(
             "the views are moved by {:.2} pixels (root mean square), and by {most:.1} at most",

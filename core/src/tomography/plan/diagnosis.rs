@@ -10,6 +10,9 @@ use crate::{Warning, WarningKind};
 /// A larger change of the beam is a warning.
 const DOSE: f64 = 0.05;
 
+/// This refuses a scan, unless nothing is to be corrected unasked.
+pub const CHANGES: &str = "the sample differs from one turn to another, so their average would be smeared; give `split` for a time series, `pitch` for a helix, or `projections` for one turn";
+
 /// What is odd about a scan's files.
 pub fn of_files(files: &Files) -> Vec<Warning> {
     let of_counts =
@@ -53,6 +56,8 @@ pub fn of_scan(request: &Request, findings: &Findings, plan: &ReconPlan) -> Vec<
     {
         warnings.retain(|warning| warning.kind != WarningKind::MissingFrames);
     }
+    warnings
+        .extend(findings.has_changed.then(|| Warning::new(WarningKind::SampleChanges, CHANGES)));
     let lacks_air = findings.references.level.is_some() && !findings.references.is_air;
     if lacks_air {
         let message = "the projections are counts without a flat, and show no air, so all values may be too low; give `flat`";

@@ -8,12 +8,14 @@ mod options;
 mod report;
 mod request;
 mod shard;
+mod steps;
 pub(super) mod stored;
 #[cfg(all(test, not(target_family = "wasm")))]
 mod tests;
 mod upright;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use cubelens_io::{SampleType, Scan};
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,7 @@ pub use options::{Hardening, PipelineOptions, ReconOptions, StorageOptions, Tilt
 pub use report::ReconReport;
 pub use request::{Aligning, Request};
 pub use shard::{Place, Shard};
+use steps::{Series, place_views};
 
 use crate::tomography::calibrate::stripes::Axes;
 use crate::tomography::examine::{
@@ -66,7 +69,10 @@ pub(crate) struct Corrections {
 /// plain data, so it can be sent to another process that sees the same scan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReconPlan {
+    /// In a series this, the geometry and the corrections are those of one step: `step`, or else the first.
     pub(crate) acquisition: Acquisition,
+    series: Option<Arc<Series>>,
+    step: Option<usize>,
     /// Of the upright frames, before any binning.
     pub(crate) geometry: Geometry,
     pub(crate) corrections: Corrections,
@@ -102,6 +108,9 @@ impl Draft {
             let problem = "the scan has none, and its frames make neither a half nor a full turn; give them, as in 0..200";
             return Err(Error::option("angles", problem));
         }
+        if findings.has_changed && request.options.auto {
+            return Err(Error::Input(diagnosis::CHANGES.into()));
+        }
         let mut acquisition = findings.acquisition.clone();
         let [_, height, columns] = acquisition.shape;
         let (mut settings, mut storage) = (request.options.clone(), request.storage.clone());
@@ -124,7 +133,7 @@ impl Draft {
         auto::resolve(
             &mut settings,
             findings,
-            &request.geometry(&acquisition)?.with_center(center - first_column),
+            &request.geometry(&*acquisition.first_step()?)?.with_center(center - first_column),
         );
         let tilt =
             if let Some(Tilt::Degrees(degrees)) = settings.tilt { Some(degrees) } else { None };
@@ -135,31 +144,28 @@ impl Draft {
         let mut degrees = acquisition.degrees_or_even(request.assumes_full_turn(&acquisition));
         if settings.reverse == Some(true) {
             degrees.iter_mut().for_each(|angle| *angle = 0.0 - *angle);
+        }
+        if settings.reverse == Some(true) || !acquisition.steps.is_empty() {
             acquisition.degrees = Some(degrees.clone());
         }
-        let stored = settings
-            .beam
-            .center_row
-            .into_iter()
-            .fold(request.geometry(&acquisition)?, Geometry::with_center_row);
-        let geometry = upright::geometry(&acquisition, stored, degrees)
-            .with_center(center - first_column)
-            .with_half_acquisition(settings.half_acquisition == Some(true));
-        geometry.validate()?;
-        let mut geometry = request.with_grid(geometry)?;
+        let air = findings.air.as_ref().filter(|_| settings.normalize_dose == Some(true));
+        let sure_air = air.filter(|_| findings.defects.is_some()).and_then(|air| air.sure.as_ref());
+        let air = sure_air.map(|air| &air.levels).or(air.map(|air| &air.levels));
+        let (views, mut series) = (acquisition.views_of(0)?, None);
+        if !acquisition.steps.is_empty() {
+            let first = acquisition.of_views(views.clone());
+            series = Some(Series {
+                scan: std::mem::replace(&mut acquisition, first),
+                air: air.cloned(),
+            });
+        }
+        let (geometry, shifts) =
+            place_views(&settings, &acquisition, degrees[views.clone()].into())?;
         let tilt_left =
             tilt.map(|degrees| acquisition.tilt_left(degrees)).filter(|&degrees| degrees != 0.0);
-        let mut shifts = acquisition.shifts.as_ref().map(|all| upright::shifts(&acquisition, all));
-        // These methods interpolate each view anyway.
-        let takes_poses = !geometry.is_circular() || settings.plan.method.is_iterative();
-        if geometry.beam != Beam::Parallel && takes_poses && tilt_left.is_none() {
-            geometry.shifts = shifts.take();
-        }
         check_angles(&geometry, &settings.plan, seeks_tilt)?;
 
         let bin = Binning::block(settings.bin, height, columns)?;
-        let air = findings.air.as_ref().filter(|_| settings.normalize_dose == Some(true));
-        let sure_air = air.filter(|_| findings.defects.is_some()).and_then(|air| air.sure.as_ref());
         // A small change of the centre changes no sinogram.
         let own = found.map_or(center, |found| found.column);
         let columns_of_axis = [own, if (center - own).abs() < 0.5 { own } else { center }];
@@ -175,7 +181,7 @@ impl Draft {
                 slope: upright::tilt(&acquisition, slope),
             }),
             zinger_floor: findings.defects.as_ref().map(|defects| defects.floor),
-            air: sure_air.map(|air| &air.levels).or(air.map(|air| &air.levels)).cloned(),
+            air: air.map(|levels| levels[views].into()),
             hardening: Some((acquisition.polynomial, settings.hardening().unwrap_or(0.0)))
                 .filter(|both| *both != (None, 0.0)),
             shifts,
@@ -208,10 +214,12 @@ impl Draft {
             rows,
             found_angles: findings.turning().and_then(|turning| match turning {
                 Turning::Even { range, places: None } => Some(serde_json::json!(range)),
-                _ => turning.stored_degrees(acquisition.stored_count).map(Into::into),
+                _ => turning.stored_degrees(acquisition.places().0).map(Into::into),
             }),
             tilt: tilt.or(found.and_then(|found| Some(acquisition.whole_tilt(found.tilt?)))),
             acquisition,
+            series: series.map(Arc::new),
+            step: None,
             geometry,
             corrections,
             settings,
@@ -299,7 +307,7 @@ impl ReconPlan {
     /// The rows and the columns by which each stored frame is moved, whether those were given or found. A frame
     /// that is left out has zeros.
     pub fn shifts(&self) -> Vec<[f64; 2]> {
-        let scan = &self.acquisition;
+        let scan = self.whole();
         let mut all = vec![[0.0; 2]; scan.stored_count];
         for (&number, &shift) in scan.numbers.iter().zip(scan.shifts.iter().flatten()) {
             all[number] = (0..scan.quarter_turns).fold(shift, |[dy, dx], _| [0.0 - dx, dy]);
@@ -307,14 +315,23 @@ impl ReconPlan {
         all
     }
 
+    /// Of [`all_frames_of`](Self::all_frames_of) a scan, those of its own step.
+    pub(crate) fn frames_of(&self, scan: &Scan) -> Result<Scan> {
+        let mut scan = self.all_frames_of(scan)?;
+        if self.series.is_some() {
+            scan.choose_projections(&Vec::from_iter(self.views()?))?;
+        }
+        Ok(scan)
+    }
+
     /// The frames that it is for: those of this scan that are not left out, with the top row first. It
     /// refuses a scan of another shape.
-    pub(crate) fn frames_of(&self, scan: &Scan) -> Result<Scan> {
+    pub(crate) fn all_frames_of(&self, scan: &Scan) -> Result<Scan> {
         let scan =
             self.corrections.references.apply(scan.clone().turned(self.acquisition.quarter_turns)?);
         let scan = upright::scan(self.corrections.left_out.apply(scan)?);
         let ([angles, height, columns], bin) = (self.acquisition.shape, self.corrections.bin);
-        let suits = scan.projections.shape() == self.acquisition.shape
+        let suits = scan.projections.shape() == self.whole().shape
             && (self.geometry.radians().len(), self.geometry.columns()) == (angles, columns)
             && (self.geometry.beam == Beam::Parallel || self.geometry.rows == height)
             && Binning::check(self.settings.bin).and(Binning::block(
@@ -342,6 +359,7 @@ impl ReconPlan {
             || paganin.is_some()
             || rings.is_some();
         !has_steps
+            && self.series.is_none()
             && *bin == [1, 1]
             && self.acquisition.flat.is_none()
             && !self.acquisition.is_flipped_up_down

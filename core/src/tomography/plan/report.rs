@@ -13,8 +13,13 @@ use crate::tomography::options::Method;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ReconReport {
-    /// The shape of the volume or of this shard's part of it. A sinogram's file has two axes.
+    /// The shape of the volume or of this shard's part of it. A sinogram's file has two axes, and a time
+    /// series four.
     pub shape: Vec<usize>,
+    /// In a time series, the first of those steps and the end of them.
+    pub steps: Option<[usize; 2]>,
+    /// The seconds from the scan's start to the middle of each of those, if the scan has time stamps.
+    pub times: Option<Vec<f64>>,
     /// The first of the detector's rows that it is from, and the end of them.
     pub rows: [usize; 2],
     /// The slices that were made, which are fewer if the run was resumed.
@@ -54,17 +59,29 @@ pub struct ReconReport {
 impl ReconPlan {
     /// The report of the whole volume, before any slice is made.
     pub fn report(&self) -> ReconReport {
-        self.report_of(self.rows.clone(), self.acquisition.is_sinogram)
+        let steps = 0..self.step_count().unwrap_or(1);
+        self.report_of(steps, self.rows.clone(), self.acquisition.is_sinogram)
     }
 
-    /// The same for some of its binned rows.
-    pub(crate) fn report_of(&self, rows: Range<usize>, is_lone_slice: bool) -> ReconReport {
+    /// The same for some of its steps and its binned rows.
+    pub(crate) fn report_of(
+        &self,
+        steps: Range<usize>,
+        rows: Range<usize>,
+        is_lone_slice: bool,
+    ) -> ReconReport {
         let (_, [.., width, height]) = self.region();
         let bin = self.slice_step();
         let method = &self.slices;
+        let steps = self.step_count().map(|_| steps);
+        let lacking =
+            if steps.is_some() { 0 } else { 1 + usize::from(is_lone_slice && rows.len() == 1) };
+        let times = steps.clone().and_then(|steps| self.whole().times.get(steps));
         ReconReport {
-            shape: [rows.len(), height, width][usize::from(is_lone_slice && rows.len() == 1)..]
+            shape: [steps.as_ref().map_or(1, Range::len), rows.len(), height, width][lacking..]
                 .into(),
+            steps: steps.map(|steps| [steps.start, steps.end]),
+            times: times.filter(|times| !times.is_empty()).map(Vec::from),
             rows: if rows.is_empty() { [0, 0] } else { [rows.start * bin, rows.end * bin] },
             written: 0,
             center: self.settings.center.expect("a plan has its centre"),

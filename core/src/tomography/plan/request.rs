@@ -96,7 +96,13 @@ impl Request {
         options: &PipelineOptions,
         storage: &StorageOptions,
     ) -> Result<Self> {
-        let mut options = options.clone();
+        let lacks_angles = scan.degrees.is_none() && scan.poses.is_none();
+        if lacks_angles && !scan.steps.is_empty() && scan.views_per_step.is_none() {
+            let problem = "a series needs them; give those of the whole scan, as in 0..1800";
+            return Err(Error::option("angles", problem));
+        }
+        (0..scan.steps.len()).try_for_each(|step| scan.views_of(step).map(drop))?;
+        let (scan, mut options) = (&*scan.first_step()?, options.clone());
         if let Some((geometry, pixel)) = scan.of_vectors() {
             follow_vectors(&mut options, geometry.center() + scan.first_column as f64, pixel)?;
         } else {
@@ -249,6 +255,11 @@ impl Request {
         Ok(Inquiry {
             axis: (has_axis && (!is_trusted || options.tilt == Some(Tilt::Auto))).then_some(axis),
             air: needs_air.then_some(options.flat_method),
+            // Views that are to be aligned differ for that reason.
+            compares_turns: has_axis
+                && scan.steps.is_empty()
+                && !scan.is_tilt_series
+                && options.align != Some(true),
         })
     }
 
@@ -309,7 +320,10 @@ impl Request {
     /// What `rows` counts: the slices of a grid of its own, or else the detector's rows.
     #[cfg(not(target_family = "wasm"))]
     pub fn slice_count(&self, scan: &Acquisition) -> Result<usize> {
-        Ok(self.with_grid(self.geometry(scan)?)?.grid.map_or(scan.shape[1], |grid| grid.shape[0]))
+        Ok(self
+            .with_grid(self.geometry(&*scan.first_step()?)?)?
+            .grid
+            .map_or(scan.shape[1], |grid| grid.shape[0]))
     }
 
     /// A cone beam's is that of a plane wave over a shorter way, by the Fresnel scaling theorem.

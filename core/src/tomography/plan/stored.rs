@@ -25,7 +25,7 @@ pub struct Stored(Map<String, Value>);
 impl Stored {
     /// All that a plan knows. The checksums of its scan are still to be added.
     pub fn of(plan: &ReconPlan) -> Self {
-        let (scan, radians) = (&plan.acquisition, plan.geometry.radians());
+        let (scan, radians) = (plan.whole(), plan.geometry.radians());
         let Value::Object(mut fields) = json!(plan.settings) else {
             unreachable!("options are plain data with named fields");
         };
@@ -44,10 +44,15 @@ impl Stored {
             .with("darks", scan.dark)
             .with("angles", [degrees(radians.first()), degrees(radians.last())]);
         let aside = Some(plan.geometry.aside).filter(|&voxels| voxels != 0.0);
+        // These tell all steps, which are evenly spaced.
+        let steps = scan.steps.first().zip(scan.steps.last()).map(|(first, last)| {
+            json!({ "count": scan.steps.len(), "first": [first.start, first.end], "last": [last.start, last.end] })
+        });
         for (key, value) in [
             ("shifts", json!(scan.shifts)),
             ("polynomial", json!(scan.polynomial)),
             ("aside", json!(aside)),
+            ("steps", json!(steps)),
         ] {
             stored.0.extend((!value.is_null()).then(|| (key.into(), value)));
         }
@@ -94,6 +99,12 @@ impl Stored {
         }
     }
 
+    /// The record of a volume that is no reconstruction.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn empty() -> Self {
+        Self(Map::new())
+    }
+
     pub fn with(mut self, key: &str, value: impl serde::Serialize) -> Self {
         self.0.insert(key.into(), json!(value));
         self
@@ -112,12 +123,14 @@ impl Stored {
     /// The first way in which another record is not this one.
     #[cfg(not(target_family = "wasm"))]
     pub fn difference(&self, other: &str) -> Option<String> {
-        let theirs = Self::parse(other).0;
+        let (theirs, absent) = (Self::parse(other).0, Self::parse("").0);
         // An older record is held to its own checksum, which is too weak to do without the scan's name.
         let ignored =
             if theirs.contains_key("frames_checksum") { "input" } else { "frames_checksum" };
-        let values =
-            |key: &str| [&theirs, &self.0].map(|fields| fields.get(key).unwrap_or(&Value::Null));
+        let values = |key: &str| {
+            [&theirs, &self.0]
+                .map(|fields| fields.get(key).or(absent.get(key)).unwrap_or(&Value::Null))
+        };
         let differs = |key: &&str| *key != ignored && values(key)[0] != values(key)[1];
         let keys = self.0.keys().chain(theirs.keys()).map(String::as_str);
         Some(match ["checksum", "frames_checksum"].into_iter().chain(keys).find(differs)? {

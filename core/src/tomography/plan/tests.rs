@@ -35,6 +35,7 @@ fn valid() -> Findings {
         defects: None,
         left_out: LeftOut::default(),
         blank_numbers: Vec::new(),
+        has_changed: false,
         saturation: 65535.0,
         axis: Some(Axis {
             alignment,

@@ -17,6 +17,8 @@ use tiff::tags::{ByteOrder, Tag};
 pub(crate) use frames::describe_page;
 pub(crate) use frames::{PageInfo, describe_pages};
 pub(crate) use page::decode_page;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use series::first_description;
 pub(crate) use series::order_frames;
 
 use super::metadata::Metadata;

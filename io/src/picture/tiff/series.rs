@@ -12,7 +12,7 @@ use crate::picture::metadata::PageAxis;
 use crate::picture::ome::{Images, Ome};
 
 /// Micro-Manager writes two descriptions, OME's and then ImageJ's, of which the decoder keeps the last.
-fn first_description(reader: &mut Reader) -> Result<String, Problem> {
+pub(crate) fn first_description(reader: &mut Reader) -> Result<String, Problem> {
     let Some((value, word)) = relabelled::find_entry(reader, Tag::ImageDescription)? else {
         return Ok(String::new());
     };
@@ -66,12 +66,12 @@ pub(super) fn order_pages(
     }
 }
 
-/// The file and the page of each frame, if the first of a scan's files has OME-XML for all their pages.
+/// The file and the page of each frame, and the frames of each time if there are several of both.
+type Order = (Vec<(usize, usize)>, Option<usize>);
+
+/// The order of the frames, if the first of a scan's files has OME-XML for all their pages.
 /// `counts` has the pages of each. A series of which files are lacking, or with channels, is refused.
-pub(crate) fn order_frames(
-    files: &[Input],
-    counts: &[usize],
-) -> Result<Option<Vec<(usize, usize)>>, Problem> {
+pub(crate) fn order_frames(files: &[Input], counts: &[usize]) -> Result<Option<Order>, Problem> {
     const ADVICE: &str = "name the folder that holds all its files";
     let path = &files[0].path;
     let series = match read(&mut open(&files[0])?, path, counts[0])? {
@@ -103,5 +103,10 @@ pub(crate) fn order_frames(
         }
         frames.push((file, plane.directory));
     }
-    Ok(Some(frames).filter(|frames| frames.len() == counts.iter().sum::<usize>()))
+    let long = Vec::from_iter(series.images.axes.into_iter().filter(|&(_, len)| len > 1));
+    let per_step = match long[..] {
+        [(PageAxis::Time, steps), (_, views)] if steps * views == frames.len() => Some(views),
+        _ => None,
+    };
+    Ok((frames.len() == counts.iter().sum::<usize>()).then_some((frames, per_step)))
 }

@@ -8,9 +8,9 @@ use zarrs::storage::store::MemoryStore;
 
 use super::pyramid::Level;
 use super::{Store, Version};
-use crate::SampleType;
 use crate::error::Problem;
 use crate::volume::SOFTWARE;
+use crate::{SampleType, VolumeInfo};
 
 /// Higher levels of Zstandard gain next to nothing on noise, and take several times as long.
 const LEVEL: u8 = 1;
@@ -26,17 +26,28 @@ impl Version {
     }
 }
 
-pub(super) fn of_array(version: Version, level: &Level, kind: SampleType) -> Value {
-    let (code, name) = match kind {
-        SampleType::U8 => ("|u1", "uint8"),
-        SampleType::U16 => ("<u2", "uint16"),
-        SampleType::F32 => ("<f4", "float32"),
-    };
+/// Each type, with its names in both versions.
+pub(super) const TYPES: [(SampleType, &str, &str); 3] = [
+    (SampleType::U8, "|u1", "uint8"),
+    (SampleType::U16, "<u2", "uint16"),
+    (SampleType::F32, "<f4", "float32"),
+];
+
+/// The values of the three axes of space, after that of time if the volume is a series.
+fn with_time<T>(info: &VolumeInfo, time: T, space: [T; 3]) -> Vec<T> {
+    info.steps.map(|_| time).into_iter().chain(space).collect()
+}
+
+pub(super) fn of_array(version: Version, level: &Level, info: &VolumeInfo) -> Value {
+    let (_, code, name) =
+        TYPES.into_iter().find(|(kind, ..)| *kind == info.sample_type).expect("it has all");
+    let shape = with_time(info, info.steps.unwrap_or(1), level.shape);
+    let chunk = with_time(info, 1, level.chunk());
     match version {
         Version::Two => json!({
             "zarr_format": 2,
-            "shape": level.shape,
-            "chunks": level.chunk(),
+            "shape": shape,
+            "chunks": chunk,
             "dtype": code,
             "compressor": { "id": "zstd", "level": LEVEL },
             "fill_value": 0,
@@ -47,16 +58,16 @@ pub(super) fn of_array(version: Version, level: &Level, kind: SampleType) -> Val
         Version::Three => json!({
             "zarr_format": 3,
             "node_type": "array",
-            "shape": level.shape,
+            "shape": shape,
             "data_type": name,
-            "chunk_grid": { "name": "regular", "configuration": { "chunk_shape": level.chunk() } },
+            "chunk_grid": { "name": "regular", "configuration": { "chunk_shape": chunk } },
             "chunk_key_encoding": { "name": "default", "configuration": { "separator": "/" } },
             "fill_value": 0,
             "codecs": [
                 { "name": "bytes", "configuration": { "endian": "little" } },
                 { "name": "zstd", "configuration": { "level": LEVEL, "checksum": false } },
             ],
-            "dimension_names": ["z", "y", "x"],
+            "dimension_names": with_time(info, "t", ["z", "y", "x"]),
         }),
     }
 }
@@ -77,6 +88,12 @@ fn multiscales(store: &Store) -> Value {
         Some(_) => json!({ "name": name, "type": "space", "unit": "micrometer" }),
         None => json!({ "name": name, "type": "space" }),
     });
+    let info = &store.info;
+    let time = match info.interval() {
+        Some(_) => json!({ "name": "t", "type": "time", "unit": "second" }),
+        None => json!({ "name": "t", "type": "time" }),
+    };
+    let (interval, start) = info.interval().map_or((1.0, 0.0), |it| (it, info.times[0]));
     let dataset = |(number, level): (usize, &Level)| {
         let scale = [0, 1, 2].map(|axis| size[axis] * level.factors[axis] as f64);
         // A coordinate is that of a voxel's middle.
@@ -84,14 +101,14 @@ fn multiscales(store: &Store) -> Value {
         json!({
             "path": number.to_string(),
             "coordinateTransformations": [
-                { "type": "scale", "scale": scale },
-                { "type": "translation", "translation": translation },
+                { "type": "scale", "scale": with_time(info, interval, scale) },
+                { "type": "translation", "translation": with_time(info, start, translation) },
             ],
         })
     };
     json!({
         "name": store.path.file_stem().unwrap_or_default().to_string_lossy(),
-        "axes": axes,
+        "axes": with_time(info, time, axes),
         "datasets": Vec::from_iter(store.levels.iter().enumerate().map(dataset)),
         "type": "mean",
         "metadata": { "method": SOFTWARE },
@@ -101,6 +118,8 @@ fn multiscales(store: &Store) -> Value {
 /// The contents of a group's file, with the store's parameters among these attributes.
 pub(super) fn of_group(store: &Store, mut attributes: Map<String, Value>) -> Value {
     attributes.insert("parameters".into(), json!(store.info.parameters));
+    attributes.remove("times");
+    attributes.extend(store.info.times.first().map(|_| ("times".into(), json!(store.info.times))));
     // It is no image yet, and each version has a place of its own for saying so.
     attributes.remove("multiscales");
     if let Some(Value::Object(ome)) = attributes.get_mut("ome") {

@@ -6,6 +6,7 @@
 
 mod metadata;
 mod pyramid;
+mod reader;
 mod writer;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,7 @@ use crate::output::{
 };
 use crate::{Claim, Result};
 use pyramid::Level;
+pub(super) use reader::open;
 pub use writer::Writer;
 
 /// The slices of a block.
@@ -130,23 +132,34 @@ impl Store {
     pub fn new(path: &Path, info: VolumeInfo, version: Version) -> Result<Self> {
         let levels = pyramid::levels(info.shape);
         let encoder = |(number, level)| {
-            metadata::encoder(number, metadata::of_array(version, level, info.sample_type)).at(path)
+            metadata::encoder(number, metadata::of_array(version, level, &info)).at(path)
         };
         let encoders = levels.iter().enumerate().map(encoder).collect::<Result<_>>()?;
         Ok(Self { path: path.into(), info, version, levels, encoders })
     }
 
-    /// How many blocks the volume has.
-    pub fn blocks(&self) -> usize {
+    fn blocks_per_step(&self) -> usize {
         self.info.shape[0].div_ceil(BLOCK)
+    }
+
+    /// How many blocks all its steps have.
+    pub fn blocks(&self) -> usize {
+        self.info.steps.unwrap_or(1) * self.blocks_per_step()
+    }
+
+    /// The block of a slice. Both are counted through all steps.
+    pub fn block_of(&self, slice: usize) -> usize {
+        let depth = self.info.shape[0];
+        slice / depth * self.blocks_per_step() + slice % depth / BLOCK
     }
 
     /// The place and the file of each chunk that has some of these slices of a level.
     fn chunks(
         &self,
         number: usize,
+        step: usize,
         slices: Range<usize>,
-    ) -> impl Iterator<Item = ([u64; 3], PathBuf)> {
+    ) -> impl Iterator<Item = (Vec<u64>, PathBuf)> {
         let level = &self.levels[number];
         let [deep, down, across] = level.chunk();
         let layers = slices.start / deep..slices.end.min(level.shape[0]).div_ceil(deep);
@@ -156,15 +169,18 @@ impl Store {
             level.shape[2].div_ceil(across),
         ));
         grid.into_iter().map(move |(z, y, x)| {
-            let place = [layers.start + z, y, x].map(|index| index as u64);
-            (place, self.path.join(self.encoders[number].chunk_key(&place).as_str()))
+            let place = self.info.steps.map(|_| step).into_iter().chain([layers.start + z, y, x]);
+            let place = Vec::from_iter(place.map(|index| index as u64));
+            let file = self.path.join(self.encoders[number].chunk_key(&place).as_str());
+            (place, file)
         })
     }
 
     fn files_of(&self, block: usize) -> impl Iterator<Item = PathBuf> {
+        let (step, block) = (block / self.blocks_per_step(), block % self.blocks_per_step());
         self.levels.iter().enumerate().flat_map(move |(number, level)| {
             let depth = BLOCK / level.factors[0];
-            self.chunks(number, block * depth..(block + 1) * depth).map(|(_, path)| path)
+            self.chunks(number, step, block * depth..(block + 1) * depth).map(|(_, path)| path)
         })
     }
 
@@ -240,7 +256,7 @@ impl Store {
         self.levels.iter().enumerate().try_for_each(|(number, level)| {
             let folder = self.path.join(number.to_string());
             create_folder(&folder)?;
-            let array = metadata::of_array(self.version, level, self.info.sample_type);
+            let array = metadata::of_array(self.version, level, &self.info);
             complete(folder.join(self.version.array_file()), array)
         })
     }

@@ -48,11 +48,12 @@ impl<'a> Writer<'a> {
         Ok(Self { store, layers: layers.collect::<Result<_, Problem>>().at(&store.path)? })
     }
 
-    /// Takes the volume's slices from the number `first` on. A block is on the disk once its last has come.
+    /// Takes the volume's slices from the number `first` on, which counts through all steps. A block is on the disk once its last has come.
     pub fn put(&mut self, first: usize, bytes: &[u8]) -> Result<()> {
         let store = self.store;
         let slice_bytes = store.info.slice_bytes();
-        for (slice, number) in bytes.chunks(slice_bytes).zip(first..) {
+        for (slice, overall) in bytes.chunks(slice_bytes).zip(first..) {
+            let (step, number) = (overall / store.info.shape[0], overall % store.info.shape[0]);
             if number % BLOCK == 0 {
                 for (layer, level) in self.layers.iter_mut().zip(&store.levels) {
                     layer.first = number / level.factors[0];
@@ -60,7 +61,7 @@ impl<'a> Writer<'a> {
                 }
             }
             let finest = &mut self.layers[0];
-            if number != finest.first + finest.count || number >= store.info.shape[0] {
+            if number != finest.first + finest.count || overall >= store.info.slice_count() {
                 return Err(unsuitable(format!("slice {number} comes out of turn")))
                     .at(&store.path);
             }
@@ -72,12 +73,12 @@ impl<'a> Writer<'a> {
 
             let is_last = (number + 1) % BLOCK == 0 || number + 1 == store.info.shape[0];
             match store.info.sample_type {
-                SampleType::U8 => flush::<u8>(store, &mut self.layers, is_last),
-                SampleType::U16 => flush::<u16>(store, &mut self.layers, is_last),
-                SampleType::F32 => flush::<f32>(store, &mut self.layers, is_last),
+                SampleType::U8 => flush::<u8>(store, step, &mut self.layers, is_last),
+                SampleType::U16 => flush::<u16>(store, step, &mut self.layers, is_last),
+                SampleType::F32 => flush::<f32>(store, step, &mut self.layers, is_last),
             }?;
             if is_last {
-                store.write_receipt(number / BLOCK)?;
+                store.write_receipt(store.block_of(overall))?;
             }
         }
         Ok(())
@@ -85,7 +86,12 @@ impl<'a> Writer<'a> {
 }
 
 /// Passes the means of each layer that is full or ends its block on to the next, and then writes them all.
-fn flush<T: Voxel>(store: &Store, layers: &mut [Layer], ends_block: bool) -> Result<()> {
+fn flush<T: Voxel>(
+    store: &Store,
+    step: usize,
+    layers: &mut [Layer],
+    ends_block: bool,
+) -> Result<()> {
     let mut full = 0;
     while let Some((layer, coarser)) = layers[full..].split_first_mut()
         && (ends_block || layer.count == store.levels[full].held())
@@ -101,7 +107,7 @@ fn flush<T: Voxel>(store: &Store, layers: &mut [Layer], ends_block: bool) -> Res
         }
     }
     let chunks_of = |(number, layer): (usize, &Layer)| {
-        let chunks = store.chunks(number, layer.first..layer.first + layer.count);
+        let chunks = store.chunks(number, step, layer.first..layer.first + layer.count);
         chunks.map(move |(place, path)| (number, place, path))
     };
     let chunks = Vec::from_iter(layers[..full].iter().enumerate().flat_map(chunks_of));
@@ -121,13 +127,14 @@ fn encode<T: Voxel>(
     store: &Store,
     number: usize,
     layer: &Layer,
-    place: &[u64; 3],
+    place: &[u64],
     file: &mut impl Write,
 ) -> Result<(), Problem> {
     let level = &store.levels[number];
     let [_, height, width] = level.shape;
     let chunk @ [_, down, across] = level.chunk();
-    let [first, top, left] = std::array::from_fn(|axis| place[axis] as usize * chunk[axis]);
+    let [first, top, left] =
+        std::array::from_fn(|axis| place[place.len() - 3 + axis] as usize * chunk[axis]);
     let slices = layer.values::<T>(level).chunks(height * width).skip(first - layer.first);
     let len = across.min(width - left);
     // Past the volume's edge, a chunk has zeros.
