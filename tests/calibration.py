@@ -65,7 +65,7 @@ class Trial:
             y, x = grid + shift[:, None, None]
             scene = parts, np.array([angle]), x * cos - y * sin, x * sin + y * cos
             frames.append(project_cone(*scene, source) if source else project(*scene))
-        integrals: Array = np.concatenate(frames)
+        integrals: Array = np.concatenate(frames).clip(0)
         integrals *= self.rng.uniform(0.5, 2) / integrals.max()
         return integrals
 

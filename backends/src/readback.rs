@@ -41,7 +41,7 @@ impl<T: Pod> Readback<T> {
         }
     }
 
-    /// Those of the last download, if it succeeded.
+    /// The values of the last download, if it succeeded.
     pub fn values(&self) -> &[T] {
         match &self.0 {
             Memory::Host(values, held) => &values[..*held],

@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod ending;
 mod report;
+mod server;
 mod terminal;
 
 use std::ffi::OsString;
@@ -68,19 +69,16 @@ fn run(words: &[OsString]) -> anyhow::Result<()> {
         error.exit()
     });
     let Arguments { mut command, mut job, mut printing } = Arguments::from_arg_matches(&matches)?;
-    let mut settings = None;
-    if let (Command::Recon(recon), Some((name, given))) = (&mut command, matches.subcommand())
-        && let Some(path) = recon.config.take()
-    {
+    let settings = command.config();
+    if let (Some(path), Some((name, given))) = (&settings, matches.subcommand()) {
         let mut keywords =
-            config::read(&path, root.find_subcommand(name).expect("it has matched"), given)?;
+            config::read(path, root.find_subcommand(name).expect("it has matched"), given)?;
         let take = || -> cubelens::Result<_> {
-            recon.take(&mut keywords)?;
+            command.take(&mut keywords)?;
             let common = (keywords.take_onto(job)?, keywords.take_onto(printing)?);
             keywords.finish().map(|()| common)
         };
         (job, printing) = take().with_context(|| path.display().to_string())?;
-        settings = Some(path);
     }
     let terminal = Terminal::new(printing.quiet);
     let job = Job::new(job).with_observer(terminal.clone()).protecting(settings);
@@ -102,20 +100,4 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use clap::{CommandFactory, Parser};
-
-    use super::Arguments;
-
-    #[test]
-    fn every_command_has_examples_of_itself_that_parse() {
-        for command in Arguments::command().get_subcommands() {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(help.contains(&format!("cubelens {}", command.get_name())), "{command}");
-            for line in help.lines().filter_map(|line| line.get(line.find("cubelens")?..)) {
-                let words = line.split([')', '>']).take(1).flat_map(str::split_whitespace);
-                assert!(Arguments::try_parse_from(words).is_ok(), "{line}");
-            }
-        }
-    }
-}
+mod manual;

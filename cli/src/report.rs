@@ -17,14 +17,19 @@ pub struct Report {
     /// What it did. It goes to stderr, unless the command is quiet.
     summary: String,
     fields: Value,
-    /// The error that the command ends with all the same.
-    failure: Option<String>,
+    /// What it goes on to do once it has printed.
+    sequel: Box<dyn FnOnce() -> Result<()>>,
 }
 
 impl Report {
     /// The report of a command whose result is what it prints.
     pub fn answer(answer: String, fields: Value) -> Self {
-        Self { answer, summary: String::new(), fields, failure: None }
+        Self { answer, summary: String::new(), fields, sequel: Box::new(|| Ok(())) }
+    }
+
+    /// The same, with work or a failure that comes after the printing.
+    pub fn followed_by(self, sequel: impl FnOnce() -> Result<()> + 'static) -> Self {
+        Self { sequel: Box::new(sequel), ..self }
     }
 
     /// The report of a command that wrote one array.
@@ -46,7 +51,7 @@ impl Report {
 
     /// The report of a command whose result is a file.
     pub fn summary(summary: String, fields: Value) -> Self {
-        Self { answer: String::new(), summary, fields, failure: None }
+        Self { summary, ..Self::answer(String::new(), fields) }
     }
 
     /// The report of a batch of things called `noun`: a table, and in JSON a list under that name.
@@ -89,11 +94,12 @@ impl Report {
         let failures = outcomes.iter().filter(|outcome| outcome.result.is_err()).count();
         let failure =
             (failures > 0).then(|| format!("{failures} of the {} {noun} failed", outcomes.len()));
-        Self { failure, ..Self::answer(aligned(&table), json!({ noun: entries })) }
+        Self::answer(aligned(&table), json!({ noun: entries }))
+            .followed_by(|| failure.map_or(Ok(()), |message| Err(anyhow!(message))))
     }
 
     pub fn print(self, job: &Job, as_json: bool) -> Result<()> {
-        let Self { answer, summary, mut fields, failure } = self;
+        let Self { answer, summary, mut fields, sequel } = self;
         if !summary.is_empty() {
             job.note(summary);
         }
@@ -107,7 +113,7 @@ impl Report {
         match (!text.is_empty()).then(|| writeln!(std::io::stdout(), "{}", text.trim_end())) {
             // A reader such as `head` has all that it wants.
             Some(Err(error)) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => failure.map_or(Ok(()), |message| Err(anyhow!(message))),
+            _ => sequel(),
         }
     }
 }
@@ -127,7 +133,7 @@ fn add_common_keys(fields: &mut Value, job: &Job, warnings: Vec<Warning>) {
 }
 
 /// Rows of equally many cells, in columns.
-fn aligned(table: &[Vec<String>]) -> String {
+pub fn aligned(table: &[Vec<String>]) -> String {
     let escape = |row: &Vec<String>| Vec::from_iter(row.iter().map(|cell| escaped(cell, &[])));
     let table = Vec::from_iter(table.iter().map(escape));
     let width =

@@ -91,7 +91,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// Its kind, for a program to match. Of a file, `source` gives the cause.
+    /// Its kind, for a program to match. For a file, `source` gives the cause.
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Unavailable { .. } => ErrorKind::Unavailable,

@@ -45,11 +45,11 @@ pub use guard::Guard;
 pub use hdf5::{PHANTOM_DARK, PHANTOM_FLAT, write_dxchange};
 #[cfg(not(target_family = "wasm"))]
 pub use output::{abandon_outputs, create_folder, write_text};
-#[cfg(not(target_family = "wasm"))]
-pub use picture::PageWriter;
 #[cfg(target_family = "wasm")]
 pub use picture::picture_of_file;
 pub use picture::{PageAxis, Picture, PictureFile, drawing, sheets};
+#[cfg(not(target_family = "wasm"))]
+pub use picture::{PageWriter, panels};
 pub use runs::name_runs;
 #[cfg(not(target_family = "wasm"))]
 pub use samples::values_in;

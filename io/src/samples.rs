@@ -56,11 +56,11 @@ impl fmt::Display for SampleType {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Samples {
-    /// Of `u8`.
+    /// Samples of 8 bits.
     U8(ArrayD<u8>),
-    /// Of `u16`.
+    /// Samples of 16 bits.
     U16(ArrayD<u16>),
-    /// Of `f32`.
+    /// Samples in single precision.
     F32(ArrayD<f32>),
 }
 
@@ -79,11 +79,11 @@ samples_from!(U8(u8), U16(u16), F32(f32));
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum SamplesMut<'a> {
-    /// Of `u8`.
+    /// Samples of 8 bits.
     U8(&'a mut [u8]),
-    /// Of `u16`.
+    /// Samples of 16 bits.
     U16(&'a mut [u16]),
-    /// Of `f32`.
+    /// Samples in single precision.
     F32(&'a mut [f32]),
 }
 

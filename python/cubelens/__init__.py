@@ -35,6 +35,7 @@ from ._scans import (
     plan,
     reconstruct,
 )
+from ._view import view
 
 __version__ = _VERSION
 
@@ -76,5 +77,6 @@ __all__ = [
     "sift",
     "spectrum",
     "stitch",
+    "view",
     "warp",
 ]

@@ -43,6 +43,11 @@ class Drift:
     #: (pages,)
     sure: NDArray[np.bool_]
 
+    def __repr__(self) -> str:
+        most = np.hypot(*self.shifts.T).max()
+        pages = f"{len(self.sure)} pages, of which {self.sure.sum()} are sure"
+        return f"<cubelens.Drift: {pages}, moved by up to {most:.2f} pixels>"
+
 
 def _drift(stack: Operand, device: Device, options: dict[str, Any]) -> Drift:
     pages = as_pages(stack)
@@ -120,7 +125,7 @@ def _is_coloured(pages: Operand) -> bool:
 
 
 def _on_grey(work: Callable[[Array], Array], pages: Operand, device: Device) -> Any:
-    """Of `as_pages`, where `work` takes (pages, height, width)."""
+    """Applies `work`, which takes (pages, height, width), to the result of `as_pages`."""
     planes = in_parts(work, grey_planes(pages), device, 0)
     return reshaped(planes, (*planes.shape, 1))
 

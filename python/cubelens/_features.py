@@ -23,6 +23,9 @@ class Features:
     #: (n, 128)
     descriptors: NDArray[np.uint8]
 
+    def __repr__(self) -> str:
+        return f"<cubelens.Features: {len(self.keypoints)} keypoints with their descriptors>"
+
 
 @dataclass(frozen=True, eq=False)
 class Matches:
@@ -36,6 +39,10 @@ class Matches:
     inliers: NDArray[np.bool_]
     #: (3, 3): it takes (x, y, 1) of the first picture to the second, if enough matches agree.
     homography: NDArray[np.float64] | None
+
+    def __repr__(self) -> str:
+        fit = "no homography" if self.homography is None else f"{self.inliers.sum()} inliers"
+        return f"<cubelens.Matches: {len(self.pairs)} pairs, {fit}>"
 
 
 def _extract(

@@ -13,7 +13,7 @@ from ._errors import bad_option
 
 
 def ends_of(keyword: str, span: slice | range, length: int | None) -> list[Any]:
-    """Of an axis of some length, either end may be left out or negative."""
+    """If the axis has a length, either end may be left out or negative."""
     if span.step not in (None, 1):
         raise bad_option(keyword, f"it takes no step, but has {span.step}")
     if length is None:

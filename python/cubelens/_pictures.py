@@ -29,7 +29,7 @@ def as_pages(picture: Operand) -> Operand:
 
 
 def _page_axes(picture: Operand) -> tuple[int, ...]:
-    """Those that a grey result keeps."""
+    """The axes that a grey result keeps."""
     leading = tuple(_native.picture_axes(picture.shape)[0])
     return () if leading == (1,) else leading
 

@@ -78,7 +78,18 @@ class Scan:
         return self._native.read(Watch(Device("cpu")), (first, end))
 
     def __repr__(self) -> str:
-        return f"<cubelens.Scan of {self.shape}>"
+        (count, rows, columns), angles = self.shape, self.angles
+        kind, has_flat, has_dark = self._native.contents()
+        facts = [
+            f"{count} projections of {rows} × {columns} {kind}",
+            "no angles" if angles is None else f"{angles[0]:g}° to {angles[-1]:g}°",
+            f"{'a' if has_flat else 'no'} flat",
+            f"{'a' if has_dark else 'no'} dark",
+        ]
+        measures = {"µm": self.pixel_size, "keV": self.energy, "mm": self.distance}
+        facts += [f"{value:g} {unit}" for unit, value in measures.items() if value is not None]
+        name = "" if self._name is None else f" {self._name!r}"
+        return f"<cubelens.Scan{name}: {', '.join(facts)}>"
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,7 @@ def name_of(scan: Any) -> str | None:
     return os.fsdecode(scan) if isinstance(scan, str | os.PathLike) else None
 
 
-def _array_files(scan: Any, options: dict[str, Any]) -> list[str]:
+def array_files(scan: Any, options: dict[str, Any]) -> list[str]:
     """The files behind a call's arrays. The library knows those that it opens itself."""
     earlier = scan._files if isinstance(scan, Scan) else []
     return earlier + files_behind(scan, *options.values())
@@ -189,7 +200,7 @@ def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> S
     a path) replace the scan's own. `projections`, `skip` and `columns` choose among its frames, and
     `data_path` names an HDF5 dataset. No device is needed for this.
     """
-    files = _array_files(path, options)
+    files = array_files(path, options)
     native = resolve(path, options)
     # This refuses any other keyword, and keeps those so far out of a later `save_config`.
     return Scan(native.apply(as_json(options), None, None), name_of(path), files)
@@ -322,7 +333,7 @@ def reconstruct(
         device = device or (None if named == ("auto", 0) else Device(*named))
     gives_report = output is not None or options.get("dry_run")
     writes = gives_report or options.get("save_config") or options.get("save_shifts")
-    inputs = _array_files(scan, options) if writes else []
+    inputs = array_files(scan, options) if writes else []
     inputs += [] if config is None else [os.fspath(config)]
     native = resolve(scan, options)
     if geometry is not None and native.shape()[1:] != geometry.scan_shape[1:]:

@@ -18,12 +18,12 @@ __all__ = ["algorithm"]
 
 #: TomoPy's filters that cubelens has, with their names here.
 _FILTERS = {"ramlak": "ramp"} | {it: it for it in ("shepp", "cosine", "hann", "hamming", "parzen")}
-#: Those whose cutoff is the first number of `filter_par`, and the only cutoff here.
+#: The filters whose cutoff is the first number of `filter_par`, and the only cutoff here.
 _WITH_CUTOFF, _NYQUIST = ("hann", "hamming", "parzen"), 0.5
 
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
-    """Those of `reconstruct`. TomoPy passes on its caller's, and adds `options` and the grid's size."""
+    """The keywords for `reconstruct`. TomoPy passes on its caller's, and adds `options` and the grid's size."""
     options = {key: value for key, value in given.items() if not key.startswith("num_grid")}
     options |= options.pop("options", None) or {}
     if (name := options.pop("filter_name", None)) is not None:

@@ -12,6 +12,7 @@ mod keywords;
 mod pictures;
 mod projector;
 mod scan;
+mod view;
 mod volumes;
 mod watch;
 
@@ -49,6 +50,8 @@ mod _native {
     use crate::projector::{Projector, describe_geometry};
     #[pymodule_export]
     use crate::scan::{Scan, read_config, source_keywords};
+    #[pymodule_export]
+    use crate::view::{Viewer, is_volume, page_files};
     #[pymodule_export]
     use crate::volumes::{register_volumes, stitch};
 

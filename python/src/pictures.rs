@@ -32,7 +32,7 @@ fn blur_options(keywords: &str, keeps_edges: bool) -> Outcome<blurs::Options> {
     }
 }
 
-/// Of planes `(…, height, width)`.
+/// It takes planes `(…, height, width)`.
 #[pyfunction]
 pub fn blur(py: Python, planes: &Array, keywords: &str, keeps_edges: bool) -> PyResult<Array> {
     call(py, || {
@@ -44,7 +44,7 @@ pub fn blur(py: Python, planes: &Array, keywords: &str, keeps_edges: bool) -> Py
     })
 }
 
-/// Of `(pages, height, width, channels)`.
+/// It takes `(pages, height, width, channels)`.
 #[pyfunction]
 pub fn blur_tiles<'py>(
     py: Python<'py>,
@@ -126,7 +126,7 @@ pub fn picture_axes(py: Python, shape: Vec<usize>) -> PyResult<(Vec<usize>, [usi
     })
 }
 
-/// Of `(pages, height, width, channels)`.
+/// It takes `(pages, height, width, channels)`.
 #[pyfunction]
 pub fn grey<'py>(
     py: Python<'py>,
@@ -167,7 +167,7 @@ pub fn register(py: Python, first: &Array, second: &Array) -> PyResult<Found> {
     })
 }
 
-/// Of planes `(…, height, width)`.
+/// It takes planes `(…, height, width)`.
 #[pyfunction]
 pub fn shift(py: Python, planes: &Array, by: [f64; 2]) -> PyResult<Array> {
     call(py, || Array::new(registration::shift(&*planes.any_floats()?, by)?))
@@ -196,7 +196,7 @@ impl Drift {
         })
     }
 
-    /// Of one of the grey planes `(pages, height, width)`.
+    /// Registers one of the grey planes `(pages, height, width)`.
     fn next_page(&self, py: Python, planes: &Array, page: usize) -> PyResult<Found> {
         call(py, || {
             let floats = planes.floats(planes.stack_shape()?)?;

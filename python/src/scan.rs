@@ -49,6 +49,12 @@ fn to_numpy(py: Python, samples: Samples) -> Bound<PyAny> {
     }
 }
 
+impl Scan {
+    pub fn frames(&self) -> &io::Scan {
+        &self.0
+    }
+}
+
 #[pymethods]
 impl Scan {
     #[staticmethod]
@@ -112,6 +118,11 @@ impl Scan {
     /// Angles, rows and columns.
     fn shape(&self) -> (usize, usize, usize) {
         self.0.projections.shape().into()
+    }
+
+    /// The type of the frames, and whether there are a flat and a dark.
+    fn contents(&self) -> (String, bool, bool) {
+        (self.0.projections.sample_type().to_string(), self.0.flat.is_some(), self.0.dark.is_some())
     }
 
     fn is_sinogram(&self) -> bool {

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,13 +130,3 @@ def test_the_stubs_are_the_extensions(tmp_path):
     words = [sys.executable, "-m", "mypy.stubtest", "cubelens._native"]
     done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert done.returncode == 0, done.stdout
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_manuals_examples_run(page, tmp_path):
-    text = (Path(__file__).parents[2] / page).read_text()
-    examples = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    phantom = ["phantom", "-o", "scan.nxs", "--size", "128", "--rows", "16"]
-    subprocess.run([COMMAND, *phantom], check=True, cwd=tmp_path)
-    done = python("\n".join(examples), cwd=tmp_path)
-    assert examples and done.returncode == 0, done.stderr

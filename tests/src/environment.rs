@@ -98,3 +98,16 @@ pub fn program(name: &str) -> Option<PathBuf> {
     }
     found
 }
+
+/// Fails unless a file of the repository is this text, from its line that ends in `marker` on, or else whole. With
+/// `UPDATE_DOCS` set, it first makes it so.
+pub fn check_generated(name: &str, marker: Option<&str>, text: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name);
+    let old = std::fs::read_to_string(&path).unwrap_or_default();
+    let head = marker.map_or("", |marker| old.split_inclusive(marker).next().unwrap_or_default());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, format!("{head}{text}")).expect("the file can be written");
+    } else {
+        assert!(old[head.len()..] == *text, "{name} is out of date; run this with UPDATE_DOCS=1");
+    }
+}

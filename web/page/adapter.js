@@ -1,13 +1,15 @@
 // What the browser tells of its GPU.
 
+import { isRemote } from "./remote.js";
+
 /** @typedef {{ vendor: string, architecture: string, description: string, isFallbackAdapter: boolean }} Info */
 
 const { gpu } =
   /** @type {{ gpu?: { requestAdapter(options: object): Promise<{ info: Info } | null> } }} */ (
     navigator
   );
-const info = (await gpu?.requestAdapter({ powerPreference: "high-performance" }).catch(() => null))
-  ?.info;
+const asked = isRemote ? undefined : gpu?.requestAdapter({ powerPreference: "high-performance" });
+const info = (await asked?.catch(() => null))?.info;
 
 export const adapterName = info?.description || [info?.vendor, info?.architecture].join(" ").trim();
 

@@ -8,6 +8,10 @@ function quoted(word) {
   return /^[\w./,=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
+/** @type {(option: string) => string} */
+export const flagOf = (option) =>
+  `--${option.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+
 /** @type {(name: string) => string} */
 const path = (name) => quoted(name.startsWith("-") ? `./${name}` : name);
 
@@ -19,11 +23,13 @@ const path = (name) => quoted(name.startsWith("-") ? `./${name}` : name);
  */
 export function command(name, inputs, options, output) {
   const flags = Object.entries(options).flatMap(([key, given]) => {
-    const flag = `--${key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+    const flag = flagOf(key);
     return [given].flat().flatMap((value) => {
       if (value === undefined || value === null || value === false) return [];
       const word = quoted(String(value));
-      return value === true ? flag : `${flag}${String(value).startsWith("-") ? "=" : " "}${word}`;
+      return value === true
+        ? flag
+        : `${flag}${/^(-|true$|false$)/.test(String(value)) ? "=" : " "}${word}`;
     });
   });
   return [

@@ -168,6 +168,7 @@ export class Source extends Files {
   show(files) {
     super.show(files);
     this.#text.value = describe(files);
+    if (files.length > 0) this.closest("details")?.setAttribute("open", "");
   }
 }
 

@@ -1,5 +1,6 @@
 // A view's form, which is all of its state.
 
+import { flagOf } from "./command.js";
 import { Files, Picker, Slider, Source } from "./controls.js";
 
 /** @typedef {Record<string, any>} State The value of each control that is shown and filled in. */
@@ -51,6 +52,20 @@ export function showModes(section) {
 }
 
 /**
+ * Sets the controls of these names, and gives the values that have none.
+ * @param {HTMLFormElement} form
+ * @param {State} values
+ * @returns {State}
+ */
+export function fill(form, values) {
+  const lacksControl = (/** @type {[string, any]} */ [name, value]) => {
+    const control = form.querySelector(`[name=${name}]`);
+    return !control || !Object.assign(control, { value });
+  };
+  return Object.fromEntries(Object.entries(values).filter(lacksControl));
+}
+
+/**
  * Names the options of a message by their labels, or else as the command does.
  * @param {HTMLFormElement} form
  * @param {string} message
@@ -58,20 +73,17 @@ export function showModes(section) {
 export function spell(form, message) {
   /** @param {string} name */
   const label = (name) => {
-    const control = form.querySelector(
-      `[name="${name.replace(/-./g, (it) => it[1].toUpperCase())}"]`,
-    );
+    const control = form.querySelector(`[name="${name}"]`);
     return control && `“${labelOf(control)}”`;
   };
   return message
-    .replace(/`([a-z-]+)`/g, (_, name) => label(name) ?? `the command's --${name}`)
-    .replace(/^invalid (\w+)/, (all, name) => label(name) ?? all)
-    .replace(/\b[a-z]+[A-Z][a-zA-Z]*\b/g, (name) => label(name) ?? name);
+    .replace(/`([a-zA-Z]+)`/g, (_, name) => label(name) ?? `the command's ${flagOf(name)}`)
+    .replace(/^invalid (\w+)/, (all, name) => label(name) ?? all);
 }
 
 /**
- * Gives files to the control that they were dropped on or whose picture they hit, else to the first. Several
- * pictures fill the pickers in turn.
+ * Gives files to the control that they were dropped on or whose picture they hit, else to one whose `takes` matches
+ * their names, else to the first. Several pictures fill the pickers in turn.
  * @param {HTMLElement} section
  * @param {Element} target
  * @param {File[]} files
@@ -79,7 +91,10 @@ export function spell(form, message) {
 export function drop(section, target, files) {
   const all = [...section.querySelectorAll("[name]")].filter((it) => it instanceof Files);
   const name = target.closest("[data-drop]")?.getAttribute("data-drop");
-  const aimed = all.find((it) => it.contains(target) || it.getAttribute("name") === name) ?? all[0];
+  const takes = (/** @type {Element} */ control) =>
+    files.every((file) => new RegExp(control.getAttribute("takes") ?? "$.", "i").test(file.name));
+  const hit = all.find((it) => it.contains(target) || it.getAttribute("name") === name);
+  const aimed = hit instanceof Source ? hit : (all.find(takes) ?? hit ?? all[0]);
   if (aimed?.hasAttribute("folders") || aimed instanceof Source) aimed.take(files);
   else
     all

@@ -2,12 +2,13 @@
 
 import { hasSoftwareAdapter } from "./adapter.js";
 import { find } from "./dom.js";
+import { isRemote } from "./remote.js";
 import { View } from "./view.js";
 import { device } from "./views/device.js";
 import { filters } from "./views/filters.js";
 import { fourier } from "./views/fourier.js";
 import { sift } from "./views/sift.js";
-import { tomography } from "./views/tomography.js";
+import { tomography } from "./views/tomography/index.js";
 
 const VIEWS = Object.entries({ tomography, fourier, filters, sift, device });
 const asked = new URLSearchParams(location.search).get("backend");
@@ -19,6 +20,10 @@ const started = new Map();
 /** @param {View} view */
 function announce(view) {
   const { device } = view.lens;
+  if (isRemote) {
+    status.textContent = `On ${device.name}, by ${device.backend}`;
+    return view;
+  }
   const isCpu = device.backend === "cpu";
   status.textContent = isCpu
     ? "On the CPU"
@@ -34,7 +39,9 @@ function refuse(error) {
 }
 
 function show() {
-  const [shown, start] = VIEWS.find(([name]) => location.hash === `#${name}`) ?? VIEWS[0];
+  const [shown, start] =
+    VIEWS.find(([name]) => !isRemote && location.hash === `#${name}`) ?? VIEWS[0];
+  find(document, "#software a", HTMLAnchorElement).hash = shown;
   for (const [name] of VIEWS) {
     const section = find(document, `[data-view=${name}]`, HTMLElement);
     section.hidden = name !== shown;

@@ -10,15 +10,29 @@ import { contextOf, create } from "./dom.js";
 const SAMPLES = 100_000;
 const BINS = 96;
 
-/** @param {Paintable} grid */
-function sampled({ data, shape, hasAlpha }) {
-  const step = Math.floor(data.length / SAMPLES) | 1;
-  const value = (/** @type {number} */ at) =>
-    hasAlpha && (at + 1) % shape[2] === 0 ? NaN : data[at];
-  const values = Float32Array.from({ length: Math.ceil(data.length / step) }, (_, index) =>
-    value(index * step),
-  );
-  return values.filter(Number.isFinite).sort();
+/** @type {(a: number, b: number) => number} */
+const divisor = (a, b) => (b ? divisor(b, a % b) : a);
+/** @type {WeakMap<Float32Array, Float32Array>} */
+const samples = new WeakMap();
+
+/**
+ * Some of its finite values, rising.
+ * @param {Paintable} grid
+ */
+export function sampled({ data, shape, hasAlpha }) {
+  const known = samples.get(data);
+  if (known) return known;
+  // A step that shares a factor with an axis would miss some channels or columns.
+  let step = Math.max(1, Math.floor(data.length / SAMPLES));
+  while (shape.some((len) => divisor(step, len) > 1)) step++;
+  const values = new Float32Array(Math.ceil(data.length / step));
+  let count = 0;
+  for (let at = 0; at < data.length; at += step)
+    if (Number.isFinite(data[at]) && !(hasAlpha && (at + 1) % shape[2] === 0))
+      values[count++] = data[at];
+  const sorted = values.subarray(0, count).sort();
+  samples.set(data, sorted);
+  return sorted;
 }
 
 /**
@@ -76,12 +90,13 @@ export function paint(
 ) {
   const [width, height] = [Math.ceil(columns / step), Math.ceil(rows / step)];
   const image = new ImageData(width, height);
-  const [pixels, gain, next] = [image.data, 255 / (high - low), channels > 2 ? 1 : 0];
+  const [pixels, gain, isColour] = [image.data, 255 / (high - low), channels > 2];
   for (let y = 0, to = 0; y < height; y++) {
     for (let x = 0; x < width; x++, to += 4) {
       const from = (y * columns + x) * step * channels;
-      for (let channel = 0; channel < 3; channel++)
-        pixels[to + channel] = (data[from + channel * next] - low) * gain;
+      pixels[to] = (data[from] - low) * gain;
+      pixels[to + 1] = isColour ? (data[from + 1] - low) * gain : pixels[to];
+      pixels[to + 2] = isColour ? (data[from + 2] - low) * gain : pixels[to];
       const alpha = opaque ? (255 * data[from + channels - 1]) / opaque : 255;
       pixels[to + 3] = Number.isNaN(data[from]) ? 0 : alpha;
     }

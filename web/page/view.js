@@ -5,10 +5,12 @@ import { create, find, fromTemplate, save } from "./dom.js";
 import { droppedFiles } from "./dropped.js";
 import { drop, read, showModes, spell } from "./form.js";
 import { open } from "./package/index.js";
+import { isRemote, openRemote } from "./remote.js";
 import { Viewer } from "./viewer.js";
 
 /** @import { State } from "./form.js" */
 /** @import { Correction, Lens, Progress, Warning } from "./package/types.js" */
+/** @import { Given } from "./remote.js" */
 /** @import { Shown } from "./viewer.js" */
 /** @typedef {(state: State, outcome: Outcome) => Promise<void>} Compute */
 
@@ -21,14 +23,17 @@ export class Outcome {
   pictures = {};
   /** They fill the elements of the class `derived`, and suggest values. @type {(() => void)[]} */
   drawings = [];
+  /** The number that the user has come for, if it is one. */
+  answer = "";
   summary = "";
-  /** @type {Correction[]} */
+  /** Each can be switched, by the form's list `off`. @type {(Correction & { isOn: boolean })[]} */
   corrections = [];
   /** @type {Warning[]} */
   warnings = [];
   /** @type {string[]} */
   commands = [];
-  /** By the `data-save` of their buttons. @type {Record<string, { name: string, make: () => Promise<BlobPart> }>} */
+  /** By the `data-save` of their buttons. One without a name is written by the engine, and gives words for that.
+   * @type {Record<string, { name?: string, make: () => Promise<BlobPart> }>} */
   files = {};
   problem = "";
 }
@@ -45,6 +50,8 @@ export class View {
   #began = 0;
   /** @type {number | undefined} */
   #deadline;
+  /** What last had the focus. @type {EventTarget | null} */
+  #focused = null;
   #outcome = new Outcome();
   /** @type {Compute} */
   #compute = async () => {};
@@ -62,10 +69,8 @@ export class View {
   static async open(section, backend, start) {
     /** @type {View | undefined} */
     let view;
-    const lens = await open({
-      backend,
-      onProgress: (progress) => view && view.#showProgress(progress),
-    });
+    const onProgress = (/** @type {Progress} */ progress) => view && view.#showProgress(progress);
+    const lens = await (isRemote ? openRemote(onProgress) : open({ backend, onProgress }));
     view = new View(section, lens);
     view.#compute = await start(view);
     view.#listen();
@@ -75,7 +80,7 @@ export class View {
 
   /**
    * @param {HTMLElement} section
-   * @param {Lens} lens
+   * @param {Lens & { given?: Given }} lens
    */
   constructor(section, lens) {
     this.section = section;
@@ -89,7 +94,11 @@ export class View {
   #listen() {
     const { section, form } = this;
     form.onsubmit = (event) => event.preventDefault();
-    form.addEventListener("input", () => this.update());
+    form.addEventListener("input", ({ target }) =>
+      this.update(target instanceof Element && target.closest("[data-display]") !== null),
+    );
+    document.addEventListener("focusin", ({ target }) => (this.#focused = target));
+    document.addEventListener("pointerdown", () => (this.#focused = null));
     this.#button("stop").onclick = () => this.#stop();
     this.#button("again").onclick = () => this.update();
     this.#button("copy").onclick = () => this.#copy();
@@ -100,11 +109,11 @@ export class View {
       if (!sliders) continue;
       button.onclick = () => {
         sliders.forEach((name) => (this.slider(name).isAutomatic = true));
-        this.update();
+        this.update(button.closest("[data-display]") !== null);
       };
     }
     document.addEventListener("drop", ({ target, dataTransfer }) => {
-      if (section.hidden || !dataTransfer || !(target instanceof Element)) return;
+      if (isRemote || section.hidden || !dataTransfer || !(target instanceof Element)) return;
       droppedFiles(dataTransfer).then(
         (files) => drop(section, target, files),
         (error) => this.#complain(`the folder cannot be read: ${error.message}`),
@@ -131,11 +140,34 @@ export class View {
     this.#queue = this.#queue.then(async () => {
       this.#began = performance.now();
       this.tell("Working…");
+      const elapsed = find(this.section, ".elapsed", HTMLElement);
+      const tick = () =>
+        (elapsed.textContent = `${Math.round((performance.now() - this.#began) / 1000)} s`);
+      const clock = setInterval(tick, 1000);
+      elapsed.textContent = "";
       await job().catch((error) => this.#complain(error.message));
+      clearInterval(clock);
       clearTimeout(this.#deadline);
+      this.#deadline = undefined;
       this.#jobs--;
       this.#showBusy();
+      if (this.#jobs === 0) this.#refocus();
     });
+  }
+
+  /** A control loses the focus while it is disabled, hidden or made anew. */
+  #refocus() {
+    const lost = this.#focused;
+    const isLost =
+      document.activeElement === document.body ||
+      lost === this.#button("stop") ||
+      lost === this.#button("again");
+    if (!(lost instanceof HTMLElement) || !isLost || this.section.hidden) return;
+    const own = lost.id ? document.getElementById(lost.id) : lost;
+    for (const heir of [own, this.#button("again"), find(this.section, ".outcome", HTMLElement)]) {
+      heir?.focus({ preventScroll: true });
+      if (document.activeElement === heir) return;
+    }
   }
 
   #showBusy() {
@@ -146,19 +178,25 @@ export class View {
       button.disabled = isBusy || !this.#outcome.files[button.dataset.save ?? ""];
   }
 
-  /** Derives all from the form. That is read when its turn comes, so requests in between drop out. */
-  update() {
+  /**
+   * Derives all from the form. That is read when its turn comes, so requests in between drop out.
+   * @param {boolean} [isDisplay] the change needs the work that is under way, which so is not stopped
+   */
+  update(isDisplay = false) {
     showModes(this.section);
     this.#isPaused = this.#isStopped = false;
-    if (this.#isUpdateQueued) return;
-    this.#isUpdateQueued = true;
-    if (this.#jobs > 0 && !this.#isSaving)
-      this.#deadline = setTimeout(
+    if (this.#jobs > 0 && !this.#isSaving && !isDisplay)
+      this.#deadline ??= setTimeout(
         () => this.#cancel(),
         this.#began + this.patience - performance.now(),
       );
+    if (this.#isUpdateQueued) return;
+    this.#isUpdateQueued = true;
     this.#run(async () => {
       this.#isUpdateQueued = false;
+      clearTimeout(this.#deadline);
+      this.#deadline = undefined;
+      this.#viewers().forEach((viewer) => viewer.classList.add("old"));
       const outcome = new Outcome();
       let isStopped = false;
       try {
@@ -172,11 +210,50 @@ export class View {
           : error instanceof Error
             ? error.message
             : String(error);
-        Object.assign(outcome, { summary: "", commands: [], files: {} });
+        Object.assign(outcome, { answer: "", summary: "", commands: [], files: {} });
       }
       this.#button("again").hidden = !isStopped;
       this.#show(outcome);
     });
+  }
+
+  /**
+   * Shows the pictures so far, before lesser ones are made. If the form has changed meanwhile, it ends the work instead
+   * of letting those delay the next.
+   * @param {Outcome} outcome
+   */
+  showSoFar(outcome) {
+    for (const viewer of this.#viewers())
+      if (viewer.id in outcome.pictures) viewer.show(outcome.pictures[viewer.id]);
+    if (this.#isUpdateQueued) throw new DOMException("the form has changed", "AbortError");
+  }
+
+  #viewers() {
+    return [...this.section.querySelectorAll("lens-viewer")].filter((it) => it instanceof Viewer);
+  }
+
+  /** @param {Outcome["corrections"][number]} correction */
+  #switchFor({ kind, message, isOn }) {
+    const list = find(this.form, "[name=off]", HTMLInputElement);
+    const onchange = () => {
+      const off = list.value.split(" ");
+      // One may be off only because it comes with another.
+      const kept = isOn
+        ? [...off, kind]
+        : off.includes(kind)
+          ? off.filter((it) => it !== kind)
+          : [];
+      list.value = kept.join(" ");
+      this.update();
+    };
+    const box = create("input", {
+      type: "checkbox",
+      id: `corrects-${kind}`,
+      checked: isOn,
+      onchange,
+    });
+    const words = `${isOn ? "Corrected" : "Not corrected:"} ${kind}${isOn ? ": " : ". If it is, "}${message}`;
+    return create("li", {}, create("label", { className: "check" }, box, words));
   }
 
   #stop() {
@@ -203,20 +280,18 @@ export class View {
   #show(outcome) {
     const { section } = this;
     this.#outcome = outcome;
-    for (const viewer of section.querySelectorAll("lens-viewer"))
-      if (viewer instanceof Viewer) viewer.show(outcome.pictures[viewer.id] ?? {});
+    this.#viewers().forEach((viewer) => viewer.show(outcome.pictures[viewer.id] ?? {}));
     section.querySelectorAll(".derived").forEach((element) => element.replaceChildren());
     outcome.drawings.forEach((draw) => draw());
     this.#complain(outcome.problem);
     find(section, ".corrections", HTMLElement).replaceChildren(
-      ...outcome.corrections.map(({ kind, message }) =>
-        create("li", {}, `Corrected ${kind}: ${message}`),
-      ),
+      ...outcome.corrections.map((correction) => this.#switchFor(correction)),
     );
     const messages = new Set(outcome.warnings.map(({ message }) => spell(this.form, message)));
     find(section, ".warnings", HTMLElement).replaceChildren(
       ...[...messages].map((text) => create("li", {}, text)),
     );
+    find(section, ".answer", HTMLElement).textContent = outcome.answer;
     find(section, ".summary", HTMLElement).textContent = outcome.summary;
     find(section, "code", HTMLElement).textContent = outcome.commands.join("\n");
   }
@@ -230,7 +305,12 @@ export class View {
   #save(key) {
     const { name, make } = this.#outcome.files[key];
     this.#isSaving = true;
-    this.#run(async () => save(name, await make().finally(() => (this.#isSaving = false))));
+    this.#run(async () => {
+      this.#complain("");
+      const made = await make().finally(() => (this.#isSaving = false));
+      if (name) save(name, made);
+      else find(this.section, ".answer", HTMLElement).textContent = spell(this.form, String(made));
+    });
   }
 
   async #copy() {
@@ -248,7 +328,13 @@ export class View {
   /** @param {Progress} progress */
   #showProgress(progress) {
     if (progress.stage === "compiling") this.tell("Compiling kernels for this size…");
-    else this.tell(`${progress.done} of ${progress.total} slices`, progress.done / progress.total);
+    else if (progress.stage === "alignment")
+      this.tell("Aligning the views…", progress.done / progress.total);
+    else
+      this.tell(
+        `${progress.done} of ${progress.total} ${progress.stage}`,
+        progress.done / progress.total,
+      );
   }
 
   /**

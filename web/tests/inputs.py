@@ -109,6 +109,8 @@ logo = np.zeros((40, 50, 4), "u1")
 logo[10:30, 15:35, 3] = 255
 Image.fromarray(logo).save(folder / "pictures/logo.png")
 Image.fromarray(texture(96, 120, 3)).save(folder / "pictures/stranger.jpg")
+stripes = 128 + 100 * np.cos(np.add(*np.indices((200, 240))) * 2 * np.pi / (48 * 2**0.5))
+Image.fromarray(stripes.astype("u1")).save(folder / "pictures/wide stripes.png")
 exif = Image.Exif()
 exif[ExifTags.Base.Orientation] = 6
 Image.fromarray(scene[..., 0]).save(folder / "pictures/turned.jpg", exif=exif)

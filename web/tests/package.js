@@ -31,6 +31,21 @@ export async function* calls() {
     "a picture is read as grey",
   );
 
+  const image = await lens.openImage((await inputs("pictures/-colour a.png"))[0]);
+  const blurred = await lens.blur(image, { sigma: 1 });
+  const again = await lens.openImage(new File([await lens.encodeTiff(blurred)], "a.tif"));
+  check(
+    String(again.shape) === "96,120,3" && again.data[500] === blurred.data[500],
+    `a colour TIFF is ${again.shape}`,
+  );
+  check((await lens.sift(image)).keypoints.length > 0, "an image has features");
+  const [odd] = await inputs("scans/faulty-no-flat.h5");
+  const { warnings } = await (await lens.openScan(odd)).examine({ auto: false });
+  check(
+    warnings.length > 0 && warnings.every((it) => !/`\w+-/.test(it.message)),
+    JSON.stringify(warnings),
+  );
+
   const [file] = await inputs("scans/plain.h5");
   const transfer = new DataTransfer();
   transfer.items.add(file);
@@ -44,7 +59,7 @@ export async function* calls() {
   }
   const scan = await lens.openScan(file);
   const typo = await refusal(scan.slice({ fliter: "hann" }));
-  check(typo.includes("no option fliter; the nearest is filter"), typo);
+  check(typo.includes("no option fliter; the nearest is `filter`"), typo);
   const wrong = await refusal(scan.slice({ ringSize: -1 }));
   check(wrong.includes("ringSize: expected a whole number"), wrong);
   const [one, all] = [

@@ -1,5 +1,6 @@
 // The views of pictures.
 
+import { spanOf } from "../paint.js";
 import {
   $,
   agrees,
@@ -12,6 +13,7 @@ import {
   forget,
   inputs,
   pause,
+  point,
   runShown,
   savedTexts,
   set,
@@ -34,7 +36,7 @@ export async function* samples() {
   await visit("filters");
   yield* agrees({}, 1e-4);
   check(
-    $(".gallery").children.length === 24 && $("#picture").grid,
+    $(".gallery").children.length === 40 && $("#picture").grid,
     "the picture and the bank are shown",
   );
   await visit("sift");
@@ -83,6 +85,30 @@ export async function* orientation() {
     checkClose(...numbers, 1e-3, `the file for ${format}`);
   }
   yield "a turned photo's features are saved as the command saves them";
+
+  const [jpeg, png] = await inputs("pictures/stranger.jpg", "pictures/logo.png");
+  dropFiles([new File([jpeg], "a.jpg"), new File([png], "a.png")]);
+  await pause();
+  await succeeds();
+  check(/a\.jpg\.key.*a\.png\.key/s.test(text("code")), text("code"));
+  await visit("filters");
+  set({ mode: "gabor" });
+  await drop(["pictures/wide stripes.png"]);
+  await pause();
+  await succeeds();
+  yield* point("#orientation canvas", [0.5, 0.5]);
+  const { data, shape } = $("#orientation").grid;
+  const middle = data.subarray(3 * (shape[1] * (shape[0] >> 1) + (shape[1] >> 1))).subarray(0, 3);
+  check(
+    Math.max(...middle) > 150 && text("#orientation .probe").includes(": 45°"),
+    `${middle}, ${text("#orientation .probe")}`,
+  );
+  const bluish = {
+    data: Float32Array.from({ length: 921_600 }, (_, at) => (at % 3) * 100 + (at % 7)),
+    shape: [480, 640, 3],
+  };
+  check(spanOf(bluish)[1] > 200, "the window is that of one channel");
+  yield "names stay apart, wide stripes have their angle, and a window holds all colours";
 }
 
 export async function* state() {
@@ -104,7 +130,7 @@ export async function* state() {
   await succeeds();
   check(
     text("[name=a] output").includes("colour") &&
-      text(".summary").includes("unsure") &&
+      text(".answer").includes("unsure") &&
       text(".warnings"),
     text(".summary"),
   );

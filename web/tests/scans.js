@@ -1,5 +1,6 @@
 // The view of tomography.
 
+import * as looking from "./looking.js";
 import {
   $,
   INPUTS,
@@ -86,6 +87,23 @@ export async function* files() {
     set({ [name]: "" });
   }
   yield "a correction can be forbidden";
+  yield* looking.switches();
+  yield* looking.cuts();
+  yield* looking.projections();
+  await open("scans/sound-no-theta.h5");
+  await succeeds();
+  await drop(["series/angles.txt"]);
+  yield* slice({});
+  check(/sound-no-theta.h5 --angles angles.txt/.test(text("code")), text("code"));
+  await drop(["oak/seconds.txt"]);
+  await open("scans/plain.h5");
+  await settled();
+  check($("[name=angles] > input").value === "seconds.txt", "angles for the next scan are dropped");
+  yield* fill({ angles: "" });
+  await open("scans/odd-pixels.h5");
+  await succeeds();
+  check(/with \d+ bad pixels replaced/.test(text(".summary")), text(".summary"));
+  yield "angles may come before or after their scan, and replaced pixels are counted";
   await open("scans/linked.nxs");
   await fails("parts/frames.h5, which was not chosen", "#slice");
   await open("scans/linked.nxs", "series/frames/p_0.tif");
@@ -143,6 +161,8 @@ export async function* real() {
   await open("real/savu_tiffs");
   await fails("111 angles", "#slice");
   yield* slice({ angles: "-88.2..=91.8" });
+  await open("real/k11_diad/k11-18014.nxs");
+  await fails("k11-18014-imaging.h5, which was not chosen", "#slice");
   await open("real/frames_missing.nxs");
   await fails("pco1-24888.hdf", "#slice");
 }
@@ -155,9 +175,7 @@ export async function* methods() {
   yield* slice({ views: 20, method: "tv", iterations: 10 }, 0.02);
   check($("#direct").grid && !$("#direct").hidden, "gridding is shown beside tv");
   set({ method: "gridding", views: 90 });
-  const { values } = yield* agrees({ mode: "volume", z: 7 }, TOLERANCE);
-  checkClose($("#cut-z").grid.data, values.subarray(7 * 64 * 64), TOLERANCE, "the cut at z");
-  check(String([$("#cut-y").grid.shape, $("#cut-x").grid.shape]) === "8,64,8,64", "the other cuts");
+  yield* agrees({ mode: "volume" }, TOLERANCE);
   yield "corrections, tv from few views and a volume equal their commands'";
 
   const cone = "--source-to-axis 10 --source-to-detector 40 --pixel-size 200";
@@ -175,18 +193,7 @@ export async function* methods() {
 }
 
 export async function* stopping() {
-  const endless = { method: "sirt", iterations: 100_000 };
   await open("scans/plain.h5");
   await succeeds();
-  set(endless);
-  await pause(500);
-  set({ iterations: 100_001 });
-  $(".stop").click();
-  await fails("Stopped", "#slice");
-  $(".again").click();
-  await pause(500);
-  set({ method: "gridding" });
-  check((await settled()) === "" && $("#slice").grid, "a new request ends an old one");
-  set({ iterations: "" });
-  yield "long work can be stopped, and yields to a new request";
+  yield* looking.stopping();
 }

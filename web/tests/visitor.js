@@ -5,8 +5,10 @@ export const $ = (selector) => section.querySelector(selector);
 export const text = (selector) => $(selector).textContent;
 export const pause = (milliseconds = 20) =>
   new Promise((resolve) => setTimeout(resolve, milliseconds));
-const bytesAt = async (url) => (await fetch(url, { cache: "no-store" })).arrayBuffer();
-export const INPUTS = await (await fetch("inputs/index.json")).json();
+const fetched = (path) =>
+  fetch(new URL(path, new URL("..", import.meta.url)), { cache: "no-store" });
+const bytesAt = async (path) => (await fetched(path)).arrayBuffer();
+export const INPUTS = await (await fetched("inputs/index.json")).json();
 
 export function check(condition, message) {
   if (!condition) throw new Error(message);
@@ -80,6 +82,13 @@ export async function* fill(values) {
   }
 }
 
+/** Drags the browser's own pointer over an element, through points in shares of its width and height. */
+export async function* point(selector, ...points) {
+  $(selector).scrollIntoView({ block: "center" });
+  const { left, top, width, height } = $(selector).getBoundingClientRect();
+  yield { pointer: points.map(([x, y]) => [left + x * width, top + y * height].map(Math.round)) };
+}
+
 /** The files that the page has been given, by the names that its commands have for them. */
 const given = new Map();
 
@@ -112,7 +121,7 @@ export async function drop(paths, target) {
 }
 
 /** The name and the bytes of what a button saves. */
-async function saved(key) {
+export async function saved(key) {
   const { click } = HTMLAnchorElement.prototype;
   let link;
   HTMLAnchorElement.prototype.click = function () {
@@ -155,7 +164,7 @@ export async function* runShown() {
 
 export const forget = () => given.clear();
 
-async function numbersAt(name) {
+export async function numbersAt(name) {
   const bytes = await bytesAt(name);
   const start = 10 + new DataView(bytes).getUint16(8, true);
   return {

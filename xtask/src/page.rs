@@ -1,10 +1,11 @@
-//! Runs `web/tests/page.js` in headless Chromium, on WebGPU and on the CPU.
+//! Runs `web/tests/page.js` in headless Chromium, on WebGPU, on the CPU and against `cubelens view`.
 //!
-//! The script is a generator. It yields the names of tests that have passed, keys to press, and the
+//! The script is a generator. It yields the names of tests that have passed, keys to press, paths of the pointer, and the
 //! commands that the page shows, which are run here on the CPU for it to compare with.
 
-use std::path::Path;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -30,38 +31,91 @@ pub fn test(tools: &Browser, python: &python::Environment) -> Result<()> {
     {
         let session = Session::start(tools, has_webgpu)?;
         session.visit(&format!("{url}{query}"))?;
-        session.evaluate(&format!(
-            "return import('./tests/page.js').then(it => void (window.steps = it.{suite}()))"
-        ))?;
-        let mut answer = Value::Null;
-        let mut passed = 0;
-        loop {
-            let step = session.evaluate(&format!("return window.steps.next({answer})"));
-            let complaints = session.complaints()?;
-            // Chromium itself remarks on a request for an adapter that it lacks.
-            let complaints: Vec<_> = complaints
-                .iter()
-                .filter(|line| has_webgpu || !line.contains("No available adapters"))
-                .collect();
-            ensure!(complaints.is_empty(), "Chromium's console has {complaints:#?}");
-            answer = match &step?["value"] {
-                Value::Null => break,
-                Value::String(name) => {
-                    println!("ok page: {name}");
-                    passed += 1;
-                    Value::Null
-                }
-                Value::Object(request) if request.contains_key("keys") => {
-                    session.press(request["keys"].as_str().context("keys are text")?)?;
-                    Value::Null
-                }
-                request => run_natively(request, &folder)?,
-            };
-        }
-        ensure!(passed > 0, "no test of the page has run");
+        run_suite(&session, &url, suite, has_webgpu, &folder)?;
+    }
+    let session = Session::start(tools, false)?;
+    let made = run_natively(
+        &json!({ "commands": "cubelens recon inputs/scans/plain.h5 --pixel-size 2 -o plain.zarr" }),
+        &folder,
+    )?;
+    ensure!(made["failure"].is_null(), "{made}");
+    for (input, flags, suite) in [
+        ("inputs/scans/faulty-stuck.h5", "--filter hann --circle", "remoteScan"),
+        ("plain.zarr", "", "remoteVolume"),
+    ] {
+        let (_viewer, address) = Viewer::start(&folder.join(input), flags)?;
+        session.visit(&address)?;
+        run_suite(&session, &url, suite, false, &folder)?;
     }
     vite::test(tools, &folder.join("package"))?;
     web::check_size(&folder)
+}
+
+/// Runs a generator of the tests that are at `url` in the page that is open.
+fn run_suite(
+    session: &Session,
+    url: &str,
+    suite: &str,
+    has_webgpu: bool,
+    folder: &Path,
+) -> Result<()> {
+    session.evaluate(&format!(
+        "return import('{url}tests/page.js').then(it => void (window.steps = it.{suite}()))"
+    ))?;
+    let (mut answer, mut passed) = (Value::Null, 0);
+    loop {
+        let step = session.evaluate(&format!("return window.steps.next({answer})"));
+        let mut complaints = session.complaints()?;
+        // Chromium itself remarks on a request for an adapter that it lacks.
+        complaints.retain(|line| has_webgpu || !line.contains("No available adapters"));
+        ensure!(complaints.is_empty(), "Chromium's console has {complaints:#?}");
+        let request = &step?["value"];
+        answer = Value::Null;
+        match request {
+            Value::Null => break,
+            Value::String(name) => {
+                println!("ok page: {name}");
+                passed += 1;
+            }
+            _ if request["keys"].is_string() => {
+                session.press(request["keys"].as_str().unwrap_or_default())?
+            }
+            _ if request["pointer"].is_array() => {
+                session.drag(&serde_json::from_value::<Vec<_>>(request["pointer"].clone())?)?
+            }
+            _ => answer = run_natively(request, folder)?,
+        }
+    }
+    ensure!(passed > 0, "no test of the page has run");
+    Ok(())
+}
+
+fn binary() -> Result<PathBuf> {
+    Ok(wasm::target_folder()?.join("debug/cubelens"))
+}
+
+/// `cubelens view`, which ends when this is dropped.
+struct Viewer(Child);
+
+impl Viewer {
+    /// It also gives the address.
+    fn start(input: &Path, flags: &str) -> Result<(Self, String)> {
+        let mut command = Command::new(binary()?);
+        command
+            .arg("view")
+            .arg(input)
+            .args(format!("{flags} --no-open --quiet --backend cpu").split_whitespace());
+        let mut viewer =
+            Self(command.current_dir(input.with_file_name("")).stdout(Stdio::piped()).spawn()?);
+        let address = BufReader::new(viewer.0.stdout.take().expect("it is piped")).lines().next();
+        Ok((viewer, address.context("the viewer has ended")??))
+    }
+}
+
+impl Drop for Viewer {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }
 
 /// Runs the lines of `commands` in a shell, beside `files`, and gives what the last prints, or the `failure`.
@@ -72,9 +126,8 @@ fn run_natively(request: &Value, folder: &Path) -> Result<Value> {
     let commands = request["commands"].as_str().context("the script asks for no command")?;
     let script =
         format!("cubelens() {{ \"$0\" \"$@\" --backend cpu --quiet --json; }}\n{commands}");
-    let binary = wasm::target_folder()?.join("debug/cubelens");
     let output =
-        Command::new("sh").args(["-ec", &script]).arg(binary).current_dir(folder).output()?;
+        Command::new("sh").args(["-ec", &script]).arg(binary()?).current_dir(folder).output()?;
     if !output.status.success() {
         return Ok(json!({ "failure": String::from_utf8_lossy(&output.stderr) }));
     }

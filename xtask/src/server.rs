@@ -58,8 +58,11 @@ fn answer(folder: &Path, mut stream: TcpStream) -> Result<()> {
         Some(Ok(body)) => ("200 OK", body),
         _ => ("404 Not Found", Vec::new()),
     };
-    let fields =
-        format!("Content-Type: {kind}\r\nContent-Length: {}\r\nConnection: close", body.len());
+    // The page of `cubelens view` has another origin, and loads its tests from here.
+    let fields = format!(
+        "Content-Type: {kind}\r\nContent-Length: {}\r\nAccess-Control-Allow-Origin: *\r\nConnection: close",
+        body.len()
+    );
     stream.write_all(format!("HTTP/1.1 {status}\r\n{fields}\r\n\r\n").as_bytes())?;
     Ok(stream.write_all(&body)?)
 }

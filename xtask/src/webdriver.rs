@@ -12,7 +12,8 @@ use crate::setup::Browser;
 
 const SCRIPT_MILLISECONDS: u64 = 900_000;
 
-const FLAGS: [&str; 7] = [
+const FLAGS: [&str; 8] = [
+    "--window-size=1280,900",
     "--headless",
     "--disable-dev-shm-usage",
     "--no-first-run",
@@ -85,6 +86,20 @@ impl Session {
         let actions = Vec::from_iter(keys.chars().flat_map(stroke));
         let keyboard = json!({ "type": "key", "id": "keyboard", "actions": actions });
         self.post("/actions", json!({ "actions": [keyboard] })).map(drop)
+    }
+
+    /// Presses the mouse's button at the first of these points of the window, and releases it at the last.
+    pub fn drag(&self, points: &[[i32; 2]]) -> Result<()> {
+        let mut actions = Vec::from_iter(
+            points.iter().map(|[x, y]| json!({ "type": "pointerMove", "x": x, "y": y })),
+        );
+        actions.insert(1, json!({ "type": "pointerDown", "button": 0 }));
+        actions.push(json!({ "type": "pointerUp", "button": 0 }));
+        self.post(
+            "/actions",
+            json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": actions }] }),
+        )
+        .map(drop)
     }
 
     /// The console's warnings and errors since the last call.

@@ -23,7 +23,7 @@ enum Work {
     Background(Step),
 }
 
-/// Of launches in the background.
+/// A step in the order of the launches in the background.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
     /// The next launches go there, after all so far.

@@ -51,7 +51,7 @@ pub(super) fn open(index: usize, queue: impl FnOnce() -> Result<Queue>) -> Resul
     Ok((client, runner))
 }
 
-/// Those of every card. Launches are checked against [`Limits`](crate::Limits).
+/// The properties that every card has. Launches are checked against [`Limits`](crate::Limits).
 fn properties() -> DeviceProperties {
     let hardware = HardwareProperties {
         load_width: 128,

@@ -4,7 +4,7 @@ use std::env::{split_paths, var_os};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-/// Of CUDA 13 and 12. On Windows the name is that of the major version's first release.
+/// The library's names in CUDA 13 and 12. On Windows the name is that of the major version's first release.
 const NAMES: [&str; 2] = if cfg!(windows) {
     ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"]
 } else {
@@ -30,7 +30,7 @@ pub fn add_package_folders(folders: impl IntoIterator<Item = PathBuf>) {
     crate::lock(&PACKAGE_FOLDERS).extend(folders);
 }
 
-/// Those beside an NVRTC library. Once loaded by their paths, they answer to their names.
+/// The libraries of built-in functions beside an NVRTC library. Once loaded by their paths, they answer to their names.
 pub(super) fn builtins(library: &Path) -> Vec<PathBuf> {
     matching(library.parent(), &[BUILTINS])
 }

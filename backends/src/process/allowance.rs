@@ -13,7 +13,7 @@ use crate::Bytes;
 pub struct Allowance {
     /// The bytes that it allows.
     pub total: u64,
-    /// Those of them that are taken.
+    /// The bytes that are taken already.
     pub used: u64,
     /// What sets it, for a message.
     pub source: &'static str,

@@ -2,22 +2,112 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
-use cubelens::Job;
-use cubelens::tomography::{SourceOptions, describe_scan, diagnose};
-use cubelens_io::Field;
-use serde_json::json;
+use cubelens::tomography::{
+    SourceOptions, describe_scan, diagnose, write_scan_sheet, write_volume_sheet,
+};
+use cubelens::{Job, Keywords};
+use cubelens_io::{Field, Scan, Volume};
+use serde_json::{Value, json};
 
-use crate::report::Report;
+use crate::report::{Report, sides};
+
+/// A scan or a volume.
+#[derive(Args)]
+pub struct Input {
+    /// A scan, as for recon, or a volume that cubelens has written
+    #[arg(value_name = "INPUT")]
+    pub path: PathBuf,
+    /// The input is a volume, although it is a .npy or another program has written it
+    #[arg(long)]
+    as_volume: bool,
+}
+
+impl Input {
+    pub fn is_volume(&self) -> bool {
+        self.as_volume || Volume::is_at(&self.path)
+    }
+}
 
 #[derive(Args)]
-#[command(after_help = "Example: cubelens info scan.nxs")]
+#[command(after_help = "Examples:
+  cubelens info scan.nxs
+  cubelens info volume.zarr -o sheet.png")]
 pub struct Arguments {
-    #[arg(help = super::recon::SCAN_HELP)]
-    input: PathBuf,
+    #[command(flatten)]
+    input: Input,
+    /// Draw a scan's projection, sinogram and flat, or a volume's three cuts, to a .png
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     #[command(flatten)]
     source: SourceOptions,
+}
+
+pub fn run(Arguments { input, output, source }: Arguments, job: &Job) -> Result<Report> {
+    let (text, mut fields) = if input.is_volume() {
+        if let Some(name) = Keywords::changes(&source)?.keys().next() {
+            bail!(
+                "{} is a volume, and `{}` is for a scan",
+                input.path.display(),
+                name.replace('_', "-")
+            );
+        }
+        let volume = Volume::open(&input.path)?;
+        output.iter().try_for_each(|output| write_volume_sheet(job, &volume, output))?;
+        of_volume(&volume)
+    } else {
+        let scan = describe_scan(&input.path, &source)?;
+        job.warn_of(diagnose(&scan)?)?;
+        output.iter().try_for_each(|output| write_scan_sheet(job, &scan, output))?;
+        of_scan(&scan)
+    };
+    fields["output"] = json!(output.as_ref().map(|path| path.to_string_lossy()));
+    Ok(Report::answer(text, fields))
+}
+
+fn length(micrometres: f64) -> String {
+    match micrometres {
+        ..0.1 => format!("{} nm", (1e3 * micrometres) as f32),
+        _ => format!("{} µm", micrometres as f32),
+    }
+}
+
+fn of_volume(volume: &Volume) -> (String, Value) {
+    let info = volume.info();
+    let voxel = match info.voxel_size {
+        None => "unknown".into(),
+        Some([depth, _, width]) if (depth / width - 1.0).abs() < 1e-4 => length(width),
+        Some([depth, _, width]) => format!("{} wide and {} deep", length(width), length(depth)),
+    };
+    let parameters = info.parameters.parse::<Value>().ok();
+    let stored = |key: &str| parameters.as_ref()?.get(key).filter(|value| !value.is_null());
+    let word = |key: &str| {
+        stored(key).map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+    };
+    let lines = [
+        ("volume", Some(format!("{} of {}", sides(&info.shape), info.sample_type))),
+        ("time steps", info.steps.map(|steps| steps.to_string())),
+        ("voxel size", Some(voxel)),
+        ("window", info.window.map(|[low, high]| format!("{low}..{high}"))),
+        (
+            "levels",
+            Some(volume.levels().len()).filter(|&count| count > 1).map(|count| count.to_string()),
+        ),
+        ("scan", word("input")),
+        ("method", word("method")),
+        ("centre", word("center")),
+    ];
+    let lines = lines.into_iter().filter_map(|(name, text)| Some(format!("{name:13}{}\n", text?)));
+    let fields = json!({
+        "kind": "volume",
+        "shape": info.axes(),
+        "type": info.sample_type.to_string(),
+        "voxel_size": info.voxel_size.map(|[.., width]| width),
+        "window": info.window,
+        "parameters": parameters,
+    });
+    (lines.collect(), fields)
 }
 
 /// The frames of a field, and the words for it.
@@ -31,8 +121,7 @@ fn describe_field(field: &Option<Field>) -> (usize, String) {
     }
 }
 
-pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> {
-    let scan = describe_scan(input, &source)?;
+fn of_scan(scan: &Scan) -> (String, Value) {
     let shape @ [count, rows, columns] = scan.projections.shape();
     let kind = scan.projections.sample_type();
     let flats = describe_field(&scan.flat);
@@ -45,7 +134,6 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
         .map_or("none, so recon finds them from the frames".into(), |(count, first, last)| {
             format!("{count}, from {first:.3}° to {last:.3}°")
         });
-    job.warn_of(diagnose(&scan)?)?;
     let origin = if scan.origin.is_empty() {
         String::new()
     } else {
@@ -63,7 +151,7 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
     let lamino =
         scan.lamino_angle.map_or(String::new(), |angle| format!("laminography {angle}°\n"));
     let tilt = scan.tilt.map_or(String::new(), |angle| format!("tilt         {angle:.3}°\n"));
-    Ok(Report::answer(
+    (
         format!(
             "projections  {count} of {kind}, each {rows} rows by {columns} columns\n\
              angles       {angles}\n\
@@ -74,14 +162,12 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
              distance     {}\n{cone}{lamino}{tilt}{origin}",
             flats.1,
             darks.1,
-            match scan.pixel_size {
-                Some(size) if size < 0.1 => format!("{} nm", (1e3 * size) as f32),
-                size => known(size, "µm"),
-            },
+            scan.pixel_size.map_or("unknown".into(), length),
             known(scan.energy, "keV"),
             known(scan.distance, "mm")
         ),
         json!({
+            "kind": "scan",
             "shape": shape,
             "type": kind.to_string(),
             "angles": ends.map(|(count, first, last)| json!({ "count": count, "first": first, "last": last })),
@@ -95,5 +181,5 @@ pub fn run(Arguments { input, source }: Arguments, job: &Job) -> Result<Report> 
             "lamino_angle": scan.lamino_angle,
             "tilt": scan.tilt,
         }),
-    ))
+    )
 }

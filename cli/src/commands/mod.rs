@@ -21,10 +21,13 @@ mod register;
 mod sift;
 mod spectrum;
 mod stitch;
+mod view;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Subcommand;
-use cubelens::Job;
+use cubelens::{Job, Keywords};
 
 use crate::report::Report;
 
@@ -43,10 +46,12 @@ pub enum Command {
     Stitch(stitch::Arguments),
     /// Write the line integrals of a slice or a volume
     Project(project::Arguments),
-    /// Show what a scan holds
-    Info(info::Arguments),
+    /// Show what a scan or a volume holds
+    Info(Box<info::Arguments>),
+    /// Look at a scan or a volume in a browser, with this machine's device
+    View(Box<view::Arguments>),
     /// Find a scan's rotation axis, or try several
-    Center(center::Arguments),
+    Center(Box<center::Arguments>),
     /// Fourier transform an array of any size
     Fft(fft::Arguments),
     /// Do arithmetic on complex arrays
@@ -77,6 +82,24 @@ pub enum Command {
 }
 
 impl Command {
+    /// The file of settings, if it has one.
+    pub fn config(&self) -> Option<PathBuf> {
+        match self {
+            Self::Recon(arguments) => arguments.config.clone(),
+            Self::View(arguments) => arguments.config.clone(),
+            _ => None,
+        }
+    }
+
+    /// Takes its own keys of that file.
+    pub fn take(&mut self, keywords: &mut Keywords) -> cubelens::Result<()> {
+        match self {
+            Self::Recon(arguments) => arguments.take(keywords),
+            Self::View(arguments) => arguments.take(keywords),
+            _ => Ok(()),
+        }
+    }
+
     pub fn run(self, job: &Job) -> Result<Report> {
         match self {
             Self::Devices => devices::run(job),
@@ -85,8 +108,9 @@ impl Command {
             Self::Recon(arguments) => recon::run(*arguments, job),
             Self::Stitch(arguments) => stitch::run(arguments, job),
             Self::Project(arguments) => project::run(arguments, job),
-            Self::Info(arguments) => info::run(arguments, job),
-            Self::Center(arguments) => center::run(arguments, job),
+            Self::Info(arguments) => info::run(*arguments, job),
+            Self::View(arguments) => view::run(*arguments, job),
+            Self::Center(arguments) => center::run(*arguments, job),
             Self::Fft(arguments) => fft::run(arguments, job),
             Self::Complex(arguments) => complex::run(arguments, job),
             Self::Spectrum(arguments) => spectrum::run(arguments, job),

@@ -10,6 +10,7 @@ mod inputs;
 mod iteration;
 #[cfg(unix)]
 mod losses;
+mod manual;
 mod pages;
 mod recon;
 #[cfg(unix)]
@@ -18,6 +19,8 @@ mod sift;
 #[cfg(unix)]
 mod surroundings;
 mod transparency;
+#[cfg(unix)]
+mod view;
 mod workflow;
 
 use std::path::PathBuf;

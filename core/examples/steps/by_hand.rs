@@ -9,7 +9,7 @@ use cubelens::tomography::{CenterOptions, Geometry, Options, Phantom, PixelSize,
 use cubelens::{Device, Result};
 
 pub const BIN: usize = 2;
-/// Of the detector, in micrometres.
+/// The size of the detector's pixels, in micrometres.
 pub const PIXEL_SIZE: f64 = 2.0;
 
 /// What a beamline records.

@@ -124,7 +124,7 @@ impl Options {
         Self { sigma: None, profile: Some(Profile::Qfft), ..Self::default() }
     }
 
-    /// Those in use for the pages, down and across, unless the filter is a fixed one.
+    /// The sigmas for the pages, down and across, unless the filter is a fixed one.
     pub(super) fn sigmas(&self) -> Option<[f64; 3]> {
         self.sigma.filter(|_| self.profile.is_none()).map(|sigma| match sigma {
             Sigma::Round(both) => [0.0, both, both],

@@ -18,7 +18,7 @@ const COPIES: u64 = 4 + 4 * PADDING;
 
 /// Filters `(pages, height, width, channels)` of any size, in tiles where the device requires it.
 ///
-/// Of two or four channels, the last is by default alpha, and weights the others: the colour of a
+/// If there are two or four channels, the last is by default alpha, and weights the others: the colour of a
 /// transparent pixel does not spread, and edges are those of the picture on black. A value that is not finite makes NaN of all that a Gaussian
 /// reaches from it, unless the options ignore those.
 ///
@@ -40,7 +40,7 @@ pub fn picture(
 }
 
 /// Filters `(pages, height, width, channels)` of any size, in tiles where the device requires it.
-/// Of two or four channels, the last is by default alpha, and weights the others.
+/// If there are two or four channels, the last is by default alpha, and weights the others.
 pub async fn picture_async(
     device: &Device,
     picture: ArrayView4<'_, f32>,

@@ -18,7 +18,7 @@ fn widen(words: &ReadOnly<u32>, floats: &mut Array<f32>, len: usize, #[comptime]
 }
 
 impl<T: Sample, D: Dimension> DeviceArray<T, D> {
-    /// The same values as floats, unscaled. Of floats, this is a copy.
+    /// The same values as floats, unscaled. If they are floats already, this is a copy.
     ///
     /// ```
     /// let counts = cubelens::Device::best()?.upload(ndarray::aview1(&[7u16, 40_000]))?;

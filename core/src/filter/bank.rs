@@ -17,7 +17,7 @@ const HMAX_BANDS: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Response {
     Linear,
-    /// Of two filters.
+    /// The energy of two filters' responses.
     Energy,
     S1,
 }

@@ -25,7 +25,7 @@ pub fn count_holes(picture: &Picture, pages: impl Into<Slice>) -> usize {
     }
 }
 
-/// Of so many of those, unless there is none.
+/// The warning of so many values that are not finite, unless there is none.
 pub fn holes_warning(path: &Path, count: usize, effect: &str) -> Option<Warning> {
     let message = format!("{}: {count} of its values are not finite, and {effect}", path.display());
     (count > 0).then(|| Warning::new(WarningKind::NotFinite, message))

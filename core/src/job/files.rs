@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use super::{Job, Observer};
 use crate::io::Guard;
@@ -29,14 +29,7 @@ impl Job {
         work: impl FnOnce(&Job) -> T,
     ) -> (T, Vec<Warning>) {
         let observer = Arc::new(Named { name: name.into(), observer: self.observer.clone() });
-        let part = Self {
-            options: self.options.clone(),
-            device: self.device.clone(),
-            plans: self.plans.clone(),
-            warnings: Mutex::default(),
-            observer: observer.clone(),
-            guard: guard.clone(),
-        };
+        let part = Self { observer: observer.clone(), guard: guard.clone(), ..self.fork() };
         let outcome = work(&part);
         let warnings = part.warnings();
         let mut all = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);

@@ -113,6 +113,19 @@ impl Job {
         Self { observer: Arc::new(observer), ..self }
     }
 
+    /// A job with the same settings, device, plans, observer and protected files, and no warnings yet.
+    pub fn fork(&self) -> Self {
+        Self {
+            options: self.options.clone(),
+            device: self.device.clone(),
+            plans: self.plans.clone(),
+            warnings: Mutex::default(),
+            observer: self.observer.clone(),
+            #[cfg(all(feature = "io", not(target_family = "wasm")))]
+            guard: self.guard.clone(),
+        }
+    }
+
     /// Its settings.
     pub fn options(&self) -> &JobOptions {
         &self.options

@@ -50,7 +50,7 @@ pub struct Options {
     /// Which pairs of photos to match
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t, ignore_case = true))]
     pub matching: Pairing,
-    /// The next photos that a sequential match takes, and as many powers of two; by default 10
+    /// Match each photo with this number of next ones, and with as many that are powers of two ahead; by default 10
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub overlap: Option<usize>,
     /// The tests that a match must pass.
@@ -83,11 +83,11 @@ impl Default for Options {
 pub struct Report {
     /// The photos that were read.
     pub pictures: usize,
-    /// Of them all.
+    /// The total over all images.
     pub features: usize,
     /// The pairs of photos that were matched.
     pub pairs: usize,
-    /// Of them all.
+    /// The total over all images.
     pub matches: usize,
     /// The paths of the photos that could not be read.
     pub skipped: Vec<String>,
@@ -155,7 +155,7 @@ pub fn write_database(
     Ok(Report { skipped, ..report })
 }
 
-/// Those of the `limit` places with the largest scales, in their order. Like COLMAP, it counts a place
+/// The features of the `limit` places with the largest scales, in their order. Like COLMAP, it counts a place
 /// once for all its angles. The strongest are mostly tiny, and seldom found again from another side.
 fn coarsest(features: Features, limit: usize) -> Features {
     let mut places = Vec::from_iter(

@@ -22,6 +22,18 @@ pub(crate) fn fields_of(options: &impl Serialize) -> Result<Map<String, Value>> 
     }
 }
 
+/// A value as people write it, with a range as `A..B`.
+pub(crate) fn as_written(value: Value) -> Value {
+    match value {
+        Value::Object(span) => {
+            let included = if span.get("inclusive") == Some(&json!(true)) { "=" } else { "" };
+            json!(format!("{}..{included}{}", span["start"], span["end"]))
+        }
+        Value::Array(parts) => parts.into_iter().map(as_written).collect(),
+        other => other,
+    }
+}
+
 /// Named values, from which each type of options takes its own.
 ///
 /// A name may be written as a flag or in any letter case, and a value as its flag's text.
@@ -39,7 +51,7 @@ pub(crate) fn fields_of(options: &impl Serialize) -> Result<Map<String, Value>> 
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Keywords {
-    /// Those that no options have taken yet.
+    /// The names and values that no options have taken yet.
     given: Vec<(String, Value)>,
     known: Vec<String>,
 }
@@ -58,6 +70,13 @@ impl Keywords {
     /// The names of the options `T`.
     pub fn names_of<T: Default + Serialize>() -> Vec<String> {
         fields_of(&T::default()).into_iter().flatten().map(|(name, _)| name).collect()
+    }
+
+    /// The names and the values of those of some options that differ from their defaults.
+    pub fn changes<T: Default + Serialize>(options: &T) -> Result<Map<String, Value>> {
+        let [mut given, defaults] = [fields_of(options)?, fields_of(&T::default())?];
+        given.retain(|key, value| defaults[key] != *value);
+        Ok(given.into_iter().map(|(key, value)| (key, as_written(value))).collect())
     }
 
     /// Counts these among the names that there are, although the caller reads them itself.

@@ -12,10 +12,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use keywords::Keywords;
-#[cfg(feature = "io")]
-pub(crate) use keywords::fields_of;
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub(crate) use keywords::is_same_key;
+#[cfg(feature = "io")]
+pub(crate) use keywords::{as_written, fields_of};
 
 /// Headings in a command's help.
 #[cfg(feature = "clap")]
@@ -95,6 +95,23 @@ impl Span<usize> {
 }
 
 impl Span<f64> {
+    /// The values to try, `step` apart, of which there may be `most`.
+    #[cfg(all(feature = "io", not(target_family = "wasm")))]
+    pub(crate) fn trials(self, step: f64, most: usize) -> crate::Result<Vec<f64>> {
+        let Self { start, end, inclusive } = self;
+        let steps = (end - start) / step;
+        let count =
+            if inclusive { (steps + 1e-6).floor() + 1.0 } else { (steps - 1e-6).ceil() } as usize;
+        if !(1..=most).contains(&count) {
+            let problem = format!("{start} to {end} has {count} steps of {step}, not 1 to {most}");
+            return Err(crate::Error::option("try", problem));
+        }
+        // A step's rounding error would show in a file's name.
+        let digits = (8.0 - step.abs().log10()).clamp(0.0, 300.0) as usize;
+        let round = |value: f64| format!("{value:.digits$}").parse().unwrap_or(value) + 0.0;
+        Ok((0..count).map(|index| round(start + step * index as f64)).collect())
+    }
+
     /// `count` evenly spaced values.
     pub fn steps(self, count: usize) -> Vec<f64> {
         let steps = count.saturating_sub(self.inclusive.into()).max(1) as f64;

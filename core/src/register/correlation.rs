@@ -39,7 +39,7 @@ pub struct Correlation {
     weights: Buffer<f32>,
     forward: RealPlan,
     inverse: RealInversePlan,
-    /// Of each picture, then the product of their phases.
+    /// The spectrum of each image, then the product of their phases.
     spectra: [DeviceArray<Complex32, Ix2>; 3],
     plane: DeviceArray<f32, Ix2>,
     /// `(bands, columns)`: the bits of the highest value, and its row.
@@ -175,7 +175,7 @@ impl Correlation {
         Ok(Some(Peak { shift, height: height / deviation, rival: rival / deviation }))
     }
 
-    /// Of the product, transformed back.
+    /// The peak of the product, once that is transformed back.
     async fn find_peak(&mut self) -> Result<Option<Peak>> {
         let (height, width) = self.plane.dim();
         self.inverse.run_into(&self.spectra[2], &mut self.plane)?;

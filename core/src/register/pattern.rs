@@ -39,7 +39,7 @@ fn neighbour(row: usize, column: usize, which: usize, height: usize, bins: usize
     select(x < 0, (height - y) % height, y) * bins + (x.max(-x) as usize).min(bins - 1)
 }
 
-/// Of a bin whose neighbours have this sum of both pictures' powers, in units of their noise.
+/// The weight of a bin whose neighbours have this sum of both pictures' powers, in units of their noise.
 #[cube]
 fn weight(row: usize, column: usize, height: usize, sum: f32) -> f32 {
     let power = (sum / (2 * NEIGHBOURS) as f32).max(NOISE);

@@ -19,7 +19,7 @@ struct Step {
 
 #[cube]
 impl Step {
-    /// Of one of the four samples. The edge is repeated.
+    /// The index of one of the four samples. The edge is repeated.
     fn place(&self, own: usize, tap: usize) -> usize {
         (own as i32 + self.whole + tap as i32 - 1).clamp(0, self.len - 1) as usize
     }

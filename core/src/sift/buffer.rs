@@ -79,7 +79,7 @@ impl FeatureBuffer {
         Ok(&mut self.words[self.used..end])
     }
 
-    /// Of the batch that has been written, keeps the features that `place` gives a keypoint for.
+    /// Keeps the features of the batch that has been written that `place` gives a keypoint for.
     pub fn keep(&mut self, place: impl Fn(OctaveKeypoint) -> Option<Keypoint>) {
         let count = self.words[self.used] as usize;
         let first = self.used + COUNTS;

@@ -36,9 +36,9 @@ pub struct FileOptions {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct FileReport {
-    /// Those that were read.
+    /// The number of images that were read.
     pub pictures: usize,
-    /// Of them all.
+    /// The total over all images.
     pub features: usize,
     /// The paths of those that could not be read.
     pub skipped: Vec<String>,

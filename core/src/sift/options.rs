@@ -12,31 +12,31 @@ const MAX_LAYERS: usize = 8;
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(allow_negative_numbers = true, next_help_heading = "Features", about = None, long_about = None))]
 pub struct Options {
-    /// Keep only so many, the strongest
+    /// Keep only this number of features, the strongest
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub max_features: Option<usize>,
-    /// The value of white; by default 255 for 8 bits, else found from the picture's values, as is a high base level
+    /// The value that stands for white; by default 255 for 8 bits, and otherwise found from the image's values
     #[cfg_attr(feature = "clap", arg(long, value_name = "MAX"))]
     pub range: Option<f64>,
     /// Search at most so many octaves; by default all
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub octaves: Option<usize>,
-    /// The scales in each octave
+    /// The number of scales in each octave
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", default_value_t = Self::default().layers))]
     pub layers: usize,
-    /// The least response, times the layers
+    /// Keep a feature only if its response times the number of layers is at least this
     #[cfg_attr(feature = "clap", arg(long, value_name = "T", default_value_t = Self::default().contrast))]
     pub contrast: f64,
     /// Drop features whose curvatures differ by this factor
     #[cfg_attr(feature = "clap", arg(long, value_name = "R", default_value_t = Self::default().edge_ratio))]
     pub edge_ratio: f64,
-    /// Start from the picture doubled
+    /// Start from the image at twice its size
     #[cfg_attr(feature = "clap", arg(long = "no-double", action = clap::ArgAction::SetFalse, help = "Start from the picture as it is, not doubled"))]
     pub double: bool,
     /// Give every feature an angle of zero
     #[cfg_attr(feature = "clap", arg(long))]
     pub upright: bool,
-    /// RootSIFT descriptors instead of Lowe's
+    /// Make RootSIFT descriptors instead of Lowe's
     #[cfg_attr(feature = "clap", arg(long = "no-root-sift", action = clap::ArgAction::SetFalse, help = "Lowe's descriptors instead of RootSIFT"))]
     pub root_sift: bool,
     /// Keeps only features whose nearest pixel is true here. It has the picture's shape, and is neither stored

@@ -23,7 +23,7 @@ pub struct Cut {
 }
 
 pub struct Tiling {
-    /// Of one tile.
+    /// The pyramid of one tile.
     pub pyramid: Pyramid,
     /// Down, and across.
     pub cuts: [Vec<Cut>; 2],

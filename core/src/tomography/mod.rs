@@ -80,10 +80,11 @@ pub use jobs::{
 };
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use jobs::{
-    PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Setup, StitchReport, Trial,
+    Comparison, PhantomOptions, PhantomReport, ProjectOptions, ProjectReport, Setup, StitchReport,
     TrialOptions, TrialReport, examine_center, find_beam_hardening, find_shifts, make_plan,
     project, reconstruct, reconstruct_batch, reconstruct_on_device, reconstruct_planned,
-    reconstruct_to_array, scan_on_device, stitch, try_options, write_phantom, write_trials,
+    reconstruct_to_array, scan_on_device, stitch, try_options, write_phantom, write_scan_sheet,
+    write_trials, write_volume_sheet,
 };
 pub use options::{Filter, Method, Options, PixelSize};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
@@ -95,6 +96,8 @@ pub use plan::{
     ReconReport, Shard, StorageOptions, Tilt,
 };
 pub use preprocess::FlatMethod;
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub use preview::VolumePreview;
 #[cfg(feature = "io")]
-pub use preview::Preview;
+pub use preview::{Examined, Preview};
 pub use project::Projector;

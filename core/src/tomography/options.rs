@@ -118,17 +118,17 @@ pub struct Options {
     #[cfg_attr(feature = "clap", arg(long, value_name = "UM|auto", allow_negative_numbers = true))]
     #[serde(deserialize_with = "text::parsed_field")]
     pub pixel_size: Option<PixelSize>,
-    /// By default 200 for sirt, 20 for cgls and 50 for tv
+    /// The number of iterations; by default 200 for sirt, 20 for cgls, and 50 for tv or 30 where the rays cross the slices
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = ITERATION))]
     pub iterations: Option<usize>,
-    /// Of the total variation; by default the one that best predicts held-out angles
+    /// The weight of the total variation; by default the one that best predicts held-out angles
     #[cfg_attr(feature = "clap", arg(long, value_name = "auto|W", default_value = "auto", allow_negative_numbers = true, value_parser = text::number_or_auto, help_heading = ITERATION))]
     #[serde(deserialize_with = "text::number_or_auto_field")]
     pub weight: OrAuto<f64>,
     /// Let tv's values fall below zero; by default they may where the projections show negative values
     #[cfg_attr(feature = "clap", arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = ITERATION))]
     pub allow_negative: Option<bool>,
-    /// Continue the projections, for a sample wider than the detector; by default where their edges show one
+    /// Pad the projections, for a sample wider than the detector; by default where their edges show one
     #[cfg_attr(feature = "clap", arg(long, value_name = "auto|true|false", default_value = "auto", value_parser = text::switch_or_auto, help_heading = ITERATION))]
     #[serde(deserialize_with = "text::switch_or_auto_field")]
     pub extend: OrAuto<bool>,

@@ -46,7 +46,7 @@ impl Camera {
         self == other && self.focal_length.is_some() && !self.identity.is_empty()
     }
 
-    /// Of COLMAP's `SIMPLE_RADIAL`: the focal length, the principal point and the distortion.
+    /// The parameters of COLMAP's `SIMPLE_RADIAL`: the focal length, the principal point and the distortion.
     pub(super) fn parameters(&self) -> [f64; 4] {
         let (width, height) = (self.width as f64, self.height as f64);
         let assumed = ASSUMED_FOCAL_LENGTH * width.max(height);

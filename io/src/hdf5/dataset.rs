@@ -17,7 +17,7 @@ use crate::samples::checked_count;
 use crate::scan::check_read;
 use crate::{Result, SampleType, SamplesMut, Stack};
 
-/// Of up to so many frames, an error names all that are missing, and not only those being read.
+/// In a dataset of up to so many frames, an error names all that are missing, and not only those being read.
 const NAMED_FRAMES: usize = 1 << 20;
 
 /// Facilities' network file systems often have no locks.

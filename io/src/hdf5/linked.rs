@@ -13,7 +13,7 @@ use crate::blob;
 use crate::input::{Handle, Input};
 use crate::samples::zeroed;
 
-/// Those that the browser's library lacks, and the native one lends.
+/// The filters that the browser's library lacks, and the native one lends.
 const FILTERS: [u16; 6] = [
     filter::FILTER_LZF,
     filter::FILTER_BLOSC,

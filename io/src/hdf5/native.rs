@@ -16,7 +16,7 @@ use crate::input::Input;
 pub(super) struct Container {
     input: Input,
     file: H5File,
-    /// Those of all datasets whose values have been asked for.
+    /// The files of all datasets whose values have been asked for.
     files: RefCell<BTreeSet<PathBuf>>,
 }
 

@@ -173,7 +173,7 @@ impl Storage {
         touched.try_for_each(|mapping| mapping.source.check_files(&(0..usize::MAX)))
     }
 
-    /// Those of some rising frames that lack values in these rows. This reads their chunks once
+    /// The frames among these, which rise, that lack values in these rows. This reads their chunks once
     /// more, since the library tells in no other way whether one exists.
     pub fn missing(&self, frames: &[usize], rows: &Range<usize>) -> Result<Vec<usize>, Problem> {
         match &self.layout {
@@ -347,7 +347,7 @@ impl Mapping {
         Ok(mappings)
     }
 
-    /// Those of some rising places among its frames for which the source lacks values.
+    /// The places among these, which rise, for which the source lacks values.
     fn missing(&self, mut places: Vec<usize>) -> Result<Vec<usize>, Problem> {
         if places.is_empty() {
             return Ok(places);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
 use super::Container;
-use crate::error::Problem;
+use crate::error::{Problem, within};
 
 /// Links may form loops, so the search ends at this depth and after so many names.
 const MAX_DEPTH: usize = 6;
@@ -71,14 +71,22 @@ impl<'a> Survey<'a> {
         };
         let entries: BTreeSet<_> = keys.iter().map(|key| entry(key)).collect();
         let mut found = Vec::new();
-        let mut dangling = None;
+        let mut dangling: Option<(bool, Problem)> = None;
         for name in self.called("data").filter(|name| entries.contains(entry(name))) {
             let has_key = keys.iter().any(|key| sibling(key, "data") == *name);
             match self.shape(name).map(<[usize; 3]>::try_from) {
                 Ok(Ok([_, rows, columns])) => {
                     found.push((rows.min(columns) > 1, has_key, rows.saturating_mul(columns), name))
                 }
-                Err(error) if has_key || dangling.is_none() => dangling = Some((has_key, error)),
+                // If several detectors cannot be read, any of them may be the camera.
+                Err(error) if has_key => {
+                    let known = dangling.take().filter(|&(has_key, _)| has_key);
+                    let both = |(_, other)| format!("{other}; or, if that is not the camera");
+                    let error =
+                        known.map(both).into_iter().fold(error, |error, it| within(it, error));
+                    dangling = Some((true, error));
+                }
+                Err(error) if dangling.is_none() => dangling = Some((false, error)),
                 _ => {}
             }
         }

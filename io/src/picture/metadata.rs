@@ -80,7 +80,7 @@ impl Metadata {
         self.channels.unwrap_or(Channels { is_rgb: matches!(count, 3 | 4), alpha })
     }
 
-    /// Of values of another `[height, width, channels]`.
+    /// The metadata for a result of another `[height, width, channels]`.
     pub fn of_result(&self, before: &[usize], after: &[usize]) -> Self {
         let mut kept = self.clone();
         if before[..2] != after[..2] {

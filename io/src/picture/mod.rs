@@ -7,6 +7,8 @@ pub(crate) mod encode;
 mod file;
 pub(crate) mod metadata;
 pub(crate) mod ome;
+#[cfg(not(target_family = "wasm"))]
+pub mod panels;
 pub mod sheets;
 pub(crate) mod tiff;
 #[cfg(not(target_family = "wasm"))]

@@ -147,7 +147,7 @@ impl Search<'_> {
 }
 
 impl Ome {
-    /// Of the file at `path`, which has so many directories, and so many samples for a pixel.
+    /// Reads the description of the file at `path`, which has so many directories, and so many samples for a pixel.
     pub fn parse(
         description: &str,
         path: &Path,

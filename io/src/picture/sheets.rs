@@ -1,10 +1,10 @@
 //! Pictures that show many values at a glance.
 
 use font8x8::{BASIC_FONTS, UnicodeFonts};
-use ndarray::{Array2, Array4, ArrayView2, ArrayView3, Axis, s};
+use ndarray::{Array2, Array4, ArrayView2, ArrayView3, ArrayViewMut2, Axis, s};
 
 use super::Picture;
-use crate::scale_for_viewing;
+use crate::view::{grey_of, scale_for_viewing, viewing_window};
 
 /// A smaller tile is enlarged toward this side, and on a sheet of several a larger one is reduced
 /// to the second.
@@ -12,7 +12,7 @@ const SIDES: (usize, usize) = (128, 512);
 const GAP: usize = 4;
 
 /// The means of blocks of `factor × factor`.
-fn reduce(page: ArrayView2<f32>, factor: usize) -> Array2<f32> {
+pub(super) fn reduce(page: ArrayView2<f32>, factor: usize) -> Array2<f32> {
     let (height, width) = page.dim();
     Array2::from_shape_fn((height.div_ceil(factor), width.div_ceil(factor)), |(y, x)| {
         let block =
@@ -69,6 +69,18 @@ impl Sheet {
     }
 }
 
+/// Writes white letters of 8 × `zoom` pixels into the top left corner, as far as they fit.
+pub(super) fn write_label(mut pixels: ArrayViewMut2<u8>, text: &str, zoom: usize, ground: u8) {
+    let glyphs =
+        Vec::from_iter(text.chars().map(|letter| BASIC_FONTS.get(letter).unwrap_or_default()));
+    let (height, width) =
+        ((8 * zoom).min(pixels.nrows()), (8 * zoom * glyphs.len()).min(pixels.ncols()));
+    for ((y, x), grey) in pixels.slice_mut(s![..height, ..width]).indexed_iter_mut() {
+        let is_set = glyphs[x / zoom / 8][y / zoom] >> (x / zoom % 8) & 1 == 1;
+        *grey = if is_set { u8::MAX } else { ground };
+    }
+}
+
 /// A [`Sheet`] with a label in the corner of each page.
 pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[String]) -> Picture {
     let mut sheet = Sheet::new(pages.dim(), columns);
@@ -76,16 +88,9 @@ pub fn labelled_sheet(pages: ArrayView3<'_, f32>, columns: usize, labels: &[Stri
     let Sheet { pixels: mut sheet, columns, down, across, .. } = sheet;
     let zoom = (across / 200).max(1);
     for (index, label) in labels.iter().enumerate().take(pages.dim().0) {
-        let glyphs: Vec<[u8; 8]> =
-            label.chars().map(|letter| BASIC_FONTS.get(letter).unwrap_or_default()).collect();
         let (top, left) = (index / columns * down, index % columns * across);
-        let height = (8 * zoom).min(down - GAP);
-        let width = (8 * zoom * glyphs.len()).min(across - GAP);
-        let mut corner: ndarray::ArrayViewMut2<u8> =
-            sheet.slice_mut(s![0, top..top + height, left..left + width, 0]);
-        for ((y, x), grey) in corner.indexed_iter_mut() {
-            *grey = u8::MAX * (glyphs[x / zoom / 8][y / zoom] >> (x / zoom % 8) & 1);
-        }
+        let page = sheet.slice_mut(s![0, top..top + down - GAP, left..left + across - GAP, 0]);
+        write_label(page, label, zoom, 0);
     }
     Picture::from_bytes(sheet)
 }
@@ -100,7 +105,9 @@ pub fn orientation_colours(
     strengths: ArrayView2<'_, f32>,
 ) -> Picture {
     assert_eq!(degrees.dim(), strengths.dim());
-    let brightness = scale_for_viewing(strengths);
+    // Stripes that fill an image are equally strong everywhere, so black is zero and not the weakest.
+    let [_, white] = viewing_window(strengths.iter().copied());
+    let brightness = strengths.mapv(|strength| grey_of(strength, [0.0, white]));
     let colours =
         ndarray::Array3::from_shape_fn((degrees.nrows(), degrees.ncols(), 3), |(y, x, channel)| {
             let away = (degrees[(y, x)] / 30.0 - 2.0 * channel as f32 + 3.0).rem_euclid(6.0) - 3.0;

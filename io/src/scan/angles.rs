@@ -71,7 +71,7 @@ fn numbers(line: &str, decimal_comma: bool) -> Option<Vec<f64>> {
         .collect()
 }
 
-/// Those below any title that are not empty, without their comments.
+/// The lines below any title that are not empty, without their comments.
 fn numbered_lines(text: &str) -> Vec<(&str, usize)> {
     let lines = text
         .lines()

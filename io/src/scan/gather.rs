@@ -24,7 +24,7 @@ pub struct Gathered {
     pub darks: Vec<PathBuf>,
     /// A list of angles.
     pub angles: Option<PathBuf>,
-    /// Those that are none of these.
+    /// The files that are none of these.
     pub unused: Vec<PathBuf>,
 }
 

@@ -185,7 +185,7 @@ impl Column {
 /// A series of projections, in the order of their taking.
 pub(super) struct Series {
     pub files: Vec<Input>,
-    /// Those in the names, unless they are the default.
+    /// The angles in the names, unless they are the default.
     pub degrees: Option<Vec<f64>>,
     /// Where the numbers skip some.
     pub gap: Option<Missing>,

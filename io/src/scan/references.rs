@@ -42,7 +42,7 @@ pub(super) fn matches(pattern: &Path) -> Result<Option<Vec<Input>>> {
     Ok(Some(files))
 }
 
-/// Those of some files that have the role. Where no name tells of any role, all have it.
+/// The files among these that have the role. Where no name tells of any role, all have it.
 fn of_role(
     source: &Path,
     mut files: Vec<Input>,

@@ -77,7 +77,6 @@ impl VolumeInfo {
     }
 
     /// All of its TIFF file but the slices, which follow.
-    #[cfg(target_family = "wasm")]
     pub fn tiff_header(&self) -> crate::Result<Vec<u8>> {
         crate::error::At::at(tiff::header(self, false), "the volume".as_ref())
     }

@@ -8,7 +8,7 @@ use crate::{SampleType, values_in};
 
 const HEADER_BYTES: usize = 1024;
 
-/// Of one slice.
+/// The statistics of one slice.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Statistics {
     least: f32,

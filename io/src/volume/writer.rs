@@ -27,7 +27,7 @@ pub struct VolumeWriter {
     info: VolumeInfo,
     /// Where the first slice is.
     start: u64,
-    /// Of each slice, for MRC.
+    /// The statistics of each slice, which MRC stores.
     statistics: Mutex<Vec<Statistics>>,
     written: AtomicUsize,
 }

@@ -14,7 +14,7 @@ const ROUNDING: f64 = 2e-5;
 /// Linear interpolation adds a variance of 1/6 along two axes, which is a few hundredths of a blob's.
 pub const INTERPOLATION_ERROR: f64 = 0.03;
 
-/// Of different sizes, on all sides of the axis of a volume of 36 slices.
+/// Blobs of different sizes, on all sides of the axis of a volume of 36 slices.
 pub const BLOBS: [Blob; 3] =
     [[7.0, -3.0, 17.0, 2.5], [-6.0, 5.0, 20.0, 3.0], [-1.0, -8.0, 14.0, 2.5]];
 
@@ -40,7 +40,7 @@ pub async fn back_project(
     Ok(plan.run(&device.upload(scan)?)?.download_async().await?)
 }
 
-/// Of noise in the middle of a detector of 48 columns, for the voxels that stay on it.
+/// Checks the sums of noise in the middle of a detector of 48 columns, for the voxels that stay on it.
 pub async fn check_sums(device: &Device, setup: &Setup, seed: u64) -> Outcome {
     let mut scan = Array3::zeros(setup.geometry().scan_shape());
     let (views, rows, _) = scan.dim();

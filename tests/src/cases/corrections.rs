@@ -27,7 +27,8 @@ pub async fn sinogram(
     options: PipelineOptions,
 ) -> Outcome<Array2<f32>> {
     let options = PipelineOptions { center: Some(1.0), ..options };
-    Ok(Preview::new(scan).sinogram_async(device, row, &options).await?)
+    let job = cubelens::Job::new(Default::default()).with_device(device);
+    Ok(Preview::new(scan).sinogram_async(&job, row, &options).await?)
 }
 
 /// Adds a narrow stripe, a wide one, two dead columns and a flickering one.

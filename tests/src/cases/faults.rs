@@ -66,7 +66,7 @@ pub async fn check_references(device: &Device, count: usize, seed: u64) -> Outco
     expect_close(&mean_frame(&frames)?.download_async().await?, &means, 1e-7)
 }
 
-/// Of an even number of frames.
+/// There is an even number of frames.
 pub async fn references_have_their_mean_and_median(device: &Device) -> Outcome {
     check_references(device, 6, 1).await
 }

@@ -92,6 +92,8 @@ pub const ALL: &[(&str, Case)] = cases![
     faults::a_margin_wider_than_the_detector_is_folded,
     volume::a_window_rounds_and_clamps,
     volume::a_circle_clears_the_corners,
+    volume::a_blob_is_rendered_at_its_place,
+    volume::opacity_hides_what_lies_behind,
 ];
 
 /// Fails unless the relative L2 error is below `tolerance`.

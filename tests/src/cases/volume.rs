@@ -1,10 +1,10 @@
 //! The steps that finish a volume, each against its definition.
 
 use cubelens::Device;
-use cubelens::tomography::volume::{CircleMask, Window};
-use ndarray::Array3;
+use cubelens::tomography::volume::{CircleMask, Compositing, Rendering, Window};
+use ndarray::{Array2, Array3};
 
-use super::Outcome;
+use super::{Outcome, cpu, expect_close};
 use crate::noise;
 
 /// Each level is within half a step, and single precision's rounding, of the exact one.
@@ -59,8 +59,71 @@ pub async fn check_circle(device: &Device, side: usize, ratio: f64) -> Outcome {
         .ok_or("other pixels were cleared".into())
 }
 
-/// Of an odd side and of an even one.
+/// It tries an odd side and an even one.
 pub async fn a_circle_clears_the_corners(device: &Device) -> Outcome {
     check_circle(device, 37, 1.0).await?;
     check_circle(device, 64, 0.6).await
+}
+
+/// The maximum along a ray through a Gaussian blob is the same Gaussian of the ray's distance from its middle.
+pub async fn a_blob_is_rendered_at_its_place(device: &Device) -> Outcome {
+    const SIGMA: f64 = 4.0;
+    // Down, toward the viewer and to the right of the middle, in a voxel's widths.
+    let (offset, aspect, side) = ([-4.0, 3.0, 6.0], 1.25, 40);
+    let gaussian = |square: f64| (-square / (2.0 * SIGMA * SIGMA)).exp();
+    let volume = Array3::from_shape_fn((32, 36, 44), |(z, y, x)| {
+        let place = [(z as f64 - 15.5) * aspect, y as f64 - 17.5, x as f64 - 21.5];
+        (2.0 + 3.0 * gaussian((0..3).map(|axis| (place[axis] - offset[axis]).powi(2)).sum())) as f32
+    });
+    let (volume, pixel) = (
+        device.upload(volume.view())?,
+        (40f64 * 40.0 + 36.0 * 36.0 + 44.0 * 44.0).sqrt() / side as f64,
+    );
+    for (azimuth, elevation, [down, right]) in
+        [(0.0, 0.0, [-4.0, 6.0]), (90.0, 0.0, [-4.0, -3.0]), (0.0, 90.0, [3.0, 6.0])]
+    {
+        let (compositing, window) = (Compositing::Maximum, [2.0, 5.0]);
+        let rendering = Rendering {
+            azimuth,
+            elevation,
+            compositing,
+            window,
+            aspect,
+            side,
+            ..Default::default()
+        };
+        let expected = Array2::from_shape_fn((side, side), |(y, x)| {
+            let [y, x] = [y, x].map(|at| (at as f64 - 19.5) * pixel);
+            gaussian((y - down).powi(2) + (x - right).powi(2))
+        });
+        expect_close(&rendering.run(&volume)?.download_async().await?, &expected, 0.04)?;
+    }
+    Ok(())
+}
+
+/// An opaque wall hides what is behind it and nothing before it, and the CPU agrees from any side.
+pub async fn opacity_hides_what_lies_behind(device: &Device) -> Outcome {
+    let wall = Array3::from_shape_fn((16, 16, 16), |(_, y, _)| f32::from((6..10).contains(&y)));
+    let mut with_dust = wall.clone();
+    with_dust.slice_mut(ndarray::s![5..11, 1..3, 5..11]).fill(0.3);
+    with_dust[(0, 15, 0)] = f32::NAN;
+    let image = async |device: &Device, volume: &Array3<f32>, azimuth, elevation| -> Outcome<_> {
+        let rendering =
+            Rendering { azimuth, elevation, opacity: 1.0, side: 24, ..Default::default() };
+        Ok(rendering.run(&device.upload(volume.view())?)?.download_async().await?)
+    };
+    let plain = image(device, &wall, 0.0, 0.0).await?;
+    expect_close(&image(device, &with_dust, 0.0, 0.0).await?, &plain, 2e-3)?;
+    if crate::distance(
+        &image(device, &with_dust, 180.0, 0.0).await?,
+        &image(device, &wall, 180.0, 0.0).await?,
+    ) < 0.01
+    {
+        return Err("what is before the wall does not show".into());
+    }
+    expect_close(
+        &image(device, &with_dust, 215.0, -35.0).await?,
+        &image(&cpu().await?, &with_dust, 215.0, -35.0).await?,
+        3e-3,
+    )
 }

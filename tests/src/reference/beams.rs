@@ -10,13 +10,13 @@ use ndarray::{Array3, ArrayView3, Axis};
 pub struct Setup {
     /// The columns, the centre and the angles.
     pub plane: Geometry,
-    /// Of the detector.
+    /// The height of the detector.
     pub rows: usize,
     /// That of the source.
     pub center_row: f64,
     /// To the source of a cone beam.
     pub distance: Option<f64>,
-    /// Of laminography.
+    /// The angle of laminography.
     pub degrees: f64,
 }
 

@@ -263,7 +263,7 @@ fn what_cannot_be_is_refused_by_name() {
         (|options| options.beam.center_row = Some(f64::NAN), "center-row"),
         (|options| options.plan.method = Method::Sinc, "method"),
         (|options| options.half_acquisition = Some(true), "full turn"),
-        (|options| options.tilt = Some(Tilt::Auto), "full turn"),
+        (|options| options.tilt = Some(Tilt::Degrees(181.0)), "tilt"),
     ];
     for (change, cause) in changes {
         let mut options = options_of(&setup);

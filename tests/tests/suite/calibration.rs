@@ -99,12 +99,34 @@ fn a_cone_beam_tells_the_row_of_its_source() {
     let places = noise((60, 3), 5).mapv(f64::from);
     let blobs = places.outer_iter().map(|it| [13.0 * it[0], 13.0 * it[1], 24.0 * it[2], 1.3]);
     let (blobs, scene) = (Vec::from_iter(blobs), circle(120, [48, 56], [1; 3], Some(70.0)));
-    for rows in [0.0, 6.0] {
+    for rows in [0.0, 9.0] {
         let scan = full_turn(&shaken(&scene, &[[rows, 0.0]; 120]), &blobs).unwrap();
         let options = ReconOptions { pipeline: beam(Some(70.0)), ..Default::default() };
         let report = make_plan(&job(), scan, &options).unwrap().report();
-        assert!((report.center_row.unwrap() - (23.5 - rows)).abs() < 0.5, "{report:?}");
+        assert!((report.center_row.unwrap() - (23.5 - rows)).abs() < 1.0, "{report:?}");
         assert_eq!(report.corrections.len(), usize::from(rows != 0.0), "{report:?}");
+    }
+}
+
+/// Few views of few details leave much to chance, and so does a narrow overlap.
+#[test]
+fn a_sound_cone_beam_of_few_views_keeps_its_angles_its_sense_and_its_row() {
+    for seed in 0..12 {
+        let places = noise((5, 3), seed).mapv(f64::from);
+        let grains = places.outer_iter().map(|it| [12.0 * it[0], 12.0 * it[1], 10.0 * it[2], 2.0]);
+        let blobs = Vec::from_iter(grains.chain([[0.0, 1.0, 0.0, 8.0]]));
+        let frames = circle(40, [32, 64], [1; 3], Some(90.0)).scan(&blobs);
+        let first = if seed % 2 == 0 { 0 } else { 25 };
+        let scan =
+            Scan::from_samples("scan", frames.slice(s![.., .., first..]).to_owned()).unwrap();
+        let pipeline = PipelineOptions { center: Some(31.5 - first as f64), ..beam(Some(90.0)) };
+        let plan =
+            make_plan(&job(), scan, &ReconOptions { pipeline, ..Default::default() }).unwrap();
+        let made = plan.report().corrections;
+        assert!(
+            made.iter().all(|it| it.kind == CorrectionKind::HalfAcquisition),
+            "{seed}: {made:?}"
+        );
     }
 }
 

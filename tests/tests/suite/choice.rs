@@ -47,7 +47,8 @@ proptest! {
             let options = PipelineOptions { center: Some(CENTER), ..Default::default() };
             let expected = Pipeline::new(&device, alone.clone(), PipelineOptions { center: Some(CENTER - first as f64), ..options.clone() })?.volume()?;
             prop_assert_eq!(&Pipeline::new(&device, chosen.clone(), options.clone())?.volume()?, &expected);
-            let slice = Preview::new(chosen.clone()).slice(&device, 2, &options)?;
+            let job = cubelens::Job::new(Default::default()).with_device(&device);
+            let slice = Preview::new(chosen.clone()).slice(&job, 2, &options)?;
             prop_assert!(distance(&slice, &expected.index_axis(Axis(0), 2)) < 1e-5);
         }
     }

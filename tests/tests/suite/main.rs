@@ -17,6 +17,7 @@ mod filters;
 mod fourier;
 mod frames;
 mod launches;
+mod looking;
 mod many_cases;
 mod matching;
 mod options;

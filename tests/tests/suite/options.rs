@@ -2,7 +2,6 @@
 
 use std::any::TypeId;
 use std::fmt::{Debug, Write};
-use std::path::PathBuf;
 
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use cubelens::io::FeatureFormat;
@@ -12,16 +11,6 @@ use heck::ToLowerCamelCase;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-
-fn page_file(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../web/page").join(name);
-    let has_page = path.parent().unwrap().exists();
-    assert!(has_page || std::env::var_os("CI").is_none(), "the page's source is missing");
-    has_page.then_some(path).or_else(|| {
-        eprintln!("left out: the page's source is not here");
-        None
-    })
-}
 
 fn names<E: ValueEnum>() -> Vec<String> {
     E::value_variants()
@@ -53,6 +42,7 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
             Value::Array(_) => "number[]".into(),
             _ if numbers.into_iter().any(is) => "number".into(),
             _ if is(TypeId::of::<tomography::Tilt>())
+                || is(TypeId::of::<tomography::Hardening>())
                 || is(TypeId::of::<tomography::PixelSize>()) =>
             {
                 "number | \"auto\"".into()
@@ -77,9 +67,8 @@ fn interface<T: Args + Default + Serialize>(name: &str, left_out: &[&str]) -> St
 
 #[test]
 fn the_typescript_types_are_those_of_the_library() {
-    let Some(path) = page_file("package/options.d.ts") else { return };
     let text = [
-        "// Made from the library's options by `UPDATE_TYPES=1 cargo test typescript`.\n\n".into(),
+        "// Made from the library's options by `UPDATE_DOCS=1 cargo test typescript`.\n\n".into(),
         format!("export type BankKind = {};\n", union(names::<filter::BankKind>())),
         format!("export type FeatureFormat = {};\n", union(names::<FeatureFormat>())),
         interface::<PipelineOptions>("Slice", &["rows", "shard", "memory"]),
@@ -92,16 +81,12 @@ fn the_typescript_types_are_those_of_the_library() {
         interface::<matching::Options>("Match", &[]),
     ]
     .concat();
-    if std::env::var_os("UPDATE_TYPES").is_some() {
-        std::fs::write(&path, &text).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == text, "run this with UPDATE_TYPES=1");
+    cubelens_tests::environment::check_generated("web/page/package/options.d.ts", None, &text);
 }
 
 #[test]
 fn the_page_offers_every_choice() {
-    let Some(path) = page_file("index.html") else { return };
-    let page = std::fs::read_to_string(path).unwrap();
+    let page = include_str!("../../../web/page/index.html");
     let offered = |select: &str| {
         let options = select.split("</select>").next().unwrap().split("<option").skip(1);
         let value = |option: &str| option.split(['"', '>', '<']).nth(1).unwrap().to_owned();

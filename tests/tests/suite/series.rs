@@ -22,12 +22,12 @@ use crate::{refusal, seeded, some_devices};
 
 const VIEWS: usize = 40;
 
-fn job() -> Job {
+pub fn job() -> Job {
     Job::new(JobOptions::default()).with_device(&cpu())
 }
 
 /// Three turns, in which a blob grows by so much from each to the next.
-fn turns(source: Option<f64>, growth: f64) -> Scan {
+pub fn turns(source: Option<f64>, growth: f64) -> Scan {
     let scene = circle(VIEWS, [10, 32], [1; 3], source);
     let turns = [0.0, 1.0, 2.0]
         .map(|turn| scene.scan(&[&GRAINS[..], &[[6.0, 5.0, 0.0, 1.0 + growth * turn]]].concat()));
@@ -37,13 +37,13 @@ fn turns(source: Option<f64>, growth: f64) -> Scan {
     scan
 }
 
-fn split(scan: &Scan, views: usize, stride: usize) -> Scan {
+pub fn split(scan: &Scan, views: usize, stride: usize) -> Scan {
     SourceOptions { split: Some([views, stride]), ..Default::default() }
         .apply(scan.clone())
         .unwrap()
 }
 
-fn centred(source: Option<f64>) -> ReconOptions {
+pub fn centred(source: Option<f64>) -> ReconOptions {
     let mut options = ReconOptions::default();
     let settings = &mut options.pipeline;
     (settings.beam.source_to_axis, settings.beam.source_to_detector) = (source, source);
@@ -51,7 +51,7 @@ fn centred(source: Option<f64>) -> ReconOptions {
     options
 }
 
-fn array(job: &Job, scan: Scan, options: &ReconOptions) -> ArrayD<f32> {
+pub fn array(job: &Job, scan: Scan, options: &ReconOptions) -> ArrayD<f32> {
     reconstruct_to_array(job, scan, options).unwrap().0.into_f32()
 }
 

@@ -123,7 +123,9 @@ fn a_preview_equals_the_pipeline_whatever_it_showed_before() {
         .unwrap()
         .volume()
         .unwrap();
-        let slice = preview.slice(&cpu(), 2, &options).unwrap();
+        let slice = preview
+            .slice(&cubelens::Job::new(Default::default()).with_device(&cpu()), 2, &options)
+            .unwrap();
         assert_eq!(slice, expected.index_axis(Axis(0), 0), "{options:?}");
     }
 }

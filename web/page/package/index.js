@@ -3,7 +3,7 @@
 import { Connection, prepareWorker } from "./connection.js";
 import { openScan } from "./scan.js";
 
-/** @import { Image, Lens } from "./types.js" */
+/** @import { Grid, Image, Lens } from "./types.js" */
 
 /** The images so far. By its number, the worker knows the one that it has decoded last. */
 let images = 0;
@@ -22,14 +22,25 @@ async function openImage(connection, file) {
   };
 }
 
+/**
+ * @param {unknown} value
+ * @returns {value is Image}
+ */
+function isImage(value) {
+  return value instanceof Object && "grey" in value;
+}
+
 /** @type {typeof import("./types.js").open} */
 export async function open({ backend = "auto", onProgress } = {}) {
   const connection = new Connection(backend, await prepareWorker(), onProgress);
-  /** @param {string} name */
+  /** An image stands for its grey, unless the call says otherwise. @param {string} name */
   const method =
     (name) =>
     (/** @type {unknown[]} */ ...parameters) =>
-      connection.call(name, parameters);
+      connection.call(
+        name,
+        parameters.map((it) => (isImage(it) ? it.grey : it)),
+      );
   const device = await connection.call("device", []);
   connection.backend = device.backend;
   /** @type {Lens} */
@@ -37,7 +48,8 @@ export async function open({ backend = "auto", onProgress } = {}) {
     device,
     readPicture: method("readPicture"),
     openImage: (file) => openImage(connection, file),
-    encodeTiff: method("encodeTiff"),
+    encodeTiff: (/** @type {Grid & { hasAlpha?: boolean }} */ { data, shape, hasAlpha }) =>
+      connection.call("encodeTiff", [{ data, shape, hasAlpha }]),
     encodePng: method("encodePng"),
     encodeFeatures: method("encodeFeatures"),
     phantom: method("phantom"),
@@ -46,7 +58,10 @@ export async function open({ backend = "auto", onProgress } = {}) {
     irfft: method("irfft"),
     complex: method("complex"),
     spectrum: method("spectrum"),
-    blur: method("blur"),
+    blur: (picture, options) =>
+      isImage(picture)
+        ? picture.edit({ ...options, operation: "blur" })
+        : method("blur")(picture, options),
     register: method("register"),
     kernel: method("kernel"),
     bank: method("bank"),

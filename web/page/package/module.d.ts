@@ -6,7 +6,7 @@ export class Engine {
   static open(
     backend: string,
     onPanic: (message: string) => void,
-    onProgress: (done: number, total: number) => void,
+    onProgress: (stage: string, done: number, total: number) => void,
   ): Promise<Engine>;
   call(name: string, parameters: unknown[]): Promise<unknown>;
 }

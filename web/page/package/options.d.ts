@@ -1,18 +1,22 @@
-// Made from the library's options by `UPDATE_TYPES=1 cargo test typescript`.
+// Made from the library's options by `UPDATE_DOCS=1 cargo test typescript`.
 
 export type BankKind = "gabor" | "hmax" | "dog";
 export type FeatureFormat = "npz" | "colmap" | "lowe";
 
 export interface Slice {
+  /** Find a shift for each view by matching it with the volume's projection; by default where the views jump or drift, and in a tilt series whose centre is not given. */
+  align?: boolean;
   /** Let tv's values fall below zero; by default they may where the projections show negative values. */
   allowNegative?: boolean;
   /** By default true. */
   auto?: boolean;
+  /** Make each line integral p into p + C·p²; auto finds the C that makes the materials most even. */
+  beamHardening?: number | "auto";
   /** Average blocks of K × K pixels; the other options still speak of the detector's. */
   bin?: number;
   /** The column of the rotation axis, from 0; by default it is found. */
   center?: number;
-  /** The row of the source's plane, or in laminography of the sample's; by default the middle. */
+  /** The row of the source's plane, or in laminography of the sample's; by default that of a cone beam is found if its frames tell it, and any other is the middle row. */
   centerRow?: number;
   /** Set to zero what lies outside the inscribed circle, or one of this ratio to it. */
   circle?: number;
@@ -20,7 +24,7 @@ export interface Slice {
   distance?: number;
   /** The beam's energy in keV. */
   energy?: number;
-  /** Continue the projections, for a sample wider than the detector; by default where their edges show one. */
+  /** Pad the projections, for a sample wider than the detector; by default where their edges show one. */
   extend?: boolean;
   /** The window on the ramp filter. */
   filter?: "ramp" | "shepp" | "cosine" | "hamming" | "hann" | "parzen";
@@ -28,7 +32,7 @@ export interface Slice {
   flatMethod?: "mean" | "median" | "interpolate";
   /** The scan is a full turn about an axis near the detector's edge; by default where the sample leaves the detector on that side. */
   halfAcquisition?: boolean;
-  /** By default 200 for sirt, 20 for cgls and 50 for tv. */
+  /** The number of iterations; by default 200 for sirt, 20 for cgls, and 50 for tv or 30 where the rays cross the slices. */
   iterations?: number;
   /** Laminography: the degrees between the beam and the slices, positive if it runs toward slice 0. */
   laminoAngle?: number;
@@ -58,20 +62,20 @@ export interface Slice {
   sourceToAxis?: number;
   /** Millimetres from that source to the detector; the pixel size is then the detector's own. */
   sourceToDetector?: number;
-  /** Turn the projections for an axis of this tilt, positive where its column grows with the row; by default where the scan surely shows one. */
+  /** Turn the projections for an axis of this tilt, positive where its column grows with the row, up to ±180; by default where the scan surely shows one. */
   tilt?: number | "auto";
   /** The volume's slices, height and width; by default it holds what the detector sees. */
   volume?: [number, number, number];
   /** The side of a voxel in micrometres; by default that of a pixel at the axis. */
   voxelSize?: number;
-  /** Of the total variation; by default the one that best predicts held-out angles. */
+  /** The weight of the total variation; by default the one that best predicts held-out angles. */
   weight?: number;
 }
 
 export interface Center {
   /** By default true. */
   auto?: boolean;
-  /** The row of the source's plane, or in laminography of the sample's; by default the middle. */
+  /** The row of the source's plane, or in laminography of the sample's; by default that of a cone beam is found if its frames tell it, and any other is the middle row. */
   centerRow?: number;
   /** The scan is a full turn about an axis near the detector's edge. */
   halfAcquisition?: boolean;
@@ -110,7 +114,7 @@ export interface Blur {
 }
 
 export interface Kernel {
-  /** Half periods across the filter; by default 4. */
+  /** The number of half periods across the filter; by default 4. */
   div?: number;
   /** The envelope's aspect ratio; by default 0.3. */
   gamma?: number;
@@ -120,15 +124,15 @@ export interface Kernel {
   period?: number;
   /** The wave's phase in degrees; by default 0. */
   phase?: number;
-  /** Taps to either side of the middle; by default enough for the sigma. */
+  /** The number of taps to either side of the middle; by default enough for the sigma. */
   radius?: number;
   /** The Gaussian's standard deviation in pixels; for gabor by default 0.56 periods. */
   sigma?: number;
-  /** The same along the stripes; by default the sigma. */
+  /** The standard deviation along the stripes; by default the sigma. */
   sigmaMinor?: number;
-  /** The same of the wider Gaussian; by default 1.6 times the sigma. */
+  /** The standard deviation of the wider Gaussian; by default 1.6 times the sigma. */
   sigmaOuter?: number;
-  /** The side in pixels. */
+  /** The filter's side in pixels. */
   size?: number;
   /** Degrees from +x toward +y, by default 0; several give a bank. */
   theta?: number[];
@@ -144,19 +148,19 @@ export interface Bank {
 }
 
 export interface Sift {
-  /** The least response, times the layers. */
+  /** Keep a feature only if its response times the number of layers is at least this. */
   contrast?: number;
   /** By default true. */
   double?: boolean;
   /** Drop features whose curvatures differ by this factor. */
   edgeRatio?: number;
-  /** The scales in each octave. */
+  /** The number of scales in each octave. */
   layers?: number;
-  /** Keep only so many, the strongest. */
+  /** Keep only this number of features, the strongest. */
   maxFeatures?: number;
   /** Search at most so many octaves; by default all. */
   octaves?: number;
-  /** The value of white; by default 255 for 8 bits, else found from the picture's values, as is a high base level. */
+  /** The value that stands for white; by default 255 for 8 bits, and otherwise found from the image's values. */
   range?: number;
   /** By default true. */
   rootSift?: boolean;

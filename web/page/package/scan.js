@@ -1,7 +1,7 @@
-// A scan that is open in a lens's worker.
+// A scan that is open in a lens's engine.
 
-/** @import { Connection } from "./connection.js" */
 /** @import { Files, Grid, Scan, ScanOptions } from "./types.js" */
+/** @typedef {Pick<import("./connection.js").Connection, "call" | "scan">} Connection */
 
 /**
  * @param {unknown} value
@@ -80,6 +80,13 @@ export async function openScan(connection, source, options = {}) {
     examine: method("examine"),
     sinogram: method("sinogram"),
     slice: method("slice"),
+    sliceSpectrum: method("sliceSpectrum"),
+    config: method("config"),
+    projection: (frame) => method("projection")({ frame }),
+    encodeSlice: (options, window) => method("encodeSlice")(options, { window }),
+    cut: (axis, place, options) => method("cut")(options, { axis, place }),
+    render: (rendering, options) => method("render")(options, rendering),
+    write: (output, options) => method("write")(options, { output }),
     async volume(options) {
       const { tiffHeader, ...volume } = await method("volume")(options);
       return { ...volume, toTiff: () => new Blob([tiffHeader, volume.data]) };

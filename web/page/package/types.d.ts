@@ -22,10 +22,12 @@ export interface Device {
   isHardwareGpu: boolean;
 }
 
-/** A call has begun to compile kernels, or has made so many slices of a volume. */
-export type Progress = { stage: "compiling" } | { stage: "slices"; done: number; total: number };
+/** A call has begun to compile kernels, or has done so many slices of a volume, or so many steps toward those. */
+export type Progress =
+  | { stage: "compiling" }
+  | { stage: "slices" | "iterations" | "weights" | "alignment"; done: number; total: number };
 
-/** One of the command's warnings. An option that its message names stands in backticks. */
+/** One of the command's warnings. An option that its message names stands in backticks, as the package takes it. */
 export interface Warning {
   kind: string;
   message: string;
@@ -35,6 +37,8 @@ export interface Warning {
 export interface Correction {
   kind: string;
   message: string;
+  /** The option that leaves the fault as it is. */
+  denial: Options.Slice;
 }
 
 /** `[height, width, channels]`, with the stored values. */
@@ -50,7 +54,7 @@ export type Edit =
   | { operation: "shift"; shift: number[] }
   | ({ operation: "orientation" } & BankOptions);
 
-/** A picture's file, with its colours. */
+/** A picture's file, with its colours. Where a call takes one plane, it stands for its grey. */
 export interface Image extends Pixels {
   readonly grey: Picture;
   /** If it has alpha, its colours as they look on a plain ground, which is what `fft` transforms. */
@@ -81,7 +85,42 @@ export interface ScanOptions {
   dataPath?: string;
 }
 
-export interface SliceOptions extends Options.Slice {
+export interface VolumeOptions extends Options.Slice {
+  /** The step of a time series. The default is the first. */
+  step?: number;
+  /** The detector's rows: one, or those from a first up to an end. The default is all. */
+  rows?: number | [start: number, end: number];
+}
+
+/** The samples that were replaced from their neighbours, and the warnings that `examine` cannot give. */
+export interface Repairs {
+  badPixels: number;
+  warnings: Warning[];
+}
+
+export interface VolumeShape {
+  /** `[slices, height, width]` */
+  shape: number[];
+  /** If it is a time series. */
+  steps: number | null;
+  /** In µm along those axes, if it is known. */
+  voxelSize: number[] | null;
+}
+
+/** A view of a volume from outside, with slice 0 on top. Angles are degrees. */
+export interface Rendering {
+  azimuth?: number;
+  elevation?: number;
+  compositing?: "opacity" | "maximum";
+  /** The values that are transparent or black, and most opaque or white. */
+  window: [low: number, high: number];
+  /** The share of the light that one voxel at the top of the window stops. */
+  opacity?: number;
+  /** The height and the width of the image. */
+  side?: number;
+}
+
+export interface SliceOptions extends Omit<VolumeOptions, "rows"> {
   /** The detector's row. The default is the middle one. */
   row?: number;
 }
@@ -108,16 +147,35 @@ export interface Scan {
   };
   /** Its warning is that the centre is unsure, if it is. */
   findCenter(options?: Options.Center): Promise<Axis>;
-  /** The axis that a reconstruction would use, what it would correct, and the warnings that need no slice. */
-  examine(options?: Options.Slice): Promise<Axis & { corrections: Correction[] }>;
+  /** The axis that a reconstruction would use, what it would correct and make, and the warnings that need no slice. */
+  examine(
+    options?: VolumeOptions,
+  ): Promise<Axis & { corrections: Correction[]; volume: VolumeShape; rows: number }>;
+  /** One frame as it is stored, `[rows, columns]`. */
+  projection(frame: number): Promise<Grid>;
   /** The corrected line integrals of a row, `[angles, columns]`. */
   sinogram(options?: SliceOptions): Promise<Grid>;
-  /** With the warnings that `examine` cannot give. */
-  slice(options?: SliceOptions): Promise<Grid & { warnings: Warning[] }>;
-  /** Of all rows, or of those from a first up to an end. It may have up to 2 GB. */
-  volume(
-    options?: Options.Slice & { rows?: number | [start: number, end: number] },
-  ): Promise<Volume>;
+  slice(options?: SliceOptions): Promise<Grid & Repairs>;
+  /** The slice's centred ln(1 + |F|²). The latest slice is not made again for this. */
+  sliceSpectrum(options?: SliceOptions): Promise<Grid>;
+  /** Likewise the bytes of its TIFF file, or with a window those of a PNG. */
+  encodeSlice(
+    options?: SliceOptions,
+    window?: [low: number, high: number],
+  ): Promise<Uint8Array<ArrayBuffer>>;
+  /** The plane at a place along the volume's slices (0), rows (1) or columns (2). The volume may be of any size. */
+  cut(axis: number, place: number, options?: VolumeOptions): Promise<Grid & Repairs>;
+  /** An image from 0 to 1 of the volume, which is binned to 256 voxels a side for it. */
+  render(rendering: Rendering, options?: VolumeOptions): Promise<Grid>;
+  /** The text of a file for `recon --config`, with all that was found or chosen. */
+  config(options?: VolumeOptions): Promise<string>;
+  /** It may have up to 2 GB. */
+  volume(options?: VolumeOptions): Promise<Volume>;
+  /** Only the page of `cubelens view` can have a volume written to a path. @internal */
+  write(
+    output: string,
+    options?: VolumeOptions,
+  ): Promise<{ output: string; shape: number[]; warnings: Warning[] }>;
 }
 
 export interface Axis {
@@ -129,9 +187,7 @@ export interface Axis {
 }
 
 /** `[slices, height, width]` */
-export interface Volume extends Grid {
-  /** Those that `examine` cannot give. */
-  warnings: Warning[];
+export interface Volume extends Grid, Repairs {
   /** As `recon` writes it, with its parameters and its voxel size. */
   toTiff(): Blob;
 }
@@ -185,7 +241,7 @@ export interface Lens {
   /** Reads PNG, JPEG, TIFF, PNM, BMP, WebP or `.npy` as grey. `asStored` leaves out the EXIF orientation, as COLMAP does. */
   readPicture(file: File, options?: { asStored?: boolean }): Promise<Picture>;
   openImage(file: File): Promise<Image>;
-  /** The bytes of an f32 TIFF file, of a plane or of `[pages, height, width]`. */
+  /** The bytes of an f32 TIFF file, of a plane, of `[pages, height, width]`, or of the colours of {@link Pixels}. */
   encodeTiff(picture: Grid): Promise<Uint8Array<ArrayBuffer>>;
   /** The bytes of a PNG of 8 bits, whose black and white are the window's ends. */
   encodePng(picture: Grid, window: [low: number, high: number]): Promise<Uint8Array<ArrayBuffer>>;
@@ -211,7 +267,7 @@ export interface Lens {
   ): Promise<ComplexGrid>;
   /** The centred ln(1 + |F|²). */
   spectrum(picture: Grid): Promise<Grid>;
-  /** With `edges`, the picture less its blur. */
+  /** With `edges`, the picture less its blur. An {@link Image} keeps its colours. */
   blur(picture: Grid, options: Options.Blur & { sigma: number | number[] }): Promise<Grid>;
   /** `shift` is [down, right], by which `a` moves onto `b`. `peak` is near 0 for unrelated pictures. */
   register(

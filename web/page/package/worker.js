@@ -37,7 +37,7 @@ async function call(name, parameters) {
   engine = await Engine.open(
     String(parameters[0]),
     (fatal) => postMessage({ fatal }),
-    (done, total) => postMessage({ progress: { stage: "slices", done, total } }),
+    (stage, done, total) => postMessage({ progress: { stage, done, total } }),
   );
   return engine.call("device", []);
 }

@@ -12,6 +12,7 @@ import { phantomSize, sample } from "../samples.js";
 
 /** The first run compiles kernels. A third is made only where it is quick. */
 const [RUNS, SLOW_MILLISECONDS] = [3, 200];
+let matchings = 0;
 
 /**
  * Both devices get the same inputs.
@@ -21,7 +22,12 @@ const [RUNS, SLOW_MILLISECONDS] = [3, 200];
  * @returns {Promise<Operation[]>}
  */
 async function operations(lens, picture, sinogram) {
-  const [scan, size] = [await lens.openScan(sinogram), picture.shape.join(" × ")];
+  const size = picture.shape.join(" × ");
+  // An open scan would keep its sinogram on the device.
+  const slice = async () =>
+    (await lens.openScan(sinogram, { angles: "0..180" })).slice({
+      center: (sinogram.shape[1] - 1) / 2,
+    });
   const numbers = async (/** @type {Promise<Grid>} */ grid) => (await grid).data;
   const spectrum = await lens.rfft(picture);
   const bank = () => lens.bank(picture, { kind: "gabor", scales: [4, 8, 16], orientations: 8 });
@@ -34,14 +40,11 @@ async function operations(lens, picture, sinogram) {
   const marked = { ...features, descriptors: features.descriptors.slice() };
   const match = async () => {
     // Unless a descriptor differs, a call uses the last one's neighbours again.
-    marked.descriptors[0] ^= 1;
+    marked.descriptors[0] = ++matchings;
     return (await lens.match(marked, features)).homography ?? [];
   };
   return [
-    [
-      `Slice of ${sinogram.shape[1]}² from ${sinogram.shape[0]} angles`,
-      () => numbers(scan.slice()),
-    ],
+    [`Slice of ${sinogram.shape[1]}² from ${sinogram.shape[0]} angles`, () => numbers(slice())],
     [`FFT of ${size}`, () => numbers(lens.rfft(picture))],
     ["Product of two spectra", () => numbers(lens.complex("mul", spectrum, spectrum))],
     ["Blur at σ = 4", () => numbers(lens.blur(picture, { sigma: 4 }))],

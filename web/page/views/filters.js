@@ -1,25 +1,25 @@
 // One filter beside its response, its bank as a gallery, and the orientation map.
 
 import { command, stem } from "../command.js";
-import { create, find } from "../dom.js";
+import { create, find, rounded } from "../dom.js";
 import { cut, middle } from "../grids.js";
 import { duration, remembered, timed } from "../jobs.js";
 import { paint, signedSpanOf, spanOf } from "../paint.js";
 import { sample } from "../samples.js";
 import { describe, opener } from "./pictures.js";
 
-/** @import { BankOptions, Edit, Grid, Kernel } from "../package/types.js" */
+/** @import { BankOptions, Edit, Grid, Image, Kernel } from "../package/types.js" */
 /** @import { Compute, View } from "../view.js" */
 /** @typedef {BankOptions["kind"]} Kind */
 
 const ORIENTATIONS = 8;
 /** For each kind: the slider that its scale is, its scales, and its other sliders. */
 const KINDS = {
-  gabor: { scale: "period", scales: [4, 8, 16], others: ["sigma", "phase"] },
-  dog: { scale: "sigma", scales: [1, 2, 4], others: [] },
+  gabor: { scale: "period", scales: [4, 8, 16, 32, 64], others: ["sigma", "phase"] },
+  dog: { scale: "sigma", scales: [1, 2, 4, 8, 16], others: [] },
   hmax: { scale: "size", scales: [7, 15, 23], others: ["gamma"] },
 };
-/** The bank takes the middle of a larger picture, since it gives 24 of them. */
+/** The bank takes the middle of a larger picture, since it gives up to 40 of them. */
 const BANK_SIDE = 1024;
 const THUMBNAIL_WIDTH = 256;
 
@@ -67,7 +67,13 @@ async function runBank(view, picture, kind) {
       paint(kernel, signedSpanOf(kernel, 0)),
     );
   });
-  return { colours: bank.colours, buttons };
+  const [angles, strengths] = [0, 1].map((part) => cut(bank.orientation, 0, part));
+  /** @type {(x: number, y: number) => string} */
+  const read = (x, y) => {
+    const at = y * angles.shape[1] + x;
+    return `${rounded(angles.data[at])}°, of strength ${rounded(strengths.data[at], 3)}`;
+  };
+  return { map: { grid: bank.colours, read }, buttons };
 }
 
 /**
@@ -79,6 +85,15 @@ export async function filters(view) {
   const bankOf = remembered((/** @type {Grid} */ grey, /** @type {Kind} */ kind) =>
     runBank(view, grey, kind),
   );
+  const respond = remembered(
+    async (/** @type {Image} */ picture, /** @type {Kernel} */ options) => {
+      const kernel = await view.lens.kernel(options);
+      const [response, milliseconds] = await timed(() =>
+        picture.edit({ operation: "convolve", kernel }),
+      );
+      return { kernel, response, milliseconds };
+    },
+  );
 
   return async (state, outcome) => {
     const picture = await open(state.a);
@@ -89,17 +104,19 @@ export async function filters(view) {
       ...Object.fromEntries([scale, ...others, "theta"].map((name) => [name, state[name]])),
       normalize: "unit",
     };
-    const kernel = await view.lens.kernel(/** @type {Kernel} */ ({ kind, ...values }));
+    const { kernel, response, milliseconds } = await respond(
+      picture,
+      /** @type {Kernel} */ ({ kind, ...values }),
+    );
     /** @type {Edit[]} */
     const [convolve, orient] = [
       { operation: "convolve", kernel },
       { operation: "orientation", kind, scales, orientations: ORIENTATIONS },
     ];
-    const [response, milliseconds] = await timed(() => picture.edit(convolve));
-    const { colours, buttons } = await bankOf(picture.grey, kind);
+    const { map: shown, buttons } = await bankOf(picture.grey, kind);
     outcome.pictures.kernel = { grid: kernel, span: signedSpanOf(kernel, 0) };
     outcome.pictures.response = { grid: response, span: signedSpanOf(response) };
-    outcome.pictures.orientation = { grid: colours, span: [0, 255] };
+    outcome.pictures.orientation = { ...shown, span: [0, 255] };
     outcome.drawings.push(() => find(view.section, ".gallery", HTMLElement).append(...buttons));
     outcome.warnings.push(...response.warnings);
     outcome.summary = `${kernel.shape.join(" × ")} taps on ${describe(picture)}, in ${duration(milliseconds)}.`;

@@ -11,40 +11,49 @@ import { describe, opener, paths } from "./pictures.js";
 /** @import { Edit, Grid, Lens } from "../package/types.js" */
 /** @import { Compute, Outcome, View } from "../view.js" */
 /** @import { Named } from "./pictures.js" */
-/** @typedef {(lens: Lens, pictures: Named[], state: State, outcome: Outcome) => Promise<void>} Operation */
+/**
+ * It does its work, and gives what shows that with the files of a format.
+ * @typedef {(lens: Lens, pictures: Named[], state: State) => Promise<(format: string, outcome: Outcome) => void>} Operation
+ */
 
 /** @type {Operation} */
-async function blur(lens, [a], { mode, sigma, border, format }, outcome) {
+async function blur(lens, [a], { mode, sigma, border }) {
   /** @type {Edit} */
   const edit = { operation: "blur", sigma, border, edges: mode === "edges" };
   const result = await a.edit(edit);
-  outcome.pictures.result = {
-    grid: result,
-    ...(edit.edges ? { span: signedSpanOf(result) } : a.look),
+  const spectrum = await lens.spectrum(cut(result, 2, 0));
+  return (format, outcome) => {
+    outcome.pictures.result = {
+      grid: result,
+      ...(edit.edges ? { span: signedSpanOf(result) } : a.look),
+    };
+    outcome.pictures["result-spectrum"] = { grid: spectrum };
+    outcome.warnings.push(...result.warnings);
+    const name = `${stem(a.name)}_${mode}.${format}`;
+    outcome.commands.push(command(mode, [a.name], { sigma, border }, name));
+    outcome.files.result = { name, make: () => a.encode(edit, name) };
   };
-  outcome.pictures["result-spectrum"] = { grid: await lens.spectrum(cut(result, 2, 0)) };
-  outcome.warnings.push(...result.warnings);
-  const name = `${stem(a.name)}_${mode}.${format}`;
-  outcome.commands.push(command(mode, [a.name], { sigma, border }, name));
-  outcome.files.result = { name, make: () => a.encode(edit, name) };
 }
 
 /** @type {Operation} */
-async function register(lens, [a, b], { format }, outcome) {
+async function register(lens, [a, b]) {
   const { shift, peak, sure, warnings } = await lens.register(a.grey, b.grey);
   /** @type {Edit} */
   const edit = { operation: "shift", shift };
-  outcome.pictures.result = { grid: await a.edit(edit), ...a.look };
-  outcome.warnings.push(...warnings);
-  const [down, right] = shift.map((it) => it.toFixed(2));
-  outcome.summary = `${sure ? "A moves" : "It is unsure that A moves"} ${down} down and ${right} right onto B, with a peak of ${peak.toFixed(2)}. `;
-  const name = `${stem(a.name)}_moved.${format}`;
-  outcome.commands.push(command("register", paths(a, b), {}, name));
-  outcome.files.result = { name, make: () => a.encode(edit, name) };
+  const moved = await a.edit(edit);
+  return (format, outcome) => {
+    outcome.pictures.result = { grid: moved, ...a.look };
+    outcome.warnings.push(...warnings);
+    const [down, right] = shift.map((it) => it.toFixed(2));
+    outcome.answer = `${sure ? "A moves" : "It is unsure that A moves"} ${down} down and ${right} right onto B, with a peak of ${peak.toFixed(2)}.`;
+    const name = `${stem(a.name)}_moved.${format}`;
+    outcome.commands.push(command("register", paths(a, b), {}, name));
+    outcome.files.result = { name, make: () => a.encode(edit, name) };
+  };
 }
 
 /** @type {Operation} Each channel by itself, which the file has as a page. */
-async function combine(lens, [a, b], { mode }, outcome) {
+async function combine(lens, [a, b], { mode }) {
   const [, length, channels] = a.shape;
   if (channels !== b.shape[2])
     throw new Error(`A has ${channels} channels, but B has ${b.shape[2]}`);
@@ -56,18 +65,21 @@ async function combine(lens, [a, b], { mode }, outcome) {
     );
     planes.push(await lens.irfft(await lens.complex(mode, first, second), length));
   }
-  outcome.pictures.result = { grid: asChannels(a.hasAlpha ? planes.slice(0, -1) : planes) };
-  const name = `${stem(a.name)}_${mode}.tif`;
-  const [first, second] = ["spectrum_a.npy", "spectrum_b.npy"];
-  outcome.commands.push(
-    ...paths(a, b).map((path, side) =>
-      command("fft", [path], { real: true }, [first, second][side]),
-    ),
-    ...(mode === "correlate" ? [command("complex conj", [second], {}, second)] : []),
-    command(`complex ${mode === "correlate" ? "mul" : mode}`, [first, second], {}, first),
-    command("fft", [first], { real: true, inverse: true, length }, name),
-  );
-  outcome.files.result = { name, make: () => lens.encodeTiff(asPages(planes)) };
+  const grid = asChannels(a.hasAlpha ? planes.slice(0, -1) : planes);
+  return (_, outcome) => {
+    outcome.pictures.result = { grid };
+    const name = `${stem(a.name)}_${mode}.tif`;
+    const [first, second] = ["spectrum_a.npy", "spectrum_b.npy"];
+    outcome.commands.push(
+      ...paths(a, b).map((path, side) =>
+        command("fft", [path], { real: true }, [first, second][side]),
+      ),
+      ...(mode === "correlate" ? [command("complex conj", [second], {}, second)] : []),
+      command(`complex ${mode === "correlate" ? "mul" : mode}`, [first, second], {}, first),
+      command("fft", [first], { real: true, inverse: true, length }, name),
+    );
+    outcome.files.result = { name, make: () => lens.encodeTiff(asPages(planes)) };
+  };
 }
 
 /**
@@ -79,6 +91,12 @@ export async function fourier(view) {
   const openA = opener(view, "a", await sample(lens, "town.tif"));
   const openB = opener(view, "b", await sample(lens, "town-shifted.tif", { right: 37, down: -21 }));
   const spectrum = remembered((/** @type {Grid} */ grey) => lens.spectrum(grey));
+  const operate = remembered(
+    (/** @type {Named} */ a, /** @type {Named} */ b, /** @type {State} */ settings) => {
+      const operation = b ? (settings.mode === "register" ? register : combine) : blur;
+      return timed(() => operation(lens, [a, b], settings));
+    },
+  );
 
   return async (state, outcome) => {
     const a = await openA(state.a);
@@ -88,8 +106,12 @@ export async function fourier(view) {
     if (b) outcome.pictures.second = { grid: b, ...b.look };
     if (b && String(a.grey.shape) !== String(b.grey.shape))
       throw new Error(`A is ${describe(a)}, but B is ${describe(b)}; choose two of one size`);
-    const operation = b ? (state.mode === "register" ? register : combine) : blur;
-    const [, milliseconds] = await timed(() => operation(lens, [a, b], state, outcome));
-    outcome.summary += `${describe(a)}, in ${duration(milliseconds)}.`;
+    const [show, milliseconds] = await operate(a, b, {
+      mode: state.mode,
+      sigma: state.sigma,
+      border: state.border,
+    });
+    show(state.format, outcome);
+    outcome.summary = `${describe(a)}, in ${duration(milliseconds)}.`;
   };
 }

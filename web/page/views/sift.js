@@ -158,9 +158,9 @@ export async function sift(view) {
     const [a, b] = found.map(({ picture }) => picture);
     paths(a, b).forEach((path, index) => {
       const own = path.replace("/", "_");
-      const name = { npz: `${stem(own)}.npz`, colmap: `${own}.txt`, lowe: `${stem(own)}.key` }[
-        format
-      ];
+      // Only their extensions may tell them apart.
+      const base = a.name !== b.name && stem(a.name) === stem(b.name) ? own : stem(own);
+      const name = { npz: `${base}.npz`, colmap: `${own}.txt`, lowe: `${base}.key` }[format];
       outcome.commands.push(command("sift", [path], options, name));
       const { side } = sides[index];
       // COLMAP takes a photo as it is stored, whatever its EXIF orientation.

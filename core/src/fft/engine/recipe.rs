@@ -87,7 +87,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// Of the powers 1 to `radix − 1` of a butterfly's twiddle, those in the table. Each other
+    /// The powers of a butterfly's twiddle that are in the table, among 1 to `radix − 1`. Each other
     /// one is a product of two of these, which costs less than loading it.
     pub fn stored_powers(&self) -> impl Iterator<Item = usize> + use<> {
         let stored = if self.span > 1 { self.radix } else { 0 };

@@ -52,7 +52,7 @@ pub struct Filter {
     gains: Buffer<f32>,
     is_real: bool,
     rows: [Rows; 2],
-    /// Of the spectra before and after the columns' transform.
+    /// The layouts of the spectra before and after the columns' transform.
     layouts: [Layout; 2],
     columns: Vertical,
     spectra: [Scratch<Complex32>; 2],

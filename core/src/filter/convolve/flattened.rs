@@ -41,7 +41,7 @@ impl Cut {
         self.counts[0].saturating_mul(self.counts[1])
     }
 
-    /// Of all blocks together.
+    /// The points of all blocks together.
     pub fn points(&self) -> usize {
         self.blocks().saturating_mul(POINTS)
     }

@@ -21,7 +21,7 @@ struct Workload {
     height: usize,
     width: usize,
     filters: usize,
-    /// Of each filter.
+    /// The height and the width of each filter.
     rows: usize,
     columns: usize,
     border: Border,

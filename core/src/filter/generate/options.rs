@@ -36,10 +36,10 @@ pub struct KernelOptions {
     /// The Gaussian's standard deviation in pixels; for gabor by default 0.56 periods
     #[cfg_attr(feature = "clap", arg(long))]
     pub sigma: Option<f64>,
-    /// The same along the stripes; by default the sigma
+    /// The standard deviation along the stripes; by default the sigma
     #[cfg_attr(feature = "clap", arg(long))]
     pub sigma_minor: Option<f64>,
-    /// The same of the wider Gaussian; by default 1.6 times the sigma
+    /// The standard deviation of the wider Gaussian; by default 1.6 times the sigma
     #[cfg_attr(feature = "clap", arg(long))]
     pub sigma_outer: Option<f64>,
     /// The wave's period in pixels
@@ -54,16 +54,16 @@ pub struct KernelOptions {
         arg(long, value_name = "A,B,..", value_delimiter = ',', allow_hyphen_values = true)
     )]
     pub theta: Vec<f64>,
-    /// The side in pixels
+    /// The filter's side in pixels
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub size: Option<usize>,
     /// The envelope's aspect ratio; by default 0.3
     #[cfg_attr(feature = "clap", arg(long))]
     pub gamma: Option<f64>,
-    /// Half periods across the filter; by default 4
+    /// The number of half periods across the filter; by default 4
     #[cfg_attr(feature = "clap", arg(long))]
     pub div: Option<f64>,
-    /// Taps to either side of the middle; by default enough for the sigma
+    /// The number of taps to either side of the middle; by default enough for the sigma
     #[cfg_attr(feature = "clap", arg(long, value_name = "R"))]
     pub radius: Option<usize>,
     /// How to scale the taps

@@ -45,8 +45,8 @@ impl Correlation {
         shape: [usize; 3],
         fades: [f64; 3],
     ) -> Result<Self> {
-        let [depth, height, width] = shape;
-        let mut forward = RealPlan::new(device, &shape, fft::Options::default())?;
+        let ([depth, height, width], options) = (shape, fft::Options { dims: Some(3) });
+        let mut forward = RealPlan::new(device, &shape, options.clone())?;
         let mut transform = |volume: &Array3<f32>| {
             let [deep, down, across] =
                 [0, 1, 2].map(|axis| window(volume.shape()[axis], fades[axis]));
@@ -63,8 +63,7 @@ impl Correlation {
             .into_iter()
             .flat_map(|z| weights(height).into_iter().map(move |y| z * y));
         multiply_phases(&mut spectra, &device.table(&Vec::from_iter(rows.chain(weights(width))))?)?;
-        let correlation =
-            RealInversePlan::new(device, &shape, fft::Options::default())?.run(&spectra[2])?;
+        let correlation = RealInversePlan::new(device, &shape, options)?.run(&spectra[2])?;
         let deviation = correlation.norm()? / (correlation.len() as f64).sqrt();
         Ok(Self { values: correlation.download()?, deviation })
     }

@@ -48,7 +48,7 @@ struct Window<'a> {
     weights: [Vec<f32>; 2],
 }
 
-/// Of a run of pixels.
+/// The gradients of a run of pixels.
 struct Gradients {
     /// Weighted.
     sizes: [f32; RUN],

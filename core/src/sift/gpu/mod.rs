@@ -214,7 +214,7 @@ impl Extractor {
         self.detect(gpu, options, searched..count)
     }
 
-    /// Those of an octave, unless it is a small one.
+    /// The blurs of an octave, unless it is a small one.
     fn blurs_of(&self, number: usize) -> Option<Range<usize>> {
         let each = self.pyramid.levels() - 1;
         Some(1 + number * each..1 + (number + 1) * each).filter(|all| all.end <= self.blurs.len())

@@ -154,7 +154,7 @@ impl Band {
         Ok(Self { rows, values, beam: beam.mean_axis(Axis(0)).filter(|_| is_light), peak })
     }
 
-    /// Of only these projections.
+    /// The same band with only these projections.
     #[cfg(feature = "io")]
     pub fn select(&self, frames: &[usize]) -> Self {
         let values = self.values.select(Axis(0), frames);

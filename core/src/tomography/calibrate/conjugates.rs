@@ -303,6 +303,11 @@ pub fn search(
 pub fn moves_in_reverse(sinogram: ArrayView2<f32>, turn: &Turn, rays: Rays, column: f64) -> bool {
     let levels = levels(sinogram, true);
     let coarsest = levels.last().expect("there is one");
+    // In a narrow overlap, the fan is too narrow and too little moves.
+    let overlap = 2.0 * column.min(sinogram.ncols() as f64 - 1.0 - column) / coarsest.bin as f64;
+    if overlap < 4.0 * LEAST_OVERLAP as f64 {
+        return false;
+    }
     let [own, other] = [1.0, -1.0].map(|sign| {
         let rays = Rays { divergence: sign * rays.divergence, ..rays };
         Comparison::new(coarsest, turn, rays).descend(column, &VALUES)

@@ -18,9 +18,9 @@ use super::{Band, Center, conjugates, mirror, tilt};
 use crate::Result;
 use crate::tomography::geometry::{Beam, Geometry, Turn};
 
-/// Those of opposite views that are read whole.
+/// The pairs of opposite views that are read whole.
 const PAIRS: usize = 24;
-/// Those to either side of the source's plane that are averaged, as a share of the source's distance.
+/// The rows to either side of the source's plane that are averaged, as a share of the source's distance.
 const PLANE_SHARE: f64 = 0.004;
 const PLANE_ROWS: f64 = 4.0;
 /// Laminography's two measures agree within so many pixels.

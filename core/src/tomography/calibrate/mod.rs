@@ -27,7 +27,7 @@ pub(super) mod span;
 #[cfg(feature = "io")]
 pub(super) mod stripes;
 mod tilt;
-mod trials;
+pub(super) mod trials;
 #[cfg(feature = "io")]
 pub(super) mod zingers;
 

@@ -65,7 +65,7 @@ struct Sums {
     count: f64,
 }
 
-/// Of a symmetric matrix. A parameter that nothing depends on stays as it is.
+/// The inverse of a symmetric matrix. A parameter that nothing depends on stays as it is.
 fn inverse(mut m: Matrix) -> Matrix {
     let least = 1e-12 * m[0][0];
     (0..3).for_each(|i| m[i][i] = m[i][i] * (1.0 + 1e-9) + least);

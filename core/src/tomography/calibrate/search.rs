@@ -19,7 +19,7 @@ const LEAST_BLUR: f64 = 1.5;
 const SAMPLES: usize = 1 << 25;
 /// The fewest and the most pairs of a full turn.
 const PAIRS: (usize, usize) = (4, 32);
-/// Those whose profiles in the band are compared.
+/// The pairs of views whose profiles in the band are compared.
 const TURN_PAIRS: usize = 64;
 /// Two measures agree within this many of the coarser one's pixels.
 const AGREEMENT: f64 = 0.6;

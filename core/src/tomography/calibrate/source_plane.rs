@@ -24,7 +24,7 @@ const GROUPS: usize = 4;
 /// In the plane, the mismatch is less than this.
 const WORST_MISMATCH: f64 = 0.3;
 /// A plane that is further off than this many rows, and that moves a voxel by the second number, is used.
-const LEAST_MOVE: [f64; 2] = [0.75, 0.15];
+const LEAST_MOVE: [f64; 2] = [1.5, 0.25];
 const MAX_ROLL: f64 = 5.0;
 
 /// Binned frames that measure some rays twice.
@@ -36,7 +36,7 @@ pub struct Pairs {
     /// The axis's column in the middle row, and the columns beside a ray that nearly share its other end.
     center: f64,
     reach: i32,
-    /// Of the fan.
+    /// Half the angle of the fan.
     half_angle: f64,
 }
 
@@ -55,8 +55,9 @@ fn dip([misses, energies]: &Energies) -> (usize, f64) {
         .map_or((0, 1.0), |(ratio, row)| (row, ratio))
 }
 
-/// The vertex of the mismatch's parabola about a row, if the mismatch clearly rises on both sides.
-fn plane_near([misses, energies]: &Energies, row: usize, least: f64) -> Option<f64> {
+/// The vertex of the mismatch's parabola about a row, and the rows to either side at which the mismatch has clearly
+/// risen, if it does. A sample's few details may pull the vertex anywhere between those.
+fn plane_near([misses, energies]: &Energies, row: usize, least: f64) -> Option<(f64, [usize; 2])> {
     let width = (misses.len() / 40).max(1);
     let sum = |values: &Array1<f64>, at: usize| {
         (at - width..=at + width).map(|it| values[it]).sum::<f64>()
@@ -65,8 +66,8 @@ fn plane_near([misses, energies]: &Energies, row: usize, least: f64) -> Option<f
         sum(misses, at) > 2.5 * sum(misses, row)
             && sum(misses, at) > (3.0 * least).min(0.5) * sum(energies, at)
     };
-    let reach = [(width..row).rev().find(has_risen)?, (row..misses.len() - width).find(has_risen)?];
-    let reach = reach.map(|at| at.abs_diff(row)).into_iter().max()?.max(2) + width;
+    let risen = [(width..row).rev().find(has_risen)?, (row..misses.len() - width).find(has_risen)?];
+    let reach = risen.map(|at| at.abs_diff(row)).into_iter().max()?.max(2) + width;
     let near = row.saturating_sub(reach)..misses.len().min(row + reach + 1);
     let usual = near.clone().map(|at| energies[at]).sum::<f64>() / near.len() as f64;
     let [_, linear, square] = fit(near.map(|at| {
@@ -74,7 +75,7 @@ fn plane_near([misses, energies]: &Energies, row: usize, least: f64) -> Option<f
         ([1.0, offset, offset * offset].map(|term| term * energies[at] * scale), misses[at] * scale)
     }));
     let offset = -linear / (2.0 * square);
-    (square > 0.0 && offset.abs() < reach as f64 / 2.0).then_some(row as f64 + offset)
+    (square > 0.0 && offset.abs() < reach as f64 / 2.0).then_some((row as f64 + offset, risen))
 }
 
 impl Pairs {
@@ -120,7 +121,7 @@ impl Pairs {
         }))
     }
 
-    /// Of each group, for an axis of this tilt.
+    /// The energies of each group, for an axis of this tilt.
     fn energies(&self, radians: f64) -> Vec<Energies> {
         let (_, height, _) = self.images.dim();
         let ((sine, cosine), middle) = (radians.sin_cos(), (height as f64 - 1.0) / 2.0);
@@ -180,15 +181,16 @@ impl Pairs {
         let groups = self.energies(radians);
         let all = Self::total(&groups, None);
         let (row, least) = Some(dip(&all)).filter(|dip| dip.1 < WORST_MISMATCH)?;
-        let plane = plane_near(&all, row, least)?;
+        let (plane, risen) = plane_near(&all, row, least)?;
         let others =
             (0..GROUPS).map(|group| plane_near(&Self::total(&groups, Some(group)), row, least));
-        let variance = others.map(|other| Some((other? - plane).powi(2))).sum::<Option<f64>>()?;
+        let variance = others.map(|other| Some((other?.0 - plane).powi(2))).sum::<Option<f64>>()?;
         let (found, error) = ((plane + 0.5) * self.bin - 0.5, variance.sqrt() * self.bin);
         let least =
             (3.0 * error).max(LEAST_MOVE[0] * self.bin).max(LEAST_MOVE[1] / self.half_angle);
+        let [above, below] = risen.map(|row| (row as f64 + 0.5) * self.bin - 0.5);
         match (found - assumed).abs() > least {
-            true => Some((10.0 * found).round() / 10.0),
+            true => (!(above..below).contains(&assumed)).then(|| (10.0 * found).round() / 10.0),
             false => (error * self.half_angle < 0.3).then_some(assumed),
         }
     }

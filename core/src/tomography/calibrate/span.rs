@@ -226,13 +226,14 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let ends = [1, 2].map(|steps| fine.of_ends(steps));
     let [one, two] = ends.map(|[first, last]| (first + last) / 2.0);
     // One end may change far faster than the seam does, as where a grain enters these rows.
-    let calmer = ends[0][0].min(ends[0][1]);
+    let [calmer, calmer_two] = ends.map(|[first, last]| first.min(last));
     // Mismatches grow with the square of the angle, and noise adds the same to each.
     let of_step = (two - one) / 3.0;
+    let noise = (calmer - (calmer_two - calmer) / 3.0).max(0.0);
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
     of_step > 0.5 * scatter
         && calmer > LEAST_STEP
-        && seam < 0.65 * calmer
+        && seam < (0.65 * calmer).min(noise + 0.4 * (calmer - noise))
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step
             || wider - seam < 1.5 * of_step)
 }

@@ -63,6 +63,39 @@ fn fewer_angles(integrals: ArrayView2<f32>, radians: &[f64]) -> (Array2<f32>, Ve
     )
 }
 
+/// The pixels well within the ellipse that fits a slice.
+fn inscribed((height, width): (usize, usize)) -> Vec<(usize, usize)> {
+    let [tall, wide] = [height, width].map(|len| (len / 2).saturating_sub(2));
+    let is_inside = |&(y, x): &(usize, usize)| {
+        let [down, across] = [y.abs_diff(height / 2) * wide, x.abs_diff(width / 2) * tall];
+        (down as u64).pow(2) + (across as u64).pow(2) < ((tall * wide) as u64).pow(2)
+    };
+    ndarray::indices((height, width)).into_iter().filter(is_inside).collect()
+}
+
+/// The squared sum of the roots of the gradient's size, at these pixels.
+fn smear(slice: ArrayView2<f32>, pixels: &[(usize, usize)]) -> f64 {
+    let size = |&(y, x): &(usize, usize)| {
+        let steps =
+            [slice[(y + 1, x)], slice[(y, x + 1)]].map(|next| f64::from(next - slice[(y, x)]));
+        (steps[0] * steps[0] + steps[1] * steps[1]).sqrt().sqrt()
+    };
+    pixels.iter().map(size).sum::<f64>().powi(2)
+}
+
+/// The contrast of a slice over its smear for each pixel, after a slight blur against the noise. It has no unit.
+#[cfg(all(feature = "io", not(target_family = "wasm")))]
+pub fn sharpness(slice: ArrayView2<f32>) -> Option<f64> {
+    let taps = ndarray::array![[1.0, 2.0, 1.0], [2.0, 4.0, 2.0], [1.0, 2.0, 1.0]];
+    let blurred = ndarray::Zip::from(slice.windows((3, 3)))
+        .map_collect(|near| near.iter().zip(&taps).map(|(value, tap)| value * tap).sum::<f32>());
+    let pixels = inscribed(blurred.dim());
+    let values = ndarray::Array::from_iter(pixels.iter().map(|&at| f64::from(blurred[at])));
+    let contrast = values.mean().map(|_| values.std(0.0))?;
+    Some(contrast * (pixels.len() as f64).powi(2) / smear(blurred.view(), &pixels))
+        .filter(|it| it.is_finite())
+}
+
 /// Tries centres near `guess`, with ever larger pixels until the slices tell or the trial covers the
 /// detector. Only the columns `lit` are used.
 pub fn sharpest(
@@ -99,21 +132,8 @@ pub fn sharpest(
         )?;
         let slices = finish(slices.download_async())?;
 
-        let is_inside = |y: usize, x: usize| {
-            (y.abs_diff(half).pow(2) + x.abs_diff(half).pow(2)) < (half - 2).pow(2)
-        };
-        let pixels = Vec::from_iter(
-            ndarray::indices((2 * half, 2 * half)).into_iter().filter(|&(y, x)| is_inside(y, x)),
-        );
-        let smear = |trial: usize| {
-            let slice = slices.index_axis(Axis(0), trial);
-            let size = |&(y, x): &(usize, usize)| {
-                let steps = [slice[(y + 1, x)], slice[(y, x + 1)]]
-                    .map(|next| f64::from(next - slice[(y, x)]));
-                (steps[0] * steps[0] + steps[1] * steps[1]).sqrt().sqrt()
-            };
-            pixels.iter().map(size).sum::<f64>().powi(2)
-        };
+        let pixels = inscribed((2 * half, 2 * half));
+        let smear = |trial: usize| smear(slices.index_axis(Axis(0), trial), &pixels);
         let smears: Vec<f64> = (0..=2 * REACH).into_par_iter().map(smear).collect();
         let best = (0..smears.len()).min_by(|&a, &b| smears[a].total_cmp(&smears[b])).unwrap_or(0);
         let rivals = smears[best.saturating_sub(AWAY)].min(smears[(best + AWAY).min(2 * REACH)]);

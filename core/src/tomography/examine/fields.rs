@@ -85,7 +85,7 @@ pub fn mean_without_zingers(
 /// The flats and the darks that are unlike the others.
 pub fn outliers(scan: &Scan) -> Result<LeftOut> {
     let (flats, darks) = (levels(&scan.flat)?, levels(&scan.dark)?);
-    // Of two that differ, the flat with beam and the dark without it are the valid ones.
+    // If two frames differ, the flat with beam and the dark without it are the valid ones.
     let ranked = |levels: &[f64], rank: usize| {
         let mut sorted = levels.to_vec();
         sorted.sort_by(f64::total_cmp);

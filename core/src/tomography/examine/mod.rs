@@ -78,7 +78,7 @@ pub struct Axis {
 /// What has been measured on a device.
 #[derive(Clone, Debug, Default)]
 pub struct Calibration {
-    /// Of the upright frames.
+    /// The result of aligning the upright frames.
     pub matched: Option<Matched>,
     /// The coefficient, or nothing if it was sought and the slices do not tell it.
     pub hardening: Option<Option<f64>>,
@@ -149,7 +149,7 @@ pub struct Examination {
     scan: Scan,
     /// It looks for all that can be corrected unasked, and keeps each fault from misleading the other estimates.
     pub is_thorough: bool,
-    /// Those that need no inquiry.
+    /// The findings that need no inquiry.
     pub findings: Findings,
     /// The rows that are sampled.
     rows: Range<usize>,

@@ -12,7 +12,7 @@ use crate::tomography::calibrate::stripes::{Fault, Survey, fold_into};
 use crate::tomography::calibrate::{Band, Frames, zingers};
 use crate::tomography::statistics::median;
 
-/// Of a small scan, more rows than the band's are searched for zingers and stripes: up to so many samples.
+/// In a small scan, more rows than the band's are searched for zingers and stripes: up to so many samples.
 const SAMPLES: usize = 1 << 23;
 
 /// What a speck has to exceed, so that neither the noise nor a pore of the sample is taken for one.

@@ -51,7 +51,7 @@ pub async fn align(
     let mut shifts = vec![[0.0; 2]; scan.shape[0]];
     shifts[plan.views()?].copy_from_slice(own);
     for step in 1..count {
-        // Of steps that overlap, only so many are needed as cover the views.
+        // Where steps overlap, only enough of them to cover the views are needed.
         if step + 1 < count && scan.views_of(step + 1)?.start <= end {
             continue;
         }

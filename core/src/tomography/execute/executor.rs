@@ -208,6 +208,18 @@ impl Executor {
         self.run_in_turn(Ends::Host(&mut take), progress).await
     }
 
+    /// As [`stream`](Self::stream), with the stages overlapping where there are threads.
+    pub async fn deliver(
+        &mut self,
+        take: impl FnMut(&[usize], &[u8]) -> cubelens_io::Result<()> + Send,
+        progress: &mut Progress<'_>,
+    ) -> Result<()> {
+        #[cfg(not(target_family = "wasm"))]
+        return self.run(super::Outlet::Writers(vec![Box::new(take)]), progress);
+        #[cfg(target_family = "wasm")]
+        self.stream(take, progress).await
+    }
+
     /// For [`Product::Sinograms`]: those of the whole pairs of its rows, as `(angles, rows, columns)`.
     pub async fn sinograms(&mut self) -> Result<Array3<f32>> {
         let (angles, columns) = (self.reader.workload.raw[0], self.reader.workload.columns());

@@ -47,6 +47,9 @@ mod workload;
 
 pub use slices::Plan;
 #[cfg(feature = "io")]
-pub use {executor::Executor, executor::Product, planner::Planner, reader::Source, slicer::Slicer};
+pub use {
+    executor::BadPixels, executor::Executor, executor::Product, planner::Planner, reader::Source,
+    slicer::Slicer,
+};
 #[cfg(all(feature = "io", not(target_family = "wasm")))]
 pub use {staging::Write, threads::Outlet};

@@ -84,7 +84,7 @@ fn sampler(
     Ok(executor)
 }
 
-/// Of the sampled `rows` that show much, the one that is nearest to the source's. Its rays cross the fewest slices.
+/// The row nearest to the source's, among the sampled `rows` that show much. Its rays cross the fewest slices.
 fn telling_row(sample: ArrayView3<f32>, rows: &[usize], center_row: f64) -> usize {
     let finite = |value: &f32| if value.is_finite() { f64::from(*value) } else { 0.0 };
     let energies = Vec::from_iter(
@@ -216,11 +216,7 @@ async fn sampled_extent(
         }
         Ok(())
     };
-    let mut progress = |done| job.progress("samples", done, total);
-    #[cfg(not(target_family = "wasm"))]
-    executor.run(super::Outlet::Writers(vec![Box::new(measure)]), &mut progress)?;
-    #[cfg(target_family = "wasm")]
-    executor.stream(measure, &mut progress).await?;
+    executor.deliver(measure, &mut |done| job.progress("samples", done, total)).await?;
     Ok(ends)
 }
 

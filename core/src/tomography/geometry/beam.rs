@@ -44,7 +44,7 @@ impl Rays {
         Ok(())
     }
 
-    /// Of a voxel that is `s` behind the axis.
+    /// The magnification of a voxel that is `s` behind the axis.
     pub fn magnification(&self, s: f64) -> f64 {
         1.0 / (1.0 + s * self.divergence).max(1.0 / f64::from(MAX_MAGNIFICATION))
     }
@@ -166,7 +166,7 @@ pub struct Footprint {
     rays: Rays,
     center_row: f64,
     height: usize,
-    /// Of the voxel that is farthest from the axis.
+    /// The distance from the axis to the farthest voxel.
     radius: f64,
 }
 
@@ -185,7 +185,7 @@ impl Footprint {
         span
     }
 
-    /// Those that at least one slice needs, in whole pairs, since two rows share a transform.
+    /// The rows that at least one slice needs, in whole pairs, since two rows share a transform.
     pub fn rows(&self, slices: Range<usize>) -> Range<usize> {
         let [least, greatest] = self.span(slices);
         let first = ((least - 0.5) as usize).min(self.height - 1);

@@ -154,7 +154,7 @@ struct Validation<'a> {
     scale: f64,
     slices: DeviceArray<f32, ndarray::Ix3>,
     projector: Projector,
-    /// Those that are held out, as they were measured.
+    /// The views that are held out, as they were measured.
     held: Array3<f32>,
 }
 

@@ -40,7 +40,7 @@ pub fn is_needed(sinograms: ArrayView3<f32>, center: Option<f64>) -> bool {
 
 /// A detector with margins, which may be none.
 pub struct Extension {
-    /// Of the wide detector, whose slice is as wide.
+    /// The geometry of the wide detector, whose slice is as wide.
     pub geometry: Geometry,
     margin: usize,
     /// For each of its columns, the share of the nearest true one that it takes.

@@ -21,9 +21,9 @@ pub struct LeastSquares<A> {
     projected: Scratch<f32>,
     gradient: Scratch<f32>,
     direction: Scratch<f32>,
-    /// Of the gradient, of the one before it, and of the direction's projections.
+    /// The squared norms of the gradient, of the one before it, and of the direction's projections.
     squares: [Reduction; 3],
-    /// Of the projections.
+    /// The largest values of the projections.
     peaks: Reduction,
 }
 

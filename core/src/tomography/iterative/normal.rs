@@ -233,7 +233,7 @@ impl Normal {
     }
 }
 
-/// Of one or two slices. Only the slices' own rows of the grid are ever held.
+/// Convolves one or two slices. Only the slices' own rows of the grid are ever held.
 fn convolve(
     [forward, inverse]: &[Arc<dyn Fft<f32>>; 2],
     gains: &[f32],

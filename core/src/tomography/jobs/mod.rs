@@ -14,6 +14,8 @@ mod pipeline;
 mod project;
 #[cfg(not(target_family = "wasm"))]
 mod recon;
+#[cfg(not(target_family = "wasm"))]
+mod sheet;
 mod source;
 #[cfg(not(target_family = "wasm"))]
 mod stitch;
@@ -28,11 +30,12 @@ pub use vectors::{VectorOptions, Vectors};
 #[cfg(not(target_family = "wasm"))]
 pub use {
     batch::reconstruct_batch,
-    comparison::{Trial, TrialReport, try_options},
+    comparison::{Comparison, TrialReport, try_options},
     memory::{reconstruct_on_device, reconstruct_planned, reconstruct_to_array, scan_on_device},
     phantom::{PhantomOptions, PhantomReport, write_phantom},
     project::{ProjectOptions, ProjectReport, Setup, project},
     recon::{find_beam_hardening, find_shifts, make_plan, reconstruct},
+    sheet::{write_scan_sheet, write_volume_sheet},
     stitch::{StitchReport, stitch},
     trials::{TrialOptions, examine_center, write_trials},
 };

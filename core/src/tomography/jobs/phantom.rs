@@ -24,13 +24,13 @@ const MAX_SAMPLES: usize = 1 << 30;
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(about = None, long_about = None))]
 pub struct PhantomOptions {
-    /// Columns of the detector
+    /// The number of the detector's columns
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", default_value_t = Self::default().size))]
     pub size: usize,
-    /// Projections over the half turn, or for a cone beam or laminography the full one; by default π/2 times the size
+    /// The number of projections over a half turn, or over a full turn in a cone beam or laminography; by default π/2 times the size
     #[cfg_attr(feature = "clap", arg(long, value_name = "A"))]
     pub angles: Option<usize>,
-    /// Rows of the detector, which in a parallel beam all see the same slice
+    /// The number of the detector's rows, which in a parallel beam all see the same slice
     #[cfg_attr(feature = "clap", arg(long, value_name = "R", default_value_t = Self::default().rows))]
     pub rows: usize,
     /// The size of the detector's pixel in micrometres, for a cone beam
@@ -56,7 +56,7 @@ pub struct PhantomReport {
     pub shape: Vec<usize>,
     /// The column of the axis.
     pub center: f64,
-    /// Of the skull, per pixel.
+    /// The attenuation of the skull, per pixel.
     pub attenuation: f32,
 }
 

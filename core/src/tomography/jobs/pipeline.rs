@@ -1,10 +1,9 @@
 //! A whole scan, from its source to a sink, within a bounded memory.
 
-use cubelens_io::{Scan, VolumeInfo};
+use cubelens_io::Scan;
 use ndarray::Array3;
 
 use crate::tomography::execute::{Executor, Planner, Product, Source};
-use crate::tomography::output::record;
 use crate::tomography::plan::{PipelineOptions, Place, ReconPlan, StorageOptions};
 use crate::{Device, Job, JobOptions, PlanCache, Result, Warning};
 
@@ -44,7 +43,6 @@ pub struct Progress {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Pipeline {
-    source: Source,
     plan: ReconPlan,
     executor: Executor,
 }
@@ -82,7 +80,7 @@ impl Pipeline {
         let rows = Place::of(plan.settings.shard)?.share(plan.rows.clone());
         let executor =
             Executor::new(device, &source, &plan, [rows], Product::Floats, &PlanCache::default())?;
-        Ok(Self { source, plan, executor })
+        Ok(Self { plan, executor })
     }
 
     /// All that it has found and decided.
@@ -180,26 +178,7 @@ impl Pipeline {
                 .copy_from_slice(bytes);
             Ok(())
         };
-        self.stream_async(gather).await?;
+        self.executor.stream(gather, &mut |_| Ok(())).await?;
         Ok(volume)
-    }
-
-    /// Hands `take` some rows at a time, with the bytes of their slices. The stages run in turn.
-    #[doc(hidden)]
-    pub async fn stream_async(
-        &mut self,
-        take: impl FnMut(&[usize], &[u8]) -> cubelens_io::Result<()> + Send,
-    ) -> Result<()> {
-        self.executor.stream(take, &mut |_| Ok(())).await
-    }
-
-    /// What a file of its volume says.
-    #[doc(hidden)]
-    pub fn describe(&self) -> Result<VolumeInfo> {
-        Ok(record::describe(
-            &self.plan,
-            self.rows().len(),
-            &record::of(&self.plan, &self.source.scan)?,
-        ))
     }
 }

@@ -26,7 +26,7 @@ pub struct ProjectOptions {
     /// The number of projections; a file of angles tells it too
     #[cfg_attr(feature = "clap", arg(long, value_name = "A"))]
     pub views: Option<usize>,
-    /// In degrees: a range such as 0..=360, or a text file or .npy; by default 0..180, or 0..360 for a cone beam or laminography
+    /// The angles in degrees: a range such as 0..=360, or a text file or .npy; by default 0..180, or 0..360 for a cone beam or laminography
     #[cfg_attr(feature = "clap", arg(long, value_name = "RANGE|FILE", allow_hyphen_values = true))]
     pub angles: Option<Angles>,
     /// The column of the rotation axis; by default the middle
@@ -63,7 +63,7 @@ pub struct Setup {
     pub voxel_size: Option<f64>,
     /// The shape of its scan: views, rows and columns.
     pub scan_shape: [usize; 3],
-    /// That of its volume.
+    /// The shape of its volume.
     pub volume_shape: [usize; 3],
     /// Each view's twelve numbers, in millimetres or else in voxels.
     pub vectors: Vec<[f64; 12]>,

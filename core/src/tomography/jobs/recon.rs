@@ -93,7 +93,7 @@ pub fn make_plan(job: &Job, scan: Scan, options: &ReconOptions) -> Result<ReconP
 }
 
 /// The rows and the columns by which each of a scan's frames has to be moved to fit the others, as the option
-/// `align` finds them. Those of a steady scan are zeros.
+/// `align` finds them. For a steady scan they are zeros.
 ///
 /// ```
 /// use cubelens::io::Scan;

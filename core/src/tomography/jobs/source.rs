@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{VectorOptions, Vectors};
-use crate::options::{fields_of, text};
+use crate::options::text;
 use crate::tomography::geometry::Geometry;
-use crate::{Error, Result, Span};
+use crate::{Error, Keywords, Result, Span};
 
 /// The angles of a scan's projections. As text they are a range, or else a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl FromStr for Reference {
 #[serde(default)]
 #[cfg_attr(feature = "clap", derive(clap::Args), group(skip), command(next_help_heading = "The scan", about = None, long_about = None))]
 pub struct SourceOptions {
-    /// A range such as 0..180 or 0..=360, or a text file or .npy; by default the scan's own, else
+    /// The angles in degrees: a range such as 0..180 or 0..=360, or a text file or .npy; by default the scan's own, else
     /// the turn that its frames show
     #[cfg_attr(feature = "clap", arg(long, value_name = "RANGE|FILE", allow_hyphen_values = true))]
     pub angles: Option<Angles>,
@@ -78,14 +78,14 @@ pub struct SourceOptions {
     /// Leave the frames where they are, although the file gives shifts for them
     #[cfg_attr(feature = "clap", arg(long, conflicts_with = "shifts"))]
     pub no_shifts: bool,
-    /// The counts without the sample: a number, a file, FILE.h5:/dataset, a folder or a quoted
-    /// pattern. It may be repeated; of two, the first is from before the projections
+    /// The flat field, taken without the sample: a number, a file, FILE.h5:/dataset, a folder or a quoted
+    /// pattern. It may be repeated; if there are two, the first was taken before the projections
     #[cfg_attr(
         feature = "clap",
         arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true)
     )]
     pub flat: Vec<Reference>,
-    /// The counts without the beam, likewise
+    /// The dark field, taken without the beam, in the same forms
     #[cfg_attr(
         feature = "clap",
         arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true)
@@ -95,7 +95,7 @@ pub struct SourceOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "A..B", value_parser = text::range))]
     #[serde(deserialize_with = "text::range_field")]
     pub projections: Option<Range<usize>>,
-    /// Leave out these projections, counted likewise, as in 3,7..9
+    /// Leave out these projections, counted from 0, as in 3,7..9
     #[cfg_attr(feature = "clap", arg(long, value_name = "LIST", value_delimiter = ',', value_parser = text::range))]
     #[serde(deserialize_with = "text::ranges_field")]
     pub skip: Vec<Range<usize>>,
@@ -283,13 +283,11 @@ impl SourceOptions {
         self.choose(&mut scan).map(|()| scan)
     }
 
-    /// Those that differ from their defaults, with paths that hold in any folder.
+    /// The options that differ from their defaults, with paths that hold in any folder.
     fn lasting(&self) -> Result<Map<String, Value>> {
         let mut options = self.clone();
         options.paths().for_each(|path| *path = lasting(path).to_string_lossy().as_ref().into());
-        let [mut given, defaults] = [fields_of(&options)?, fields_of(&Self::default())?];
-        given.retain(|key, value| defaults[key] != *value);
-        Ok(given)
+        Keywords::changes(&options)
     }
 
     /// The files of its flats, darks, angles, vectors and shifts.

@@ -19,7 +19,7 @@ const MAX_PARTS: usize = 256;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StitchReport {
-    /// Of the whole volume, whose first slice is the first of any part.
+    /// The shape of the whole volume, whose first slice is the first of any part.
     pub shape: [usize; 3],
     /// Each part's corner in the first part's frame, in voxels: slices, rows and columns.
     pub offsets: Vec<[f64; 3]>,

@@ -52,7 +52,7 @@ impl TrialOptions {
     /// `held` are the detector's columns that the scan has.
     fn columns(&self, found: f64, held: Range<usize>) -> Result<Vec<f64>> {
         let step = self.step;
-        let Span { start, end, inclusive } = self.centers.unwrap_or(Span {
+        let span @ Span { start, end, .. } = self.centers.unwrap_or(Span {
             start: (found.round() - REACH).max(held.start as f64),
             end: (found.round() + REACH).min(held.end as f64 - 1.0),
             inclusive: true,
@@ -66,17 +66,8 @@ impl TrialOptions {
                 format!("{start} to {end} is off the detector, which spans {first} to {last}");
             return Err(Error::option("try", problem));
         }
-        let steps = (end - start) / step;
-        let count =
-            if inclusive { (steps + 1e-6).floor() + 1.0 } else { (steps - 1e-6).ceil() } as usize;
-        if !(1..=MAX_TRIALS).contains(&count) {
-            let problem =
-                format!("{start} to {end} has {count} steps of {step}, not 1 to {MAX_TRIALS}");
-            return Err(Error::option("try", problem));
-        }
-        Ok((0..count)
-            .map(|index| (100.0 * (start + step * index as f64)).round() / 100.0)
-            .collect())
+        let columns = span.trials(step, MAX_TRIALS)?;
+        Ok(columns.into_iter().map(|column| (100.0 * column).round() / 100.0).collect())
     }
 }
 
@@ -123,7 +114,7 @@ pub fn write_trials(
     for (done, (&center, mut page)) in centers.iter().zip(shown.outer_iter_mut()).enumerate() {
         job.progress("trials", done, centers.len())?;
         let slice = preview.slice(
-            job.device()?,
+            job,
             row,
             &PipelineOptions { center: Some(center), ..settings.clone() },
         )?;

@@ -52,7 +52,7 @@ pub struct VectorOptions {
     /// to the next column and the next row, in millimetres
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub cone_vectors: Option<Vectors>,
-    /// The same with the direction of parallel rays in place of the source
+    /// A file of vectors with the direction of parallel rays in place of the source
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub parallel_vectors: Option<Vectors>,
 }

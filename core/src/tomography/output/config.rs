@@ -1,4 +1,4 @@
-//! Files of settings, in TOML, whose keys are the names of the flags.
+//! Reads files of settings, in TOML, whose keys are the names of the flags.
 
 use std::io::{ErrorKind, Read};
 use std::path::Path;
@@ -6,9 +6,8 @@ use std::path::Path;
 use cubelens_io as io;
 use serde_json::{Map, Value, json};
 
+use crate::Result;
 use crate::options::{Span, is_same_key, values_of};
-use crate::tomography::plan::ReconOptions;
-use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 32 << 20;
 
@@ -52,7 +51,7 @@ fn anchored(key: &str, value: Value, folder: &Path) -> Value {
         Value::Array(ends) if is(&["angles"]) && ends.len() == 2 => {
             json!(format!("{}..{}", ends[0], ends[1]))
         }
-        Value::Array(parts) if is(&["flat", "dark"]) => {
+        Value::Array(parts) if is(&["flat", "dark", "try"]) => {
             parts.into_iter().map(|part| anchored(key, part, folder)).collect()
         }
         Value::String(text) if is(&["flat", "dark"]) => {
@@ -88,32 +87,4 @@ fn anchored(key: &str, value: Value, folder: &Path) -> Value {
         },
         other => other,
     }
-}
-
-/// A value as people write it, with a range as `A..B`.
-fn plain(value: Value) -> Value {
-    match value {
-        Value::Object(span) => {
-            let included = if span.get("inclusive") == Some(&json!(true)) { "=" } else { "" };
-            json!(format!("{}..{included}{}", span["start"], span["end"]))
-        }
-        Value::Array(parts) => parts.into_iter().map(plain).collect(),
-        other => other,
-    }
-}
-
-/// Writes the options, after those of the scan's `source`.
-pub fn save(path: &Path, source: Map<String, Value>, options: &ReconOptions) -> Result<()> {
-    let Value::Object(mut fields) = json!(options) else {
-        unreachable!("options have named fields")
-    };
-    fields.retain(|key, value| !value.is_null() && !["resume", "dry_run"].contains(&key.as_str()));
-    let mut text =
-        format!("# Written by cubelens {}, for `recon --config`.\n", env!("CARGO_PKG_VERSION"));
-    for (key, value) in source.into_iter().chain(fields) {
-        let value = toml::Value::try_from(plain(value))
-            .map_err(|error| Error::option("save-config", format!("{key}: {error}")))?;
-        text += &format!("{} = {value}\n", key.replace('_', "-"));
-    }
-    Ok(io::write_text(path, &text)?)
 }

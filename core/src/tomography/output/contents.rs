@@ -27,7 +27,7 @@ pub struct Contents {
 pub struct Made {
     pub written: usize,
     pub bad_pixels: u64,
-    /// Those that only the slices could show.
+    /// The warnings that only the slices could give.
     pub warnings: Vec<Warning>,
     /// The stripes of the rows that were made, which the examined ones may lack.
     pub repairs: Option<AutoCorrection>,

@@ -9,6 +9,7 @@ pub mod folder;
 pub mod record;
 #[cfg(not(target_family = "wasm"))]
 pub mod run;
+mod settings;
 #[cfg(not(target_family = "wasm"))]
 mod slices;
 #[cfg(not(target_family = "wasm"))]

@@ -81,18 +81,15 @@ pub fn of(plan: &ReconPlan, scan: &Scan) -> Result<Stored> {
 
 /// All that a file says of so many of the plan's slices.
 pub fn describe(plan: &ReconPlan, slices: usize, record: &Stored) -> VolumeInfo {
-    let (_, [.., width, height]) = plan.region();
-    VolumeInfo {
-        shape: [slices, height, width],
-        steps: plan.step_count(),
-        times: plan.step_count().map_or(Vec::new(), |_| plan.whole().times.clone()),
-        is_lone_slice: plan.acquisition.is_sinogram
-            && plan.slice_count() == 1
-            && plan.step_count().is_none(),
-        sample_type: plan.storage.dtype,
-        window: plan.storage.window,
-        voxel_size: plan.voxel_size(),
-        degrees: Vec::new(),
-        parameters: record.text(),
+    let mut info = VolumeInfo { parameters: record.text(), ..plan.volume_info() };
+    info.shape[0] = slices;
+    info
+}
+
+impl ReconPlan {
+    /// All of the TIFF file of its volume but the slices, which follow.
+    #[doc(hidden)]
+    pub fn tiff_header(&self, scan: &Scan) -> Result<Vec<u8>> {
+        Ok(describe(self, self.rows.len(), &of(self, scan)?).tiff_header()?)
     }
 }

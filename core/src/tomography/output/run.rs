@@ -5,7 +5,7 @@ use std::ops::Range;
 use cubelens_io as io;
 
 use super::slices::Slices;
-use super::{Contents, Made, config, record};
+use super::{Contents, Made, record};
 use crate::tomography::execute::{Planner, Source};
 use crate::tomography::plan::stored::Stored;
 use crate::tomography::plan::{Place, ReconOptions, ReconPlan, ReconReport};
@@ -125,19 +125,9 @@ impl<'a> Run<'a> {
             io::write_table(path, &self.plan.shifts())?;
         }
         if let Some(path) = &self.options.save_config {
-            let mut settings = self.plan.options();
-            settings.pipeline.rows.clone_from(&self.options.pipeline.rows);
-            settings.pipeline.shard = None;
-            let mut source = self.source.scan.opened_with.clone();
-            source.extend(self.plan.found_angles.clone().map(|angles| ("angles".into(), angles)));
-            source.extend(
-                self.plan.corrections.references.level.map(|level| ("flat".into(), level.into())),
-            );
-            if self.plan.whole().shifts.is_some() {
-                source.remove("no_shifts");
-                source.insert("shifts".into(), serde_json::json!(self.plan.shifts()));
-            }
-            config::save(path, source, &settings)?;
+            let mut plan = self.plan.clone();
+            plan.settings.rows.clone_from(&self.options.pipeline.rows);
+            io::write_text(path, &plan.config(&self.source.scan)?)?;
         }
         let rows = self.rows.start + own.start..self.rows.start + own.end;
         let Made { written, bad_pixels, .. } = *made;

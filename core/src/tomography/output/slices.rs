@@ -159,7 +159,7 @@ fn clipped_rows(plan: &ReconPlan, rows: &[usize], bytes: &[u8]) -> Vec<usize> {
 
 fn is_clipped(kind: SampleType, slice: &[u8]) -> bool {
     fn share<T: Copy + PartialEq>(samples: &[T], [least, greatest]: [T; 2]) -> f64 {
-        // Of a large slice, every 29th run of a few cache lines tells enough.
+        // In a large slice, every 29th run of a few cache lines tells enough.
         let is_end = |&&sample: &&T| sample == least || sample == greatest;
         let runs =
             samples.chunks(if samples.len() < 1 << 18 { samples.len() } else { 128 }).step_by(29);

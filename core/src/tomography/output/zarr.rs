@@ -99,7 +99,7 @@ pub fn write<M: Maker>(
         missing.iter().try_for_each(|&block| store.remove(block))?;
         return Err(error);
     }
-    // Of shards that end together, at least one sees the blocks of all.
+    // If shards end together, at least one of them sees the blocks of all.
     if is_whole() {
         claim.alone(|| store.write_arrays().and_then(|()| store.mark(true)))?;
     } else {

@@ -46,6 +46,24 @@ pub enum CorrectionKind {
     BeamHardening,
 }
 
+impl CorrectionKind {
+    /// The option, and its value, that leave this fault as it is on a detector of so many rows.
+    pub fn denial(self, rows: usize) -> (&'static str, serde_json::Value) {
+        match self {
+            Self::SwappedReferences | Self::Flat | Self::Angles => ("auto", false.into()),
+            Self::Direction => ("reverse", false.into()),
+            Self::Zingers => ("remove-zingers", false.into()),
+            Self::Rings => ("remove-rings", false.into()),
+            Self::Dose => ("normalize-dose", false.into()),
+            Self::Tilt => ("tilt", 0.into()),
+            Self::HalfAcquisition => ("half-acquisition", false.into()),
+            Self::CenterRow => ("center-row", ((rows as f64 - 1.0) / 2.0).into()),
+            Self::Alignment => ("align", false.into()),
+            Self::BeamHardening => ("beam-hardening", 0.into()),
+        }
+    }
+}
+
 /// A correction that was made because the scan showed its fault.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

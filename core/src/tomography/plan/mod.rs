@@ -53,7 +53,7 @@ pub(crate) struct Corrections {
     pub air: Option<Vec<f32>>,
     /// A scanner's polynomial, and then the coefficient of beam hardening, unless neither changes anything.
     pub hardening: Option<(Option<[f64; 5]>, f64)>,
-    /// Of the upright frames, unless there are none or the geometry has them.
+    /// The shifts of the upright frames, unless there are none or the geometry has them.
     pub shifts: Option<Vec<[f64; 2]>>,
     /// The column of the axis and its tilt in degrees, on the upright frames, unless it has none.
     pub tilt: Option<[f64; 2]>,
@@ -73,7 +73,7 @@ pub struct ReconPlan {
     pub(crate) acquisition: Acquisition,
     series: Option<Arc<Series>>,
     step: Option<usize>,
-    /// Of the upright frames, before any binning.
+    /// The geometry of the upright frames, before any binning.
     pub(crate) geometry: Geometry,
     pub(crate) corrections: Corrections,
     /// The method, for the binned sinograms.
@@ -315,7 +315,7 @@ impl ReconPlan {
         all
     }
 
-    /// Of [`all_frames_of`](Self::all_frames_of) a scan, those of its own step.
+    /// The frames of its own step, among [`all_frames_of`](Self::all_frames_of) a scan.
     pub(crate) fn frames_of(&self, scan: &Scan) -> Result<Scan> {
         let mut scan = self.all_frames_of(scan)?;
         if self.series.is_some() {

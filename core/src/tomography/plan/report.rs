@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cubelens_io::SampleType;
+use cubelens_io::{SampleType, VolumeInfo};
 use serde::Serialize;
 
 use super::{AutoCorrection, ReconPlan};
@@ -57,6 +57,24 @@ pub struct ReconReport {
 }
 
 impl ReconPlan {
+    /// What a file of its volume says, but for the parameters.
+    #[doc(hidden)]
+    pub fn volume_info(&self) -> VolumeInfo {
+        let ((_, [.., width, height]), steps) = (self.region(), self.step_count());
+        VolumeInfo {
+            shape: [self.rows.len(), height, width],
+            steps,
+            times: steps.map_or(Vec::new(), |_| self.whole().times.clone()),
+            is_lone_slice: self.acquisition.is_sinogram
+                && self.slice_count() == 1
+                && steps.is_none(),
+            sample_type: self.storage.dtype,
+            window: self.storage.window,
+            voxel_size: self.voxel_size(),
+            ..VolumeInfo::default()
+        }
+    }
+
     /// The report of the whole volume, before any slice is made.
     pub fn report(&self) -> ReconReport {
         let steps = 0..self.step_count().unwrap_or(1);

@@ -10,7 +10,7 @@ use crate::{Error, Result, Warning, WarningKind};
 /// The variables of a rank, and of the number of ranks, of Open MPI and of MPICH's kin.
 const MPI: [[&str; 2]; 2] =
     [["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"], ["PMI_RANK", "PMI_SIZE"]];
-/// Those of its rank on its own machine, which only MPI's launchers set: of Open MPI, Hydra, MVAPICH,
+/// The variables with a process's rank on its own machine, which only MPI's launchers set: Open MPI, Hydra, MVAPICH,
 /// and Cray's PALS.
 const LOCAL_RANKS: [&str; 4] = [
     "OMPI_COMM_WORLD_LOCAL_RANK",

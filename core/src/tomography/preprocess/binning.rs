@@ -6,8 +6,6 @@ use super::resample::Resampling;
 use crate::tomography::geometry::Geometry;
 use crate::{Device, DeviceArray, Error, Result};
 
-const MAX_FACTOR: usize = 64;
-
 /// Averages blocks of `factor × factor` pixels, from the top left.
 ///
 /// Rows and columns that fill no block are dropped. A detector of fewer rows than the factor is
@@ -31,6 +29,8 @@ pub struct Binning {
 }
 
 impl Binning {
+    pub(crate) const MAX_FACTOR: usize = 64;
+
     /// For a factor from 1 to 64.
     pub fn new(device: &Device, factor: usize) -> Result<Self> {
         Self::check(factor)?;
@@ -38,8 +38,11 @@ impl Binning {
     }
 
     pub(crate) fn check(factor: usize) -> Result<()> {
-        if !(1..=MAX_FACTOR).contains(&factor) {
-            return Err(Error::option("bin", format!("{factor} is not from 1 to {MAX_FACTOR}")));
+        if !(1..=Self::MAX_FACTOR).contains(&factor) {
+            return Err(Error::option(
+                "bin",
+                format!("{factor} is not from 1 to {}", Self::MAX_FACTOR),
+            ));
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ use crate::{Device, DeviceArray, Result};
 /// ```
 pub struct HalfAcquisition {
     device: Device,
-    /// Of the wide detector.
+    /// The geometry of the wide detector.
     geometry: Geometry,
     columns: usize,
     /// The wide detector's columns before the real one's.

@@ -83,7 +83,7 @@ pub fn mean_frame(frames: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix2
     combine(frames, false)
 }
 
-/// Each pixel's median over `(frames, rows, columns)`, of which all are finite. Of an even number, it
+/// Each pixel's median over `(frames, rows, columns)`, of which all are finite. For an even number of frames, it
 /// is the mean of the middle two.
 pub fn median_frame(frames: &DeviceArray<f32, Ix3>) -> Result<DeviceArray<f32, Ix2>> {
     combine(frames, true)

@@ -19,7 +19,7 @@ pub struct Resampling<'a> {
     buffer: &'a Buffer<f32>,
     /// The projections of the buffer that are taken.
     angles: Range<usize>,
-    /// Of a projection in the buffer, unbinned.
+    /// The shape of a projection in the buffer, unbinned.
     source: [usize; 2],
     bin: [usize; 2],
     /// The window's first pixel, binned. It may lie outside the source.

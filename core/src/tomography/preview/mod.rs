@@ -1,32 +1,69 @@
-//! Single slices of a scan, for trying one setting after another.
+//! Slices and cuts of a scan or a stored volume, for trying one setting after another and for viewers.
+
+mod cuts;
+mod overview;
+#[cfg(not(target_family = "wasm"))]
+mod stored;
 
 use std::ops::Range;
 
-use cubelens_io::{Scan, keep_rows};
+use cubelens_io::{Scan, VolumeInfo, keep_rows};
 use ndarray::{Array2, Array3, Axis, Ix3};
 
+#[cfg(not(target_family = "wasm"))]
+pub use stored::VolumePreview;
+
 use crate::tomography::calibrate::{Center, CenterOptions};
-use crate::tomography::execute::{Executor, Planner, Product, Slicer, Source};
+use crate::tomography::execute::{BadPixels, Executor, Planner, Product, Slicer, Source};
 use crate::tomography::geometry::Beam;
+use crate::tomography::iterative::paced;
 use crate::tomography::options::Options;
 use crate::tomography::plan::{
-    Corrections, Draft, PipelineOptions, ReconPlan, ReconReport, Request, StorageOptions,
+    Corrections, Draft, PipelineOptions, ReconPlan, ReconReport, StorageOptions,
 };
-use crate::{Device, DeviceArray, Job, JobOptions, PlanCache, Result, Warning};
+use crate::{Device, DeviceArray, Error, Job, PlanCache, Result, Warning};
+
+/// The longest axis of the small copy of a volume.
+const OVERVIEW_SIDE: usize = 256;
+
+fn check_cut(shape: [usize; 3], axis: usize, place: usize) -> Result<()> {
+    match shape.get(axis) {
+        None => Err(Error::option("axis", format!("{axis} is not 0, 1 or 2"))),
+        Some(&len) if place >= len => Err(Error::option(
+            ["z", "y", "x"][axis],
+            format!("{place} is not from 0 to {}", len - 1),
+        )),
+        Some(_) => Ok(()),
+    }
+}
+
+/// What a reconstruction would do, as far as that is known before any slice is made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Examined {
+    /// Its centre and its corrections. An iterative method's choices may still be open.
+    pub report: ReconReport,
+    /// What is doubtful about the scan and the options.
+    pub warnings: Vec<Warning>,
+    /// The shape of its volume, with the steps and the size of a voxel.
+    pub volume: VolumeInfo,
+    /// How many rows a slice can be asked for: those of the detector, or the slices of a grid of voxels.
+    pub rows: usize,
+}
 
 /// The corrected sinograms of the pair of rows that a slice is from.
 struct Kept {
-    /// All that they depend on: the corrections, the angles, and the binned row that was asked for.
-    key: (Corrections, Vec<f64>, Range<usize>),
+    /// All that they depend on: the corrections, the angles, the views, and the binned row that was asked for.
+    key: (Corrections, Vec<f64>, [Range<usize>; 2]),
     on_host: Array3<f32>,
     on_device: DeviceArray<f32, Ix3>,
-    warning: Option<Warning>,
+    bad_pixels: BadPixels,
 }
 
 /// Reconstructs one row of a scan at a time, to the same bits as a whole run. It keeps the scan's findings,
 /// and the last corrected sinogram on the device, so another centre, method or filter costs no reading.
 ///
-/// The `shard` and `memory` of the options are ignored, and for a slice their `rows`.
+/// The `shard` of the options is ignored, and for a slice their `rows`.
 pub struct Preview {
     planner: Planner,
     kept: Option<Kept>,
@@ -34,8 +71,11 @@ pub struct Preview {
     near: Option<(Range<usize>, Source)>,
     /// The last draft that a device had to finish, without its rows, and what that chose.
     chosen: Option<(Draft, Options)>,
+    held: Option<cuts::Held>,
     plans: PlanCache,
-    warning: Option<Warning>,
+    bad_pixels: BadPixels,
+    /// The step of a time series that is shown.
+    pub step: usize,
 }
 
 fn of_row(row: usize, options: &PipelineOptions) -> PipelineOptions {
@@ -50,9 +90,25 @@ impl Preview {
             kept: None,
             near: None,
             chosen: None,
+            held: None,
             plans: PlanCache::new(2),
-            warning: None,
+            bad_pixels: (0, None),
+            step: 0,
         }
+    }
+
+    /// For a viewer: where many rows are compressed together and a quarter of the free memory holds the scan, each frame
+    /// is decoded only once.
+    pub fn keeping_frames(mut scan: Scan) -> Self {
+        let frames = &mut scan.projections;
+        let (shape, size) = (frames.shape(), frames.sample_type().bytes() as u64);
+        let bytes = shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len as u64));
+        if frames.grain()[1] > 1
+            && cubelens_backends::host_room().is_some_and(|room| bytes < room / 4)
+        {
+            *frames = keep_rows(frames, std::iter::once(0..shape[1]).collect());
+        }
+        Self::new(scan)
     }
 
     /// The scan that it shows.
@@ -65,51 +121,52 @@ impl Preview {
         self.planner.center(options)
     }
 
-    fn request(&self, options: &PipelineOptions) -> Result<Request> {
-        let options = PipelineOptions { shard: None, memory: None, ..options.clone() };
-        self.planner.request(&options, &StorageOptions::default())
+    async fn draft(&mut self, job: &Job, options: &PipelineOptions) -> Result<Draft> {
+        let options = PipelineOptions { shard: None, ..options.clone() };
+        let request = self.planner.request(&options, &StorageOptions::default())?;
+        self.planner.calibrated(job, &request).await
     }
 
-    async fn draft(&mut self, device: &Device, options: &PipelineOptions) -> Result<Draft> {
-        let job = Job::new(JobOptions::default()).with_device(device);
-        self.planner.calibrated(&job, &self.request(options)?).await
-    }
-
-    /// The report and the warnings of a run with these options, as far as they need no device.
-    pub fn examine(&mut self, options: &PipelineOptions) -> Result<(ReconReport, Vec<Warning>)> {
-        let Draft(plan) = self.planner.draft(&self.request(options)?)?;
-        Ok((plan.report(), plan.warnings))
-    }
-
-    /// The plan of a run with these options.
-    pub async fn plan_async(
+    /// What a run with these options would correct and make.
+    pub async fn examine_async(
         &mut self,
-        device: &Device,
+        job: &Job,
         options: &PipelineOptions,
-    ) -> Result<ReconPlan> {
-        let mut draft = self.draft(device, options).await?;
+    ) -> Result<Examined> {
+        let Draft(plan) = self.draft(job, options).await?;
+        let rows = plan.geometry.grid.map_or(plan.acquisition.shape[1], |grid| grid.shape[0]);
+        Ok(Examined {
+            report: plan.report(),
+            volume: plan.volume_info(),
+            rows,
+            warnings: plan.warnings,
+        })
+    }
+
+    /// The plan of a run with these options, for the step that is shown.
+    pub async fn plan_async(&mut self, job: &Job, options: &PipelineOptions) -> Result<ReconPlan> {
+        let mut draft = self.draft(job, options).await?;
         let mut key = draft.clone();
         (key.0.rows, key.0.settings.rows) = (0..0, None);
         if let Some((_, chosen)) = self.chosen.as_ref().filter(|(known, _)| *known == key) {
             draft.choose_method(chosen);
         }
-        let plan = self
-            .planner
-            .finish(&Job::new(JobOptions::default()).with_device(device), draft)
-            .await?;
+        let plan = self.planner.finish(job, draft).await?;
         if plan.slices != key.0.slices {
             self.chosen = Some((key, plan.slices.clone()));
         }
-        Ok(plan)
+        plan.of_step(self.step)
     }
 
-    /// The warning of the latest slice's bad pixels, if it called for one.
-    pub fn warning(&self) -> Option<&Warning> {
-        self.warning.as_ref()
+    /// The number of samples that were replaced from their neighbours for the latest slice or cut, and a warning if they
+    /// were many or saturated.
+    pub fn bad_pixels(&self) -> &(u64, Option<Warning>) {
+        &self.bad_pixels
     }
 
     async fn sinograms(&mut self, device: &Device, plan: &ReconPlan) -> Result<&Kept> {
-        let key = (plan.corrections.clone(), plan.geometry.radians().into(), plan.rows.clone());
+        let part = [plan.views()?, plan.rows.clone()];
+        let key = (plan.corrections.clone(), plan.geometry.radians().into(), part);
         let is_it = |kept: &Kept| kept.key == key && kept.on_device.device().raw.is(&device.raw);
         let kept = match self.kept.take().filter(is_it) {
             Some(kept) => kept,
@@ -126,8 +183,8 @@ impl Preview {
                 let mut executor =
                     Executor::new(device, source, plan, rows, Product::Sinograms, &self.plans)?;
                 let on_host = executor.sinograms().await?;
-                let (_, warning) = executor.bad_pixels().await?;
-                Kept { key, on_device: device.upload(on_host.view())?, on_host, warning }
+                let bad_pixels = executor.bad_pixels().await?;
+                Kept { key, on_device: device.upload(on_host.view())?, on_host, bad_pixels }
             }
         };
         Ok(self.kept.insert(kept))
@@ -136,61 +193,49 @@ impl Preview {
     /// The corrected line integrals of a row, `(angles, columns)`.
     pub async fn sinogram_async(
         &mut self,
-        device: &Device,
+        job: &Job,
         row: usize,
         options: &PipelineOptions,
     ) -> Result<Array2<f32>> {
         let Draft(plan) =
-            self.draft(device, &PipelineOptions { rows: None, ..options.clone() }).await?;
-        let plan = plan.of_detector_row(row)?;
-        Ok(self
-            .sinograms(device, &plan)
-            .await?
-            .on_host
-            .index_axis(Axis(1), plan.rows.start % 2)
-            .to_owned())
+            self.draft(job, &PipelineOptions { rows: None, ..options.clone() }).await?;
+        let plan = plan.of_step(self.step)?.of_detector_row(row)?;
+        let kept = self.sinograms(job.device_async().await?, &plan).await?;
+        Ok(kept.on_host.index_axis(Axis(1), plan.rows.start % 2).to_owned())
     }
 
     /// The slice of a row.
     #[cfg(not(target_family = "wasm"))]
     pub fn slice(
         &mut self,
-        device: &Device,
+        job: &Job,
         row: usize,
         options: &PipelineOptions,
     ) -> Result<Array2<f32>> {
-        pollster::block_on(self.slice_async(device, row, options))
+        pollster::block_on(self.slice_async(job, row, options))
     }
 
     /// The slice of a row.
     pub async fn slice_async(
         &mut self,
-        device: &Device,
+        job: &Job,
         row: usize,
         options: &PipelineOptions,
     ) -> Result<Array2<f32>> {
-        self.warning = None;
-        let plan = self.plan_async(device, &of_row(row, options)).await?;
-        let (_, [.., width, height]) = plan.region();
+        let plan = self.plan_async(job, &of_row(row, options)).await?;
+        let (device, (_, [.., width, height])) = (job.device_async().await?, plan.region());
         if plan.geometry.beam != Beam::Parallel {
-            let (source, rows) = (&self.planner.source, [plan.rows.clone()]);
-            let mut executor =
-                Executor::new(device, source, &plan, rows, Product::Floats, &self.plans)?;
-            let mut values = Vec::new();
-            let keep = |_: &[usize], bytes: &[u8]| {
-                values = bytemuck::cast_slice(bytes).to_vec();
-                Ok(())
-            };
-            executor.stream(keep, &mut |_| Ok(())).await?;
-            self.warning = executor.bad_pixels().await?.1;
-            return Ok(Array2::from_shape_vec((height, width), values).expect("it is one slice"));
+            let mut values = Array2::zeros((height, width));
+            return self.make(job, &plan, |_, slice| values.assign(&slice)).await.map(|()| values);
         }
         let mut slicer = Slicer::new(device, &plan, &self.plans)?;
-        let Kept { on_device, warning, .. } = self.sinograms(device, &plan).await?;
+        let Kept { on_device, bad_pixels, .. } = self.sinograms(device, &plan).await?;
         let rows = on_device.dim().1;
         let mut slices = DeviceArray::unwritten(device, Ix3(rows, height, width))?;
-        slicer.run(&on_device.buffer, rows, &mut slices.buffer, &mut || Ok(()))?;
-        self.warning = warning.clone();
+        let mut report = cuts::reporter(job, &plan);
+        let mut checkpoint = paced(device, || report(0));
+        slicer.run(&on_device.buffer, rows, &mut slices.buffer, &mut checkpoint)?;
+        self.bad_pixels = bad_pixels.clone();
         Ok(slices.download_async().await?.index_axis_move(Axis(0), plan.rows.start % 2))
     }
 }

@@ -49,7 +49,7 @@ impl Projector {
         Ok(Self { device: device.clone(), engine })
     }
 
-    /// Those of the scan and of the volume, for so many rows of a parallel beam.
+    /// The shapes of the scan and of the volume, for so many rows of a parallel beam.
     fn shapes(&self, rows: usize) -> [[usize; 3]; 2] {
         match &self.engine {
             Engine::Fourier(projector) => projector.array_shapes(rows),

@@ -44,7 +44,7 @@ fn axes(description: &str, layout: &Layout) -> Option<String> {
         .then(|| serde_json::Value::Object(fields).to_string())
 }
 
-/// Of the current page, which is the first of so many.
+/// Reads the metadata of the current page, which is the first of so many.
 pub fn read(reader: &mut Reader, layout: &Layout, pages: usize, ome: Option<Images>) -> Metadata {
     let description = reader.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
     let resolution = ome.as_ref().and_then(Images::resolution).or_else(|| resolution(reader));

@@ -64,7 +64,7 @@ struct Description {
     may_lack_last: bool,
     /// The counts of air.
     white: f64,
-    /// Those that scattering adds.
+    /// The counts that scattering adds.
     scattered: Option<f64>,
     polynomial: Option<[f64; 5]>,
     /// The rows and the columns of a frame, or zeros.
@@ -116,7 +116,7 @@ impl Description {
         describe().at(&input.path)
     }
 
-    /// Those of some files that are named as the frames of a scan of this name, by their numbers.
+    /// The files among these that are named as the frames of a scan of this name, by their numbers.
     fn frames_among(&self, files: &[Input], name: &str) -> Frames {
         let prefix = format!("{name}{}", self.separator).to_lowercase();
         let numbered = |file: &Input| {

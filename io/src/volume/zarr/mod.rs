@@ -37,7 +37,7 @@ pub const HELD_SLICES: usize = 4 * pyramid::CHUNK[0];
 /// The files at the top of a store. The last is a copy of all its metadata, which readers may add.
 const TOP_FILES: [&str; 5] = [".zattrs", ".zgroup", ".zarray", "zarr.json", ".zmetadata"];
 
-/// Of Zarr's specification.
+/// A version of Zarr's specification.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
     /// For OME-Zarr 0.4.

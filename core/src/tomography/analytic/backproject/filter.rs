@@ -28,9 +28,9 @@ const SCRATCH_POINTS: usize = 1 << 20;
 #[derive(CubeType, CubeLaunch)]
 struct Pairs {
     first_line: usize,
-    /// Of each angle.
+    /// The pairs that each angle has.
     count: usize,
-    /// Those that are filtered.
+    /// The rows that are filtered.
     rows: usize,
     /// Where the first of those is in the buffer, in rows.
     start: usize,

@@ -114,8 +114,8 @@ pub struct BackProjection {
 }
 
 impl BackProjection {
-    /// Checks the geometry and the options. Of those it takes the filter, the region, and as the pixel
-    /// size that of a voxel.
+    /// Checks the geometry and the options. It takes their filter and their region, and their pixel
+    /// size as that of a voxel.
     pub fn new(device: &Device, geometry: &Geometry, options: Options) -> Result<Self> {
         geometry.validate_crossing()?;
         Self::check(&options)?;

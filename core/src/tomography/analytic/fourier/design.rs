@@ -17,7 +17,7 @@ use crate::tomography::options::{Method, Options};
 pub struct Sizes {
     pub angles: usize,
     pub columns: usize,
-    /// Of the whole slice.
+    /// The width of the whole slice.
     pub side: usize,
     /// A projection after padding.
     pub padded: usize,

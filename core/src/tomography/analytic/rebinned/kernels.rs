@@ -112,7 +112,7 @@ pub struct Path {
     pub height: Held<f32>,
     pub rise: Held<f32>,
     pub offset: Held<f32>,
-    /// Of a voxel.
+    /// The thickness of a voxel.
     pub thickness: Held<f32>,
     /// Angles count from the middle of the scan, which reaches so far to either side.
     pub reach: Held<f32>,

@@ -177,7 +177,7 @@ pub struct RebinnedBackProjection {
 }
 
 impl RebinnedBackProjection {
-    /// Of the options it takes the filter, and as the pixel size that of a voxel.
+    /// It takes the options' filter, and their pixel size as that of a voxel.
     pub fn new(device: &Device, layout: Arc<Layout>, options: &Options) -> Result<Self> {
         let intervals = layout.orbit.intervals().into_iter().enumerate();
         let table =

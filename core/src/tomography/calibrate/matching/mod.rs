@@ -24,7 +24,7 @@ use level::{Level, each_view};
 
 /// The coarsest level has at least so many columns, and the neighbours are compared on at most the second number.
 const COLUMNS: [usize; 2] = [48, 192];
-/// Of the coarsest level, and of each finer one.
+/// The iterations at the coarsest level, and at each finer one.
 const ITERATIONS: [usize; 2] = [32, 16];
 /// The slices of a sample that is wider than the detector are so much wider too.
 const WIDENING: f64 = 1.5;
@@ -39,7 +39,7 @@ pub type Shifts = Vec<[f64; 2]>;
 
 /// What is known of a scan that is to be aligned.
 pub struct Task {
-    /// Of the frames, which may be binned, with the best centre so far.
+    /// The geometry of the frames, which may be binned, with the best centre so far.
     pub geometry: Geometry,
     /// The scan's pixels in one of theirs, down and across.
     pub bin: [usize; 2],

@@ -28,7 +28,7 @@ pub struct Tv {
     /// No value is less.
     floor: f32,
     normal: Normal,
-    /// Of the last two powers of AᵀWA on noise.
+    /// The norms of the last two powers of AᵀWA on noise.
     powers: [Reduction; 2],
     /// AᵀW·b, the extrapolated slices, and those after the gradient's step.
     volumes: [Scratch<f32>; 3],

@@ -17,7 +17,7 @@ pub struct Scan {
     ceiling: f32,
     /// Pixels in one projection.
     frame: usize,
-    /// Those of them that count if they are bad.
+    /// The first of the rows whose bad pixels are counted.
     first_counted: usize,
     end_counted: usize,
     #[cube(comptime)]

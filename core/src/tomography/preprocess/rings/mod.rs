@@ -104,7 +104,7 @@ impl Reach {
     }
 }
 
-/// Of the sinograms `(angles, rows, columns)`.
+/// The shape of the sinograms `(angles, rows, columns)`.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub angles: usize,

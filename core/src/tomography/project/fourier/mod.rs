@@ -46,7 +46,7 @@ impl FourierProjector {
         build().map_err(|error| error.during(sizes.job()))
     }
 
-    /// Those of the scan and of the volume.
+    /// The shapes of the scan and of the volume.
     pub fn array_shapes(&self, rows: usize) -> [[usize; 3]; 2] {
         [[self.sizes.angles, rows, self.sizes.columns], [rows, self.sizes.side, self.sizes.side]]
     }

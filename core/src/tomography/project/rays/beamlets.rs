@@ -57,7 +57,7 @@ impl Beamlet {
     }
 }
 
-/// Those of all views, in their order.
+/// The beamlets of all views, in their order.
 pub fn of(trajectory: &Trajectory) -> Vec<Beamlet> {
     let mut all = Vec::new();
     for (view, pose) in trajectory.poses.iter().enumerate() {

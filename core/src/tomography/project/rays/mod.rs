@@ -97,7 +97,7 @@ impl RayProjector {
             .saturating_mul(4)
     }
 
-    /// Those of the scan and of the volume.
+    /// The shapes of the scan and of the volume.
     pub fn array_shapes(&self) -> [[usize; 3]; 2] {
         [self.scan, self.volume]
     }

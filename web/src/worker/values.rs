@@ -1,13 +1,15 @@
 //! Carries values and failures between JavaScript and Rust.
 
 use cubelens::{Complex32, Keywords};
-use heck::ToLowerCamelCase;
 use ndarray::{Array, Array2, ArrayRef, Dimension, Ix3};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use wasm_bindgen::prelude::*;
 use web_sys::js_sys::{self, Float32Array, Object, Reflect};
+
+use crate::session::Fields;
+use crate::spelling;
 
 /// An error to throw. One named `DeviceError` makes the package open the device afresh.
 pub struct Failure(js_sys::Error);
@@ -28,16 +30,7 @@ impl From<String> for Failure {
 
 impl From<cubelens::Error> for Failure {
     fn from(error: cubelens::Error) -> Self {
-        let spell = |name: &str| Some(name.to_lower_camel_case());
-        let failure = Self::from(match &error {
-            cubelens::Error::Option { name, problem, .. } => {
-                cubelens::spell_options(&format!("invalid `{name}`: {problem}"), spell)
-            }
-            cubelens::Error::UnknownOption { .. } => {
-                cubelens::spell_options(&error.to_string(), spell)
-            }
-            other => other.to_string(),
-        });
+        let failure = Self::from(spelling::message(&error));
         if matches!(error, cubelens::Error::Device(_)) {
             failure.0.set_name("DeviceError");
         }
@@ -47,7 +40,7 @@ impl From<cubelens::Error> for Failure {
 
 impl From<cubelens::io::Error> for Failure {
     fn from(error: cubelens::io::Error) -> Self {
-        error.to_string().into()
+        cubelens::Error::from(error).into()
     }
 }
 
@@ -107,13 +100,20 @@ impl Value {
     }
 
     /// The fields of this object, but for those that the caller reads itself.
-    pub fn keywords(&self, own: &[&str]) -> Outcome<Keywords> {
+    fn fields_beside(&self, own: &[&str]) -> Outcome<Fields> {
         let is_absent = self.value.is_undefined() || self.value.is_null();
         let object = if is_absent { Object::new() } else { self.cast("an object")? };
         let keys = Vec::from_iter(Object::keys(&object).iter().filter_map(|key| key.as_string()));
         let field = |key: String| Ok((key.clone(), self.get(&key).json()?));
-        let given = keys.into_iter().filter(|key| !own.contains(&key.as_str())).map(field);
-        Ok(given.collect::<Outcome<Keywords>>()?.beside(own.iter().copied()))
+        keys.into_iter().filter(|key| !own.contains(&key.as_str())).map(field).collect()
+    }
+
+    pub fn fields(&self) -> Outcome<Fields> {
+        self.fields_beside(&[])
+    }
+
+    pub fn keywords(&self, own: &[&str]) -> Outcome<Keywords> {
+        Ok(Keywords::from_iter(self.fields_beside(own)?).beside(own.iter().copied()))
     }
 
     /// The library's options, which must have each of this object's fields but the caller's `own`.
@@ -189,7 +189,7 @@ pub fn plain(value: &Json) -> JsValue {
 }
 
 pub fn warnings(all: &[cubelens::Warning]) -> JsValue {
-    plain(&json!(all))
+    plain(&spelling::warnings(all))
 }
 
 pub fn object<const N: usize>(fields: [(&str, JsValue); N]) -> JsValue {

@@ -5,7 +5,7 @@ use cubelens::filter::{Bank, BankOptions, KernelOptions, Options, generate};
 use cubelens_io::sheets;
 use ndarray::{Axis, s};
 
-use crate::values::{Outcome, Value, grid, object};
+use super::values::{Outcome, Value, grid, object};
 
 pub async fn kernel(device: &Device, options: Value) -> Outcome {
     let filters =

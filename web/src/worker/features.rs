@@ -7,8 +7,8 @@ use cubelens::sift::{Features, Options, Plan};
 use ndarray::{Array2, Ix2};
 use web_sys::js_sys::{Float32Array, Uint8Array, Uint32Array};
 
-use crate::fourier::upload;
-use crate::values::{Outcome, Value, floats, grid, list, object};
+use super::fourier::upload;
+use super::values::{Outcome, Value, floats, grid, list, object};
 
 fn read_features(features: &Value) -> Outcome<Features> {
     let keypoints = features.get("keypoints").cast::<Float32Array>("a Float32Array")?.to_vec();

@@ -5,7 +5,7 @@ use cubelens::fft::{Options, RealInversePlan, RealPlan, log_power_spectrum};
 use cubelens::{Device, DeviceArray, blur, register};
 use ndarray::{Axis, Ix2, s};
 
-use crate::values::{Outcome, Value, complex_grid, grid, list, object, warnings};
+use super::values::{Outcome, Value, complex_grid, grid, list, object, warnings};
 
 pub fn upload(device: &Device, picture: &Value) -> Outcome<DeviceArray<f32, Ix2>> {
     Ok(device.upload(picture.grid()?.view())?)

@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 
 use cubelens::io::{Photo, Picture, edits};
-use cubelens::tomography::volume::Window;
 use cubelens::{Device, blur};
 use cubelens_io::sheets;
 use ndarray::{Array3, Axis, Ix2, IxDyn, s};
 use web_sys::File;
 use web_sys::js_sys::Uint8Array;
 
-use crate::filters::bank_of;
-use crate::fourier::{blur_options, upload};
-use crate::values::{Outcome, Value, grid, set, warnings};
+use super::filters::bank_of;
+use super::fourier::{blur_options, upload};
+use super::values::{Outcome, Value, grid, set, warnings};
 
 /// The picture that was decoded last, with the number that the package has given its file.
 #[derive(Default)]
@@ -40,8 +39,12 @@ pub fn read_grey(file: Value, options: Value) -> Outcome {
     grey(&file.name(), &cubelens_io::picture_of_file(&file, !is_stored)?)
 }
 
-/// Of one plane, or of several as pages.
+/// Encodes one plane, several as pages, or an image's channels.
 pub fn encode_tiff(planes: Value) -> Outcome {
+    if planes.optional("hasAlpha", Value::parse::<bool>)?.is_some() {
+        let pixels = planes.grid::<ndarray::Ix3>()?.insert_axis(Axis(0));
+        return encoded(&Picture::from_values(pixels), "picture.tif");
+    }
     let pages = match planes.grid::<IxDyn>()? {
         plane if plane.ndim() == 2 => plane.insert_axis(Axis(0)),
         pages => pages,
@@ -52,9 +55,8 @@ pub fn encode_tiff(planes: Value) -> Outcome {
 }
 
 pub async fn encode_png(device: &Device, plane: Value, window: Value) -> Outcome {
-    let [low, high] = window.parse()?;
-    let levels = Window::new(low, high)?.to_u8(&upload(device, &plane)?)?.download_async().await?;
-    encoded(&Picture::from_bytes(levels.insert_axis(Axis(0)).insert_axis(Axis(3))), "picture.png")
+    let bytes = crate::session::png(&upload(device, &plane)?, window.parse()?).await?;
+    Ok(Uint8Array::from(&bytes[..]).into())
 }
 
 impl Decoded {
