@@ -114,6 +114,9 @@ def test_a_sample_that_is_moved_between_frames_is_moved_back(
     made.sample.x_pixel_size = 2 * UNITS.micrometer
     made.save(str(tmp_path / "scan.nx"), "entry0000", nexus_path_version=version)
     with h5py.File(tmp_path / "scan.nx", "a") as file:
+        if version < 2:
+            # The library of that time did not name its axes.
+            file["entry0000"].attrs.pop("NeXus_Coordinate_System", None)
         file["entry0000/instrument/detector"].require_dataset("x_pixel_size", (), float, data=2.0)
         file["entry0000/instrument/detector/x_pixel_size"].attrs["units"] = "um"
         file[f"entry0000/sample/{sideways}_translation"] = 7 + 0.002 * np.r_[-3000, -3000, moves, 0]

@@ -74,7 +74,8 @@ def test_other_programs_read_the_time_axis(series_file, tmp_path, version):
         )
         assert report["times"] == times
     group = zarr.open_group(tmp_path / "s.zarr", mode="r")
-    image = open_ome_zarr(group).attributes.multiscales[0]
+    attributes = open_ome_zarr(group).attributes
+    image = (attributes if version == 2 else attributes.ome).multiscales[0]
     assert (image.axes[0].type, image.axes[0].unit) == ("time", "second")
     assert image.datasets[0].coordinateTransformations[0].scale == [22.5, 2, 2, 2]
     pixels = ome_types.from_tiff(tmp_path / "s.ome.tif", validate=True).images[0].pixels

@@ -1,11 +1,13 @@
 //! A first alignment, by the cross-correlation of views that lie next to each other (Guckenberger,
 //! Ultramicroscopy 9, 1982), and the direction of the axis that follows from it.
 
-use ndarray::{Array2, ArrayView2, ArrayView3, Axis};
+use std::f64::consts::TAU;
+
+use ndarray::{Array1, Array2, ArrayView3, Axis};
 use num_complex::Complex64;
 use rayon::prelude::*;
 
-use super::images::{blurred, fade};
+use super::images::{blurred, fade, slopes};
 use super::motion::in_order;
 use crate::fft::{WidePlanner, signed};
 use crate::tomography::statistics::{median, vertex};
@@ -19,20 +21,44 @@ const COARSE_STEP: usize = 3;
 const VIEWS: usize = 48;
 /// The axis's mismatch is at most this share of the usual direction's, and of an upright one's if it is tilted.
 const LEAD: [f64; 2] = [0.75, 0.8];
+/// An axis that is so many degrees from upright or level is tilted in any case.
+const SURELY_TILTED: f64 = 1.5;
+/// The pixels by which the neighbours' shifts may be wrong along the axis.
+const SLACK: isize = 3;
 
-/// Without its background, and faded toward its edges.
-fn details(image: ArrayView2<f32>) -> Array2<f32> {
-    let (height, width) = image.dim();
-    let mut details = &image - &blurred(image, height.max(width) as f64 / 12.0);
-    for ((y, x), value) in details.indexed_iter_mut() {
-        *value *=
-            fade(y as f64, height, height as f64 / 8.0) * fade(x as f64, width, width as f64 / 8.0);
+/// Moves lines of unit energy onto each other, and returns the energy of their mean.
+fn agreement(lines: &[Array2<f32>]) -> f64 {
+    let len = lines[0].len();
+    let transform = WidePlanner::new().plan_fft_forward(len);
+    let spectrum = |line: &Array2<f32>| {
+        let mut bins = Vec::from_iter(line.iter().map(|&it| Complex64::from(f64::from(it))));
+        transform.process(&mut bins);
+        Array1::from(bins)
+    };
+    let mut spectra = Vec::from_iter(lines.iter().map(spectrum));
+    let mean = |all: &[Array1<Complex64>]| {
+        all.iter().fold(Array1::<Complex64>::zeros(len), |sum, it| sum + it) / all.len() as f64
+    };
+    for _ in 0..3 {
+        let target = mean(&spectra);
+        for own in &mut spectra {
+            let mut peaks = (own.mapv(|bin| bin.conj()) * &target).to_vec();
+            transform.process(&mut peaks);
+            let at = |lag: isize| peaks[lag.rem_euclid(len as isize) as usize].re;
+            let lag = (-SLACK..=SLACK).max_by(|&a, &b| at(a).total_cmp(&at(b))).unwrap_or(0);
+            let offset = vertex([lag - 1, lag, lag + 1].map(at));
+            let lag = lag as f64 + if offset.is_finite() { offset.clamp(-1.0, 1.0) } else { 0.0 };
+            for (bin, value) in own.indexed_iter_mut() {
+                *value *= Complex64::cis(TAU * lag * signed(bin, len) as f64 / len as f64);
+            }
+        }
     }
-    details
+    mean(&spectra).iter().map(Complex64::norm_sqr).sum::<f64>() / len as f64
 }
 
 /// Views of at most a few hundred pixels a side.
 pub struct Neighbours {
+    /// The views without their background, faded out beyond what they have in common.
     details: Vec<Array2<f32>>,
     radians: Vec<f64>,
     /// The rows and the columns that move each view onto the others, with no mean.
@@ -43,9 +69,10 @@ impl Neighbours {
     /// Nothing, if the views do not resemble each other.
     pub fn match_up(views: ArrayView3<f32>, radians: &[f64]) -> Option<Self> {
         let (count, height, width) = views.dim();
-        let details: Vec<_> = (0..count)
+        let mut details: Vec<_> = (0..count)
             .into_par_iter()
-            .map(|view| details(views.index_axis(Axis(0), view)))
+            .map(|view| views.index_axis(Axis(0), view))
+            .map(|view| &view - &blurred(view, height.max(width) as f64 / 12.0))
             .collect();
         let size = [height, width].map(|len| (len + len / 2).next_power_of_two());
         let mut planner = WidePlanner::new();
@@ -63,7 +90,11 @@ impl Neighbours {
             (-0.5 * (down.hypot(across) / FINEST).powi(2)).exp()
         });
         let spectrum = |view: usize| {
-            let value = |at| details[view].get(at).map_or(0.0, |&value| f64::from(value)).into();
+            let value = |(y, x)| {
+                let [down, across] = [(y, height), (x, width)]
+                    .map(|(at, len)| fade(at as f64, len, len as f64 / 8.0));
+                f64::from(details[view].get((y, x)).map_or(0.0, |it| it * down * across)).into()
+            };
             transform(Array2::from_shape_fn(size, value)) * &gains
         };
         let of_pair = |pair: &[usize]| {
@@ -94,18 +125,30 @@ impl Neighbours {
             let mean = shifts.iter().map(|shift| shift[axis]).sum::<f64>() / count as f64;
             shifts.iter_mut().for_each(|shift| shift[axis] -= mean);
         }
+        // A window that stood still while the sample moves would make the image's own axes the best.
+        let mut sizes = Vec::from_iter(shifts.iter().flatten().map(|shift| shift.abs()));
+        sizes.sort_by(f64::total_cmp);
+        let margin = sizes[sizes.len() * 9 / 10];
+        for (view, shift) in details.iter_mut().zip(&shifts) {
+            let window = |at: usize, axis: usize| {
+                let len = [height, width][axis];
+                let margin = (margin as usize).min(len / 4);
+                fade(at as f64 + shift[axis] - margin as f64, len - 2 * margin, len as f64 / 4.0)
+            };
+            view.indexed_iter_mut().for_each(|((y, x), it)| *it *= window(y, 0) * window(x, 1));
+        }
         let resemble = median(pairs.iter().map(|pair| pair.1)) > LEAST_CORRELATION;
         resemble.then(|| Self { details, radians: radians.into(), shifts })
     }
 
-    /// How unlike the views' sums across an axis of this tilt are, from 0 to 1.
+    /// How unlike the views' sums across an axis of this tilt are, as the energy of their differences.
     fn mismatch(&self, degrees: f64, stride: usize) -> f64 {
         let (height, width) = self.details[0].dim();
         let (sine, cosine) = degrees.to_radians().sin_cos();
         let len = 2 * (height + width);
         let views = (0..self.radians.len()).step_by(stride);
-        let mut mean = Array2::<f32>::zeros((1, len));
-        for view in views.clone() {
+        let (mut lines, mut energy) = (Vec::new(), 0.0);
+        for view in views {
             let mut sums = Array2::<f32>::zeros((1, len));
             let [dy, dx] = self.shifts[view];
             for ((y, x), value) in self.details[view].indexed_iter() {
@@ -116,10 +159,12 @@ impl Neighbours {
                 sums[(0, bin)] += (1.0 - share) * value;
                 sums[(0, bin + 1)] += share * value;
             }
-            let steps = super::images::slopes(blurred(sums.view(), 1.3).view(), 1);
-            mean.scaled_add(steps.pow2().sum().sqrt().max(1e-30).recip(), &steps);
+            let steps = slopes(blurred(sums.view(), 1.3).view(), 1);
+            let own = steps.pow2().sum();
+            energy += f64::from(own);
+            lines.push(steps / own.sqrt().max(1e-30));
         }
-        1.0 - f64::from((mean / views.len() as f32).pow2().sum())
+        energy / lines.len() as f64 * (1.0 - agreement(&lines))
     }
 
     /// The tilt of the axis from −90° to 90°, if the views tell it. The sums across the axis are the same in all
@@ -139,7 +184,8 @@ impl Neighbours {
             best += step * (0.5 * (three[0] - three[2]) / bend).clamp(-1.0, 1.0);
         }
         let square = 90.0 * (best / 90.0).round();
-        let is_tilted = self.mismatch(best, 1) < LEAD[1] * self.mismatch(square, 1) - 1e-5;
+        let is_tilted = (best - square).abs() > SURELY_TILTED
+            || self.mismatch(best, 1) < LEAD[1] * self.mismatch(square, 1);
         Some(if is_tilted { (100.0 * best).round() / 100.0 } else { square + 0.0 })
     }
 }

@@ -25,6 +25,8 @@ const GROUPS: usize = 4;
 const WORST_MISMATCH: f64 = 0.3;
 /// A plane that is further off than this many rows, and that moves a voxel by the second number, is used.
 const LEAST_MOVE: [f64; 2] = [1.5, 0.25];
+/// A sample's few details may pull the plane by this share of the distance at which the mismatch has clearly risen.
+const PULL: f64 = 0.55;
 const MAX_ROLL: f64 = 5.0;
 
 /// Binned frames that measure some rays twice.
@@ -56,7 +58,7 @@ fn dip([misses, energies]: &Energies) -> (usize, f64) {
 }
 
 /// The vertex of the mismatch's parabola about a row, and the rows to either side at which the mismatch has clearly
-/// risen, if it does. A sample's few details may pull the vertex anywhere between those.
+/// risen, if it does.
 fn plane_near([misses, energies]: &Energies, row: usize, least: f64) -> Option<(f64, [usize; 2])> {
     let width = (misses.len() / 40).max(1);
     let sum = |values: &Array1<f64>, at: usize| {
@@ -188,9 +190,9 @@ impl Pairs {
         let (found, error) = ((plane + 0.5) * self.bin - 0.5, variance.sqrt() * self.bin);
         let least =
             (3.0 * error).max(LEAST_MOVE[0] * self.bin).max(LEAST_MOVE[1] / self.half_angle);
-        let [above, below] = risen.map(|row| (row as f64 + 0.5) * self.bin - 0.5);
+        let pull = PULL * (risen[1] - risen[0]) as f64 / 2.0 * self.bin;
         match (found - assumed).abs() > least {
-            true => (!(above..below).contains(&assumed)).then(|| (10.0 * found).round() / 10.0),
+            true => ((found - assumed).abs() > pull).then(|| (10.0 * found).round() / 10.0),
             false => (error * self.half_angle < 0.3).then_some(assumed),
         }
     }
