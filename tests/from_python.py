@@ -36,8 +36,14 @@ def noise(*shape: int) -> Any:
 
 def cases(device: str, photo: str | None) -> Iterator[Case]:
     rows, degrees = 32 if device == "cuda" else 1, np.arange(2048) * 180 / 2048
-    reconstruct = partial(cubelens.reconstruct, center=1023.5, quiet=True, device=device)
-    yield Case("recon-2048", noise(2048, rows, 2048), reconstruct, rows)
+    reconstruct = partial(cubelens.reconstruct, quiet=True, device=device)
+    slices = partial(reconstruct, center=1023.5, angles=degrees)
+    yield Case("recon-2048", noise(2048, rows, 2048), slices, rows)
+    side = 1024 if device == "cuda" else 256
+    cone = {"source_to_axis": 2 * side, "source_to_detector": 4 * side, "pixel_size": 2000}
+    turn = np.arange(side) * 360 / side
+    volume = partial(reconstruct, center=(side - 1) / 2, angles=turn, **cone)
+    yield Case(f"fdk-{side}", noise(side, side, side), volume)
     pair = cubelens.Projector(2048, degrees, device=device)
     yield Case(
         "project-2048",

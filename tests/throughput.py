@@ -19,6 +19,7 @@ from pathlib import Path
 #: Each job's output and flags.
 JOBS = {
     "folder": "slices/",
+    "no auto": "slices/ --no-auto",
     "rings": "slices/ --remove-rings",
     "Paganin": "slices/ --paganin 200 --energy 20 --distance 100 --pixel-size 1",
     "h5": "volume.h5",

@@ -34,7 +34,18 @@ pub struct Buffer<T> {
 enum Storage<T> {
     /// The values from an offset on. Parts share them, until either side writes.
     Host(Arc<Vec<T>>, usize),
+    /// The same of values that another owns. They are copied before they are written.
+    Lent(Loan<T>, usize),
     Gpu(Box<Allocation>),
+}
+
+#[derive(Clone)]
+struct Loan<T>(Arc<dyn AsRef<[T]> + Send + Sync>);
+
+impl<T> std::fmt::Debug for Loan<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Loan").finish_non_exhaustive()
+    }
 }
 
 impl<T: Pod> Buffer<T> {
@@ -69,6 +80,25 @@ impl<T: Pod> Buffer<T> {
         Ok(buffer)
     }
 
+    /// The same, but the CPU reads them where they lie.
+    pub fn lent(device: &Device, values: Arc<dyn AsRef<[T]> + Send + Sync>) -> Result<Self> {
+        if !matches!(device.0.driver, Driver::Cpu) {
+            return Self::from_slice(device, (*values).as_ref());
+        }
+        let (len, storage) = ((*values).as_ref().len(), Storage::Lent(Loan(values), 0));
+        Ok(Self { device: device.clone(), len, storage, _reservation: None })
+    }
+
+    /// The memory of a buffer on the CPU that shares it with no other. Any other buffer comes back.
+    pub fn into_host(mut self) -> Result<Vec<T>, Self> {
+        if let Storage::Host(values, 0) = &mut self.storage
+            && let Some(values) = Arc::get_mut(values).filter(|values| values.len() == self.len)
+        {
+            return Ok(std::mem::take(values));
+        }
+        Err(self)
+    }
+
     /// A buffer for reading `range` of this one where it lies, unless a GPU cannot bind that place.
     ///
     /// # Panics
@@ -77,6 +107,7 @@ impl<T: Pod> Buffer<T> {
         assert!(range.start <= range.end && range.end <= self.len);
         let storage = match &self.storage {
             Storage::Host(values, first) => Storage::Host(values.clone(), first + range.start),
+            Storage::Lent(values, first) => Storage::Lent(values.clone(), first + range.start),
             Storage::Gpu(whole) => {
                 let offset = range.start as u64 * size_of::<T>() as u64;
                 if range.is_empty() || !offset.is_multiple_of(ALIGNMENT) {
@@ -267,6 +298,7 @@ impl<T: Pod> Buffer<T> {
     pub fn host(&self) -> &[T] {
         match &self.storage {
             Storage::Host(values, first) => &values[*first..][..self.len],
+            Storage::Lent(Loan(values), first) => &(**values).as_ref()[*first..][..self.len],
             Storage::Gpu(_) => panic!("a GPU buffer has no host memory"),
         }
     }
@@ -276,9 +308,12 @@ impl<T: Pod> Buffer<T> {
     /// # Panics
     /// As [`host`](Self::host).
     pub fn host_mut(&mut self) -> &mut [T] {
+        if let Storage::Lent(..) = self.storage {
+            self.storage = Storage::Host(self.host().to_vec().into(), 0);
+        }
         match &mut self.storage {
             Storage::Host(values, first) => &mut Arc::make_mut(values)[*first..][..self.len],
-            Storage::Gpu(_) => panic!("a GPU buffer has no host memory"),
+            _ => panic!("a GPU buffer has no host memory"),
         }
     }
 
@@ -313,7 +348,7 @@ impl<T: Pod> Buffer<T> {
     fn allocation(&self) -> &Allocation {
         match &self.storage {
             Storage::Gpu(allocation) => allocation,
-            Storage::Host(..) => panic!("a host buffer cannot be a kernel's argument"),
+            _ => panic!("a host buffer cannot be a kernel's argument"),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::cuda;
 use crate::ledger::Ledger;
 use crate::{Bytes, Error, Limits, Result, Target, cpu, host_room, lock, webgpu};
 
-/// The budget of a device that does not tell how much memory it has.
+/// The least budget of a device that does not tell how much of its memory is free.
 const ASSUMED_MEMORY: u64 = if cfg!(native) { 4 << 30 } else { 2 << 30 };
 
 /// A family of devices.
@@ -185,7 +185,10 @@ impl Device {
         let limits = if clamped { limits.min(Limits::PORTABLE) } else { limits };
         let budget = match (request.budget, free) {
             (Some(asked), Some(free)) => asked.min(free),
-            (asked, free) => asked.or(free).unwrap_or(ASSUMED_MEMORY),
+            // Nothing tells how much of its memory the screen and other programs have.
+            (asked, free) => {
+                asked.or(free).unwrap_or(ASSUMED_MEMORY.max(info.memory.unwrap_or(0) / 2))
+            }
         };
         Ok(Inner {
             info,

@@ -104,9 +104,10 @@ def operand(values: Any, name: str, may_be_complex: bool = False) -> Operand:
 
 
 def upload(values: Operand, device: Device) -> Array:
+    """For the time of one call, since the CPU reads a NumPy array where it lies."""
     if isinstance(values, Array):
         return values
-    return _native.upload(device, np.asarray(values, order="C"))
+    return _native.lend(device, np.asarray(values, order="C"))
 
 
 def floats(values: Operand, device: Device) -> Array:
@@ -136,7 +137,7 @@ def in_parts(
     step = max(1, _native.part_bytes(device) * length // (4 * max(values.size, math.prod(shape))))
     step += step % 2 if result_shape else 0
     if step >= length:
-        return work(floats(values, device)).numpy()
+        return _native.into_numpy(work(floats(values, device)))
     try:
         result = np.empty(shape, np.float32)
     except MemoryError as cause:
@@ -158,6 +159,6 @@ def asarray(values: Any, *, device: DeviceLike = None) -> Array:
     """
     chosen = device_for(device, values)
     checked = operand(values, "the array", may_be_complex=True)
-    is_borrowed = isinstance(checked, Array) and checked is not values
+    is_borrowed = checked is not values if isinstance(checked, Array) else chosen.backend == "cpu"
     array = upload(checked, chosen)
     return _native.copy(array) if is_borrowed else array

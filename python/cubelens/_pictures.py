@@ -161,7 +161,7 @@ def _responder(taps: Any, keywords: str, device: Device) -> Callable[[Operand], 
         if isinstance(plane, Array):
             return _native.filter(_native.floats(plane), taps, keywords)
         try:
-            return _native.filter(floats(plane, device), taps, keywords).numpy()
+            return _native.into_numpy(_native.filter(floats(plane, device), taps, keywords))
         except NoRoomError:
             return _native.filter_tiles(device, plane.astype("f4", copy=False), taps, keywords)
 

@@ -66,7 +66,7 @@ class Projector:
         if self.geometry is not None:
             self.geometry._check(name, values.shape, is_adjoint)
             whole = self._native.run(floats(values, self.device), is_adjoint)
-            return whole if isinstance(values, _native.Array) else whole.numpy()
+            return whole if isinstance(values, _native.Array) else _native.into_numpy(whole)
         # The rows are the first axis of a volume, and the second of a scan.
         axis = int(is_adjoint)
         single = (len(self.angles) if is_adjoint else self.width, self.width)

@@ -187,10 +187,14 @@ def resolve(scan: Any, options: dict[str, Any]) -> _native.Scan:
     )
     if "angles" in source:
         source["angles"] = angles_as_keyword(source["angles"])
+    # As JSON, a list of angles would take longer than a few slices do.
+    is_list = isinstance(source.get("angles"), np.ndarray) and np.isfinite(source["angles"]).all()
+    degrees = source.pop("angles").tolist() if is_list else None
     if "skip" in source:
         source["skip"] = _skipped(source["skip"])
     count, _, width = native.shape()
-    return native.apply(as_json(source, projections=count, skip=count, columns=width), flat, dark)
+    keywords = as_json(source, projections=count, skip=count, columns=width)
+    return native.apply(keywords, flat, dark, degrees)
 
 
 def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> Scan:
@@ -203,7 +207,7 @@ def open_scan(path: PathLike, *, device: DeviceLike = None, **options: Any) -> S
     files = array_files(path, options)
     native = resolve(path, options)
     # This refuses any other keyword, and keeps those so far out of a later `save_config`.
-    return Scan(native.apply(as_json(options), None, None), name_of(path), files)
+    return Scan(native.apply(as_json(options)), name_of(path), files)
 
 
 def find_center(

@@ -102,7 +102,7 @@ def _transform(x: Any, s: _Axes, axes: _Axes, norm: str | None, on: DeviceLike, 
     result = upload(values, device)
     for step in reversed(steps) if kind == "irfft" else steps:
         result = _along(result, *step)
-    return result if isinstance(values, Array) else result.numpy()
+    return result if isinstance(values, Array) else _native.into_numpy(result)
 
 
 class _AlongOne(Protocol):

@@ -12,6 +12,7 @@ use pyo3::types::PyTuple;
 
 use crate::call::{Outcome, bad_input, call, guarded, is_forked};
 use crate::device::Device;
+use crate::frames::Borrowed;
 
 /// The elements, in a shape that is not the array's own.
 #[derive(Clone)]
@@ -54,7 +55,7 @@ held!(U8(u8), U16(u16), F32(f32), C64(Complex32));
 /// An array on a device, from `asarray` or from a function that was given an array on one.
 ///
 /// `numpy()` copies it to the host. On CUDA, `torch.from_dlpack` and `cupy.from_dlpack` take it with no copy.
-#[pyclass(frozen, module = "cubelens")]
+#[pyclass(module = "cubelens")]
 #[derive(Clone)]
 pub struct Array {
     elements: ManuallyDrop<Option<Elements>>,
@@ -240,11 +241,12 @@ pub enum Host<'py> {
     C64(PyReadonlyArrayDyn<'py, Complex32>),
 }
 
+/// `values` are in row-major order. The CPU reads them where they lie, so the result must not outlive a call.
 #[pyfunction]
-pub fn upload(py: Python, device: &Device, values: Host) -> PyResult<Array> {
+pub fn lend(py: Python, device: &Device, values: Host) -> PyResult<Array> {
     fn of<T: Held>(py: Python, device: &Device, values: PyReadonlyArrayDyn<T>) -> PyResult<Array> {
-        let values = values.as_array();
-        call(py, move || Array::new(device.open()?.upload(values.view())?))
+        let (shape, values) = (values.as_array().raw_dim(), Borrowed::new(&values));
+        call(py, move || Array::new(device.open()?.lend(values.clone(), shape.clone())?))
     }
     match values {
         Host::U8(values) => of(py, device, values),
@@ -252,6 +254,24 @@ pub fn upload(py: Python, device: &Device, values: Host) -> PyResult<Array> {
         Host::F32(values) => of(py, device, values),
         Host::C64(values) => of(py, device, values),
     }
+}
+
+/// Takes an array's values to the host. The CPU hands over their memory, so the array cannot be used again.
+#[pyfunction]
+pub fn into_numpy<'py>(py: Python<'py>, mut array: PyRefMut<Array>) -> PyResult<Bound<'py, PyAny>> {
+    if array.on().info().backend() != cubelens::Backend::Cpu {
+        return array.numpy(py);
+    }
+    let (elements, shape) = (array.elements.take(), &array.shape[..]);
+    each_type!(elements.expect("it is taken once"), |held| {
+        let values = py.detach(|| {
+            guarded(|| match Arc::try_unwrap(held) {
+                Ok(own) => Ok(own.into_shape(shape)?.into_host()?),
+                Err(shared) => Ok(shared.reshaped(shape)?.download()?),
+            })
+        })?;
+        Ok(values.into_pyarray(py).into_any())
+    })
 }
 
 /// `target` has the shape of the floats.

@@ -61,7 +61,7 @@ pub fn sift<'py>(
         Plane::U16(plane) => of_host(plane, lend),
         Plane::F32(plane) => of_host(plane, lend),
         Plane::OnDevice(plane) => {
-            let plane = plane.get();
+            let plane: &Array = &plane.borrow();
             call(py, || {
                 let shape = plane.plane_shape()?;
                 let mut plan = lend(shape)?;

@@ -1,36 +1,61 @@
-//! A NumPy array as a scan's frames, read where it lies.
+//! NumPy arrays that are read where they lie, as a scan's frames or as the CPU's operands.
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use cubelens::io::{self, SampleType, SamplesMut, Stack};
-use ndarray::{ArrayViewMut3, Ix3, RawArrayView, s};
-use numpy::{PyArrayMethods, PyReadonlyArray3};
+use ndarray::{ArrayView, ArrayViewMut3, Dimension, Ix3, IxDyn, RawArrayView, s};
+use numpy::{PyArrayMethods, PyReadonlyArray, PyReadonlyArray3};
 use pyo3::prelude::*;
 
-struct Frames<T> {
-    name: &'static str,
-    kind: SampleType,
-    view: RawArrayView<T, Ix3>,
+#[derive(Clone)]
+pub struct Borrowed<T, D> {
+    view: RawArrayView<T, D>,
     /// It keeps the memory where it is.
-    _array: Py<PyAny>,
+    _array: Arc<Py<PyAny>>,
 }
 
 #[expect(unsafe_code, reason = "the view is a pointer into the array that is held beside it")]
 // SAFETY: the elements are plain numbers, which are only read.
-unsafe impl<T: Sync> Send for Frames<T> {}
+unsafe impl<T: Sync, D: Send> Send for Borrowed<T, D> {}
 #[expect(unsafe_code, reason = "as above")]
 // SAFETY: as above.
-unsafe impl<T: Sync> Sync for Frames<T> {}
+unsafe impl<T: Sync, D: Sync> Sync for Borrowed<T, D> {}
 
-impl<T: bytemuck::Pod + Sync> Stack for Frames<T> {
+impl<T: numpy::Element, D: Dimension> Borrowed<T, D> {
+    pub fn new(array: &PyReadonlyArray<T, D>) -> Self {
+        Self { view: array.as_raw_array(), _array: array.as_any().clone().unbind().into() }
+    }
+
+    #[expect(unsafe_code, reason = "it outlives the call that borrowed its array")]
+    fn view(&self) -> ArrayView<'_, T, D> {
+        // SAFETY: the array is held and aligned. NumPy resizes none that has another reference. The
+        // package's documentation makes it the caller's duty that nothing writes to it during a call.
+        unsafe { self.view.clone().deref_into_view() }
+    }
+}
+
+/// An array that is not in row-major order has no values here.
+impl<T: numpy::Element> AsRef<[T]> for Borrowed<T, IxDyn> {
+    fn as_ref(&self) -> &[T] {
+        self.view().to_slice().unwrap_or_default()
+    }
+}
+
+struct Frames<T> {
+    name: &'static str,
+    kind: SampleType,
+    values: Borrowed<T, Ix3>,
+}
+
+impl<T: bytemuck::Pod + numpy::Element> Stack for Frames<T> {
     fn path(&self) -> &Path {
         Path::new(self.name)
     }
 
     fn shape(&self) -> [usize; 3] {
-        self.view.dim().into()
+        self.values.view.dim().into()
     }
 
     fn sample_type(&self) -> SampleType {
@@ -38,11 +63,7 @@ impl<T: bytemuck::Pod + Sync> Stack for Frames<T> {
     }
 
     fn read(&self, frames: Range<usize>, rows: Range<usize>, target: SamplesMut) -> io::Result<()> {
-        #[expect(unsafe_code, reason = "a scan outlives the call that borrowed its array")]
-        // SAFETY: the array is held and aligned. NumPy resizes none that has another reference. The
-        // package's documentation makes it the caller's duty that nothing writes to it during a call.
-        let all = unsafe { self.view.deref_into_view() };
-        let part = all.slice(s![frames, rows, ..]);
+        let part = self.values.view().slice_move(s![frames, rows, ..]);
         let values: &mut [T] = match target {
             SamplesMut::U8(values) => bytemuck::cast_slice_mut(values),
             SamplesMut::U16(values) => bytemuck::cast_slice_mut(values),
@@ -72,12 +93,7 @@ impl HostFrames<'_> {
             kind: SampleType,
             array: &PyReadonlyArray3<T>,
         ) -> Arc<dyn Stack> {
-            Arc::new(Frames {
-                name,
-                kind,
-                view: array.as_raw_array(),
-                _array: array.as_any().clone().unbind(),
-            })
+            Arc::new(Frames { name, kind, values: Borrowed::new(array) })
         }
         match self {
             Self::F32(array) => of(name, SampleType::F32, array),

@@ -26,7 +26,9 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::array::{Array, copy, download_into, floats, norm, permute, reshape, upload};
+    use crate::array::{
+        Array, copy, download_into, floats, into_numpy, lend, norm, permute, reshape,
+    };
     #[pymodule_export]
     use crate::call::clear_cache;
     #[pymodule_export]

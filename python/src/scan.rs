@@ -96,13 +96,15 @@ impl Scan {
         Self(self.0.clone().in_steps_of(views), self.1.clone())
     }
 
-    /// The same scan with these frames for its flat and its dark, and then these keywords.
+    /// The same scan with these frames for its flat and its dark, and then these keywords and angles.
+    #[pyo3(signature = (keywords, flat = None, dark = None, degrees = None))]
     fn apply(
         &self,
         py: Python,
         keywords: &str,
         flat: Option<HostFrames>,
         dark: Option<HostFrames>,
+        degrees: Option<Vec<f64>>,
     ) -> PyResult<Self> {
         let mut scan = self.0.clone();
         if let Some(frames) = flat {
@@ -111,7 +113,9 @@ impl Scan {
         }
         scan.dark = dark.map(|frames| Field::Frames(frames.stack("the dark"))).or(scan.dark);
         call(py, || {
-            Ok(Self(parse::<SourceOptions>(keywords)?.apply(scan.clone())?, self.1.clone()))
+            let mut options = parse::<SourceOptions>(keywords)?;
+            options.angles = degrees.clone().map(tomography::Angles::List).or(options.angles);
+            Ok(Self(options.apply(scan.clone())?, self.1.clone()))
         })
     }
 

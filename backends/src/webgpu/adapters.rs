@@ -20,9 +20,27 @@ pub(crate) async fn list() -> Result<(Vec<Info>, Adapters)> {
             name => format!("{name} ({:?})", info.backend),
         };
         let hardware = info.device_type != DeviceType::Cpu && !is_fallback;
-        Info { backend: Backend::Wgpu, index, name, hardware, memory: None }
+        Info { backend: Backend::Wgpu, index, name, hardware, memory: own_memory(adapter) }
     };
     Ok((found.1.iter().enumerate().map(describe).collect(), found))
+}
+
+/// The memory of a card that has its own. Only Vulkan tells.
+fn own_memory(adapter: &wgpu::Adapter) -> Option<u64> {
+    #[cfg(any(target_os = "linux", windows))]
+    if adapter.get_info().device_type == DeviceType::DiscreteGpu {
+        const DEVICE_LOCAL: u32 = 1;
+        // SAFETY: the handles are the adapter's own, and are only asked for their properties.
+        let memory = unsafe {
+            let vulkan = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
+            let instance = vulkan.shared_instance().raw_instance();
+            instance.get_physical_device_memory_properties(vulkan.raw_physical_device())
+        };
+        let heaps = memory.memory_heaps_as_slice().iter();
+        return heaps.filter(|it| it.flags.as_raw() & DEVICE_LOCAL != 0).map(|it| it.size).max();
+    }
+    let _ = adapter;
+    None
 }
 
 /// At least one adapter, the most capable kind first.

@@ -105,6 +105,15 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         pollster::block_on(self.download_async())
     }
 
+    /// As [`download`](Self::download), but the CPU hands over its memory.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn into_host(self) -> Result<Array<T, D>> {
+        match self.buffer.into_host() {
+            Ok(values) => Ok(Array::from_shape_vec(self.dim, values).expect("it has that shape")),
+            Err(buffer) => Self { buffer, ..self }.download(),
+        }
+    }
+
     /// Waits for the device and copies the array to the host.
     pub async fn download_async(&self) -> Result<Array<T, D>> {
         let mut values = host_zeros(self.raw_dim())?;

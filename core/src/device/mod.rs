@@ -71,7 +71,7 @@ impl DeviceOptions {
     /// Lets arrays and plans hold this many bytes together.
     ///
     /// The default is 90% of the free memory on CUDA and what the process may have on the CPU. wgpu
-    /// does not tell its memory, so there it is 4 GiB, or 2 GiB in a browser.
+    /// does not tell what is free, so there it is 4 GiB or half of a large card's memory, and 2 GiB in a browser.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.request.budget = Some(bytes);
         self
@@ -164,6 +164,20 @@ impl Device {
         let mut array = DeviceArray::unwritten(self, values.raw_dim())?;
         array.write(values)?;
         Ok(array)
+    }
+
+    /// As [`upload`](Self::upload), for values in row-major order. The CPU reads them where they lie.
+    pub fn lend<T: Element, S: IntoDimension>(
+        &self,
+        values: impl AsRef<[T]> + Send + Sync + 'static,
+        shape: S,
+    ) -> Result<DeviceArray<T, S::Dim>> {
+        let (dim, shape) = (ndarray::Ix1(values.as_ref().len()), shape.into_dimension());
+        let buffer = cubelens_backends::Buffer::lent(&self.raw, std::sync::Arc::new(values))
+            .map_err(|error| {
+                crate::Error::from(error).during(format!("an array of {:?}", shape.slice()))
+            })?;
+        DeviceArray { buffer, device: self.clone(), dim }.into_shape(shape)
     }
 
     /// Allocates an array of zeros, for a plan's `run_into` or for [`DeviceArray::write`].

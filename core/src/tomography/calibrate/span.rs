@@ -133,7 +133,14 @@ impl<'a> Profiles<'a> {
         mismatch(fit.filter(|fit| (0.15..0.85).contains(&(fit.column / b.len() as f64))))
     }
 
-    /// The same for the first and the last view, each with the one that is so many steps inward.
+    /// How much the edges of two views differ where they lie.
+    fn change(&self, a: usize, b: usize) -> f64 {
+        let taps = crate::blur::gaussian_taps(self.blur);
+        let change = mirror::smooth(&(self.at(a) - self.at(b)).to_vec(), &taps);
+        change.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum()
+    }
+
+    /// [`of_pair`](Self::of_pair) for the first and the last view, each with the one that is so many steps inward.
     fn of_ends(&self, steps: usize) -> [f64; 2] {
         let last = self.len() - 1;
         [self.of_pair(0, steps, false), self.of_pair(last, last - steps, false)]
@@ -231,7 +238,11 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let of_step = (two - one) / 3.0;
     let noise = (calmer - (calmer_two - calmer) / 3.0).max(0.0);
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
-    of_step > 0.5 * scatter
+    // The best shift would hide a step in which the sample mostly moves sideways.
+    let is_in_place = is_opposite
+        || fine.change(0, last) < 0.8 * fine.change(0, 1).min(fine.change(last - 1, last));
+    is_in_place
+        && of_step > 0.5 * scatter
         && calmer > LEAST_STEP
         && seam < (0.65 * calmer).min(noise + 0.4 * (calmer - noise))
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step

@@ -155,6 +155,8 @@ pub struct Examination {
     rows: Range<usize>,
     band: Arc<OnceLock<Band>>,
     has_changed: Arc<OnceLock<bool>>,
+    /// Against a flat that is the same for all projections, and against one that is interpolated.
+    air: Arc<[OnceLock<Air>; 2]>,
     last_axis: Arc<Mutex<Option<(AxisInquiry, Axis)>>>,
 }
 
@@ -219,6 +221,7 @@ impl Examination {
             rows,
             band: sample.into(),
             has_changed: Arc::default(),
+            air: Arc::default(),
             last_axis: Arc::default(),
         })
     }
@@ -255,6 +258,7 @@ impl Examination {
         let mut own = self.clone();
         own.scan.choose_projections(&views)?;
         own.band = Arc::new(self.band.get().map_or(OnceLock::new(), |it| it.select(&views).into()));
+        own.air = Arc::default();
         let mut scan = self.findings.acquisition.first_step()?.into_owned();
         let (count, places) = scan.places();
         (scan.numbers, scan.stored_count) = (Vec::from_iter(places), count);
@@ -349,7 +353,12 @@ impl Examination {
     }
 
     fn air(&self, method: FlatMethod) -> Result<Air> {
-        Ok(Air::of(self.sinogram(method)?.view()))
+        let known = &self.air[usize::from(method == FlatMethod::Interpolate)];
+        if let Some(air) = known.get() {
+            return Ok(air.clone());
+        }
+        let air = Air::of(self.sinogram(method)?.view());
+        Ok(known.get_or_init(|| air).clone())
     }
 
     /// The band's line integrals between the slits, against the flat that this method makes.

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const FRAMES: usize = 24;
 /// The air of line integrals is below this share of their peak.
 const ZERO: f64 = 0.04;
+/// The air of transmissions is above this share of their peak.
+const DIM: f64 = 0.6;
 /// No line integrals are so high, even in pixels of a phantom.
 const LARGE: f64 = 1000.0;
 /// Large values that are so much higher in the middle than beside it may be scaled line integrals.
@@ -68,7 +70,14 @@ impl References {
         let is_whole = scan.projections.sample_type() != SampleType::F32
             || top > 20.0 && line.iter().all(|value| value.fract() == 0.0);
         let has_zero_air = strips(line.view()).iter().all(|strip| strip[0] <= ZERO * top);
-        if columns < 16 || !is_whole && scan.dark.is_none() && (has_zero_air || low < -0.1 * top) {
+        // That is a sample wider than the detector.
+        let has_dim_edges = || {
+            top <= LARGE
+                && strips(line.view()).iter().all(|strip| strip[0] < DIM * top)
+                && hollowness(&line.mapv(f64::from)) <= 0.0
+        };
+        let are_integrals = || has_zero_air || low < -0.1 * top || has_dim_edges();
+        if columns < 16 || !is_whole && scan.dark.is_none() && are_integrals() {
             return Ok(false);
         }
 

@@ -263,6 +263,7 @@ mod native {
     use super::super::threads::{self, Outlet};
     use super::*;
     use crate::DeviceArray;
+    use crate::tomography::analytic::BackProjection;
     use crate::tomography::iterative::paced;
 
     impl Executor {
@@ -304,15 +305,25 @@ mod native {
             let device = projections.device();
             let (_, [.., width, height]) = plan.region();
             let volume = || DeviceArray::unwritten(device, Ix3(rows.len(), height, width));
-            // Where the array holds just the sinograms that the method takes, nothing has to be copied.
+            let is_parallel = plan.geometry.beam == Beam::Parallel;
+            // Where the array holds just the line integrals that the method takes, nothing has to be copied.
             let is_ready = plan.takes_stored_values()
-                && plan.geometry.beam == Beam::Parallel
+                && (is_parallel || plan.geometry.is_circular() && !plan.is_coupled())
                 && projections.shape() == plan.acquisition.shape
                 && rows.len() == projections.dim().1;
             if is_ready && projections.is_finite()? {
-                let (mut slicer, mut volume) = (Slicer::new(device, plan, plans)?, volume()?);
-                let mut checkpoint = paced(device, || progress(0));
-                slicer.run(&projections.buffer, rows.len(), &mut volume.buffer, &mut checkpoint)?;
+                let (mut volume, checkpoint) = (volume()?, &mut paced(device, || progress(0)));
+                if is_parallel {
+                    let mut slicer = Slicer::new(device, plan, plans)?;
+                    slicer.run(&projections.buffer, rows.len(), &mut volume.buffer, checkpoint)?;
+                } else {
+                    BackProjection::new(device, &plan.binned_geometry(), plan.slices.clone())?
+                        .run_checked((projections, 0), (&mut volume, 0), checkpoint)?;
+                    let circle = circle_of(device, plan)?;
+                    circle
+                        .iter()
+                        .try_for_each(|it| it.run_buffer(&mut volume.buffer, rows.len()))?;
+                }
                 return Ok((volume, (0, None)));
             }
             let mut volume = volume()?;

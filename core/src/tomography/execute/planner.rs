@@ -136,7 +136,8 @@ impl Planner {
     }
 
     /// Examines the scan on the host, and decides all that needs no device.
-    pub fn draft(&mut self, request: &Request) -> Result<Draft> {
+    #[cfg(not(target_family = "wasm"))]
+    fn draft(&mut self, request: &Request) -> Result<Draft> {
         Draft::new(request, &self.findings(request)?)
     }
 

@@ -236,6 +236,7 @@ impl Preview {
         let mut checkpoint = paced(device, || report(0));
         slicer.run(&on_device.buffer, rows, &mut slices.buffer, &mut checkpoint)?;
         self.bad_pixels = bad_pixels.clone();
-        Ok(slices.download_async().await?.index_axis_move(Axis(0), plan.rows.start % 2))
+        let own = plan.rows.start % 2;
+        Ok(slices.view(own..own + 1)?.download_async().await?.index_axis_move(Axis(0), 0))
     }
 }

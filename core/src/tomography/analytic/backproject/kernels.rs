@@ -1,34 +1,35 @@
 //! Adds a batch of filtered views `(angles, rows, columns)` to slices `(slices, height, width)`.
 //!
 //! A cube owns 16 × 16 columns of `depth` voxels, and a thread one such column, in its registers. For
-//! each view the cube copies the patch of the detector that it projects to into shared memory, as
-//! the straight line from each sample to the one below, which makes that interpolation one product. Cubes
+//! each view the cube copies the patch of the detector that it projects to into shared memory. Reading
+//! that bounds the speed, so voxels above one another share the rows that they read. Cubes
 //! lie on a grid from slice 0, and each sum goes through the views in their order, so a voxel has the
 //! same bits in whatever slab and batches it is made.
 
 use cubecl::prelude::*;
 
-use crate::kernel::{Complex, Held, ReadOnly, complex, unit_index};
+use crate::kernel::{Complex, Held, Quad, ReadOnly, complex, quad, saturated, unit_index};
 use crate::tomography::geometry::MAX_MAGNIFICATION;
 
 /// The side of a cube's tile.
 pub const TILE: usize = 16;
 /// The most views of a launch.
 pub const BATCH: usize = 64;
-/// Half a warp has 4 × 4 threads, which see about five columns of three rows. This pitch gives those
+/// A warp has 8 × 4 threads, which see about ten columns of three rows. This pitch gives those
 /// different banks.
 const PATCH_COLUMNS: usize = 43;
-/// The lines that a thread makes at once, and those that its cube does. Few patches need a second piece.
-const RUN: usize = 6;
-const PIECE_ROWS: usize = TILE * TILE / 32 * RUN;
-/// The row of a patch that its lines are reckoned from. The nearer to it, the less they round.
-const MIDDLE: f32 = 18.0;
 /// Rounding moves a voxel's place on the detector by less than this.
 const MARGIN: f32 = 0.25;
+const WARPS: usize = TILE * TILE / 32;
 
-/// With the patches' places, as many as fit in 16 KiB or, for the deepest columns, in 32.
+/// The rows that a thread copies at once. Few patches need a second piece.
+const fn run(depth: usize) -> usize {
+    if depth > 16 { 7 } else { 5 }
+}
+
+/// Whole runs. Two patches and the places of all fit in 16 KiB or, for the deepest columns, in 32.
 const fn patch_rows(depth: usize) -> usize {
-    if depth > 16 { 88 } else { 44 }
+    run(depth) * if depth > 16 { 12 } else { 8 }
 }
 
 /// The deepest column for so much shared memory.
@@ -84,60 +85,115 @@ impl Views {
         self.values[line * *self.columns as usize + column.clamp(0, *self.columns - 1) as usize]
     }
 
-    /// A thread's samples of a patch's piece that begins at this row and column. A warp takes a band of rows.
-    fn fetch(&self, samples: &mut Array<f32>, view: usize, span: &Span, row: usize, column: usize) {
-        let row = row + unit_index() / 32 * RUN;
-        let column = column + unit_index() % 32;
-        if row < span.rows && column < span.columns {
+    /// A thread's run of a patch, if that has this row and column.
+    fn fetch(
+        &self,
+        samples: &mut Array<f32>,
+        view: usize,
+        span: Span,
+        row: usize,
+        column: usize,
+        #[comptime] depth: usize,
+    ) {
+        if holds(span, row, column) {
+            let column = (span[0] + column as i32).clamp(0, *self.columns - 1);
+            let first = view * (*self.rows * *self.columns) as usize + column as usize;
+            let top = span[2] + row as i32 - *self.first_row;
+            let start = top.clamp(comptime!(-(run(depth) as i32)), *self.rows) * *self.columns;
+            let last = (*self.rows - 1) * *self.columns;
             #[unroll]
-            for step in 0..comptime!(RUN + 1) {
-                samples[step] =
-                    self.at(view, span.top + (row + step) as i32, span.left + column as i32);
+            for step in 0..comptime!(run(depth)) {
+                let offset = (start + comptime!(step as i32) * *self.columns).min(last).max(0);
+                samples[step] = self.values[first + offset as usize];
             }
         }
     }
 }
 
-/// Stores what [`Views::fetch`] gave as lines: each one's value at the row [`MIDDLE`], and its slope.
+/// Where a view's patch lies on the detector: its first column and their count, and the same of its rows. It has no
+/// rows if it is too large.
+type Span = Vector<i32, Const<4>>;
+
 #[cube]
-fn store_lines(
-    patch: &mut SharedMemory<Complex>,
+fn holds(span: Span, row: usize, column: usize) -> bool {
+    row < span[3] as usize && column < span[1] as usize
+}
+
+/// Stores what [`Views::fetch`] gave, in the patch that begins at `first`.
+#[cube]
+fn store_samples(
+    patches: &mut SharedMemory<f32>,
+    first: usize,
     samples: &Array<f32>,
-    span: &Span,
+    span: Span,
     row: usize,
     column: usize,
+    #[comptime] depth: usize,
 ) {
-    let row = row + unit_index() / 32 * RUN;
-    let column = column + unit_index() % 32;
-    #[unroll]
-    for step in 0..RUN {
-        let slope = samples[comptime!(step + 1)] - samples[step];
-        if row + step < span.rows && column < span.columns {
-            patch[(row + step) * PATCH_COLUMNS + column] =
-                complex(fma(MIDDLE - f32::cast_from(row + step), slope, samples[step]), slope);
+    if holds(span, row, column) {
+        let place = foldable(first + row * PATCH_COLUMNS + column);
+        #[unroll]
+        for step in 0..comptime!(run(depth)) {
+            patches[place + comptime!(step * PATCH_COLUMNS)] = samples[step];
         }
     }
 }
 
-/// Where a view's patch lies on the detector, and its lines. It has no rows if it is too large.
+/// A place in the patches. The mask changes nothing, but lets the compiler fold offsets into addresses.
+#[cube]
+fn foldable(place: usize) -> usize {
+    place & 0xffff
+}
+
+/// The line in a patch that a column of voxels projects to.
 #[derive(CubeType)]
-struct Span {
-    left: i32,
-    top: i32,
-    columns: usize,
-    rows: usize,
+struct Line {
+    /// The place of the column to its left in the patch's first row.
+    start: usize,
+    /// The weight of that column, and the next one's over it.
+    weight: f32,
+    ratio: f32,
+    /// The first voxel's row, and the step to the next one's.
+    row: f32,
+    slope: f32,
 }
 
 #[cube]
-impl Span {
-    fn of(spans: &SharedMemory<i32>, view: usize, #[comptime] most_rows: usize) -> Span {
-        let (columns, rows) = (spans[4 * view + 1] as usize, spans[4 * view + 3] as usize);
-        let fits = columns <= PATCH_COLUMNS && rows <= most_rows;
-        Span {
-            left: spans[4 * view],
-            top: spans[4 * view + 2],
-            columns,
-            rows: select(fits, rows - 1, 0),
+impl Line {
+    /// Adds to the sums in groups of `count`, which must drift from a slope of one by at most a row. Then a group
+    /// needs two rows more than it has voxels, and each voxel lies within one of its own row.
+    fn add(
+        &self,
+        patches: &SharedMemory<f32>,
+        sums: &mut Array<f32>,
+        #[comptime] depth: usize,
+        #[comptime] count: usize,
+    ) {
+        let count = comptime!(count.min(depth));
+        let drift = self.slope - 1.0;
+        let least = (f32::new(comptime!(count as f32 - 1.0)) * drift).min(0.0);
+        #[unroll]
+        for group in 0..comptime!(depth / count) {
+            let row = fma(f32::new(comptime!((group * count) as f32)), self.slope, self.row);
+            let top = (row + least) as u32;
+            let index = foldable(top as usize * PATCH_COLUMNS + self.start);
+            let past = row - f32::cast_from(top + 1);
+            let mut values = Array::<f32>::new(comptime!(count + 2));
+            #[unroll]
+            for n in 0..comptime!(count + 2) {
+                let place = index + comptime!(n * PATCH_COLUMNS);
+                values[n] = fma(self.ratio, patches[place + 1], patches[place]);
+            }
+            #[unroll]
+            for n in 0..count {
+                let own = values[comptime!(n + 1)];
+                let up = saturated(fma(f32::new(comptime!(-(n as f32))), drift, -past));
+                let down = saturated(fma(f32::new(comptime!(n as f32)), drift, past));
+                let value = fma(-up, own - values[n], own);
+                let value = fma(down, values[comptime!(n + 2)] - own, value);
+                let z = comptime!(group * count + n);
+                sums[z] = fma(self.weight, value, sums[z]);
+            }
         }
     }
 }
@@ -149,22 +205,13 @@ impl Beam {
     }
 }
 
-/// Stores the first and the count of the samples that `origin + m·(middle ± reach)` lies between, for
-/// any `m` from `near` to `far`.
+/// The first and the count of the samples that `origin + m·(middle ± reach)` lies between, for any `m` from `near` to
+/// `far`, and of so many `more` to either side.
 #[cube]
-fn store_span(
-    spans: &mut SharedMemory<i32>,
-    place: usize,
-    origin: f32,
-    middle: f32,
-    reach: f32,
-    near: f32,
-    far: f32,
-) {
+fn extent(origin: f32, middle: f32, reach: f32, near: f32, far: f32, more: f32) -> (i32, i32) {
     let (low, high) = (middle - reach, middle + reach);
-    let first = (origin + (near * low).min(far * low) - MARGIN).floor() as i32;
-    spans[place] = first;
-    spans[place + 1] = (origin + (near * high).max(far * high) + MARGIN).floor() as i32 + 2 - first;
+    let first = (origin + (near * low).min(far * low) - MARGIN - more).floor() as i32;
+    (first, (origin + (near * high).max(far * high) + MARGIN + more).floor() as i32 + 2 - first)
 }
 
 #[cube(launch_unchecked)]
@@ -175,9 +222,12 @@ pub fn back_project(
     volume: &mut Array<f32>,
     #[comptime] depth: usize,
 ) {
-    let mut spans = SharedMemory::<i32>::new(comptime!(4 * BATCH));
+    let mut spans = SharedMemory::<Span>::new(BATCH);
+    // Each view's direction, and where the central ray meets its patch.
+    let mut poses = SharedMemory::<Quad>::new(BATCH);
     let most_rows = comptime!(patch_rows(depth));
-    let mut patch = SharedMemory::<Complex>::new(comptime!(most_rows * PATCH_COLUMNS));
+    // One is written while slower threads still read the other.
+    let mut patches = SharedMemory::<f32>::new(comptime!(2 * most_rows * PATCH_COLUMNS));
     let unit = unit_index();
     let (across, down) = (voxels.width.div_ceil(TILE), voxels.height.div_ceil(TILE));
     let (tile_column, tile_row) = (CUBE_POS % across * TILE, CUBE_POS / across % down * TILE);
@@ -194,11 +244,20 @@ pub fn back_project(
         let reach = half * (direction[0].abs() + direction[1].abs());
         let (near, far) = (beam.magnification(s - reach), beam.magnification(s + reach));
         let t = x * direction[0] + y * direction[1];
-        store_span(&mut spans, 4 * unit, *beam.center, t, reach, near, far);
+        let (left, columns) = extent(*beam.center, t, reach, near, far, 0.0);
         let rise = 0.5 * steps * *beam.cosine;
         let middle = height + rise + s * *beam.sine;
         let spread = rise + reach * (*beam.sine).abs();
-        store_span(&mut spans, 4 * unit + 2, *beam.center_row, middle, spread, near, far);
+        let (top, rows) = extent(*beam.center_row, middle, spread, near, far, 1.0);
+        let fits =
+            columns <= comptime!(PATCH_COLUMNS as i32) && rows <= comptime!(most_rows as i32);
+        let mut span = Span::new(left);
+        span[1] = columns;
+        span[2] = top;
+        span[3] = select(fits, rows, 0);
+        spans[unit] = span;
+        poses[unit] =
+            quad(direction, complex(*beam.center - left as f32, *beam.center_row - top as f32));
     }
 
     let column = tile_column + unit % 4 + unit / 16 % 4 * 4;
@@ -220,65 +279,61 @@ pub fn back_project(
     }
 
     sync_cube();
-    let mut samples = Array::<f32>::new(comptime!(RUN + 1));
-    views.fetch(&mut samples, 0usize, &Span::of(&spans, 0usize, most_rows), 0usize, 0usize);
+    // A warp copies a band of rows.
+    let (own_row, own_column) = (unit / 32 * comptime!(run(depth)), unit % 32);
+    let piece_rows = comptime!(WARPS * run(depth));
+    let mut samples = Array::<f32>::new(comptime!(run(depth)));
+    views.fetch(&mut samples, 0usize, spans[0], own_row, own_column, depth);
     for view in 0..*views.angles {
-        let span = Span::of(&spans, view, most_rows);
-        let (left, top) = (span.left, span.top);
-        let direction = views.directions[*views.first_angle + view];
-        let s = y * direction[0] - x * direction[1];
-        let m = beam.magnification(s);
-        let u = *beam.center + m * (x * direction[0] + y * direction[1]) - left as f32;
-        let v = *beam.center_row + m * (height + s * *beam.sine) - top as f32;
-        let slope = m * *beam.cosine;
-        let whole = u.floor();
-        let right_weight = m * m * (u - whole);
-        let left_weight = m * m - right_weight;
-
-        sync_cube();
-        store_lines(&mut patch, &samples, &span, 0usize, 0usize);
-        if span.rows > PIECE_ROWS || span.rows > 0 && span.columns > 32 {
+        let (span, pose) = (spans[view], poses[view]);
+        let patch = view % 2 * comptime!(most_rows * PATCH_COLUMNS);
+        store_samples(&mut patches, patch, &samples, span, own_row, own_column, depth);
+        if span[3] as usize > piece_rows || span[1] > 32 {
             for piece in 1..4usize {
-                let (row, column) = (piece / 2 * PIECE_ROWS, piece % 2 * 32);
-                views.fetch(&mut samples, view, &span, row, column);
-                store_lines(&mut patch, &samples, &span, row, column);
+                let (row, column) = (own_row + piece / 2 * piece_rows, own_column + piece % 2 * 32);
+                views.fetch(&mut samples, view, span, row, column, depth);
+                store_samples(&mut patches, patch, &samples, span, row, column, depth);
             }
         }
-        sync_cube();
         // The next view's samples arrive while this one is summed.
         let next = (view + 1).min(*views.angles - 1);
-        views.fetch(&mut samples, next, &Span::of(&spans, next, most_rows), 0usize, 0usize);
+        views.fetch(&mut samples, next, spans[next], own_row, own_column, depth);
 
-        if span.rows > 0 {
+        let s = y * pose[0] - x * pose[1];
+        let m = beam.magnification(s);
+        let u = fma(m, x * pose[0] + y * pose[1], pose[2]);
+        let v = fma(m, height + s * *beam.sine, pose[3]);
+        let (slope, whole) = (m * *beam.cosine, u.floor());
+        let right = (u - whole).min(0.99999);
+        let (weight, ratio) = (m * m * (1.0 - right), right / (1.0 - right));
+        let drift = (slope - 1.0).abs();
+        sync_cube();
+
+        if span[3] > 0 && drift <= 1.0 {
             // The clamps change nothing, but hold each access within the patch whatever the rounding.
-            // Nor does the mask, but it lets the compiler fold offsets into addresses.
-            let start = (whole as i32).clamp(0, comptime!(PATCH_COLUMNS as i32 - 2)) as usize & 63;
-            let v = v.min(f32::new(comptime!(most_rows as f32 - 1.01)) - steps * slope).max(0.0);
-            #[unroll]
-            for z in 0..depth {
-                let steps = f32::new(comptime!(z as f32));
-                let place = fma(steps, slope, v - MIDDLE);
-                // From 128 to 256, the third byte of a float is its whole part less 128.
-                let above = u32::reinterpret(fma(steps, slope, v + 128.0)) >> 16 & 255;
-                let index = above as usize * PATCH_COLUMNS + start;
-                let (first, second) = (patch[index], patch[index + 1]);
-                let first = fma(place, first[1], first[0]);
-                let second = fma(place, second[1], second[0]);
-                sums[z] = fma(left_weight, first, fma(right_weight, second, sums[z]));
+            let start = (whole as i32).clamp(0, comptime!(PATCH_COLUMNS as i32 - 2)) as usize;
+            let row = v.min(f32::new(comptime!(most_rows as f32 - 2.01)) - steps * slope).max(1.0);
+            let line = Line { start: patch + start, weight, ratio, row, slope };
+            if drift < 0.142 {
+                line.add(&patches, &mut sums, depth, 8usize);
+            } else if drift < 0.333 {
+                line.add(&patches, &mut sums, depth, 4usize);
+            } else {
+                line.add(&patches, &mut sums, depth, 2usize);
             }
         } else {
             // Near the source of a wide cone. Unrolled, this loop would take the other's registers, so the
             // sums pass through the first in turn.
-            let start = left + whole as i32;
+            let start = span[0] + whole as i32;
             for z in 0..voxels.depth {
                 let place = fma(f32::cast_from(z), slope, v);
                 let fraction = place - place.floor();
-                let above = top + place.floor() as i32;
+                let above = span[2] + place.floor() as i32;
                 let (first, second) =
                     (views.at(view, above, start), views.at(view, above, start + 1));
                 let first = fma(fraction, views.at(view, above + 1, start) - first, first);
                 let second = fma(fraction, views.at(view, above + 1, start + 1) - second, second);
-                let sum = fma(left_weight, first, fma(right_weight, second, sums[0]));
+                let sum = fma(weight, fma(ratio, second, first), sums[0]);
                 #[unroll]
                 for later in 1..depth {
                     sums[comptime!(later - 1)] = sums[later];

@@ -188,6 +188,16 @@ impl BackProjection {
         slab: &mut DeviceArray<f32, Ix3>,
         first_slice: usize,
     ) -> Result<()> {
+        self.run_checked((views, first_view), (slab, first_slice), &mut || Ok(()))
+    }
+
+    /// The same, which calls `checkpoint` before each batch of views.
+    pub(crate) fn run_checked(
+        &mut self,
+        (views, first_view): (&DeviceArray<f32, Ix3>, usize),
+        (slab, first_slice): (&mut DeviceArray<f32, Ix3>, usize),
+        checkpoint: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
         let (all_slices, height, width) = self.volume_shape();
         let run = |role: &str, first: usize, count: usize, all: usize| match first
             .saturating_add(count)
@@ -212,6 +222,7 @@ impl BackProjection {
         let step = ((room / Buffer::<f32>::bytes(len)) as usize).min(angles.len()).clamp(1, BATCH);
         self.batch.reserve(&self.device, step * len)?;
         for first in angles.clone().step_by(step) {
+            checkpoint()?;
             let some = first..angles.end.min(first + step);
             let source = Part { values: &views.buffer, angles: angles.clone(), rows: 0..self.rows };
             let target =

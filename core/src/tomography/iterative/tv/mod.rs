@@ -16,7 +16,7 @@ use crate::tomography::geometry::Geometry;
 use crate::tomography::project::Shape;
 use crate::{Device, Result};
 pub use kernels::step_length;
-use kernels::{DualLaunch, ascend, descend, take_primal};
+use kernels::{StepLaunch, TILE, denoise, descend};
 
 /// The power iterations that measure ‖AᵀWA‖.
 pub const POWER_STEPS: usize = 12;
@@ -32,7 +32,7 @@ pub struct Tv {
     powers: [Reduction; 2],
     /// AᵀW·b, the extrapolated slices, and those after the gradient's step.
     volumes: [Scratch<f32>; 3],
-    /// The dual `(slices, 2, side, side)`, the one before it, and room for the next.
+    /// The dual `(slices, 2, side, side)`, the one before it, and on the CPU room for the next.
     duals: [Scratch<f32>; 3],
 }
 
@@ -119,32 +119,43 @@ impl Tv {
         self.back_project(device, data, rows)?;
         let Self { side, weight, floor, .. } = *self;
         let len = rows * side * side;
-        let cubes = len.div_ceil(THREADS);
         let [target, ahead, stepped] = &mut self.volumes;
         let target = target.buffer();
         let ahead = ahead.reserve(device, len)?;
         let stepped = stepped.reserve(device, len)?;
         device.fill(ahead, 0)?;
-        for dual in &mut self.duals {
+        for dual in &mut self.duals[..2 + usize::from(device.is_cpu())] {
             device.fill(dual.reserve(device, 2 * len)?, 0)?;
         }
         let [last, before] = self.powers.each_ref().map(Reduction::values);
         // The dual is about as long as the weight, so in this unit its square is within the range of f32.
         let scale = if weight > 0.0 { f32::from_bits(inverse_unit(weight.to_bits())) } else { 1.0 };
-        let on_host = device.is_cpu().then(|| step_length(last.host()[0], before.host()[0]));
-
-        // Bounds: in all three kernels, the volumes have `len` values and the duals twice that, and a
-        // neighbour is read only where the slice has one.
         for momentum in momenta().take(iterations) {
             checkpoint()?;
             self.normal.run(device, ahead, rows, stepped)?;
-            match on_host {
-                Some(step) => {
-                    cpu::descend(&mut stepped.host_mut()[..len], ahead.host(), target.host(), step)
+            if device.is_cpu() {
+                let step = step_length(last.host()[0], before.host()[0]);
+                cpu::descend(&mut stepped.host_mut()[..len], ahead.host(), target.host(), step);
+                for share in [0.0].into_iter().chain(momenta()).take(DUAL_STEPS) {
+                    let [newer, older, next] = &mut self.duals;
+                    let [newer, older] = [newer, older].map(|dual| dual.buffer().host());
+                    let next = &mut next.buffer_mut().host_mut()[..2 * len];
+                    let dual = cpu::Dual { newer, older, share, floor, side };
+                    dual.ascend(stepped.host(), step * (weight * scale), scale, next);
+                    self.duals.rotate_right(1);
                 }
-                None => on_gpu!(device.raw, |gpu| launch!(
+                let newer = self.duals[0].buffer().host();
+                let dual = cpu::Dual { newer, older: newer, share: 0.0, floor, side };
+                let slices = &mut slices.host_mut()[..len];
+                dual.take_primal(stepped.host(), momentum, slices, ahead.host_mut());
+                continue;
+            }
+            let [carried, next, _] = &mut self.duals;
+            on_gpu!(device.raw, |gpu| {
+                // Bounds: the index is tested.
+                launch!(
                     gpu,
-                    cubes,
+                    len.div_ceil(THREADS),
                     THREADS,
                     descend(
                         stepped.arg_mut(),
@@ -154,81 +165,27 @@ impl Tv {
                         before.arg(),
                         len
                     )
-                ))?,
-            }
-            for share in [0.0].into_iter().chain(momenta()).take(DUAL_STEPS) {
-                let [newer, older, next] = &mut self.duals;
-                match on_host {
-                    Some(step) => {
-                        let dual = cpu::Dual {
-                            newer: newer.buffer().host(),
-                            older: older.buffer().host(),
-                            share,
-                            floor,
-                            side,
-                        };
-                        dual.ascend(
-                            stepped.host(),
-                            step * (weight * scale),
-                            scale,
-                            &mut next.buffer_mut().host_mut()[..2 * len],
-                        );
-                    }
-                    None => on_gpu!(device.raw, |gpu| {
-                        let dual = DualLaunch::new(newer.arg(), older.arg(), share, floor, side);
-                        launch!(
-                            gpu,
-                            cubes,
-                            THREADS,
-                            ascend(
-                                stepped.arg(),
-                                dual,
-                                next.arg_out(),
-                                last.arg(),
-                                before.arg(),
-                                weight * scale,
-                                scale,
-                                len
-                            )
-                        )
-                    })?,
-                }
-                self.duals.rotate_right(1);
-            }
-            let dual = &self.duals[0];
-            match on_host {
-                Some(_) => {
-                    let dual = cpu::Dual {
-                        newer: dual.buffer().host(),
-                        older: dual.buffer().host(),
-                        share: 0.0,
-                        floor,
-                        side,
-                    };
-                    dual.take_primal(
-                        stepped.host(),
-                        momentum,
-                        &mut slices.host_mut()[..len],
-                        ahead.host_mut(),
-                    );
-                }
-                None => on_gpu!(device.raw, |gpu| {
-                    let dual = DualLaunch::new(dual.arg(), dual.arg(), 0.0, floor, side);
-                    launch!(
-                        gpu,
-                        cubes,
-                        THREADS,
-                        take_primal(
-                            stepped.arg(),
-                            dual,
-                            slices.arg_mut(),
-                            ahead.arg_out(),
-                            momentum,
-                            len
-                        )
+                )?;
+                let step = StepLaunch::new(weight * scale, scale, floor, momentum, side);
+                // Bounds: only pixels of the slices are loaded and stored, and the duals have two values for each.
+                launch!(
+                    gpu,
+                    rows * side.div_ceil(TILE).pow(2),
+                    THREADS,
+                    denoise(
+                        stepped.arg(),
+                        carried.arg(),
+                        next.arg_out(),
+                        slices.arg_mut(),
+                        ahead.arg_out(),
+                        last.arg(),
+                        before.arg(),
+                        step,
+                        rows
                     )
-                })?,
-            }
+                )
+            })?;
+            self.duals.swap(0, 1);
         }
         Ok(())
     }
