@@ -165,6 +165,8 @@ export class View {
     if (!(lost instanceof HTMLElement) || !isLost || this.section.hidden) return;
     const own = lost.id ? document.getElementById(lost.id) : lost;
     for (const heir of [own, this.#button("again"), find(this.section, ".outcome", HTMLElement)]) {
+      // A control that has just been hidden still has the focus until the next frame.
+      if (heir === this.#button("stop") || heir?.hidden) continue;
       heir?.focus({ preventScroll: true });
       if (document.activeElement === heir) return;
     }

@@ -139,6 +139,7 @@ export async function* state() {
   check(text(".copy") !== "Copy", "copying gives a sign");
 
   await visit("sift");
+  await drop(["pictures/-colour a.png"], $("#keypoints-a"));
   await drop(["pictures/stranger.jpg"], $("#keypoints-b"));
   await succeeds();
   check(!$("#overlay").grid && text("#overlay .note").includes("no homography"), text(".summary"));
