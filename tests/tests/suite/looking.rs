@@ -102,3 +102,17 @@ fn the_small_copy_of_a_wide_volume_has_its_values() {
     assert!(distance(&stored.slice(s![1, .., ..]), &stored.slice(s![0, .., ..])) < 1e-4);
     assert!(distance(&small.slice(s![0, .., ..]), &stored.slice(s![0, .., ..])) < 0.15);
 }
+
+/// A viewer then keeps its sinogram.
+#[test]
+fn the_corrections_stay_the_same_while_the_centre_moves() {
+    let integrals = Phantom::shepp_logan(28.0).sinogram(&Geometry::half_turn(64, 100));
+    let mut scan = Scan::from_samples("head", integrals.mapv(|it| (-0.05 * it).exp())).unwrap();
+    scan.flat = Some(cubelens::io::Field::Constant(1.0));
+    let mut preview = Preview::new(scan);
+    let [near, far] = [31.5, 36.0].map(|center| {
+        let options = PipelineOptions { center: Some(center), ..Default::default() };
+        serde_json::json!(block_on(preview.plan_async(&job(), &options)).unwrap())
+    });
+    assert!(!near["corrections"]["stripes"].is_null() && near["corrections"] == far["corrections"]);
+}

@@ -241,7 +241,9 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     // The best shift would hide a step in which the sample mostly moves sideways.
     let is_in_place = is_opposite
         || fine.change(0, last) < 0.8 * fine.change(0, 1).min(fine.change(last - 1, last));
+    // Where the sample turns back, its views are alike at any distance to either side.
     is_in_place
+        && across(1, last - 1) > calmer
         && of_step > 0.5 * scatter
         && calmer > LEAST_STEP
         && seam < (0.65 * calmer).min(noise + 0.4 * (calmer - noise))

@@ -35,7 +35,16 @@ impl Problem {
     pub fn bytes(&self, slices: usize) -> Vec<(u64, u64)> {
         let [depth, ..] = self.slabs.whole.volume;
         let spare = depth.saturating_sub(slices);
-        let slabs = [0, spare / 2, spare].map(|first| self.slabs.slab(&(first..first + slices)));
+        // A cone's deepest slab is where its outer rays just leave the detector, between the middle and an end.
+        let at = |first: usize| (first, self.slabs.slab(&(first..first + slices)));
+        let mut tried = Vec::from_iter((0..=4).map(|quarter| at(spare * quarter / 4)));
+        let mut step = spare / 4;
+        while step > 1 {
+            step = step.div_ceil(2);
+            let deepest = tried.iter().max_by_key(|it| it.1.slices.len()).map_or(0, |it| it.0);
+            tried.extend([deepest.saturating_sub(step), spare.min(deepest + step)].map(at));
+        }
+        let slabs = Vec::from_iter(tried.into_iter().map(|it| it.1));
         let most = |len: &dyn Fn(&Slab) -> usize| slabs.iter().map(len).fold(0, usize::max);
         let scan =
             [most(&|it| it.views.len()), most(&|it| it.rows.len()), self.slabs.whole.detector[1]];
@@ -95,5 +104,25 @@ impl SlabMaker for Solver {
         let shape = [batch.len(), *height, *width];
         let to = Corner { shape, first: [0; 3] };
         copy_block(&self.device, (volume, from), (target, to), shape, options.unit()? as f32)
+    }
+}
+
+#[cfg(all(test, not(target_family = "wasm")))]
+mod tests {
+    use super::*;
+    use crate::tomography::geometry::Geometry;
+
+    #[test]
+    fn there_is_room_for_the_deepest_slab() {
+        let turn = Geometry::from_degrees(256, (0..360).step_by(30).map(f64::from));
+        let slabs = Slabs::new(turn.cone(256, 512.0).trajectory(), false);
+        let problem = Problem { slabs, options: Options::default(), region: [0, 0, 256, 256] };
+        for slices in [1, 20, 90] {
+            let shapes = (0..=256 - slices)
+                .map(|first| problem.slabs.shape(&problem.slabs.slab(&(first..first + slices))));
+            let most = shapes.map(|shape| 4 * shape.iter().product::<usize>() as u64).max();
+            let (own, most) = (problem.bytes(slices)[1].0, most.unwrap());
+            assert!(own as f64 > 0.99 * most as f64, "{slices}: {own} for {most}");
+        }
     }
 }

@@ -166,9 +166,10 @@ impl Draft {
         check_angles(&geometry, &settings.plan, seeks_tilt)?;
 
         let bin = Binning::block(settings.bin, height, columns)?;
-        // A small change of the centre changes no sinogram.
+        // A change of the centre changes no sinogram, unless it is large and the axis that was found is unsure.
         let own = found.map_or(center, |found| found.column);
-        let columns_of_axis = [own, if (center - own).abs() < 0.5 { own } else { center }];
+        let is_it = found.is_some_and(|found| found.is_sure) || (center - own).abs() < 0.5;
+        let columns_of_axis = [own, if is_it { own } else { center }];
         let slope = found.and_then(|found| found.tilt).unwrap_or(0.0).to_radians().tan();
         let corrections = Corrections {
             references: findings.references,
