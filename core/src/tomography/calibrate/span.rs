@@ -133,11 +133,17 @@ impl<'a> Profiles<'a> {
         mismatch(fit.filter(|fit| (0.15..0.85).contains(&(fit.column / b.len() as f64))))
     }
 
-    /// How much the edges of two views differ where they lie.
-    fn change(&self, a: usize, b: usize) -> f64 {
+    /// By how much the edges of the first and the last view miss each other, and by how much they miss what their
+    /// neighbours predict for a full turn that is open. Noise makes both the same.
+    fn misses_at_seam(&self) -> [f64; 2] {
         let taps = crate::blur::gaussian_taps(self.blur);
-        let change = mirror::smooth(&(self.at(a) - self.at(b)).to_vec(), &taps);
-        change.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum()
+        let energy = |miss: Array1<f64>| -> f64 {
+            let miss = mirror::smooth(&miss.to_vec(), &taps);
+            miss.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum()
+        };
+        let views = [0, 1, 2, 3, 4, 5].map(|step| self.at((self.len() - 3 + step) % self.len()));
+        let bend = |it: &[Array1<f64>]| &it[2] - (4.0 * (&it[1] + &it[3]) - &it[0] - &it[4]) / 6.0;
+        [energy(&views[3] - &views[2]), views.windows(5).map(bend).map(energy).sum::<f64>() / 2.0]
     }
 
     /// [`of_pair`](Self::of_pair) for the first and the last view, each with the one that is so many steps inward.
@@ -227,6 +233,12 @@ fn meets(coarse: &Profiles, is_opposite: bool) -> Option<bool> {
 /// Whether the last view repeats the first, and does not stop one step short of that.
 fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let fine = Profiles::new(sinogram, 2 * COLUMNS[1], 1);
+    // Between these bounds the sample may have drifted, which the best shift allows for.
+    match (!is_opposite).then(|| fine.misses_at_seam()) {
+        Some([closed, open]) if closed < 0.25 * open => return true,
+        Some([closed, open]) if closed > 3.0 * open => return false,
+        _ => {}
+    }
     let last = fine.len() - 1;
     let across = |a, b| fine.of_pair(a, b, is_opposite);
     let [seam, wider] = [across(0, last), (across(1, last) + across(0, last - 1)) / 2.0];
@@ -238,13 +250,7 @@ fn is_closed(sinogram: ArrayView2<f32>, is_opposite: bool) -> bool {
     let of_step = (two - one) / 3.0;
     let noise = (calmer - (calmer_two - calmer) / 3.0).max(0.0);
     let scatter = one * (7.0 * fine.blur / (sinogram.ncols() / fine.bin) as f64).sqrt();
-    // The best shift would hide a step in which the sample mostly moves sideways.
-    let is_in_place = is_opposite
-        || fine.change(0, last) < 0.8 * fine.change(0, 1).min(fine.change(last - 1, last));
-    // Where the sample turns back, its views are alike at any distance to either side.
-    is_in_place
-        && across(1, last - 1) > calmer
-        && of_step > 0.5 * scatter
+    of_step > 0.5 * scatter
         && calmer > LEAST_STEP
         && seam < (0.65 * calmer).min(noise + 0.4 * (calmer - noise))
         && (seam < one - 0.5 * of_step && wider < two - 1.5 * of_step
