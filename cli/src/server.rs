@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bytes::buf::{Buf, Chain};
 use cubelens_web::{Remote, page};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
@@ -30,6 +31,9 @@ const HEADERS: [(HeaderName, &str); 4] = [
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CONTENT_SECURITY_POLICY, "frame-ancestors 'self'"),
 ];
+
+/// Its body is in two parts, of which most leave the second empty.
+type Reply = Response<Full<Chain<Bytes, Bytes>>>;
 
 struct Site {
     remote: Remote,
@@ -58,18 +62,22 @@ fn is_secret(guess: &str, secret: &str) -> bool {
     guess.len() == secret.len() && std::hint::black_box(differences) == 0
 }
 
-fn reply(
+fn reply(status: StatusCode, header: (HeaderName, &str), body: impl Into<Bytes>) -> Reply {
+    reply_in_parts(status, header, body.into().chain(Bytes::new()))
+}
+
+fn reply_in_parts(
     status: StatusCode,
     (name, value): (HeaderName, &str),
-    body: impl Into<Bytes>,
-) -> Response<Full<Bytes>> {
+    body: Chain<Bytes, Bytes>,
+) -> Reply {
     let response = Response::builder().status(status).header(name, value);
     let response =
         HEADERS.into_iter().fold(response, |response, (name, value)| response.header(name, value));
-    response.body(Full::new(body.into())).expect("the headers are valid")
+    response.body(Full::new(body)).expect("the headers are valid")
 }
 
-fn refusal(status: StatusCode, reason: &'static str) -> Response<Full<Bytes>> {
+fn refusal(status: StatusCode, reason: &'static str) -> Reply {
     reply(status, (header::CONTENT_TYPE, "text/plain"), reason)
 }
 
@@ -83,7 +91,7 @@ fn is_local(request: &Request<Incoming>) -> bool {
         && text(header::ORIGIN).is_none_or(|origin| origin == format!("http://{host}"))
 }
 
-fn file(name: &str) -> Response<Full<Bytes>> {
+fn file(name: &str) -> Reply {
     let name = if name.is_empty() { "index.html" } else { name };
     let Some((_, text)) = page::files().find(|(known, _)| *known == name) else {
         return refusal(StatusCode::NOT_FOUND, "The page has no such file.");
@@ -97,7 +105,7 @@ fn file(name: &str) -> Response<Full<Bytes>> {
     reply(StatusCode::OK, (header::CONTENT_TYPE, kind), text.into_owned())
 }
 
-async fn call(site: Arc<Site>, body: Incoming) -> Response<Full<Bytes>> {
+async fn call(site: Arc<Site>, body: Incoming) -> Reply {
     let Ok(body) = Limited::new(body, MAX_REQUEST_BYTES).collect().await else {
         return refusal(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -105,17 +113,15 @@ async fn call(site: Arc<Site>, body: Incoming) -> Response<Full<Bytes>> {
         );
     };
     match tokio::task::spawn_blocking(move || site.remote.answer(&body.to_bytes())).await {
-        Ok(answer) => {
-            reply(StatusCode::OK, (header::CONTENT_TYPE, "application/octet-stream"), answer)
+        Ok((head, payload)) => {
+            let body = Bytes::from(head).chain(Bytes::from_owner(payload));
+            reply_in_parts(StatusCode::OK, (header::CONTENT_TYPE, "application/octet-stream"), body)
         }
         Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "The viewer is ending."),
     }
 }
 
-async fn respond(
-    site: Arc<Site>,
-    request: Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
+async fn respond(site: Arc<Site>, request: Request<Incoming>) -> Result<Reply, Infallible> {
     if !is_local(&request) {
         return Ok(refusal(
             StatusCode::FORBIDDEN,

@@ -84,7 +84,13 @@ impl Viewer {
     }
 
     fn answer<'py>(&self, py: Python<'py>, request: &str) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &call(py, || Ok(self.0.answer(request.as_bytes())))?))
+        let (head, payload) = call(py, || Ok(self.0.answer(request.as_bytes())))?;
+        PyBytes::new_with(py, head.len() + payload.as_ref().len(), |bytes| {
+            let (first, rest) = bytes.split_at_mut(head.len());
+            first.copy_from_slice(&head);
+            rest.copy_from_slice(payload.as_ref());
+            Ok(())
+        })
     }
 
     fn close(&self, py: Python) {

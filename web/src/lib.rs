@@ -11,6 +11,6 @@ mod spelling;
 mod worker;
 
 #[cfg(not(target_family = "wasm"))]
-pub use remote::{Given, Remote};
+pub use remote::{Given, Payload, Remote};
 #[cfg(target_family = "wasm")]
 pub use worker::Engine;

@@ -14,6 +14,7 @@ use cubelens::tomography::{
     VolumePreview, reconstruct,
 };
 use cubelens::{Error, Job, Keywords, Observer, Result};
+use ndarray::ArcArray2;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -100,23 +101,40 @@ pub struct Remote {
     opened: Mutex<Opened>,
 }
 
-fn encode(answer: Result<Answer, String>) -> Vec<u8> {
-    let (head, data) = match &answer {
-        Err(message) => (json!({ "error": message }), Default::default()),
-        Ok(Answer::Fields(fields)) => (json!({ "result": fields }), Default::default()),
-        Ok(Answer::Bytes(bytes)) => (json!({ "hasBytes": true }), std::borrow::Cow::from(bytes)),
-        Ok(Answer::Grid(plane, fields)) => {
-            let data = match plane.as_slice() {
-                Some(values) => bytemuck::cast_slice(values).into(),
-                None => plane.iter().flat_map(|value| value.to_le_bytes()).collect(),
-            };
-            (json!({ "result": fields, "shape": plane.shape() }), data)
+/// The floats or bytes that end an answer. A slice is sent from where it is kept, since a copy would take
+/// longer than it took to make.
+pub enum Payload {
+    /// In the standard layout.
+    Floats(ArcArray2<f32>),
+    /// Those of a file, or none.
+    Bytes(Vec<u8>),
+}
+
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Floats(plane) => bytemuck::cast_slice(plane.as_slice().unwrap_or_default()),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+fn encode(answer: Result<Answer, String>) -> (Vec<u8>, Payload) {
+    let (head, payload) = match answer {
+        Err(message) => (json!({ "error": message }), Payload::Bytes(Vec::new())),
+        Ok(Answer::Fields(fields)) => (json!({ "result": fields }), Payload::Bytes(Vec::new())),
+        Ok(Answer::Bytes(bytes)) => (json!({ "hasBytes": true }), Payload::Bytes(bytes)),
+        Ok(Answer::Grid(mut plane, fields)) => {
+            if !plane.is_standard_layout() {
+                plane = plane.as_standard_layout().into_owned().into();
+            }
+            (json!({ "result": fields, "shape": plane.shape() }), Payload::Floats(plane))
         }
     };
     // Floats must begin at a multiple of four bytes.
     let mut head = head.to_string().into_bytes();
     head.resize(head.len().next_multiple_of(4), b' ');
-    [&(head.len() as u32).to_le_bytes()[..], &head, &data].concat()
+    ([&(head.len() as u32).to_le_bytes()[..], &head].concat(), payload)
 }
 
 impl Remote {
@@ -264,8 +282,8 @@ impl Remote {
         Ok(Answer::Fields(fields))
     }
 
-    /// Waits for any call that is running, unless this one only asks about that or cancels it.
-    pub fn answer(&self, request: &[u8]) -> Vec<u8> {
+    /// Waits for any call that is running, unless this one only asks about that or cancels it. The answer comes in two parts.
+    pub fn answer(&self, request: &[u8]) -> (Vec<u8>, Payload) {
         let attempt = || {
             let request = serde_json::from_slice(request)
                 .map_err(|cause| format!("the request is malformed: {cause}"))?;

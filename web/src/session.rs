@@ -13,7 +13,7 @@ use cubelens::tomography::{
 };
 use cubelens::{DeviceArray, Error, Job, Keywords, Result};
 use cubelens_io::VolumeInfo;
-use ndarray::{Array2, Array3, Axis, Ix3};
+use ndarray::{ArcArray2, Array2, Array3, Axis, Ix3};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -26,7 +26,7 @@ pub type Fields = Map<String, Value>;
 pub enum Answer {
     Fields(Value),
     /// A plane, with more fields beside its `data` and its `shape`.
-    Grid(Array2<f32>, Value),
+    Grid(ArcArray2<f32>, Value),
     Bytes(Vec<u8>),
 }
 
@@ -66,7 +66,7 @@ pub enum Subject {
 /// A subject, with what has last been made of it.
 pub struct Session {
     subject: Subject,
-    slice: Option<(Settings, Array2<f32>)>,
+    slice: Option<(Settings, ArcArray2<f32>)>,
     /// With the depth of its voxels over their width.
     overview: Option<(Settings, DeviceArray<f32, Ix3>, f64)>,
 }
@@ -173,13 +173,14 @@ impl Session {
                 )
             }
             "examine" => Answer::Fields(self.examine(job, options).await?),
-            "projection" => {
-                Answer::Grid(self.projection(Keywords::from_iter(options).read()?)?, no_fields)
-            }
+            "projection" => Answer::Grid(
+                self.projection(Keywords::from_iter(options).read()?)?.into(),
+                no_fields,
+            ),
             "sinogram" => {
                 let (place, options) = settings(options)?;
                 let (preview, row) = self.at(&place)?;
-                Answer::Grid(preview.sinogram_async(job, row, &options).await?, no_fields)
+                Answer::Grid(preview.sinogram_async(job, row, &options).await?.into(), no_fields)
             }
             "slice" => {
                 self.slice = None;
@@ -191,15 +192,16 @@ impl Session {
                     .device_async()
                     .await?
                     .upload(self.slice(job, &settings(options)?).await?.view())?;
-                Answer::Grid(log_power_spectrum(&slice)?.download_async().await?, no_fields)
+                Answer::Grid(log_power_spectrum(&slice)?.download_async().await?.into(), no_fields)
             }
             "encodeSlice" => {
                 Answer::Bytes(self.encode(job, settings(options)?, own.read()?).await?)
             }
             "cut" => self.cut(job, settings(options)?, own.read()?).await?,
-            "render" => {
-                Answer::Grid(self.render(job, settings(options)?, own.read()?).await?, no_fields)
-            }
+            "render" => Answer::Grid(
+                self.render(job, settings(options)?, own.read()?).await?.into(),
+                no_fields,
+            ),
             "config" => {
                 let (preview, options) = self.scan(options)?;
                 let plan = preview.plan_async(job, &options).await?;
@@ -240,12 +242,12 @@ impl Session {
     }
 
     /// It is made only if it is not the latest.
-    async fn slice(&mut self, job: &Job, settings: &Settings) -> Result<&Array2<f32>> {
+    async fn slice(&mut self, job: &Job, settings: &Settings) -> Result<&ArcArray2<f32>> {
         let slice = match self.slice.take().filter(|(known, _)| known == settings) {
             Some((_, slice)) => slice,
             None => {
                 let (preview, row) = self.at(&settings.0)?;
-                preview.slice_async(job, row, &settings.1).await?
+                preview.slice_async(job, row, &settings.1).await?.into()
             }
         };
         Ok(&self.slice.insert((settings.clone(), slice)).1)
@@ -278,12 +280,15 @@ impl Session {
         if let Subject::Volume(stored) = &mut self.subject {
             stored.step = at.step;
             return Ok(Answer::Grid(
-                stored.cut(job, axis, place)?,
+                stored.cut(job, axis, place)?.into(),
                 json!({ "badPixels": 0, "warnings": [] }),
             ));
         }
         let preview = self.preview(at.step)?;
-        Ok(Answer::Grid(preview.cut_async(job, axis, place, &options).await?, bad_pixels(preview)))
+        Ok(Answer::Grid(
+            preview.cut_async(job, axis, place, &options).await?.into(),
+            bad_pixels(preview),
+        ))
     }
 
     async fn overview(

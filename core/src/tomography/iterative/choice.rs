@@ -4,6 +4,7 @@
 
 use ndarray::{Array3, ArrayView2, ArrayView3, Axis, s};
 use num_complex::Complex64;
+use rayon::prelude::*;
 
 use super::extension::{self, Extension};
 use super::tv::Tv;
@@ -125,7 +126,8 @@ fn shows_negative_values(sinograms: ArrayView3<f32>) -> bool {
         let least = quantile(ends.iter().map(|[least, _]| *least), SHARE_OF_VIEWS);
         (least + 5.0 * noise, median(ends.iter().map(|[_, most]| *most)))
     };
-    let rows = Vec::from_iter(sinograms.axis_iter(Axis(1)).map(extremes));
+    let rows = (0..sinograms.dim().1).into_par_iter();
+    let rows: Vec<_> = rows.map(|row| extremes(sinograms.index_axis(Axis(1), row))).collect();
     let peak = rows.iter().fold(0.0, |peak, (_, most)| most.max(peak));
     rows.iter().any(|(least, _)| *least < -SHARE_OF_PEAK * peak)
 }

@@ -27,11 +27,11 @@ pub fn is_needed(sinograms: ArrayView3<f32>, center: Option<f64>) -> bool {
         values.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value)).sum::<f64>()
             / values.len() as f64
     };
-    let densest =
-        sinograms.axis_iter(Axis(1)).map(|sinogram| mean(sinogram).abs()).fold(0.0, f64::max);
-    sinograms.axis_iter(Axis(1)).any(|sinogram| {
+    let level = |row: usize| mean(sinograms.index_axis(Axis(1), row)).abs();
+    let levels: Vec<f64> = (0..sinograms.dim().1).into_par_iter().map(level).collect();
+    let densest = levels.iter().copied().fold(0.0, f64::max);
+    sinograms.axis_iter(Axis(1)).zip(levels).any(|(sinogram, level)| {
         let edge = |column: usize| mean(sinogram.column(column).insert_axis(Axis(1))).abs();
-        let level = mean(sinogram).abs();
         let last = sinogram.ncols() - 1;
         let far = center.map(|center| edge(if 2.0 * center < last as f64 { last } else { 0 }));
         level > FAINT * densest && far.unwrap_or(edge(0).max(edge(last))) > EDGE * level

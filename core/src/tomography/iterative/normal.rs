@@ -5,11 +5,12 @@
 //! of angles. W is each angle's share times a ramp, which makes AᵀWA nearly the identity where the views
 //! overlap. It is capped where they part, and has a Hamming window.
 
+use std::f64::consts::FRAC_PI_2;
 use std::sync::Arc;
 
 use cubecl::prelude::*;
 use cubelens_backends::{Buffer, on_gpu};
-use ndarray::{ArrayViewMut2, Ix2};
+use ndarray::{ArrayViewMut2, Ix2, Ix3};
 use num_complex::{Complex32, Complex64};
 use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
@@ -18,7 +19,7 @@ use crate::border::OUTSIDE;
 use crate::device::Scratch;
 use crate::fft::engine::{Axis, AxisOut, Load, Order, Route, Transform, fast_length};
 use crate::fft::{self, WidePlanner, signed};
-use crate::kernel::{Complex, ReadOnly, complex};
+use crate::kernel::{Complex, Held, ReadOnly, complex};
 use crate::tomography::analytic::fourier::Inversion;
 use crate::tomography::analytic::fourier::design::{Design, Sizes};
 use crate::tomography::analytic::fourier::kernels::{
@@ -64,27 +65,28 @@ fn filtering(
     Inversion::new(device, Design::filtered_by(geometry, sizes, gains)?)
 }
 
-/// The real part of a symmetric kernel's half spectrum `(side, side/2 + 1)`, as the gain of any column.
+/// The gain of any column, from a symmetric kernel's real half spectrum `(side, side/2 + 1)`. That is transposed, so
+/// that a column's gains lie side by side.
 #[derive(CubeType, CubeLaunch)]
 struct Transfer {
     half: ReadOnly<f32>,
-    side: usize,
+    side: Held<usize>,
 }
 
-/// Where that is, among its floats.
 #[cube]
 fn gain_place(row: usize, column: usize, side: usize) -> usize {
-    let mut place = row * (side / 2 + 1) + column;
-    if 2 * column > side {
-        place = (side - row) % side * (side / 2 + 1) + side - column;
+    let (half, opposite) = (side / 2 + 1, (side - column) % side);
+    let mut place = column * half + row;
+    if 2 * row > side {
+        place = opposite * half + side - row;
     }
-    2 * place
+    place
 }
 
 #[cube]
 impl Load for Transfer {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
-        complex(this.half[gain_place(index, line % this.side, this.side)], 0.0)
+        complex(this.half[gain_place(index, line % *this.side, *this.side)], 0.0)
     }
 }
 
@@ -100,7 +102,7 @@ pub struct Normal {
     grid: usize,
     /// AᵀW.
     pub right_side: Inversion,
-    gains: Buffer<Complex32>,
+    gains: Buffer<f32>,
     /// For both axes of a slice, which together undo the transforms' factor.
     scales: Buffer<f32>,
     engine: Engine,
@@ -114,7 +116,8 @@ impl Normal {
         let reach = 2 * side - 1;
         let grid = fast_length(reach.max(16));
         let taps = taps(geometry);
-        let point = Geometry::from_radians(1, geometry.radians().iter().copied());
+        // Mirrored directions give the kernel transposed.
+        let point = Geometry::from_radians(1, geometry.radians().iter().map(|it| FRAC_PI_2 - it));
         let mut spreading = filtering(device, &point, reach, &taps)?;
         let mut response = DeviceArray::<f32, _>::unwritten(device, Ix2(reach, reach))?;
         spreading.run(
@@ -142,9 +145,15 @@ impl Normal {
             grid * grid,
         )?;
         drop(response);
-        let gains = fft::RealPlan::new(device, &[grid, grid], fft::Options::default())?
-            .run(&wrapped)?
-            .buffer;
+        let spectrum =
+            fft::RealPlan::new(device, &[grid, grid], fft::Options::default())?.run(&wrapped)?;
+        drop(wrapped);
+        let (half, all) = (grid / 2 + 1, |len| Vec::from_iter(0..len as u32));
+        let mut parts = DeviceArray::<f32, _>::unwritten(device, Ix3(grid, half, 2))?;
+        let sources = [all(1), all(grid), all(half)];
+        layout::select(&spectrum, [1, grid, half], sources, &mut parts.buffer, grid * half)?;
+        drop(spectrum);
+        let gains = layout::crop(&parts, &[0..half, 0..1])?.buffer;
 
         let mut planner = FftPlanner::new();
         let engine = match device.is_cpu() {
@@ -198,7 +207,7 @@ impl Normal {
                 let len = rows * side * side;
                 convolve(
                     plans,
-                    bytemuck::cast_slice(self.gains.host()),
+                    self.gains.host(),
                     &slices.host()[..len],
                     lines,
                     &mut output.host_mut()[..len],

@@ -11,7 +11,7 @@ pub mod cpu;
 pub mod gpu;
 pub mod kernels;
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::PI;
 
 use rustfft::num_complex::Complex64;
 
@@ -39,11 +39,13 @@ fn weight(distance: f32) -> f32 {
 pub fn taper(position: f64) -> f32 {
     const NODES: usize = 64;
     let step = REACH as f64 / NODES as f64;
-    let term = |node| {
-        let distance = (node as f64 + 0.5) * step;
-        f64::from(weight(distance as f32)) * (TAU * distance * position).cos()
+    // Each node's phase comes from the one before, since a viewer needs these anew for each centre.
+    let half = Complex64::cis(PI * step * position);
+    let phases = std::iter::successors(Some(half), |phase| Some(phase * (half * half)));
+    let term = |(node, phase): (usize, Complex64)| {
+        f64::from(weight(((node as f64 + 0.5) * step) as f32)) * phase.re
     };
-    (0.5 / (step * (0..NODES).map(term).sum::<f64>())) as f32
+    (0.5 / (step * phases.take(NODES).enumerate().map(term).sum::<f64>())) as f32
 }
 
 /// The windowed ramp, divided by `length` for the round trip. It is the transform of the spatial
