@@ -33,6 +33,8 @@ const WIDENING: f64 = 1.5;
 const LEAST_SHIFT: [f64; 2] = [0.05, 0.15];
 /// Shifts that nobody has asked for must leave less than this share of the misfit.
 const MISFIT_LEFT: f64 = 0.8;
+/// Any shift smooths the noise, so they must also leave less than this share of what the opposite shifts leave.
+const OPPOSITE_LEFT: f64 = 0.9;
 
 /// The rows and the columns by which each view is moved.
 pub type Shifts = Vec<[f64; 2]>;
@@ -199,7 +201,8 @@ impl Task {
         let (pixel, radians) = (self.bin.map(|it| it as f64), self.geometry.radians().to_vec());
         let own = self.shifts.clone().unwrap_or(vec![[0.0; 2]; count]);
         let levels = (width / COLUMNS[0]).max(1).ilog2() as usize + 1;
-        let total = ITERATIONS[0] + (levels - 1 + usize::from(self.needs_proof)) * ITERATIONS[1];
+        let total =
+            ITERATIONS[0] + (levels - 1 + 2 * usize::from(self.needs_proof)) * ITERATIONS[1];
         let (mut done, mut is_proven) = (0, !self.needs_proof);
         for power in (0..levels).rev() {
             let bin = block(frames.view(), 1 << power);
@@ -225,12 +228,22 @@ impl Task {
                     &[[0.0, take_common(&mut moves, &radians, self.tilt, false)]],
                     -self.tilt,
                 )[0];
-                let mut still = scaled(&own, pixel.map(f64::recip));
-                still
-                    .iter_mut()
-                    .for_each(|shift| *shift = [shift[0] + common[0], shift[1] + common[1]]);
-                is_proven = misfit
-                    < MISFIT_LEFT * level.run(&mut still, iterations, false, checkpoint).await?;
+                let own = scaled(&own, pixel.map(f64::recip));
+                // From the scan's own shifts, this share of the way to those that were found.
+                let toward = |share: f64| {
+                    Vec::from_iter(own.iter().zip(&moves).map(|(own, found)| {
+                        [0, 1].map(|i| common[i] + own[i] + share * (found[i] - own[i]))
+                    }))
+                };
+                is_proven = true;
+                for (share, left) in [(0.0, MISFIT_LEFT), (-1.0, OPPOSITE_LEFT)] {
+                    is_proven = is_proven
+                        && misfit
+                            < left
+                                * level
+                                    .run(&mut toward(share), iterations, false, checkpoint)
+                                    .await?;
+                }
             }
             done += iterations;
         }
