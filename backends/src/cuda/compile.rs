@@ -40,7 +40,9 @@ pub(super) fn compile(
     mode: ExecutionMode,
     (major, minor): Version,
 ) -> Result<Binary> {
-    let features = CppSupportedFeatures { grid_constants: true, ..Default::default() };
+    // Only a kernel that asks for it gets approximate division.
+    let features =
+        CppSupportedFeatures { grid_constants: true, fast_math: true, ..Default::default() };
     let options = CompilationOptions { warp_size: WARP, supports_features: features };
     let kernel = source
         .compile(&mut Compiler::default(), &options, mode, source.address_type())

@@ -208,16 +208,15 @@ impl<D: Dimension> DeviceArray<f32, D> {
         self.dot_async(self).await.map(f64::sqrt)
     }
 
-    /// Begins to look for an element that is NaN or infinite. The function waits only for that, and tells whether there
-    /// is none, so that other work can be queued first.
+    /// Waits for the device, and tells whether no element is NaN or infinite.
     #[cfg(all(feature = "io", not(target_family = "wasm")))]
-    pub(crate) fn finiteness(&self) -> Result<impl Fn() -> Result<bool>> {
-        let is_seen = self.device.is_cpu() && !all_finite(self.buffer.host());
-        let mut found = Buffer::from_slice(&self.device.raw, &[u32::from(is_seen)])?;
-        if !self.device.is_cpu() {
-            signal_not_finite(&self.device, &self.buffer, self.len(), &mut found, 1)?;
+    pub(crate) fn is_finite(&self) -> Result<bool> {
+        if self.device.is_cpu() {
+            return Ok(all_finite(self.buffer.host()));
         }
-        Ok(move || Ok(pollster::block_on(found.to_vec())? == [0]))
+        let mut found = Buffer::from_slice(&self.device.raw, &[0u32])?;
+        signal_not_finite(&self.device, &self.buffer, self.len(), &mut found, 1)?;
+        Ok(pollster::block_on(found.to_vec())? == [0])
     }
 
     /// Adds `alpha` times an array of the same shape.

@@ -45,6 +45,38 @@ fn jitter_is_undone_and_a_steady_scan_is_left_alone() {
     }
 }
 
+/// The scan of a dense rod on the axis with faint grains in it, in a noise of this size.
+fn rod(shifts: &[[f64; 2]], noisiness: f32) -> Scan {
+    let scene = shaken(&circle(shifts.len(), [32, 48], [1; 3], None), shifts);
+    let mut frames = 0.3 * scene.scan(&GRAINS) + noisiness * noise(scene.scan_shape(), 7);
+    for ((view, _, column), value) in frames.indexed_iter_mut() {
+        let aside = column as f64 + shifts[view][1] - 23.5;
+        *value += 2.0 * (225.0 - aside * aside).max(0.0).sqrt() as f32;
+    }
+    let mut scan = Scan::from_samples("rod", frames).unwrap();
+    scan.degrees = full_turn(&scene, &[]).unwrap().degrees;
+    scan
+}
+
+#[test]
+fn a_rod_is_aligned_along_its_length_by_its_faint_details() {
+    let shifts = jitter(60, 4.0, 5);
+    let options = PipelineOptions { center: Some(23.5), ..Default::default() };
+    let found = find_shifts(&job(), rod(&shifts, 0.3), &options).unwrap();
+    assert!(misfit(&found, &shifts) < 0.3, "{}", misfit(&found, &shifts));
+}
+
+/// Any shift would smooth the noise. The views of a tilt series are always tried.
+#[test]
+fn the_steady_views_of_a_noisy_scan_are_not_moved() {
+    let mut scan = rod(&[[0.0; 2]; 60], 6.0);
+    scan.is_tilt_series = true;
+    let pipeline = PipelineOptions { tilt: Some(Tilt::Degrees(0.0)), ..Default::default() };
+    let plan = make_plan(&job(), scan, &ReconOptions { pipeline, ..Default::default() }).unwrap();
+    let made = plan.report().corrections;
+    assert!(made.iter().all(|it| it.kind != CorrectionKind::Alignment), "{made:?}");
+}
+
 #[test]
 fn found_shifts_are_saved_stored_and_resumed() {
     let folder = tempfile::tempdir().unwrap();

@@ -14,6 +14,9 @@ use crate::tomography::statistics::{median, vertex};
 
 /// The cycles a pixel past which details count little.
 const FINEST: f64 = 0.2;
+/// Waves with over so many times the median power count alike. Else a rod's outline, which fits at any shift along it,
+/// would drown its details (Knapp and Carter, IEEE Transactions on Acoustics, Speech, and Signal Processing 24, 1976).
+const WHITE: f64 = 10.0;
 /// Neighbours that correlate less than this show nothing but noise.
 const LEAST_CORRELATION: f64 = 0.3;
 /// The degrees between the directions that are tried first, and the views that take part in that.
@@ -95,13 +98,19 @@ impl Neighbours {
                     .map(|(at, len)| fade(at as f64, len, len as f64 / 8.0));
                 f64::from(details[view].get((y, x)).map_or(0.0, |it| it * down * across)).into()
             };
-            transform(Array2::from_shape_fn(size, value)) * &gains
+            transform(Array2::from_shape_fn(size, value))
         };
+        let powers = (0..count)
+            .step_by(count.div_ceil(VIEWS))
+            .fold(Array2::zeros(size), |sum, view| sum + spectrum(view).mapv(|bin| bin.norm_sqr()));
+        let floor = WHITE * median(powers.iter().copied()) + 1e-30;
+        let whitening = powers.mapv(|power: f64| (power + floor).recip());
         let of_pair = |pair: &[usize]| {
-            let [before, own] = [pair[0], pair[1]].map(spectrum);
+            let [before, own] = [pair[0], pair[1]].map(|view| spectrum(view) * &gains);
             let energy =
                 |bins: &Array2<Complex64>| bins.iter().map(Complex64::norm_sqr).sum::<f64>();
-            let peaks = transform(before.mapv(|bin| bin.conj()) * &own).mapv(|it| it.re);
+            let product = before.mapv(|bin| bin.conj()) * &own;
+            let peaks = transform(&product * &whitening).mapv(|it| it.re);
             let ((y, x), &peak) =
                 peaks.indexed_iter().max_by(|a, b| a.1.total_cmp(b.1)).expect("it has pixels");
             let at = |down: usize, right: usize| {
@@ -112,7 +121,10 @@ impl Neighbours {
                 signed([y, x][axis], size[axis]) as f64
                     + if offsets[axis].is_finite() { offsets[axis] } else { 0.0 }
             });
-            (step, peak / (energy(&before) * energy(&own)).sqrt().max(1e-300))
+            (
+                step,
+                transform(product)[(y, x)].re / (energy(&before) * energy(&own)).sqrt().max(1e-300),
+            )
         };
         let order = in_order(radians);
         let pairs: Vec<_> = order.par_windows(2).map(of_pair).collect();

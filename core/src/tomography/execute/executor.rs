@@ -311,13 +311,7 @@ mod native {
                 && (is_parallel || plan.geometry.is_circular() && !plan.is_coupled())
                 && projections.shape() == plan.acquisition.shape
                 && rows.len() == projections.dim().1;
-            let is_finite = is_ready.then(|| projections.finiteness()).transpose()?;
-            // Gridding is so brief that the GPU must not wait for the answer, and is repeated if that is no.
-            let is_brief =
-                is_parallel && !device.is_cpu() && plan.slices.iteration_count().is_none();
-            if let Some(is_finite) = is_finite
-                && (is_brief || is_finite()?)
-            {
+            if is_ready && projections.is_finite()? {
                 let (mut volume, checkpoint) = (volume()?, &mut paced(device, || progress(0)));
                 if is_parallel {
                     let mut slicer = Slicer::new(device, plan, plans)?;
@@ -330,9 +324,7 @@ mod native {
                         .iter()
                         .try_for_each(|it| it.run_buffer(&mut volume.buffer, rows.len()))?;
                 }
-                if !is_brief || is_finite()? {
-                    return Ok((volume, (0, None)));
-                }
+                return Ok((volume, (0, None)));
             }
             let mut volume = volume()?;
             let mut executor =

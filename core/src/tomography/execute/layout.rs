@@ -4,11 +4,13 @@ use cubelens_backends::{Bytes, check_host_room, host_room};
 
 use super::crossing::{Buffers, Demand};
 use super::workload::{Layout, Needs, Workload};
-use crate::tomography::analytic::backproject::{BATCH, Sizes};
+use crate::tomography::analytic::backproject::Sizes;
 use crate::{Device, Error, Result};
 
 /// Past these sizes of a batch, nothing gets faster.
 const BATCH_ROWS: usize = 32;
+/// The views that are added to a slab at once.
+const SLAB_VIEWS: usize = 64;
 const ITERATED_ROWS: usize = 8;
 const SLICE_BATCH_BYTES: u64 = 128 << 20;
 const VIEW_BATCH_BYTES: u64 = 64 << 20;
@@ -157,7 +159,7 @@ impl Workload {
                 largest(useful, |slab_batches| fits(Layout { slab_batches, ..layout }, 0.65));
             layout.batch_views = self.batch_views(layout, angles, |layout| fits(layout, 0.7));
         }
-        let views_each = largest(BATCH.min(angles), |views_each| {
+        let views_each = largest(sizes.batch(), |views_each| {
             with(layout, Buffers { views_each, ..layout.accumulator }, 0.85)
         });
         layout.accumulator.views_each = views_each;
@@ -191,7 +193,7 @@ impl Workload {
         layout.batch_rows = 2 * largest(self.useful_batch_rows().min(ITERATED_ROWS) / 2, |pairs| {
             fits(Layout { batch_rows: 2 * pairs, ..layout }, share + 0.05)
         });
-        let useful = if self.removes_rings { angles } else { angles.min(BATCH) };
+        let useful = if self.removes_rings { angles } else { angles.min(SLAB_VIEWS) };
         let fitting = || {
             largest(useful, |views_each| {
                 with(layout, Buffers { views_each, ..layout.accumulator }, 0.85)

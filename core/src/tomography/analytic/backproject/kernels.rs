@@ -13,14 +13,20 @@ use crate::tomography::geometry::MAX_MAGNIFICATION;
 
 /// The side of a cube's tile.
 pub const TILE: usize = 16;
-/// The most views of a launch.
-pub const BATCH: usize = 64;
 /// A warp has 8 × 4 threads, which see about ten columns of three rows. This pitch gives those
 /// different banks.
 const PATCH_COLUMNS: usize = 43;
 /// Rounding moves a voxel's place on the detector by less than this.
 const MARGIN: f32 = 0.25;
+/// A row in a patch is a fixed-point number with as many bits of fraction as a float has.
+const FRACTION_BITS: u32 = 23;
+const ONE_ROW: u32 = 1 << FRACTION_BITS;
 const WARPS: usize = TILE * TILE / 32;
+
+/// The most views of a launch.
+pub const fn batch(depth: usize) -> usize {
+    if depth > 16 { 120 } else { 64 }
+}
 
 /// The rows that a thread copies at once. Few patches need a second piece.
 const fn run(depth: usize) -> usize {
@@ -85,7 +91,7 @@ impl Views {
         self.values[line * *self.columns as usize + column.clamp(0, *self.columns - 1) as usize]
     }
 
-    /// A thread's run of a patch, if that has this row and column.
+    /// A thread's run of a patch, from this row and column.
     fn fetch(
         &self,
         samples: &mut Array<f32>,
@@ -95,17 +101,15 @@ impl Views {
         column: usize,
         #[comptime] depth: usize,
     ) {
-        if holds(span, row, column) {
-            let column = (span[0] + column as i32).clamp(0, *self.columns - 1);
-            let first = view * (*self.rows * *self.columns) as usize + column as usize;
-            let top = span[2] + row as i32 - *self.first_row;
-            let start = top.clamp(comptime!(-(run(depth) as i32)), *self.rows) * *self.columns;
-            let last = (*self.rows - 1) * *self.columns;
-            #[unroll]
-            for step in 0..comptime!(run(depth)) {
-                let offset = (start + comptime!(step as i32) * *self.columns).min(last).max(0);
-                samples[step] = self.values[first + offset as usize];
-            }
+        let column = (span[0] + column as i32).clamp(0, *self.columns - 1);
+        let first = view * (*self.rows * *self.columns) as usize + column as usize;
+        let top = span[2] + row as i32 - *self.first_row;
+        let start = top.clamp(comptime!(-(run(depth) as i32)), *self.rows) * *self.columns;
+        let last = (*self.rows - 1) * *self.columns;
+        #[unroll]
+        for step in 0..comptime!(run(depth)) {
+            let offset = (start + comptime!(step as i32) * *self.columns).min(last).max(0);
+            samples[step] = self.values[first + offset as usize];
         }
     }
 }
@@ -114,28 +118,17 @@ impl Views {
 /// rows if it is too large.
 type Span = Vector<i32, Const<4>>;
 
-#[cube]
-fn holds(span: Span, row: usize, column: usize) -> bool {
-    row < span[3] as usize && column < span[1] as usize
-}
-
-/// Stores what [`Views::fetch`] gave, in the patch that begins at `first`.
+/// Stores what [`Views::fetch`] gave, from a place in the patches down.
 #[cube]
 fn store_samples(
     patches: &mut SharedMemory<f32>,
-    first: usize,
+    place: usize,
     samples: &Array<f32>,
-    span: Span,
-    row: usize,
-    column: usize,
     #[comptime] depth: usize,
 ) {
-    if holds(span, row, column) {
-        let place = foldable(first + row * PATCH_COLUMNS + column);
-        #[unroll]
-        for step in 0..comptime!(run(depth)) {
-            patches[place + comptime!(step * PATCH_COLUMNS)] = samples[step];
-        }
+    #[unroll]
+    for step in 0..comptime!(run(depth)) {
+        patches[foldable(place) + comptime!(step * PATCH_COLUMNS)] = samples[step];
     }
 }
 
@@ -172,12 +165,16 @@ impl Line {
         let count = comptime!(count.min(depth));
         let drift = self.slope - 1.0;
         let least = (f32::new(comptime!(count as f32 - 1.0)) * drift).min(0.0);
+        let unit = f32::new(comptime!(ONE_ROW as f32));
+        let first = ((self.row + least) * unit) as u32;
+        let step = (self.slope * f32::new(comptime!(count as f32 * ONE_ROW as f32))) as u32;
         #[unroll]
         for group in 0..comptime!(depth / count) {
-            let row = fma(f32::new(comptime!((group * count) as f32)), self.slope, self.row);
-            let top = (row + least) as u32;
-            let index = foldable(top as usize * PATCH_COLUMNS + self.start);
-            let past = row - f32::cast_from(top + 1);
+            let top = first + comptime!(group as u32) * step;
+            let index = foldable((top >> FRACTION_BITS) as usize * PATCH_COLUMNS + self.start);
+            // Under the exponent of 1, the fraction's bits make a float from 1 to 2.
+            let fraction = (top & comptime!(ONE_ROW - 1)) | comptime!(1f32.to_bits());
+            let past = f32::reinterpret(fraction) - (2.0 + least);
             let mut values = Array::<f32>::new(comptime!(count + 2));
             #[unroll]
             for n in 0..comptime!(count + 2) {
@@ -214,7 +211,7 @@ fn extent(origin: f32, middle: f32, reach: f32, near: f32, far: f32, more: f32) 
     (first, (origin + (near * high).max(far * high) + MARGIN + more).floor() as i32 + 2 - first)
 }
 
-#[cube(launch_unchecked)]
+#[cube(launch_unchecked, fast_math = FastMath::all())]
 pub fn back_project(
     views: &Views,
     beam: &Beam,
@@ -222,9 +219,9 @@ pub fn back_project(
     volume: &mut Array<f32>,
     #[comptime] depth: usize,
 ) {
-    let mut spans = SharedMemory::<Span>::new(BATCH);
+    let mut spans = SharedMemory::<Span>::new(comptime!(batch(depth)));
     // Each view's direction, and where the central ray meets its patch.
-    let mut poses = SharedMemory::<Quad>::new(BATCH);
+    let mut poses = SharedMemory::<Quad>::new(comptime!(batch(depth)));
     let most_rows = comptime!(patch_rows(depth));
     // One is written while slower threads still read the other.
     let mut patches = SharedMemory::<f32>::new(comptime!(2 * most_rows * PATCH_COLUMNS));
@@ -283,21 +280,31 @@ pub fn back_project(
     let (own_row, own_column) = (unit / 32 * comptime!(run(depth)), unit % 32);
     let piece_rows = comptime!(WARPS * run(depth));
     let mut samples = Array::<f32>::new(comptime!(run(depth)));
-    views.fetch(&mut samples, 0usize, spans[0], own_row, own_column, depth);
+    let mut span = spans[0];
+    views.fetch(&mut samples, 0usize, span, own_row, own_column, depth);
     for view in 0..*views.angles {
-        let (span, pose) = (spans[view], poses[view]);
+        let (pose, left, top, fits) = (poses[view], span[0], span[2], span[3] > 0);
         let patch = view % 2 * comptime!(most_rows * PATCH_COLUMNS);
-        store_samples(&mut patches, patch, &samples, span, own_row, own_column, depth);
+        // All of the first piece is copied, which is quicker than to test what is needed.
+        store_samples(&mut patches, patch + own_row * PATCH_COLUMNS + own_column, &samples, depth);
         if span[3] as usize > piece_rows || span[1] > 32 {
             for piece in 1..4usize {
                 let (row, column) = (own_row + piece / 2 * piece_rows, own_column + piece % 2 * 32);
-                views.fetch(&mut samples, view, span, row, column, depth);
-                store_samples(&mut patches, patch, &samples, span, row, column, depth);
+                if row < span[3] as usize && column < span[1] as usize {
+                    views.fetch(&mut samples, view, span, row, column, depth);
+                    store_samples(
+                        &mut patches,
+                        patch + row * PATCH_COLUMNS + column,
+                        &samples,
+                        depth,
+                    );
+                }
             }
         }
         // The next view's samples arrive while this one is summed.
         let next = (view + 1).min(*views.angles - 1);
-        views.fetch(&mut samples, next, spans[next], own_row, own_column, depth);
+        span = spans[next];
+        views.fetch(&mut samples, next, span, own_row, own_column, depth);
 
         let s = y * pose[0] - x * pose[1];
         let m = beam.magnification(s);
@@ -309,7 +316,7 @@ pub fn back_project(
         let drift = (slope - 1.0).abs();
         sync_cube();
 
-        if span[3] > 0 && drift <= 1.0 {
+        if fits && drift <= 1.0 {
             // The clamps change nothing, but hold each access within the patch whatever the rounding.
             let start = (whole as i32).clamp(0, comptime!(PATCH_COLUMNS as i32 - 2)) as usize;
             let row = v.min(f32::new(comptime!(most_rows as f32 - 2.01)) - steps * slope).max(1.0);
@@ -324,11 +331,11 @@ pub fn back_project(
         } else {
             // Near the source of a wide cone. Unrolled, this loop would take the other's registers, so the
             // sums pass through the first in turn.
-            let start = span[0] + whole as i32;
+            let start = left + whole as i32;
             for z in 0..voxels.depth {
                 let place = fma(f32::cast_from(z), slope, v);
                 let fraction = place - place.floor();
-                let above = span[2] + place.floor() as i32;
+                let above = top + place.floor() as i32;
                 let (first, second) =
                     (views.at(view, above, start), views.at(view, above, start + 1));
                 let first = fma(fraction, views.at(view, above + 1, start) - first, first);

@@ -16,8 +16,6 @@ mod filter;
 mod kernels;
 mod plan;
 
-#[cfg(feature = "io")]
-pub use kernels::BATCH;
 pub use plan::BackProjection;
 #[cfg(feature = "io")]
 pub use plan::{Part, Sizes};

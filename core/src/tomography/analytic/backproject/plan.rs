@@ -7,7 +7,7 @@ use ndarray::{ArrayViewMut3, Ix3};
 
 use super::cpu;
 use super::filter::RowFilter;
-use super::kernels::{BATCH, BeamLaunch, TILE, ViewsLaunch, VoxelsLaunch, back_project, deepest};
+use super::kernels::{BeamLaunch, TILE, ViewsLaunch, VoxelsLaunch, back_project, batch, deepest};
 use crate::device::Scratch;
 use crate::fft::engine::fast_length;
 use crate::tomography::geometry::{Footprint, Geometry, Region};
@@ -60,6 +60,11 @@ impl Sizes {
             },
             footprint: geometry.footprint(region)?,
         })
+    }
+
+    /// The most views that are added at once.
+    pub fn batch(&self) -> usize {
+        batch(self.depth).min(self.angles)
     }
 
     /// The floats of so many rows of one filtered view.
@@ -219,7 +224,9 @@ impl BackProjection {
             .limits()
             .buffer_bytes
             .min(self.batch.bytes() + self.device.raw.free_memory() / 2);
-        let step = ((room / Buffer::<f32>::bytes(len)) as usize).min(angles.len()).clamp(1, BATCH);
+        let step = ((room / Buffer::<f32>::bytes(len)) as usize)
+            .min(angles.len())
+            .clamp(1, self.sizes.batch());
         self.batch.reserve(&self.device, step * len)?;
         for first in angles.clone().step_by(step) {
             checkpoint()?;
@@ -234,7 +241,7 @@ impl BackProjection {
         Ok(())
     }
 
-    /// Adds up to [`BATCH`] filtered views, with all the rows that they need, to the slices at the
+    /// Adds up to a [batch](Sizes::batch) of filtered views, with all the rows that they need, to the slices at the
     /// beginning of `volume`.
     pub(crate) fn add(
         &self,
@@ -242,7 +249,7 @@ impl BackProjection {
         slices: Range<usize>,
         volume: &mut Buffer<f32>,
     ) -> Result<()> {
-        assert!(angles.len() <= BATCH && angles.end <= self.sizes.angles);
+        assert!(angles.len() <= self.sizes.batch() && angles.end <= self.sizes.angles);
         let Sizes { region: Region { width, height, .. }, depth, kept, .. } = self.sizes;
         let parameters = &self.parameters;
         if self.device.is_cpu() {
