@@ -147,6 +147,29 @@ fn a_centred_tube_is_no_ring() {
     assert_eq!(recon(&cpu(), &with_turn(scan, 180.0), PipelineOptions::default()).1, []);
 }
 
+/// Each is a pixel wide, one lies on the axis, and evenly spaced ones mirror each other about many columns.
+#[test]
+fn thin_wires_tell_their_centre_and_are_no_rings() {
+    let light = Array3::from_shape_fn((150, 1, 128), |(view, _, x)| {
+        let (sine, cosine) = (1.2 * view as f64).to_radians().sin_cos();
+        let shadow = |k: f64| {
+            let miss = x as f64 - CENTER - 13.2 * k * cosine - 2.0 * k * k * sine;
+            0.4 * (1.0 - miss.abs()).max(0.0)
+        };
+        BEAM * (-(-3..=3).map(f64::from).map(shadow).sum::<f64>()).exp() as f32
+    });
+    let mut scan = Scan::from_samples("scan", light + noise((150, 1, 128), 3) * 50.0).unwrap();
+    scan.flat = Some(Field::Constant(BEAM));
+    for options in [PipelineOptions::default(), centered()] {
+        let pipeline = Pipeline::new(&cpu(), with_turn(scan.clone(), 180.0), options).unwrap();
+        let report = pipeline.plan().report();
+        assert!(
+            (report.center - CENTER).abs() < 0.3 && report.corrections.is_empty(),
+            "{report:?}"
+        );
+    }
+}
+
 #[test]
 fn some_rows_have_the_bits_of_the_whole_volume() {
     let mut counts = counts(360.0, 40, 3.0);

@@ -103,16 +103,18 @@ fn the_small_copy_of_a_wide_volume_has_its_values() {
     assert!(distance(&small.slice(s![0, .., ..]), &stored.slice(s![0, .., ..])) < 0.15);
 }
 
-/// A viewer then keeps its sinogram.
+/// A viewer then keeps its sinogram. A centre that is far from the one that was found may be the true one.
 #[test]
-fn the_corrections_stay_the_same_while_the_centre_moves() {
-    let integrals = Phantom::shepp_logan(28.0).sinogram(&Geometry::half_turn(64, 100));
+fn the_corrections_stay_the_same_while_the_centre_moves_a_little() {
+    let integrals = 0.25 * Phantom::shepp_logan(112.0).sinogram(&Geometry::half_turn(256, 200));
     let mut scan = Scan::from_samples("head", integrals.mapv(|it| (-0.05 * it).exp())).unwrap();
     scan.flat = Some(cubelens::io::Field::Constant(1.0));
     let mut preview = Preview::new(scan);
-    let [near, far] = [31.5, 36.0].map(|center| {
+    let [own, near, far] = [127.5, 129.0, 140.0].map(|center| {
         let options = PipelineOptions { center: Some(center), ..Default::default() };
-        serde_json::json!(block_on(preview.plan_async(&job(), &options)).unwrap())
+        serde_json::json!(block_on(preview.plan_async(&job(), &options)).unwrap())["corrections"]
+            .take()
     });
-    assert!(!near["corrections"]["stripes"].is_null() && near["corrections"] == far["corrections"]);
+    assert!(!own["stripes"].is_null() && own == near);
+    assert_eq!(far["stripes"]["columns"][1], 140.0);
 }

@@ -139,7 +139,7 @@ pub fn search(
     let Some(band) = band.filter(|_| effort > Effort::Guess) else {
         return found(plain.column, false);
     };
-    let edges = mirror::fit_slopes(profiles, blur.max(columns as f64 / 128.0)).map(placed);
+    let edges = mirror::fit_slopes(profiles.clone(), blur.max(columns as f64 / 128.0)).map(placed);
 
     // The band has a centre of its own, if the axis is tilted.
     let shift =
@@ -157,10 +157,19 @@ pub fn search(
         Ok(opinion.map(|opinion| Sharpest { column: opinion.column - shift, ..opinion }))
     };
     let mut second = second_opinion(plain.column)?;
-    if let Some(edges) =
-        edges.filter(|edges| second.is_none() && (edges.column - plain.column).abs() > 2.0)
+    // The other fits take a detail of one pixel for an outlier, but the sample may be just such wires.
+    let widened = std::iter::once_with(|| {
+        let widen =
+            |line: &Vec<f64>| Vec::from_iter(line.windows(3).map(|it| it.iter().sum::<f64>()));
+        let fit =
+            mirror::fit(profiles.iter().map(|pair| pair.each_ref().map(widen)).collect(), blur)?;
+        Some(placed(Fit { column: fit.column + 1.0, ..fit }))
+    });
+    let mut rivals = [edges].into_iter().chain(widened).flatten();
+    while second.is_none()
+        && let Some(rival) = rivals.find(|it| (it.column - plain.column).abs() > 2.0)
     {
-        second = second_opinion(edges.column)?;
+        second = second_opinion(rival.column)?;
     }
 
     let agrees = |fit: &Fit| {

@@ -48,7 +48,7 @@ pub struct Fault {
 /// The axis, which tells what is concentric in the sample from a stripe.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Axes {
-    /// In the detector's middle row: the column that was found and, if that is unsure, the one in use. Both are heeded.
+    /// In the detector's middle row: the column that was found and, unless that is close to it, the one in use. Both are heeded.
     pub columns: [f64; 2],
     /// In columns for each row.
     pub slope: f64,

@@ -15,7 +15,7 @@ use crate::{Device, Job, Result};
 const COLUMNS: [[usize; 2]; 2] = [[128, 512], [64, 256]];
 /// The most samples and voxels of that, and the bytes that it holds for each, on the host and the device together.
 const LARGEST: u64 = 1 << 26;
-const BYTES_EACH: u64 = 64;
+const BYTES_EACH: u64 = 68;
 
 /// The finest binning at which a plan's views can be matched.
 fn binning(device: &Device, plan: &ReconPlan) -> Result<[usize; 2]> {

@@ -36,6 +36,9 @@ use crate::tomography::options::{Options, PixelSize};
 use crate::tomography::preprocess::{Binning, FlatMethod, Propagation, RingOptions};
 use crate::{Error, Result, Warning};
 
+/// A centre within this share of the detector of one that is sure leaves the stripes as they were found.
+const SMALL_MOVE: f64 = 1.0 / 128.0;
+
 /// The corrections of a scan's frames and sinograms. Plans that agree in them have the same sinograms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Corrections {
@@ -166,9 +169,11 @@ impl Draft {
         check_angles(&geometry, &settings.plan, seeks_tilt)?;
 
         let bin = Binning::block(settings.bin, height, columns)?;
-        // A change of the centre changes no sinogram, unless it is large and the axis that was found is unsure.
+        // A small change of the centre changes no sinogram. After a large one, the axis that was found may be the wrong one.
         let own = found.map_or(center, |found| found.column);
-        let is_it = found.is_some_and(|found| found.is_sure) || (center - own).abs() < 0.5;
+        let is_sure = found.is_some_and(|found| found.is_sure);
+        let small = if is_sure { SMALL_MOVE * columns as f64 } else { 0.0 };
+        let is_it = (center - own).abs() < small.max(0.5);
         let columns_of_axis = [own, if is_it { own } else { center }];
         let slope = found.and_then(|found| found.tilt).unwrap_or(0.0).to_radians().tan();
         let corrections = Corrections {

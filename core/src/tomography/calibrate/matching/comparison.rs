@@ -12,25 +12,26 @@ use crate::{Device, Result};
 /// A thread owns a pixel.
 #[cube(launch_unchecked)]
 fn mask_misfit(
-    views: &mut Array<f32>,
+    misfit: &mut Array<f32>,
+    views: &ReadOnly<f32>,
     projected: &ReadOnly<f32>,
     mask: &ReadOnly<f32>,
     len: usize,
 ) {
     let index = thread_index();
     if index < len {
-        views[index] = mask[index] * (projected[index] - views[index]);
+        misfit[index] = mask[index] * (projected[index] - views[index]);
     }
 }
 
-/// A thread owns a column of a view. It masks the filtered misfit, and sums that times the projection's slopes,
-/// down and across. The third sum is the misfit's energy.
+/// A thread owns a column of a view. It masks the filtered misfit, and sums that times the view's slopes, down and
+/// across. The projection's slopes would push a view away wherever the volume ends. The third sum is the misfit's energy.
 #[cube(launch_unchecked)]
 #[allow(clippy::too_many_arguments)]
 fn sum_columns(
     filtered: &mut Array<f32>,
     misfit: &ReadOnly<f32>,
-    projected: &ReadOnly<f32>,
+    views: &ReadOnly<f32>,
     mask: &ReadOnly<f32>,
     sums: &mut Array<Quad>,
     rows: usize,
@@ -46,8 +47,8 @@ fn sum_columns(
             let index = (line / columns * rows + row) * columns + column;
             let below = select(row > 0 && row + 1 < rows, columns, 0usize);
             let value = mask[index] * filtered[index];
-            own[0] += 0.5 * value * (projected[index + below] - projected[index - below]);
-            own[1] += 0.5 * value * (projected[index + beside] - projected[index - beside]);
+            own[0] += 0.5 * value * (views[index + below] - views[index - below]);
+            own[1] += 0.5 * value * (views[index + beside] - views[index - beside]);
             own[2] += misfit[index] * filtered[index];
             filtered[index] = value;
         }
@@ -59,6 +60,7 @@ pub struct Comparison {
     device: Device,
     shape: [usize; 3],
     mask: Buffer<f32>,
+    misfit: Buffer<f32>,
     sums: Buffer<[f32; 4]>,
 }
 
@@ -67,37 +69,44 @@ impl Comparison {
     pub fn new(device: &Device, mask: ArrayView3<f32>) -> Result<Self> {
         let shape @ [views, _, columns] = mask.dim().into();
         let (mask, sums) = (device.upload(mask)?.buffer, device.buffer(views * columns)?);
-        Ok(Self { device: device.clone(), shape, mask, sums })
+        let misfit = device.buffer(shape.iter().product())?;
+        Ok(Self { device: device.clone(), shape, mask, misfit, sums })
     }
 
     /// Leaves the gradient its filtered misfit, for the volume that it has projected. It gives each view's three
-    /// [sums](sum_columns). The views are lost.
+    /// [sums](sum_columns).
     pub async fn run(
         &mut self,
         gradient: &mut Gradient,
-        views: &mut Buffer<f32>,
+        views: &Buffer<f32>,
     ) -> Result<Vec<[f64; 3]>> {
-        let ([count, rows, columns], Self { device, mask, sums, .. }) = (self.shape, self);
+        let ([count, rows, columns], Self { device, mask, misfit, sums, .. }) = (self.shape, self);
         let len = count * rows * columns;
         if device.is_cpu() {
-            let pixels =
-                views.host_mut().par_iter_mut().zip(gradient.projected.host()).zip(mask.host());
-            pixels
+            let [views, projected, mask] = [views, &gradient.projected, &*mask].map(Buffer::host);
+            (misfit.host_mut(), views, projected, mask)
+                .into_par_iter()
                 .with_min_len(1 << 14)
-                .for_each(|((view, projected), mask)| *view = mask * (projected - *view));
+                .for_each(|(misfit, view, projected, mask)| *misfit = mask * (projected - view));
         } else {
-            // Bounds: all three buffers hold the views, and the index is tested.
+            // Bounds: all four buffers hold the views, and the index is tested.
             on_gpu!(device.raw, |gpu| launch!(
                 gpu,
                 len.div_ceil(THREADS),
                 THREADS,
-                mask_misfit(views.arg_mut(), gradient.projected.arg(), mask.arg(), len)
+                mask_misfit(
+                    misfit.arg_out(),
+                    views.arg(),
+                    gradient.projected.arg(),
+                    mask.arg(),
+                    len
+                )
             ))?;
         }
-        gradient.filter(views)?;
-        let Gradient { projected, filtered, .. } = gradient;
+        gradient.filter(misfit)?;
+        let filtered = &mut gradient.filtered;
         if device.is_cpu() {
-            let [misfit, projected, mask] = [&*views, &*projected, &*mask].map(Buffer::host);
+            let [misfit, views, mask] = [&*misfit, views, &*mask].map(Buffer::host);
             let of_view = |(view, filtered): (usize, &mut [f32])| {
                 let mut sums = [0.0; 3];
                 for (pixel, filtered) in filtered.iter_mut().enumerate() {
@@ -105,7 +114,7 @@ impl Comparison {
                     let slope = |place: usize, len: usize, step: usize| match (1..len - 1)
                         .contains(&place)
                     {
-                        true => (projected[index + step] - projected[index - step]) / 2.0,
+                        true => (views[index + step] - views[index - step]) / 2.0,
                         false => 0.0,
                     };
                     sums[2] += f64::from(misfit[index] * *filtered);
@@ -129,8 +138,8 @@ impl Comparison {
             THREADS,
             sum_columns(
                 filtered.arg_mut(),
+                misfit.arg(),
                 views.arg(),
-                projected.arg(),
                 mask.arg(),
                 sums.arg_out(),
                 rows,

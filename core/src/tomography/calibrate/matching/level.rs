@@ -104,7 +104,7 @@ impl Level {
         TiltCorrection::new(&self.device, (rows, columns), geometry.center(), *tilt)?
             .with_shifts(shifts)?
             .run_buffers(others.unwrap_or(&self.frames), shape, [0; 2], &mut self.views)?;
-        self.comparison.run(&mut self.gradient, &mut self.views).await
+        self.comparison.run(&mut self.gradient, &self.views).await
     }
 
     /// Reconstructs the volume anew, and gives the misfit that is left. The shifts follow it if they `are_free`,
