@@ -177,8 +177,11 @@ impl Demand {
             Self::Circle { .. } => {
                 buffers.cut(run, buffers.of_slices * buffers.slices_each).collect()
             }
-            _ => pieces(run.clone(), run.len().div_ceil(run.len().div_ceil(buffers.slices_each)))
-                .collect(),
+            Self::Iteration(problem) => problem.cut(buffers.slices_each, run),
+            Self::Rebinned(_) => {
+                pieces(run.clone(), run.len().div_ceil(run.len().div_ceil(buffers.slices_each)))
+                    .collect()
+            }
         }
     }
 

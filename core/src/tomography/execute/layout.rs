@@ -27,7 +27,7 @@ const RING: usize = if cfg!(target_family = "wasm") { 1 } else { 5 };
 const SLAB_SLICES: usize = 512;
 
 /// The last of `1..=most` that `fits`, or 1.
-fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
+pub(super) fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (1, most.max(1));
     while low < high {
         let middle = high - (high - low) / 2;

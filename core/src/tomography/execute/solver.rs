@@ -6,10 +6,11 @@ use std::sync::Arc;
 use cubelens_backends::Buffer;
 
 use super::crossing::{Pass, SlabMaker};
+use super::layout::largest;
 use crate::device::Scratch;
 use crate::layout::block::{Corner, copy_block};
 use crate::tomography::analytic::backproject::Part;
-use crate::tomography::geometry::slabs::{Slab, Slabs};
+use crate::tomography::geometry::slabs::Slabs;
 use crate::tomography::iterative::{Checkpoint, coupled};
 use crate::tomography::options::Options;
 use crate::tomography::plan::ReconPlan;
@@ -31,8 +32,8 @@ impl Problem {
         Self { slabs, options: plan.slices.clone(), region: plan.region().1 }
     }
 
-    /// The bytes of each kind of buffer for runs of so many slices, and how many there are.
-    pub fn bytes(&self, slices: usize) -> Vec<(u64, u64)> {
+    /// The most views, rows and slices that it takes to make any run of so many slices.
+    fn room(&self, slices: usize) -> [usize; 3] {
         let [depth, ..] = self.slabs.whole.volume;
         let spare = depth.saturating_sub(slices);
         // A cone's deepest slab is where its outer rays just leave the detector, between the middle and an end.
@@ -44,12 +45,32 @@ impl Problem {
             let deepest = tried.iter().max_by_key(|it| it.1.slices.len()).map_or(0, |it| it.0);
             tried.extend([deepest.saturating_sub(step), spare.min(deepest + step)].map(at));
         }
-        let slabs = Vec::from_iter(tried.into_iter().map(|it| it.1));
-        let most = |len: &dyn Fn(&Slab) -> usize| slabs.iter().map(len).fold(0, usize::max);
-        let scan =
-            [most(&|it| it.views.len()), most(&|it| it.rows.len()), self.slabs.whole.detector[1]];
-        let [_, height, width] = self.slabs.shape(&slabs[0]);
-        coupled::bytes(self.options.method, scan, [most(&|it| it.slices.len()), height, width])
+        [0, 1, 2].map(|axis| tried.iter().map(|it| it.1.sizes()[axis]).fold(0, usize::max))
+    }
+
+    /// The bytes of each kind of buffer for runs of so many slices, and how many there are.
+    pub fn bytes(&self, slices: usize) -> Vec<(u64, u64)> {
+        let [views, rows, depth] = self.room(slices);
+        let [height, width] = self.slabs.plane;
+        let scan = [views, rows, self.slabs.whole.detector[1]];
+        coupled::bytes(self.options.method, scan, [depth, height, width])
+    }
+
+    /// Cuts a run into slabs that fit those buffers. Near the source's plane the rays cross few other slices, so a
+    /// slab holds many more of its own.
+    pub fn cut(&self, slices: usize, mut run: Range<usize>) -> Vec<Range<usize>> {
+        let mut room = self.room(slices);
+        room[1] = room[1].min(self.slabs.most_rows(slices));
+        let mut parts = Vec::new();
+        while !run.is_empty() {
+            let fits = |len: usize| {
+                let sizes = self.slabs.slab(&(run.start..run.start + len)).sizes();
+                len <= slices || (0..3).all(|axis| sizes[axis] <= room[axis])
+            };
+            let end = run.start + largest(run.len(), fits);
+            parts.push(std::mem::replace(&mut run.start, end)..end);
+        }
+        parts
     }
 }
 
@@ -112,11 +133,27 @@ mod tests {
     use super::*;
     use crate::tomography::geometry::Geometry;
 
+    fn cone(side: usize, source: f64) -> Problem {
+        let turn = Geometry::from_degrees(side, (0..360).step_by(30).map(f64::from));
+        let slabs = Slabs::new(turn.cone(side, source).trajectory(), false);
+        Problem { slabs, options: Options::default(), region: [0, 0, side, side] }
+    }
+
+    #[test]
+    fn slabs_grow_toward_the_sources_plane_within_the_same_room() {
+        let problem = cone(2048, 8192.0);
+        let (parts, room) = (problem.cut(58, 0..2048), problem.room(58));
+        assert_eq!(Vec::from_iter(parts.iter().cloned().flatten()), Vec::from_iter(0..2048));
+        assert!(parts.len() < 2048 / 58 / 2, "{parts:?}");
+        for part in parts {
+            let [_, rows, depth] = problem.slabs.slab(&part).sizes();
+            assert!(rows <= problem.slabs.most_rows(58) && depth <= room[2] + 1, "{part:?}");
+        }
+    }
+
     #[test]
     fn there_is_room_for_the_deepest_slab() {
-        let turn = Geometry::from_degrees(256, (0..360).step_by(30).map(f64::from));
-        let slabs = Slabs::new(turn.cone(256, 512.0).trajectory(), false);
-        let problem = Problem { slabs, options: Options::default(), region: [0, 0, 256, 256] };
+        let problem = cone(256, 512.0);
         for slices in [1, 20, 90] {
             let shapes = (0..=256 - slices)
                 .map(|first| problem.slabs.shape(&problem.slabs.slab(&(first..first + slices))));

@@ -23,11 +23,18 @@ pub struct Slab {
     pub slices: Range<isize>,
 }
 
+impl Slab {
+    /// The numbers of its views, rows and slices.
+    pub fn sizes(&self) -> [usize; 3] {
+        [self.views.len(), self.rows.len(), self.slices.len()]
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Slabs {
     pub whole: Trajectory,
     /// The height and the width of the grid that is solved for.
-    plane: [usize; 2],
+    pub plane: [usize; 2],
     /// That of the field of view, or of the wider grid.
     radius: f64,
     /// The views go round z, so that some slices need only some rays.

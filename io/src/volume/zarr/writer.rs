@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
 
 /// Passes the means of each layer that is full or ends its block on to the next, and then writes them all.
 fn flush<T: Voxel>(writer: &mut Writer, step: usize, ends_block: bool) -> Result<()> {
-    let Writer { store, layers, idle } = writer;
+    let (store, layers, idle) = (writer.store, &mut writer.layers, &writer.idle);
     let mut full = 0;
     while let Some((layer, coarser)) = layers[full..].split_first_mut()
         && (ends_block || layer.count == store.levels[full].held())
