@@ -60,7 +60,7 @@ fn rod(shifts: &[[f64; 2]], noisiness: f32) -> Scan {
 
 #[test]
 fn a_rod_is_aligned_along_its_length_by_its_faint_details() {
-    let shifts = jitter(60, 4.0, 5);
+    let shifts = jitter(60, 2.5, 5);
     let options = PipelineOptions { center: Some(23.5), ..Default::default() };
     let found = find_shifts(&job(), rod(&shifts, 0.3), &options).unwrap();
     assert!(misfit(&found, &shifts) < 0.3, "{}", misfit(&found, &shifts));

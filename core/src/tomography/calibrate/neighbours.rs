@@ -14,8 +14,10 @@ use crate::tomography::statistics::{median, vertex};
 
 /// The cycles a pixel past which details count little.
 const FINEST: f64 = 0.2;
-/// Waves with over so many times the median power count alike. Else a rod's outline, which fits at any shift along it,
-/// would drown its details (Knapp and Carter, IEEE Transactions on Acoustics, Speech, and Signal Processing 24, 1976).
+/// A rod's outline fits at any shift along it, and would drown its details. So if the edges share one direction to
+/// this degree, all waves with over so many times the median power count alike (Knapp and Carter, IEEE Transactions on
+/// Acoustics, Speech, and Signal Processing 24, 1976). Among loose grains that would follow the turn of a single one.
+const ROD_LIKE: f64 = 0.4;
 const WHITE: f64 = 10.0;
 /// Neighbours that correlate less than this show nothing but noise.
 const LEAST_CORRELATION: f64 = 0.3;
@@ -57,6 +59,17 @@ fn agreement(lines: &[Array2<f32>]) -> f64 {
         }
     }
     mean(&spectra).iter().map(Complex64::norm_sqr).sum::<f64>() / len as f64
+}
+
+/// From 0, if a power spectrum's edges run in all directions alike, to 1 if they run in one.
+fn coherence(powers: &Array2<f64>) -> f64 {
+    let (height, width) = powers.dim();
+    let terms = powers.indexed_iter().map(|((y, x), power)| {
+        let [down, across] =
+            [(y, height), (x, width)].map(|(bin, len)| signed(bin, len) as f64 / len as f64);
+        Complex64::new(down, across).powi(2) * *power
+    });
+    terms.clone().sum::<Complex64>().norm() / terms.map(|term| term.norm()).sum::<f64>()
 }
 
 /// Views of at most a few hundred pixels a side.
@@ -104,7 +117,9 @@ impl Neighbours {
             .step_by(count.div_ceil(VIEWS))
             .fold(Array2::zeros(size), |sum, view| sum + spectrum(view).mapv(|bin| bin.norm_sqr()));
         let floor = WHITE * median(powers.iter().copied()) + 1e-30;
-        let whitening = powers.mapv(|power: f64| (power + floor).recip());
+        let is_rod = coherence(&(&powers * &gains * &gains)) > ROD_LIKE;
+        let whitening =
+            powers.mapv(|power: f64| if is_rod { (power + floor).recip() } else { 1.0 });
         let of_pair = |pair: &[usize]| {
             let [before, own] = [pair[0], pair[1]].map(|view| spectrum(view) * &gains);
             let energy =
