@@ -7,7 +7,10 @@ use cubecl::server::Handle;
 
 #[cfg(cuda)]
 use crate::cuda;
-use crate::{Bytes, Device, Error, Result, webgpu};
+use crate::relay::Span;
+use crate::webgpu;
+#[cfg(cuda)]
+use crate::{Bytes, Device, Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -21,10 +24,10 @@ pub(crate) struct Allocation {
     pub written: u64,
 }
 
-/// Where the driver has an allocation. It stays there while this and the handle live.
+/// Where the driver has an allocation. It stays there while this lives.
 #[derive(Clone, Debug)]
 pub(crate) enum Place {
-    Wgpu(wgpu::Buffer, u64),
+    Wgpu(Arc<webgpu::Memory>, u64),
     #[cfg(cuda)]
     Cuda {
         address: u64,
@@ -32,40 +35,22 @@ pub(crate) enum Place {
     },
 }
 
-fn refused(bytes: u64) -> Error {
-    Error::Limit(format!("the device has no {} to spare", Bytes(bytes)))
-}
-
 impl Allocation {
-    /// Allocation is asynchronous too, and launches may still have the memory from its last owner. So it
-    /// is work with a `number`.
+    /// If launches may still have the memory from its last owner, this is work with a `number`.
     fn new(handle: Handle, place: Place, number: u64) -> Self {
         Self { handle, place, used: Arc::new(number.into()), ready: number, written: 0 }
     }
 
-    pub fn on_wgpu(device: &Device, driver: &webgpu::Driver, bytes: u64) -> Result<Self> {
-        let client = &driver.client;
-        // CubeCL's pools keep dropped pages until they are told to free them.
-        if device.0.budget.take_released() {
-            let release = || {
-                client.memory_cleanup();
-                client.flush().map_err(Error::failed)
-            };
-            device.collect(|| driver.runner.run(release)?)?;
-        }
-        let allocation = driver.runner.run(|| {
-            let number = device.0.ledger.begin();
-            let handle = client.empty(bytes as usize);
-            let found = client.get_resource(handle.clone()).ok()?;
-            let place = Place::Wgpu(found.resource().buffer.clone(), found.resource().offset);
-            Some(Self::new(handle, place, number))
-        });
-        allocation.ok().flatten().ok_or_else(|| refused(bytes))
+    pub fn on_wgpu(driver: &webgpu::Driver, bytes: u64) -> Self {
+        let memory = driver.client.info().allocate(bytes);
+        let handle = Span { address: memory.address(), bytes }.handle();
+        Self::new(handle, Place::Wgpu(memory.into(), 0), 0)
     }
 
     #[cfg(cuda)]
     pub fn on_cuda(device: &Device, driver: &cuda::Driver, bytes: u64) -> Result<Self> {
-        let (memory, is_idle) = driver.allocate(bytes).ok_or_else(|| refused(bytes))?;
+        let refused = || Error::Limit(format!("the device has no {} to spare", Bytes(bytes)));
+        let (memory, is_idle) = driver.allocate(bytes).ok_or_else(refused)?;
         let number =
             if is_idle { 0 } else { driver.runner.between_tasks(|| device.0.ledger.begin()) };
         Ok(Self::of_memory(memory, bytes, number))
@@ -88,7 +73,7 @@ impl Allocation {
     fn of_memory(memory: cuda::Memory, bytes: u64, number: u64) -> Self {
         let address = memory.address;
         let place = Place::Cuda { address, _memory: memory.into() };
-        Self::new(cuda::handle(address, bytes), place, number)
+        Self::new(Span { address, bytes }.handle(), place, number)
     }
 
     /// Without its first `before` bytes, and its last `after`.

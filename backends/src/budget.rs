@@ -1,7 +1,7 @@
 //! Counts the memory that a device's buffers hold.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::{Bytes, Error, Result};
 
@@ -9,7 +9,6 @@ use crate::{Bytes, Error, Result};
 pub(crate) struct Budget {
     total: u64,
     used: AtomicU64,
-    released: AtomicBool,
 }
 
 /// A share of the budget, given back when dropped.
@@ -21,7 +20,7 @@ pub(crate) struct Reservation {
 
 impl Budget {
     pub fn new(total: u64) -> Arc<Self> {
-        Arc::new(Self { total, used: 0.into(), released: false.into() })
+        Arc::new(Self { total, used: 0.into() })
     }
 
     pub fn total(&self) -> u64 {
@@ -48,16 +47,10 @@ impl Budget {
             Err(_) => Err(self.exceeded(bytes)),
         }
     }
-
-    /// Whether a buffer was dropped since the last call, so that the pools hold idle pages.
-    pub fn take_released(&self) -> bool {
-        self.released.swap(false, Relaxed)
-    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.used.fetch_sub(self.bytes, Relaxed);
-        self.budget.released.store(true, Relaxed);
     }
 }

@@ -62,9 +62,7 @@ impl<T: Pod> Buffer<T> {
         let reservation = device.0.budget.reserve(bytes)?;
         let storage = match &device.0.driver {
             Driver::Cpu => Storage::Host(zeroed(len)?.into(), 0),
-            Driver::Wgpu(driver) => {
-                Storage::Gpu(Allocation::on_wgpu(device, driver, bytes)?.into())
-            }
+            Driver::Wgpu(driver) => Storage::Gpu(Allocation::on_wgpu(driver, bytes).into()),
             #[cfg(cuda)]
             Driver::Cuda(driver) => {
                 Storage::Gpu(Allocation::on_cuda(device, driver, bytes)?.into())
@@ -206,8 +204,8 @@ impl<T: Pod> Buffer<T> {
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         let bytes = bytemuck::cast_slice(values);
         let outcome = match (self.prepare_transfer(values.len(), true)?, &self.device.0.driver) {
-            (Some(Allocation { place: Place::Wgpu(buffer, start), .. }), Driver::Wgpu(driver)) => {
-                driver.write(buffer, *start, bytes)
+            (Some(Allocation { place: Place::Wgpu(memory, start), .. }), Driver::Wgpu(driver)) => {
+                driver.write(&memory.buffer, *start, bytes)
             }
             #[cfg(cuda)]
             (Some(Allocation { place: Place::Cuda { address, .. }, .. }), Driver::Cuda(driver)) => {
@@ -237,8 +235,8 @@ impl<T: Pod> Buffer<T> {
         let settled = self.device.0.ledger.settled();
         let bytes = bytemuck::cast_slice_mut(values);
         let outcome = match (&allocation.place, &self.device.0.driver) {
-            (Place::Wgpu(buffer, start), Driver::Wgpu(driver)) => {
-                driver.read(buffer, *start, bytes).await
+            (Place::Wgpu(memory, start), Driver::Wgpu(driver)) => {
+                driver.read(&memory.buffer, *start, bytes).await
             }
             #[cfg(cuda)]
             (Place::Cuda { address, .. }, Driver::Cuda(driver)) => driver.read(*address, bytes),
@@ -255,13 +253,14 @@ impl<T: Pod> Buffer<T> {
         len: usize,
     ) -> Result<()> {
         let place = self.prepare_transfer(len, false)?.map(|allocation| &allocation.place);
-        let (Some(Place::Wgpu(buffer, start)), Driver::Wgpu(driver)) =
+        let (Some(Place::Wgpu(memory, start)), Driver::Wgpu(driver)) =
             (place, &self.device.0.driver)
         else {
             unreachable!("a readback is of its buffers' device")
         };
         let settled = self.device.0.ledger.settled();
-        let outcome = driver.read_mapped(buffer, *start, len * size_of::<T>(), target).await;
+        let outcome =
+            driver.read_mapped(&memory.buffer, *start, len * size_of::<T>(), target).await;
         self.finish_read(outcome, settled)
     }
 

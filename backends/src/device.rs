@@ -341,7 +341,7 @@ impl Device {
         match &self.0.driver {
             Driver::Cpu => Target::Cpu,
             Driver::Wgpu(driver) => {
-                Target::Wgpu(crate::Gpu::new(&driver.launcher, &driver.runner, limits, ledger))
+                Target::Wgpu(crate::Gpu::new(&driver.client, &driver.runner, limits, ledger))
             }
             #[cfg(cuda)]
             Driver::Cuda(driver) => {

@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 
 use cubecl::prelude::{ComputeClient, CubeCount, CubeDim, Runtime};
-use cubecl_common::stream_id::StreamId;
 
 #[cfg(cuda)]
 use crate::cuda::{Queue, Step};
@@ -145,13 +144,6 @@ impl Drop for FailsOnPanic<'_> {
             self.0.fail_latest(GAVE_UP);
         }
     }
-}
-
-/// CubeCL keeps a stream for each thread, and one does not see another's launches.
-pub(crate) fn pin_stream<R: Runtime>(mut client: ComputeClient<R>) -> ComputeClient<R> {
-    // SAFETY: every use of the device goes through this one stream, so all work is ordered.
-    unsafe { client.set_stream(StreamId { value: 0 }) };
-    client
 }
 
 /// Evaluates `$launches`, a `Result<()>`, with `$gpu` bound to the device's [`Gpu`].

@@ -8,7 +8,6 @@ mod allocation;
 mod argument;
 mod budget;
 mod buffer;
-#[cfg(native)]
 mod config;
 mod cpu;
 #[cfg(cuda)]
@@ -16,6 +15,7 @@ mod cuda;
 mod device;
 mod error;
 mod host;
+mod kernels;
 mod lanes;
 mod launch;
 mod ledger;
@@ -23,7 +23,6 @@ mod limits;
 #[cfg(native)]
 pub mod process;
 mod readback;
-#[cfg(native)]
 mod relay;
 mod runner;
 mod webgpu;

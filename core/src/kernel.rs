@@ -110,37 +110,3 @@ pub fn saturated(value: f32) -> f32 {
 pub fn thread_index() -> usize {
     CUBE_POS * CUBE_DIM_X as usize + unit_index()
 }
-
-/// A scalar argument that is loaded once, as the kernel begins. `*` gives its value.
-///
-/// In WGSL, CubeCL loads a plain scalar from a buffer at each use. Between stores, each of those
-/// loads is one more wait.
-pub struct Held<T>(T);
-
-impl<T: CubeType> CubeType for Held<T> {
-    type ExpandType = T::ExpandType;
-}
-
-impl<T> std::ops::Deref for Held<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: LaunchArg<ExpandType: IntoMut>> LaunchArg for Held<T> {
-    type RuntimeArg<R: Runtime> = T::RuntimeArg<R>;
-    type CompilationArg = T::CompilationArg;
-
-    fn register<R: Runtime>(
-        argument: T::RuntimeArg<R>,
-        launcher: &mut KernelLauncher<R>,
-    ) -> T::CompilationArg {
-        T::register(argument, launcher)
-    }
-
-    fn expand(argument: &T::CompilationArg, builder: &mut KernelBuilder) -> T::ExpandType {
-        T::expand(argument, builder).into_mut(&mut builder.scope)
-    }
-}

@@ -7,9 +7,11 @@ use wasm_bindgen::prelude::*;
 extern "C" {
     #[wasm_bindgen(js_namespace = console)]
     fn error(message: &str);
+    #[wasm_bindgen(js_namespace = Date)]
+    fn now() -> f64;
 }
 
-/// Runs all cases on WebGPU at its default limits. Each line of the result is `ok NAME` or
+/// Runs all cases on WebGPU at its default limits. Each line of the result is `ok NAME SECONDS` or
 /// `FAILED NAME: WHY`.
 #[wasm_bindgen]
 pub async fn run_cases() -> Result<Vec<String>, JsError> {
@@ -18,8 +20,9 @@ pub async fn run_cases() -> Result<Vec<String>, JsError> {
     let device = Device::open_async(options.portable_limits(true)).await?;
     let mut lines = Vec::new();
     for (name, case) in crate::cases::ALL {
+        let start = now();
         lines.push(match case(&device).await {
-            Ok(()) => format!("ok {name}"),
+            Ok(()) => format!("ok {name} {:.0} s", (now() - start) / 1e3),
             Err(why) => format!("FAILED {name}: {why}"),
         });
     }

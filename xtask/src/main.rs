@@ -27,8 +27,8 @@ const USAGE: &str = "usage: cargo xtask TASK
   python   run only the Python package's
   web      build the page and serve it; with --out DIR, only write it there
   sanitize run every kernel under compute-sanitizer, on CUDA; a test binary may be named
-  lint     run rustfmt, rustdoc, clippy for this machine and for wasm32, ruff and mypy,
-           and type-check for Windows and macOS";
+  lint     run rustfmt, rustdoc, clippy for this machine and for wasm32, ruff and mypy
+  systems  type-check for Windows and macOS";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -46,6 +46,7 @@ fn main() -> ExitCode {
         ["sanitize"] => sanitize::sanitize(None),
         ["sanitize", suite] => sanitize::sanitize(Some(suite)),
         ["lint"] => lint(),
+        ["systems"] => platforms::check(),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -117,6 +118,5 @@ fn lint() -> Result<()> {
     run(&mut cargo(&format!(
         "clippy --locked {for_browser} --target {} -- -D warnings",
         wasm::TARGET
-    )))?;
-    platforms::check()
+    )))
 }

@@ -4,7 +4,7 @@ mod cache;
 mod choice;
 mod compile;
 mod context;
-mod kernels;
+mod functions;
 mod nvrtc;
 mod pinned;
 mod pool;
@@ -25,14 +25,13 @@ use cudarc::driver::{CudaContext, DriverError, result};
 pub(crate) use pinned::Loan;
 pub(crate) use probe::{addresses, has_card, list};
 pub use runtime::CudaRuntime;
-pub(crate) use runtime::handle;
 pub use search::add_package_folders;
 
 use crate::runner::Runner;
 use crate::{Error, Limits, Result};
 use cache::Cache;
 use context::CallersContext;
-use kernels::Kernels;
+use functions::Functions;
 use pinned::{Lender, Pinned};
 pub(crate) use queue::{Queue, Step};
 use transfer::Transfers;
@@ -86,8 +85,8 @@ impl Driver {
             let place = cache::root().zip(fingerprint.map(cache::fingerprint));
             let compiler = nvrtc.release.version;
             let cache = place.map(|(root, source)| Cache::open(&root, &source, card, compiler));
-            let kernels = Kernels::new(context.clone(), card, nvrtc, cache);
-            Queue::new(context.new_stream_with_priority(-1).map_err(failed)?, kernels)
+            let functions = Functions::new(context.clone(), card, nvrtc, cache);
+            Queue::new(context.new_stream_with_priority(-1).map_err(failed)?, functions)
         })?;
         let queue = client.info().clone();
         let context = queue.stream.context().clone();

@@ -11,14 +11,16 @@ use cubecl::server::ExecutionMode;
 use cudarc::driver::{CudaEvent, CudaStream, result};
 
 use super::compile::Source;
-use super::kernels::{Function, Kernel, Kernels};
+use super::functions::{Function, Functions};
 use super::pool::Pool;
 use super::{CallersContext, failed};
+use crate::kernels::Kernel;
+use crate::relay::Arguments;
 use crate::{Error, Result, lock};
 
 #[derive(Debug)]
 enum Work {
-    Launch { kernel: Kernel, cubes: (u32, u32, u32), addresses: Vec<u64>, scalars: Vec<u64> },
+    Launch { kernel: Kernel<Function>, arguments: Arguments },
     Free { address: u64, bytes: u64 },
     Background(Step),
 }
@@ -35,7 +37,7 @@ pub(crate) enum Step {
 
 #[derive(Debug)]
 struct State {
-    kernels: Kernels,
+    functions: Functions,
     pool: Pool,
     waiting: VecDeque<Work>,
     /// The first since the last [`Queue::finish`].
@@ -53,10 +55,10 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new(stream: Arc<CudaStream>, kernels: Kernels) -> Result<Self> {
+    pub(super) fn new(stream: Arc<CudaStream>, functions: Functions) -> Result<Self> {
         let pool = Pool::new(stream.clone())?;
         let state = State {
-            kernels,
+            functions,
             pool,
             waiting: VecDeque::new(),
             failure: None,
@@ -72,16 +74,9 @@ impl Queue {
     ///
     /// # Safety
     /// The kernel stays within the memory at its addresses, which is allocated.
-    pub(super) unsafe fn launch(
-        &self,
-        source: Source,
-        mode: ExecutionMode,
-        cubes: (u32, u32, u32),
-        addresses: Vec<u64>,
-        scalars: Vec<u64>,
-    ) {
-        let kernel = lock(&self.state).kernels.get(source, mode);
-        self.push(Work::Launch { kernel, cubes, addresses, scalars });
+    pub(super) unsafe fn launch(&self, source: Source, mode: ExecutionMode, arguments: Arguments) {
+        let kernel = lock(&self.state).functions.get(source, mode);
+        self.push(Work::Launch { kernel, arguments });
     }
 
     pub(crate) fn step(&self, step: Step) {
@@ -159,9 +154,9 @@ impl Queue {
                     }
                 }
                 &Work::Free { address, bytes } => state.pool.free(address, bytes),
-                Work::Launch { kernel, cubes, addresses, scalars } => match kernel.get() {
+                Work::Launch { kernel, arguments } => match kernel.get() {
                     None => return,
-                    Some(Ok(function)) => start(stream, function, *cubes, addresses, scalars),
+                    Some(Ok(function)) => start(stream, function, arguments),
                     Some(Err(cause)) => Err(Error::failed(cause)),
                 },
             };
@@ -178,12 +173,10 @@ impl Queue {
 fn start(
     stream: &CudaStream,
     &Function { raw, threads, shared_bytes }: &Function,
-    cubes: (u32, u32, u32),
-    addresses: &[u64],
-    scalars: &[u64],
+    Arguments { cubes, arrays, scalars }: &Arguments,
 ) -> Result<()> {
     // The scalars are one struct, after the arrays.
-    let places = addresses.iter().map(std::ptr::from_ref).chain([scalars.as_ptr()]);
+    let places = arrays.iter().map(|array| &raw const array.address).chain([scalars.as_ptr()]);
     let mut parameters = Vec::from_iter(places.map(|place| place as *mut c_void));
     let threads = (threads.x, threads.y, threads.z);
     stream.context().bind_to_thread().map_err(failed)?;
@@ -192,7 +185,7 @@ fn start(
     unsafe {
         result::launch_kernel(
             raw,
-            cubes,
+            *cubes,
             threads,
             shared_bytes,
             stream.cu_stream(),

@@ -5,7 +5,7 @@ use wgpu::DeviceType;
 use crate::{Backend, Error, Info, Result};
 
 /// The adapters that were listed. Finding them again would load their drivers again.
-pub(crate) struct Adapters(pub(super) wgpu::Instance, pub(super) Vec<wgpu::Adapter>);
+pub(crate) struct Adapters(pub(super) Vec<wgpu::Adapter>);
 
 pub(crate) async fn list() -> Result<(Vec<Info>, Adapters)> {
     let found = find().await?;
@@ -22,7 +22,7 @@ pub(crate) async fn list() -> Result<(Vec<Info>, Adapters)> {
         let hardware = info.device_type != DeviceType::Cpu && !is_fallback;
         Info { backend: Backend::Wgpu, index, name, hardware, memory: own_memory(adapter) }
     };
-    Ok((found.1.iter().enumerate().map(describe).collect(), found))
+    Ok((found.0.iter().enumerate().map(describe).collect(), found))
 }
 
 /// The memory of a card that has its own. Only Vulkan tells.
@@ -59,7 +59,7 @@ async fn find() -> Result<Adapters> {
         DeviceType::VirtualGpu | DeviceType::Other => 2,
         DeviceType::Cpu => 3,
     });
-    Ok(Adapters(instance, adapters))
+    Ok(Adapters(adapters))
 }
 
 #[cfg(native)]

@@ -1,42 +1,36 @@
-//! wgpu devices. We request them ourselves and hand them to CubeCL, so that a missing adapter is
-//! an error, limits can be clamped, and no failure goes unseen.
+//! wgpu devices. CubeCL turns kernels into WGSL; all else goes straight to wgpu.
 
 mod adapters;
-#[cfg(native)]
+mod memory;
+mod queue;
 mod shaders;
 mod transfer;
 mod visibility;
 #[cfg(target_os = "linux")]
 mod wayland;
+mod wgsl;
 
 use std::sync::{Arc, Mutex};
 
-use cubecl::prelude::{ComputeClient, Runtime};
-use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
+use cubecl::prelude::ComputeClient;
 
 pub(crate) use adapters::{Adapters, list};
+pub(crate) use memory::Memory;
 #[cfg(native)]
 pub(crate) use transfer::Readback;
 
-use crate::launch::pin_stream;
+use crate::relay::Relay;
 use crate::runner::Runner;
 use crate::{Backend, Error, Limits, Result, lock};
-
-/// The launches that go to the device together. It idles while the first ones are gathered.
-const GATHERED: usize = 8;
+use queue::Queue;
 
 /// Kernels compile to WGSL.
-#[cfg(native)]
-pub type WgslRuntime = crate::relay::Relay<shaders::Sorter>;
-#[cfg(not(native))]
-pub type WgslRuntime = WgpuRuntime;
+pub type WgslRuntime = Relay<Arc<Queue>>;
 
 #[derive(Clone)]
 pub(crate) struct Driver {
-    pub client: ComputeClient<WgpuRuntime>,
-    /// For launches. It shares the thread of `client`.
-    pub launcher: ComputeClient<WgslRuntime>,
-    /// Both are used only in its tasks.
+    pub client: ComputeClient<WgslRuntime>,
+    /// The client launches only in its tasks.
     pub runner: Runner,
     device: wgpu::Device,
     queue: wgpu::Queue,
@@ -53,7 +47,7 @@ struct Faults {
     lost: Option<String>,
 }
 
-/// CubeCL never frees a device that it was given, so each is opened once and found here again, by
+/// CubeCL never frees a client, so each device is opened once and found here again, by
 /// its index and whether it is clamped.
 static OPENED: Mutex<Vec<((usize, bool), Driver)>> = Mutex::new(Vec::new());
 
@@ -84,15 +78,13 @@ impl Driver {
     }
 
     async fn request(
-        Adapters(instance, mut adapters): Adapters,
+        Adapters(mut adapters): Adapters,
         index: usize,
         portable: bool,
     ) -> Result<Self> {
         let refused = |reason: String| Error::unavailable(Backend::Wgpu, reason);
         let adapter = adapters.swap_remove(index);
         let descriptor = wgpu::DeviceDescriptor {
-            // CubeCL uses timestamps wherever the adapter has them.
-            required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
             required_limits: if portable { wgpu::Limits::default() } else { adapter.limits() },
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
@@ -111,21 +103,11 @@ impl Driver {
         device.set_device_lost_callback(move |_, message| lock(&on_loss).lost = Some(message));
 
         let backend = adapter.get_info().backend;
-        let setup =
-            WgpuSetup { instance, adapter, device: device.clone(), queue: queue.clone(), backend };
-        let options = RuntimeOptions { tasks_max: GATHERED, ..Default::default() };
-        let id = init_device(setup, options);
-        let client = pin_stream(WgpuRuntime::client(&id));
-        #[cfg(native)]
-        let launcher =
-            WgslRuntime::open(&id, client.properties().clone(), shaders::Sorter(client.clone()));
-        #[cfg(not(native))]
-        let launcher = client.clone();
+        let client = Relay::open(Queue::new(device.clone(), queue.clone()).into());
         let runner = Runner::start(&client)?;
-        Ok(Self { client, launcher, runner, device, queue, backend, faults, idle: Arc::default() })
+        Ok(Self { client, runner, device, queue, backend, faults, idle: Arc::default() })
     }
 
-    /// From the device: CubeCL reports the adapter's, which a clamped device does not have.
     pub fn limits(&self) -> Limits {
         let limits = self.device.limits();
         let buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
@@ -133,20 +115,24 @@ impl Driver {
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,
             threads: usable_threads(self.backend, &limits),
             cubes: limits.max_compute_workgroups_per_dimension as usize,
-            // CubeCL rounds allocations up to the alignment of bindings, at most 256 bytes.
             buffer_bytes: buffer_bytes.min(Limits::ADDRESSABLE_BYTES) / 256 * 256,
             multiplies_byte_matrices: false,
         }
     }
 
     pub async fn sync(&self) -> Result<()> {
-        let outcome = self.runner.run(|| self.client.sync())?.await.map_err(Error::failed);
-        outcome.and(self.take_faults())
+        let flushed = self.flush();
+        let (sender, done) = futures_channel::oneshot::channel();
+        self.queue.on_submitted_work_done(move || sender.send(()).unwrap_or(()));
+        // In a browser this returns at once, and callbacks come by themselves.
+        self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(Error::failed)?;
+        let done = done.await.map_err(Error::failed);
+        flushed.and(self.take_faults()).and(done)
     }
 
-    /// Our own commands would overtake the launches that CubeCL has not submitted yet.
+    /// A transfer would overtake the launches that are not submitted yet.
     pub fn flush(&self) -> Result<()> {
-        self.runner.run(|| self.client.flush())?.map_err(Error::failed).and(self.take_faults())
+        self.runner.run(|| self.client.info().flush())?.and(self.take_faults())
     }
 
     fn take_faults(&self) -> Result<()> {
@@ -160,6 +146,13 @@ impl Driver {
             return Err(Error::failed(format!("it was lost ({message}); open it again")));
         }
         faults.error.as_ref().map_or(Ok(()), |error| Err(Error::failed(error)))
+    }
+}
+
+/// A process that ended while a shader compiles would unload the driver beneath that thread.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.client.info().drain();
     }
 }
 

@@ -1,113 +1,77 @@
-//! Gives a kernel the same WGSL in every process.
-//!
-//! CubeCL declares variables in the order of a hash map. A driver keeps what it has compiled by the
-//! shader's code, so it would compile most kernels again at each start.
+//! From a CubeCL kernel, through WGSL, to a pipeline.
 
-use std::fmt;
+use cubecl::prelude::Visibility;
+use cubecl::server::ExecutionMode;
+use cubecl::wgpu::WgslCompiler;
+use wgpu::{BindingType, BufferBindingType};
 
-use cubecl::ir::{StorageType, TargetProperties};
-use cubecl::prelude::{
-    CompiledKernel, ComputeClient, CubeCount, KernelId, KernelMetadata, Runtime,
-};
-use cubecl::server::{ExecutionMode, KernelArguments};
-use cubecl::wgpu::{AutoCompiler, WgpuDevice, WgpuRuntime};
-use cubecl::{CompilationError, Compiler, CubeTask};
+use super::wgsl;
+use crate::{Error, Result};
 
-use crate::relay::Launcher;
+pub type Source = Box<dyn cubecl::CubeTask<WgslCompiler>>;
 
-type Source = Box<dyn CubeTask<AutoCompiler>>;
-
-/// Passes launches on to CubeCL's own runtime, whose shaders then have their variables in order.
-#[derive(Clone)]
-pub struct Sorter(pub ComputeClient<WgpuRuntime>);
-
-impl fmt::Debug for Sorter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Sorter").finish_non_exhaustive()
-    }
+/// Its bindings are the kernel's arrays, and then its scalars.
+#[derive(Debug)]
+pub(super) struct Shader {
+    pub pipeline: wgpu::ComputePipeline,
+    pub bindings: wgpu::BindGroupLayout,
 }
 
-impl Launcher for Sorter {
-    type Compiler = AutoCompiler;
-    type Device = WgpuDevice;
-
-    const NAME: &'static str = "wgpu";
-
-    fn max_cube_count() -> (u32, u32, u32) {
-        WgpuRuntime::max_cube_count()
+/// What the driver finds wrong, it reports to the device's handler.
+pub(super) fn compile(
+    device: &wgpu::Device,
+    source: &Source,
+    mode: ExecutionMode,
+) -> Result<Shader> {
+    let kernel = source
+        .compile(&mut WgslCompiler::default(), &Default::default(), mode, source.address_type())
+        .map_err(Error::failed)?;
+    let shader = kernel.repr.expect("a `#[cube]` kernel has one");
+    let shared_bytes = shader.shared_memory_bytes();
+    if shared_bytes > device.limits().max_compute_workgroup_storage_size as usize {
+        let cause = format!("a kernel cannot have {shared_bytes} bytes of shared memory");
+        return Err(Error::failed(cause));
     }
 
-    fn require_array_lengths() -> bool {
-        WgpuRuntime::require_array_lengths()
-    }
+    let arrays = shader.buffers.iter().map(|array| BufferBindingType::Storage {
+        read_only: array.visibility == Visibility::Read && !array.item.elem().is_atomic(),
+    });
+    let kinds = arrays.chain([BufferBindingType::Uniform]);
+    let entries =
+        Vec::from_iter((0..).zip(kinds).map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        }));
+    let label = Some(kernel.entrypoint_name.as_str());
+    let bindings = device
+        .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+    let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &[Some(&bindings)],
+        immediate_size: 0,
+    });
 
-    fn target_properties() -> TargetProperties {
-        WgpuRuntime::target_properties()
-    }
-
-    unsafe fn launch(
-        &self,
-        source: Source,
-        cubes: CubeCount,
-        arguments: KernelArguments,
-        mode: ExecutionMode,
-    ) {
-        let source = Box::new(Sorted(source));
-        match mode {
-            // SAFETY: the caller answers for the kernel.
-            ExecutionMode::Unchecked => unsafe {
-                self.0.launch_unchecked(source, cubes, arguments)
-            },
-            _ => self.0.launch(source, cubes, arguments),
-        }
-    }
-}
-
-struct Sorted(Source);
-
-impl KernelMetadata for Sorted {
-    fn name(&self) -> &'static str {
-        self.0.name()
-    }
-
-    fn id(&self) -> KernelId {
-        self.0.id()
-    }
-
-    fn address_type(&self) -> StorageType {
-        self.0.address_type()
-    }
-}
-
-impl CubeTask<AutoCompiler> for Sorted {
-    fn compile(
-        &self,
-        compiler: &mut AutoCompiler,
-        options: &<AutoCompiler as Compiler>::CompilationOptions,
-        mode: ExecutionMode,
-        address_type: StorageType,
-    ) -> Result<CompiledKernel<AutoCompiler>, CompilationError> {
-        let kernel = self.0.compile(compiler, options, mode, address_type)?;
-        Ok(CompiledKernel { source: sort_declarations(&kernel.source), ..kernel })
-    }
-}
-
-/// Sorts each run of lines that declare a local variable without a value.
-fn sort_declarations(source: &str) -> String {
-    let declares = |line: &str| line.starts_with("var l_") && !line.contains('=');
-    let mut lines = Vec::from_iter(source.split_inclusive('\n'));
-    lines.chunk_by_mut(|a, b| declares(a) && declares(b)).for_each(<[_]>::sort_unstable);
-    lines.concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::sort_declarations;
-
-    #[test]
-    fn a_declaration_passes_no_statement() {
-        let source = "var l_9: u32;\nvar l_2: f32;\nvar l_1 = l_9;\nvar l_0: u32;\n}";
-        let sorted = "var l_2: f32;\nvar l_9: u32;\nvar l_1 = l_9;\nvar l_0: u32;\n}";
-        assert_eq!(sort_declarations(source), sorted);
-    }
+    let text = wgsl::with_uniform_scalars(&wgsl::sort_declarations(&kernel.source));
+    let descriptor =
+        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
+    let checks = wgpu::ShaderRuntimeChecks {
+        force_loop_bounding: mode != ExecutionMode::Unchecked,
+        ..wgpu::ShaderRuntimeChecks::unchecked()
+    };
+    // SAFETY: whoever launches the kernel answers for it, unless CubeCL has put its own checks in.
+    let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&layout),
+        module: &module,
+        entry_point: label,
+        compilation_options: wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
+        },
+        cache: None,
+    });
+    Ok(Shader { pipeline, bindings })
 }

@@ -8,7 +8,7 @@ const NVIDIA: u32 = 0x10de;
 impl Adapters {
     /// Whether the variable keeps this process from an adapter's GPU.
     pub fn is_hidden(&self, index: usize) -> bool {
-        let info = self.1[index].get_info();
+        let info = self.0[index].get_info();
         std::env::var_os("CUDA_VISIBLE_DEVICES").is_some()
             && is_left_out(info.vendor, &info.device_pci_bus_id, &visible())
     }

@@ -40,20 +40,21 @@ fn copy_bytes(source: &ReadOnly<u32>, target: &mut Array<u32>, run: &Run) {
 }
 
 /// Copies `len` values, from one place in a buffer to one in another. Both hold them.
-pub(crate) fn copy<T: Element>(
+pub(crate) fn copy<T: Element, W: Element>(
     device: &Device,
     (source, from): (&Buffer<T>, usize),
-    (target, to): (&mut Buffer<T>, usize),
+    (target, to): (&mut Buffer<W>, usize),
     len: usize,
 ) -> Result<()> {
     if len == 0 {
         return Ok(());
     }
     if device.is_cpu() {
-        target.host_mut()[to..to + len].copy_from_slice(&source.host()[from..from + len]);
+        let target: &mut [T] = bytemuck::cast_slice_mut(target.host_mut());
+        target[to..to + len].copy_from_slice(&source.host()[from..from + len]);
         return Ok(());
     }
-    let is_whole = len == target.len();
+    let is_whole = len * size_of::<T>() == target.len() * size_of::<W>();
     let [from, to, bytes] = [from, to, len].map(|values| values as u64 * size_of::<T>() as u64);
     let start = from + 4 - to % 4;
     let words = ((to + bytes).div_ceil(4) - to / 4) as usize;

@@ -214,7 +214,9 @@ impl<D: Dimension> DeviceArray<f32, D> {
         if self.device.is_cpu() {
             return Ok(all_finite(self.buffer.host()));
         }
-        let mut found = Buffer::from_slice(&self.device.raw, &[0u32])?;
+        // An upload would wait for the launches before it.
+        let mut found = self.device.buffer::<u32>(1)?;
+        self.device.fill(&mut found, 0)?;
         signal_not_finite(&self.device, &self.buffer, self.len(), &mut found, 1)?;
         Ok(pollster::block_on(found.to_vec())? == [0])
     }

@@ -8,7 +8,7 @@
 use cubecl::prelude::*;
 
 use crate::border::OUTSIDE;
-use crate::kernel::{Held, ReadOnly, unit_index};
+use crate::kernel::{ReadOnly, unit_index};
 
 /// All that the kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,8 +49,8 @@ impl Tile {
 #[derive(CubeType, CubeLaunch)]
 pub struct Extent {
     pub pages: usize,
-    pub height: Held<usize>,
-    pub width: Held<usize>,
+    pub height: usize,
+    pub width: usize,
     pub tiles_down: usize,
     pub tiles_across: usize,
     /// Where the pictures begin in the input, and in the output.
@@ -112,13 +112,13 @@ pub fn convolve_tiles(
     let left = CUBE_POS % extent.tiles_across * comptime!(tile.width());
     let top = CUBE_POS / extent.tiles_across % extent.tiles_down * tile.rows;
     let page = CUBE_POS / extent.tiles_across / extent.tiles_down;
-    let start = page.min(extent.pages - 1) * *extent.height * *extent.width;
+    let start = page.min(extent.pages - 1) * extent.height * extent.width;
     let stride = comptime!(tile.stride());
     let mut between = SharedMemory::<f32>::new(comptime!(tile.rows * stride));
     let mut source_rows = SharedMemory::<u32>::new(comptime!(tile.reach()));
     if unit < comptime!(tile.reach()) {
         let row = sources[rows_at + top + unit];
-        source_rows[unit] = unless_outside::<u32>(row, row * *extent.width as u32, OUTSIDE, tile);
+        source_rows[unit] = unless_outside::<u32>(row, row * extent.width as u32, OUTSIDE, tile);
     }
     sync_cube();
 
@@ -166,12 +166,12 @@ pub fn convolve_tiles(
     }
     sync_cube();
 
-    if page < extent.pages && unit < comptime!(tile.width()) && left + unit < *extent.width {
-        let corner = extent.to + start + top * *extent.width + left + unit;
+    if page < extent.pages && unit < comptime!(tile.width()) && left + unit < extent.width {
+        let corner = extent.to + start + top * extent.width + left + unit;
         #[unroll]
         for row in 0..tile.rows {
-            if top + row < *extent.height {
-                let position = corner + row * *extent.width;
+            if top + row < extent.height {
+                let position = corner + row * extent.width;
                 let mut result = between[comptime!(row * stride) + unit];
                 if comptime!(tile.adds) {
                     result += output[position];

@@ -54,6 +54,22 @@ fn counting(device: &Device) -> Buffer<u32> {
     Buffer::from_slice(device, &[1, 2, 3, 4]).unwrap()
 }
 
+/// The first launch is still compiling while the buffers of the others are dropped, and new ones take their places.
+#[test]
+fn launches_that_wait_keep_their_own_buffers() {
+    for device in gpus() {
+        let reversed = |first: u32| {
+            let input = Buffer::from_slice(&device, &[first, 0, 0, 0]).unwrap();
+            let mut output = Buffer::new(&device, 4).unwrap();
+            queue_reverse(&device, &input, &mut output, 4, 5 + first as usize % 3).unwrap();
+            output
+        };
+        for (first, output) in (0..).zip(Vec::from_iter((0..30).map(reversed))) {
+            assert_eq!(block_on(output.to_vec()).unwrap(), [0, 0, 0, first]);
+        }
+    }
+}
+
 /// Failures reach every user of a device, so this runs in a process of its own.
 #[test]
 fn a_failed_launch_is_an_error_and_the_device_goes_on() {

@@ -10,6 +10,8 @@ const MAX_STAGES: usize = 5;
 const MAX_POINTS: usize = 32;
 /// Points in a cube's registers: more would not fit a register file of 256 KiB with room to work.
 const MAX_CUBE_POINTS: usize = 16_384;
+/// Memory is read and written in sectors of 32 bytes, which hold a point of so many lanes.
+const SECTOR_LANES: usize = 4;
 
 /// Which neighbours are next to each other in memory, and so are given to neighbouring threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +67,8 @@ pub struct Tile {
     pub lanes: usize,
     /// Real and imaginary parts take turns in shared memory, which halves it.
     pub split: bool,
+    /// So do this many groups of lanes. Each thread must then keep its lane throughout.
+    pub turns: usize,
 }
 
 /// One round of butterflies within a tile.
@@ -112,7 +116,7 @@ impl Stage {
 }
 
 impl Tile {
-    fn new(length: usize, lanes: usize, limits: &Limits) -> Option<Self> {
+    fn new(length: usize, lanes: usize, turns: usize, limits: &Limits) -> Option<Self> {
         if length * lanes > MAX_CUBE_POINTS {
             return None;
         }
@@ -121,8 +125,15 @@ impl Tile {
         for (slot, &radix) in radices.iter_mut().zip(&list) {
             *slot = radix as u8;
         }
-        let shaped =
-            |threads| Self { length, radices, stages: list.len(), threads, lanes, split: false };
+        let shaped = |threads| Self {
+            length,
+            radices,
+            stages: list.len(),
+            threads,
+            lanes,
+            split: false,
+            turns,
+        };
         // The fewest idle registers, then the most threads.
         let tile = list
             .iter()
@@ -145,7 +156,7 @@ impl Tile {
         };
         (fewest.ilog2()..=wanted.max(fewest).ilog2())
             .rev()
-            .find_map(|power| Self::new(length, 1 << power, limits))
+            .find_map(|power| Self::new(length, 1 << power, 1, limits))
     }
 
     pub fn stage(&self, index: usize) -> Stage {
@@ -241,7 +252,7 @@ impl Tile {
     }
 
     pub fn shared_bytes(&self) -> usize {
-        self.lanes * self.lane_stride() * if self.split { 4 } else { 8 }
+        self.lanes / self.turns * self.lane_stride() * if self.split { 4 } else { 8 }
     }
 }
 
@@ -266,7 +277,9 @@ pub fn tiles(length: usize, order: Order, limits: &Limits) -> Option<Vec<Tile>> 
     let factors = factors(length)?;
     let fewest = if order == Order::Across { 2 } else { 1 };
     if let Some(tile) = Tile::widest(length, order, fewest, limits) {
-        return Some(vec![tile]);
+        let is_narrow = order == Order::Across && tile.lanes < SECTOR_LANES;
+        let wider = is_narrow.then(|| Tile::new(length, 2 * tile.lanes, 2, limits)).flatten();
+        return Some(vec![wider.unwrap_or(tile)]);
     }
     (2..=factors.len()).find_map(|passes| {
         let mut lengths = vec![1; passes];
@@ -334,6 +347,13 @@ mod tests {
         }
         assert_eq!(cropped(90, 60).unwrap().0.stage(0).radix, 9);
         assert!(cropped(108, 72).is_some() && cropped(100, 64).is_none());
+    }
+
+    #[test]
+    fn long_columns_fill_a_sector_by_taking_turns() {
+        let limits = Limits { shared_bytes: 48 << 10, threads: 1024, ..Limits::PORTABLE };
+        let [tile] = tiles(4096, Order::Across, &limits).unwrap()[..] else { panic!() };
+        assert_eq!((tile.lanes, tile.turns), (SECTOR_LANES, 2));
     }
 
     #[test]

@@ -55,7 +55,7 @@ pub struct Exchange {
 #[cube]
 impl Exchange {
     pub fn new(#[comptime] tile: Tile) -> Exchange {
-        let slots = comptime!((tile.lanes * tile.lane_stride()).max(1));
+        let slots = comptime!((tile.lanes / tile.turns * tile.lane_stride()).max(1));
         Exchange {
             whole: SharedMemory::new(comptime!(if tile.split { 1 } else { slots })),
             parts: SharedMemory::new(comptime!(if tile.split { slots } else { 1 })),
@@ -69,7 +69,19 @@ impl Exchange {
     }
 
     pub fn lane_start(&self, position: &ThreadPosition) -> usize {
-        position.lane * comptime!(self.tile.lane_stride())
+        let group = comptime!(self.tile.lanes / self.tile.turns);
+        let lane =
+            if comptime!(self.tile.turns > 1) { position.lane % group } else { position.lane };
+        lane * comptime!(self.tile.lane_stride())
+    }
+
+    /// Whether shared memory is this thread's in a turn. With only one, the test compiles to nothing.
+    fn is_turn(&self, position: &ThreadPosition, #[comptime] turn: usize) -> bool {
+        if comptime!(self.tile.turns > 1) {
+            position.lane / comptime!(self.tile.lanes / self.tile.turns) == turn
+        } else {
+            true.runtime()
+        }
     }
 
     pub fn put(&mut self, slot: usize, value: Complex, #[comptime] phase: usize) {
@@ -113,17 +125,25 @@ pub fn transform(
         let before = comptime!(tile.stage(index - 1));
         let stage = comptime!(tile.stage(index));
         #[unroll]
-        for phase in 0..exchange.phases() {
-            if comptime!(reused || index > 1 || phase > 0) {
+        for turn in 0..comptime!(tile.turns) {
+            let is_turn = exchange.is_turn(last, turn);
+            #[unroll]
+            for phase in 0..exchange.phases() {
+                if comptime!(reused || index > 1 || turn > 0 || phase > 0) {
+                    sync_cube();
+                }
+                if is_turn {
+                    if comptime!(index == 1) {
+                        scatter(points, exchange, first, before, phase);
+                    } else {
+                        scatter(points, exchange, last, before, phase);
+                    }
+                }
                 sync_cube();
+                if is_turn {
+                    gather(points, exchange, last, before, stage, phase);
+                }
             }
-            if comptime!(index == 1) {
-                scatter(points, exchange, first, before, phase);
-            } else {
-                scatter(points, exchange, last, before, phase);
-            }
-            sync_cube();
-            gather(points, exchange, last, before, stage, phase);
         }
         butterflies(points, twiddles, last, stage, table);
     }

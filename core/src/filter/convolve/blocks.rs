@@ -12,9 +12,7 @@ use super::Workload;
 use super::continued::sample;
 use super::repair::Repair;
 use crate::fft::engine::butterfly::butterfly;
-use crate::kernel::{
-    Complex, Held, Quad, ReadOnly, complex, half_of, multiply, quad, scale, unit_index,
-};
+use crate::kernel::{Complex, Quad, ReadOnly, complex, half_of, multiply, quad, scale, unit_index};
 use crate::{Device, Result};
 
 /// The side of a block, which is the largest butterfly.
@@ -96,8 +94,8 @@ pub struct Picture {
     pub values: ReadOnly<f32>,
     pub rows: ReadOnly<u32>,
     pub columns: ReadOnly<u32>,
-    pub height: Held<usize>,
-    pub width: Held<usize>,
+    pub height: usize,
+    pub width: usize,
 }
 
 /// The last `down` rows and `across` columns of a block have not wrapped round.
@@ -106,13 +104,13 @@ fn convolve_blocks(
     picture: &Picture,
     gains: &ReadOnly<Quad>,
     output: &mut Array<f32>,
-    filters: Held<usize>,
+    filters: usize,
     across: usize,
     #[comptime] down: usize,
 ) {
     let unit = unit_index();
-    let height = *picture.height;
-    let width = *picture.width;
+    let height = picture.height;
+    let width = picture.width;
     let blocks = width.div_ceil(across);
     let (top, left) = ((CUBE_POS / blocks * down).min(height), CUBE_POS % blocks * across);
     let mut shared = SharedMemory::<Complex>::new(comptime!(SIDE * PITCH));
@@ -127,7 +125,7 @@ fn convolve_blocks(
 
     let x = left + unit + across - SIDE;
     let rows = select(unit + across >= SIDE && x < width, height - top, 0);
-    for first in range_stepped(0usize, *filters, 2usize) {
+    for first in range_stepped(0usize, filters, 2usize) {
         // Swapping real and imaginary parts before and after makes the transform an inverse.
         let mut products = Sequence::<Complex>::new();
         #[unroll]
@@ -141,7 +139,7 @@ fn convolve_blocks(
         }
         let results = transform(&products, &mut shared);
         let start = (first * height + top) * width + x;
-        let second_rows = select(first + 1 < *filters, rows, 0);
+        let second_rows = select(first + 1 < filters, rows, 0);
         #[unroll]
         for row in 0..down {
             let pair = results[comptime!(SIDE - down + row)];

@@ -30,8 +30,8 @@ fn sum_spoilt_blocks(
     down: usize,
     across: usize,
 ) {
-    let height = *picture.height;
-    let width = *picture.width;
+    let height = picture.height;
+    let width = picture.width;
     let blocks = width.div_ceil(across);
     let (top, left) = (CUBE_POS / blocks * down, CUBE_POS % blocks * across);
     let mut first = SharedMemory::<f32>::new(1usize);

@@ -113,9 +113,10 @@ impl Neighbours {
             };
             transform(Array2::from_shape_fn(size, value))
         };
-        let powers = (0..count)
-            .step_by(count.div_ceil(VIEWS))
-            .fold(Array2::zeros(size), |sum, view| sum + spectrum(view).mapv(|bin| bin.norm_sqr()));
+        let sampled = Vec::from_iter((0..count).step_by(count.div_ceil(VIEWS)));
+        let add = |sum: Array2<f64>, &view: &usize| sum + spectrum(view).mapv(|bin| bin.norm_sqr());
+        let sums = sampled.par_chunks(4).map(|views| views.iter().fold(Array2::zeros(size), add));
+        let powers = sums.collect::<Vec<_>>().into_iter().reduce(|sum, it| sum + it)?;
         let floor = WHITE * median(powers.iter().copied()) + 1e-30;
         let is_rod = coherence(&(&powers * &gains * &gains)) > ROD_LIKE;
         let whitening =
@@ -136,10 +137,14 @@ impl Neighbours {
                 signed([y, x][axis], size[axis]) as f64
                     + if offsets[axis].is_finite() { offsets[axis] } else { 0.0 }
             });
-            (
-                step,
-                transform(product)[(y, x)].re / (energy(&before) * energy(&own)).sqrt().max(1e-300),
-            )
+            // One value of the product's own transform.
+            let [down, across] = [(y, size[0]), (x, size[1])].map(|(lag, len)| {
+                Array1::from_shape_fn(len, |bin| {
+                    Complex64::cis(-TAU * (bin * lag) as f64 / len as f64)
+                })
+            });
+            let likeness = down.dot(&product.dot(&across)).re;
+            (step, likeness / (energy(&before) * energy(&own)).sqrt().max(1e-300))
         };
         let order = in_order(radians);
         let pairs: Vec<_> = order.par_windows(2).map(of_pair).collect();

@@ -304,29 +304,34 @@ mod native {
         ) -> Result<(DeviceArray<f32, Ix3>, BadPixels)> {
             let device = projections.device();
             let (_, [.., width, height]) = plan.region();
-            let volume = || DeviceArray::unwritten(device, Ix3(rows.len(), height, width));
+            let mut volume = DeviceArray::unwritten(device, Ix3(rows.len(), height, width))?;
             let is_parallel = plan.geometry.beam == Beam::Parallel;
             // Where the array holds just the line integrals that the method takes, nothing has to be copied.
             let is_ready = plan.takes_stored_values()
                 && (is_parallel || plan.geometry.is_circular() && !plan.is_coupled())
                 && projections.shape() == plan.acquisition.shape
                 && rows.len() == projections.dim().1;
-            if is_ready && projections.is_finite()? {
-                let (mut volume, checkpoint) = (volume()?, &mut paced(device, || progress(0)));
-                if is_parallel {
-                    let mut slicer = Slicer::new(device, plan, plans)?;
+            // Each is set up before the wait for the values' test, so that the device hardly idles after that.
+            if is_ready && is_parallel {
+                let mut slicer = Slicer::new(device, plan, plans)?;
+                if projections.is_finite()? {
+                    let checkpoint = &mut paced(device, || progress(0));
                     slicer.run(&projections.buffer, rows.len(), &mut volume.buffer, checkpoint)?;
-                } else {
-                    BackProjection::new(device, &plan.binned_geometry(), plan.slices.clone())?
-                        .run_checked((projections, 0), (&mut volume, 0), checkpoint)?;
-                    let circle = circle_of(device, plan)?;
+                    return Ok((volume, (0, None)));
+                }
+            } else if is_ready {
+                let mut method =
+                    BackProjection::new(device, &plan.binned_geometry(), plan.slices.clone())?;
+                let circle = circle_of(device, plan)?;
+                if projections.is_finite()? {
+                    let checkpoint = &mut paced(device, || progress(0));
+                    method.run_checked((projections, 0), (&mut volume, 0), checkpoint)?;
                     circle
                         .iter()
                         .try_for_each(|it| it.run_buffer(&mut volume.buffer, rows.len()))?;
+                    return Ok((volume, (0, None)));
                 }
-                return Ok((volume, (0, None)));
             }
-            let mut volume = volume()?;
             let mut executor =
                 Self::new(device, source, plan, [rows.clone()], Product::Floats, plans)?;
             if plan.acquisition.quarter_turns == 0 {

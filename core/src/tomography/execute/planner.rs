@@ -99,6 +99,11 @@ impl Planner {
             || options.center.is_none();
         let projections = &mut scan.projections;
         let [angles, height, columns] = projections.shape();
+        let is_useful =
+            is_examined && projections.grain()[1] >= height.max(2) && self.examination.is_none();
+        if !is_useful || options.memory.is_some() {
+            return;
+        }
         let rows = options.rows.clone().unwrap_or(0..height);
         // A slice's partner and its neighbours are read too.
         let margin = options.bin.saturating_mul(3);
@@ -110,9 +115,7 @@ impl Planner {
         let is_known = options.beam.is_parallel() && scan.poses.is_none() || kept.len() == height;
         let has_room = is_known && bytes <= spare.clamp(KEPT_BYTES[0], KEPT_BYTES[1]);
         let runs = Vec::from_iter(has_room.then_some(kept).into_iter().chain(others));
-        let is_useful =
-            is_examined && projections.grain()[1] >= height.max(2) && self.examination.is_none();
-        if is_useful && options.memory.is_none() && !runs.is_empty() {
+        if !runs.is_empty() {
             *projections = cubelens_io::keep_rows(projections, runs);
         }
     }

@@ -109,8 +109,8 @@ impl SlabMaker for Solver {
         if self.solved.is_none() {
             let slab = slabs.slab(&pass.slices);
             let (data, shape) = (self.data.buffer_mut(), slabs.shape(&slab));
-            let volume =
-                coupled::solve(&self.device, &slabs.trajectory(&slab), options, data, checkpoint)?;
+            let rays = [&slabs.trajectory(&slab), &slabs.whole];
+            let volume = coupled::solve(&self.device, rays, options, data, checkpoint)?;
             let [above, beside] = [1, 2].map(|axis| (shape[axis] - slabs.whole.volume[axis]) / 2);
             let first = [
                 (pass.slices.start as isize - slab.slices.start) as usize,
@@ -132,6 +132,7 @@ impl SlabMaker for Solver {
 mod tests {
     use super::*;
     use crate::tomography::geometry::Geometry;
+    use crate::tomography::geometry::slabs::densest;
 
     fn cone(side: usize, source: f64) -> Problem {
         let turn = Geometry::from_degrees(side, (0..360).step_by(30).map(f64::from));
@@ -149,6 +150,14 @@ mod tests {
             let [_, rows, depth] = problem.slabs.slab(&part).sizes();
             assert!(rows <= problem.slabs.most_rows(58) && depth <= room[2] + 1, "{part:?}");
         }
+    }
+
+    #[test]
+    fn an_outer_slab_takes_its_step_from_a_thin_one() {
+        let Problem { slabs, .. } = cone(2048, 8192.0);
+        let outer = slabs.trajectory(&slabs.slab(&(200..258)));
+        let [depth, plane @ ..] = densest(&outer, &slabs.whole).volume;
+        assert!(outer.volume[0] > 400 && depth < 30 && plane == slabs.plane, "{depth}");
     }
 
     #[test]

@@ -75,7 +75,8 @@ impl Directions {
     pub fn is_wedge(&self, group: isize) -> bool {
         let around =
             (1..=NEIGHBOURS).flat_map(|away| [self.gap(group - away), self.gap(group + away)]);
-        self.gap(group) > WEDGE.max(WEDGE_STEPS * around.fold(0.0, f64::max))
+        let gap = self.gap(group);
+        gap > WEDGE && gap > WEDGE_STEPS * around.fold(0.0, f64::max)
     }
 
     #[cfg(any(test, feature = "io"))]

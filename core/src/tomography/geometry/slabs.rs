@@ -178,17 +178,17 @@ impl Slabs {
     }
 }
 
-/// A part of a problem in which the rays lie as densely as anywhere. That is the slab about the middle slice if
-/// every view sees that, and else all of it.
-pub fn densest(whole: &Trajectory) -> Trajectory {
+/// A problem in which the rays lie as densely as anywhere in a `part` of the `whole`. That is the slab about the
+/// whole's middle slice if every view sees that, and else the part.
+pub fn densest(part: &Trajectory, whole: &Trajectory) -> Trajectory {
     let slabs = Slabs::new(whole.clone(), false);
     let (middle, half) = (whole.volume[0] / 2, whole.detector[0] as f64 / 2.0);
     let slab = slabs.slab(&(middle..middle + 1));
     let is_seen = whole.poses.iter().all(|pose| pose.project([0.0; 3])[0].abs() < half);
-    if !is_seen || 2 * slab.slices.len() > whole.volume[0] {
-        return whole.clone();
+    let [depth, height, width] = part.volume;
+    if !is_seen || 2 * slab.slices.len() > depth {
+        return part.clone();
     }
-    let [_, height, width] = whole.volume;
     Trajectory { volume: [slab.slices.len(), height, width], ..slabs.trajectory(&slab) }
 }
 

@@ -16,10 +16,10 @@ use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
 use crate::border::OUTSIDE;
-use crate::device::Scratch;
+use crate::device::{Scratch, copy};
 use crate::fft::engine::{Axis, AxisOut, Load, Order, Route, Transform, fast_length};
 use crate::fft::{self, WidePlanner, signed};
-use crate::kernel::{Complex, Held, ReadOnly, complex};
+use crate::kernel::{Complex, ReadOnly, complex};
 use crate::tomography::analytic::fourier::Inversion;
 use crate::tomography::analytic::fourier::design::{Design, Sizes};
 use crate::tomography::analytic::fourier::kernels::{
@@ -70,7 +70,7 @@ fn filtering(
 #[derive(CubeType, CubeLaunch)]
 struct Transfer {
     half: ReadOnly<f32>,
-    side: Held<usize>,
+    side: usize,
 }
 
 #[cube]
@@ -86,7 +86,7 @@ fn gain_place(row: usize, column: usize, side: usize) -> usize {
 #[cube]
 impl Load for Transfer {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
-        complex(this.half[gain_place(index, line % *this.side, *this.side)], 0.0)
+        complex(this.half[gain_place(index, line % this.side, this.side)], 0.0)
     }
 }
 
@@ -148,10 +148,9 @@ impl Normal {
         let spectrum =
             fft::RealPlan::new(device, &[grid, grid], fft::Options::default())?.run(&wrapped)?;
         drop(wrapped);
-        let (half, all) = (grid / 2 + 1, |len| Vec::from_iter(0..len as u32));
+        let half = grid / 2 + 1;
         let mut parts = DeviceArray::<f32, _>::unwritten(device, Ix3(grid, half, 2))?;
-        let sources = [all(1), all(grid), all(half)];
-        layout::select(&spectrum, [1, grid, half], sources, &mut parts.buffer, grid * half)?;
+        copy(device, (&spectrum.buffer, 0), (&mut parts.buffer, 0), grid * half)?;
         drop(spectrum);
         let gains = layout::crop(&parts, &[0..half, 0..1])?.buffer;
 

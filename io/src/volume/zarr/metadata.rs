@@ -13,7 +13,7 @@ use crate::volume::SOFTWARE;
 use crate::{SampleType, VolumeInfo};
 
 /// Higher levels of Zstandard gain next to nothing on noise, and take several times as long.
-pub(super) const LEVEL: u8 = 1;
+const LEVEL: u8 = 1;
 
 impl Version {
     /// The file with a group's attributes.
@@ -72,9 +72,9 @@ pub(super) fn of_array(version: Version, level: &Level, info: &VolumeInfo) -> Va
     }
 }
 
-/// What names the chunks of such an array. It stores none: the library's own stores
+/// What names and encodes the chunks of such an array. It stores none: the library's own stores
 /// neither write a file whole or not at all, nor sync its name.
-pub(super) fn array(number: usize, metadata: Value) -> Result<Array<MemoryStore>, Problem> {
+pub(super) fn encoder(number: usize, metadata: Value) -> Result<Array<MemoryStore>, Problem> {
     Ok(Array::new_with_metadata(
         Arc::new(MemoryStore::new()),
         &format!("/{number}"),

@@ -124,18 +124,18 @@ pub struct Store {
     info: VolumeInfo,
     version: Version,
     levels: Vec<Level>,
-    arrays: Vec<Array<MemoryStore>>,
+    encoders: Vec<Array<MemoryStore>>,
 }
 
 impl Store {
     /// For a volume with at least one voxel. It touches no file.
     pub fn new(path: &Path, info: VolumeInfo, version: Version) -> Result<Self> {
         let levels = pyramid::levels(info.shape);
-        let array = |(number, level)| {
-            metadata::array(number, metadata::of_array(version, level, &info)).at(path)
+        let encoder = |(number, level)| {
+            metadata::encoder(number, metadata::of_array(version, level, &info)).at(path)
         };
-        let arrays = levels.iter().enumerate().map(array).collect::<Result<_>>()?;
-        Ok(Self { path: path.into(), info, version, levels, arrays })
+        let encoders = levels.iter().enumerate().map(encoder).collect::<Result<_>>()?;
+        Ok(Self { path: path.into(), info, version, levels, encoders })
     }
 
     fn blocks_per_step(&self) -> usize {
@@ -171,7 +171,7 @@ impl Store {
         grid.into_iter().map(move |(z, y, x)| {
             let place = self.info.steps.map(|_| step).into_iter().chain([layers.start + z, y, x]);
             let place = Vec::from_iter(place.map(|index| index as u64));
-            let file = self.path.join(self.arrays[number].chunk_key(&place).as_str());
+            let file = self.path.join(self.encoders[number].chunk_key(&place).as_str());
             (place, file)
         })
     }

@@ -87,16 +87,15 @@ pub(super) fn shrink<T: Voxel>(fine: &Level, values: &[T], coarse: &Level, means
             let row = |z: usize, y: usize| {
                 &values[(z.min(depth - 1) * height + y.min(height - 1)) * width..][..width]
             };
-            let rows = [row(z, y), row(z, y + 1), row(z + deep - 1, y), row(z + deep - 1, y + 1)];
+            let [a, b, c, d] =
+                [row(z, y), row(z, y + 1), row(z + deep - 1, y), row(z + deep - 1, y + 1)];
             let column =
-                |[a, b, c, d]: [T; 4]| 0.125 * ((a.into() + b.into()) + (c.into() + d.into()));
-            let [a, b, c, d] = rows.map(|row| row.as_chunks::<2>().0);
-            for ((((mean, a), b), c), d) in line.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-                *mean =
-                    T::nearest(column([a[0], b[0], c[0], d[0]]) + column([a[1], b[1], c[1], d[1]]));
+                |x: usize| 0.125 * ((a[x].into() + b[x].into()) + (c[x].into() + d[x].into()));
+            for (pair, mean) in line[..width / 2].iter_mut().enumerate() {
+                *mean = T::nearest(column(2 * pair) + column(2 * pair + 1));
             }
             if width % 2 == 1 {
-                line[width / 2] = T::nearest(2.0 * column(rows.map(|row| row[width - 1])));
+                line[width / 2] = T::nearest(2.0 * column(width - 1));
             }
         },
     );

@@ -48,7 +48,7 @@ impl Level {
         };
         let (sample_type, ..) =
             TYPES.into_iter().find(named).ok_or("only uint8, uint16 and float32 are read")?;
-        let array = metadata::array(0, fields)?;
+        let array = metadata::encoder(0, fields)?;
         let lens = Vec::from_iter(array.shape().iter().map(|&len| len as usize));
         let chunk = array.chunk_shape(&vec![0; lens.len()])?;
         let chunk = Vec::from_iter(chunk.iter().map(|len| len.get() as usize));

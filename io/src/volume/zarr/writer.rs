@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
-use zstd::bulk::Compressor;
+use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecOptions};
 
-use super::metadata::LEVEL;
 use super::pyramid::{Level, Voxel, shrink};
 use super::{BLOCK, Store};
 use crate::error::{At, Problem, unsuitable};
@@ -33,19 +31,10 @@ impl Layer {
     }
 }
 
-/// What a thread needs to write a chunk. Fresh memory for each would cost as much as the compression.
-#[derive(Default)]
-struct Packer {
-    compressor: Compressor<'static>,
-    tile: Vec<u8>,
-    packed: Vec<u8>,
-}
-
 /// Takes whole blocks, each with its slices in order.
 pub struct Writer<'a> {
     store: &'a Store,
     layers: Vec<Layer>,
-    idle: Mutex<Vec<Packer>>,
 }
 
 impl<'a> Writer<'a> {
@@ -56,8 +45,7 @@ impl<'a> Writer<'a> {
                 level.held() * level.shape[1] * level.shape[2] * store.info.sample_type.bytes();
             Ok(Layer { words: zeroed(&[bytes.div_ceil(4)])?, first: 0, count: 0 })
         });
-        let layers = layers.collect::<Result<_, Problem>>().at(&store.path)?;
-        Ok(Self { store, layers, idle: Mutex::default() })
+        Ok(Self { store, layers: layers.collect::<Result<_, Problem>>().at(&store.path)? })
     }
 
     /// Takes the volume's slices from the number `first` on, which counts through all steps. A block is on the disk once its last has come.
@@ -85,9 +73,9 @@ impl<'a> Writer<'a> {
 
             let is_last = (number + 1) % BLOCK == 0 || number + 1 == store.info.shape[0];
             match store.info.sample_type {
-                SampleType::U8 => flush::<u8>(self, step, is_last),
-                SampleType::U16 => flush::<u16>(self, step, is_last),
-                SampleType::F32 => flush::<f32>(self, step, is_last),
+                SampleType::U8 => flush::<u8>(store, step, &mut self.layers, is_last),
+                SampleType::U16 => flush::<u16>(store, step, &mut self.layers, is_last),
+                SampleType::F32 => flush::<f32>(store, step, &mut self.layers, is_last),
             }?;
             if is_last {
                 store.write_receipt(store.block_of(overall))?;
@@ -98,8 +86,12 @@ impl<'a> Writer<'a> {
 }
 
 /// Passes the means of each layer that is full or ends its block on to the next, and then writes them all.
-fn flush<T: Voxel>(writer: &mut Writer, step: usize, ends_block: bool) -> Result<()> {
-    let (store, layers, idle) = (writer.store, &mut writer.layers, &writer.idle);
+fn flush<T: Voxel>(
+    store: &Store,
+    step: usize,
+    layers: &mut [Layer],
+    ends_block: bool,
+) -> Result<()> {
     let mut full = 0;
     while let Some((layer, coarser)) = layers[full..].split_first_mut()
         && (ends_block || layer.count == store.levels[full].held())
@@ -122,10 +114,7 @@ fn flush<T: Voxel>(writer: &mut Writer, step: usize, ends_block: bool) -> Result
     let folders = BTreeSet::from_iter(chunks.iter().map(|(.., path)| folder_of(path)));
     folders.iter().try_for_each(|folder| create_folder(folder))?;
     chunks.par_iter().with_max_len(1).try_for_each(|(number, place, path)| {
-        let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut packer = idle().pop().unwrap_or_default();
-        let packed = packer.pack::<T>(&store.levels[*number], &layers[*number], place).at(path)?;
-        write_shared(path, |file| Ok(file.write_all(packed)?)).map(|()| idle().push(packer))
+        write_shared(path, |file| encode::<T>(store, *number, &layers[*number], place, file))
     })?;
     for layer in &mut layers[..full] {
         layer.first += std::mem::take(&mut layer.count);
@@ -133,34 +122,35 @@ fn flush<T: Voxel>(writer: &mut Writer, step: usize, ends_block: bool) -> Result
     folders.into_iter().try_for_each(sync_folder)
 }
 
-impl Packer {
-    /// The chunk at a place of a level, from that level's layer.
-    fn pack<T: Voxel>(
-        &mut self,
-        level: &Level,
-        layer: &Layer,
-        place: &[u64],
-    ) -> Result<&[u8], Problem> {
-        let [_, height, width] = level.shape;
-        let chunk @ [deep, down, across] = level.chunk();
-        let [first, top, left] =
-            std::array::from_fn(|axis| place[place.len() - 3 + axis] as usize * chunk[axis]);
-        let slices = layer.values::<T>(level).chunks(height * width).skip(first - layer.first);
-        // Past the volume's edge, a chunk has zeros.
-        let pad = |tile: &mut Vec<u8>, voxels: usize| tile.resize(voxels * size_of::<T>(), 0);
-        self.tile.clear();
-        for (page, slice) in slices.take(deep).enumerate() {
-            for (line, row) in slice[top * width..].chunks(width).take(down).enumerate() {
-                pad(&mut self.tile, (page * down + line) * across);
-                self.tile
-                    .extend_from_slice(bytemuck::cast_slice(&row[left..width.min(left + across)]));
-            }
+/// Writes the chunk at a place of a level, from that level's layer.
+fn encode<T: Voxel>(
+    store: &Store,
+    number: usize,
+    layer: &Layer,
+    place: &[u64],
+    file: &mut impl Write,
+) -> Result<(), Problem> {
+    let level = &store.levels[number];
+    let [_, height, width] = level.shape;
+    let chunk @ [_, down, across] = level.chunk();
+    let [first, top, left] =
+        std::array::from_fn(|axis| place[place.len() - 3 + axis] as usize * chunk[axis]);
+    let slices = layer.values::<T>(level).chunks(height * width).skip(first - layer.first);
+    let len = across.min(width - left);
+    // Past the volume's edge, a chunk has zeros.
+    let mut tile = zeroed::<T>(&chunk)?;
+    for (page, slice) in tile.chunks_mut(down * across).zip(slices) {
+        for (line, row) in page.chunks_mut(across).zip(slice[top * width..].chunks(width)) {
+            line[..len].copy_from_slice(&row[left..left + len]);
         }
-        pad(&mut self.tile, deep * down * across);
-        self.packed.clear();
-        self.packed.reserve(zstd::zstd_safe::compress_bound(self.tile.len()));
-        self.compressor.set_compression_level(LEVEL.into())?;
-        self.compressor.compress_to_buffer(&self.tile, &mut self.packed)?;
-        Ok(&self.packed)
     }
+    let array = &store.encoders[number];
+    let encoded = array.codecs().encode(
+        ArrayBytes::new_flen(bytemuck::cast_slice::<T, u8>(&tile)),
+        &array.chunk_shape(place)?,
+        array.data_type(),
+        array.fill_value(),
+        &CodecOptions::default(),
+    )?;
+    Ok(file.write_all(&encoded)?)
 }

@@ -8,7 +8,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernel::{Complex, Held, Quad, ReadOnly, complex, quad, saturated, unit_index};
+use crate::kernel::{Complex, Quad, ReadOnly, complex, quad, saturated, unit_index};
 use crate::tomography::geometry::MAX_MAGNIFICATION;
 
 /// The side of a cube's tile.
@@ -49,21 +49,21 @@ pub struct Views {
     pub values: ReadOnly<f32>,
     /// The cosine and the sine of each angle of the scan.
     pub directions: ReadOnly<Complex>,
-    pub first_angle: Held<usize>,
-    pub angles: Held<usize>,
-    pub first_row: Held<i32>,
-    pub rows: Held<i32>,
-    pub columns: Held<i32>,
+    pub first_angle: usize,
+    pub angles: usize,
+    pub first_row: i32,
+    pub rows: i32,
+    pub columns: i32,
 }
 
 #[derive(CubeType, CubeLaunch)]
 pub struct Beam {
     /// Among the columns of the views.
-    pub center: Held<f32>,
-    pub center_row: Held<f32>,
-    pub divergence: Held<f32>,
-    pub sine: Held<f32>,
-    pub cosine: Held<f32>,
+    pub center: f32,
+    pub center_row: f32,
+    pub divergence: f32,
+    pub sine: f32,
+    pub cosine: f32,
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -87,8 +87,8 @@ pub struct Voxels {
 impl Views {
     fn at(&self, view: usize, row: i32, column: i32) -> f32 {
         let line =
-            view * *self.rows as usize + (row - *self.first_row).clamp(0, *self.rows - 1) as usize;
-        self.values[line * *self.columns as usize + column.clamp(0, *self.columns - 1) as usize]
+            view * self.rows as usize + (row - self.first_row).clamp(0, self.rows - 1) as usize;
+        self.values[line * self.columns as usize + column.clamp(0, self.columns - 1) as usize]
     }
 
     /// A thread's run of a patch, from this row and column.
@@ -101,14 +101,14 @@ impl Views {
         column: usize,
         #[comptime] depth: usize,
     ) {
-        let column = (span[0] + column as i32).clamp(0, *self.columns - 1);
-        let first = view * (*self.rows * *self.columns) as usize + column as usize;
-        let top = span[2] + row as i32 - *self.first_row;
-        let start = top.clamp(comptime!(-(run(depth) as i32)), *self.rows) * *self.columns;
-        let last = (*self.rows - 1) * *self.columns;
+        let column = (span[0] + column as i32).clamp(0, self.columns - 1);
+        let first = view * (self.rows * self.columns) as usize + column as usize;
+        let top = span[2] + row as i32 - self.first_row;
+        let start = top.clamp(comptime!(-(run(depth) as i32)), self.rows) * self.columns;
+        let last = (self.rows - 1) * self.columns;
         #[unroll]
         for step in 0..comptime!(run(depth)) {
-            let offset = (start + comptime!(step as i32) * *self.columns).min(last).max(0);
+            let offset = (start + comptime!(step as i32) * self.columns).min(last).max(0);
             samples[step] = self.values[first + offset as usize];
         }
     }
@@ -198,7 +198,7 @@ impl Line {
 #[cube]
 impl Beam {
     fn magnification(&self, s: f32) -> f32 {
-        1.0 / (1.0 + s * *self.divergence).max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)))
+        1.0 / (1.0 + s * self.divergence).max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)))
     }
 }
 
@@ -229,11 +229,11 @@ pub fn back_project(
     let (across, down) = (voxels.width.div_ceil(TILE), voxels.height.div_ceil(TILE));
     let (tile_column, tile_row) = (CUBE_POS % across * TILE, CUBE_POS / across % down * TILE);
     let first_slice = (voxels.first_slice / depth + CUBE_POS / (across * down)) * depth;
-    let height = (f32::cast_from(first_slice) - *beam.center_row) * *beam.cosine;
+    let height = (f32::cast_from(first_slice) - beam.center_row) * beam.cosine;
     let steps = f32::new(comptime!(depth as f32 - 1.0));
 
-    if unit < *views.angles {
-        let direction = views.directions[*views.first_angle + unit];
+    if unit < views.angles {
+        let direction = views.directions[views.first_angle + unit];
         let half = f32::new(comptime!((TILE as f32 - 1.0) / 2.0));
         let x = voxels.left + f32::cast_from(tile_column) + half;
         let y = voxels.top - f32::cast_from(tile_row) - half;
@@ -241,11 +241,11 @@ pub fn back_project(
         let reach = half * (direction[0].abs() + direction[1].abs());
         let (near, far) = (beam.magnification(s - reach), beam.magnification(s + reach));
         let t = x * direction[0] + y * direction[1];
-        let (left, columns) = extent(*beam.center, t, reach, near, far, 0.0);
-        let rise = 0.5 * steps * *beam.cosine;
-        let middle = height + rise + s * *beam.sine;
-        let spread = rise + reach * (*beam.sine).abs();
-        let (top, rows) = extent(*beam.center_row, middle, spread, near, far, 1.0);
+        let (left, columns) = extent(beam.center, t, reach, near, far, 0.0);
+        let rise = 0.5 * steps * beam.cosine;
+        let middle = height + rise + s * beam.sine;
+        let spread = rise + reach * beam.sine.abs();
+        let (top, rows) = extent(beam.center_row, middle, spread, near, far, 1.0);
         let fits =
             columns <= comptime!(PATCH_COLUMNS as i32) && rows <= comptime!(most_rows as i32);
         let mut span = Span::new(left);
@@ -254,7 +254,7 @@ pub fn back_project(
         span[3] = select(fits, rows, 0);
         spans[unit] = span;
         poses[unit] =
-            quad(direction, complex(*beam.center - left as f32, *beam.center_row - top as f32));
+            quad(direction, complex(beam.center - left as f32, beam.center_row - top as f32));
     }
 
     let column = tile_column + unit % 4 + unit / 16 % 4 * 4;
@@ -282,7 +282,7 @@ pub fn back_project(
     let mut samples = Array::<f32>::new(comptime!(run(depth)));
     let mut span = spans[0];
     views.fetch(&mut samples, 0usize, span, own_row, own_column, depth);
-    for view in 0..*views.angles {
+    for view in 0..views.angles {
         let (pose, left, top, fits) = (poses[view], span[0], span[2], span[3] > 0);
         let patch = view % 2 * comptime!(most_rows * PATCH_COLUMNS);
         // All of the first piece is copied, which is quicker than to test what is needed.
@@ -302,15 +302,15 @@ pub fn back_project(
             }
         }
         // The next view's samples arrive while this one is summed.
-        let next = (view + 1).min(*views.angles - 1);
+        let next = (view + 1).min(views.angles - 1);
         span = spans[next];
         views.fetch(&mut samples, next, span, own_row, own_column, depth);
 
         let s = y * pose[0] - x * pose[1];
         let m = beam.magnification(s);
         let u = fma(m, x * pose[0] + y * pose[1], pose[2]);
-        let v = fma(m, height + s * *beam.sine, pose[3]);
-        let (slope, whole) = (m * *beam.cosine, u.floor());
+        let v = fma(m, height + s * beam.sine, pose[3]);
+        let (slope, whole) = (m * beam.cosine, u.floor());
         let right = (u - whole).min(0.99999);
         let (weight, ratio) = (m * m * (1.0 - right), right / (1.0 - right));
         let drift = (slope - 1.0).abs();

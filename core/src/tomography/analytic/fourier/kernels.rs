@@ -6,7 +6,7 @@ use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store, StoreMirrored};
 use crate::kernel::{
-    Complex, Held, Quad, ReadOnly, complex, conjugate, half_of, is_finite, multiply, quad, scale,
+    Complex, Quad, ReadOnly, complex, conjugate, half_of, is_finite, multiply, quad, scale,
     unit_index,
 };
 
@@ -333,14 +333,14 @@ impl Load for SlicesIn {
 #[derive(CubeType, CubeLaunch)]
 pub struct ShortColumns {
     pub values: ReadOnly<Complex>,
-    pub height: Held<usize>,
-    pub width: Held<usize>,
+    pub height: usize,
+    pub width: usize,
 }
 
 #[cube]
 impl Load for ShortColumns {
     fn load(this: &Self, line: usize, index: usize) -> Complex {
-        let (height, width) = (*this.height, *this.width);
+        let (height, width) = (this.height, this.width);
         let place = (line / width * height + index) * width + line % width;
         let mut value = complex(0.0, 0.0);
         if index < height {

@@ -5,7 +5,7 @@ use std::f32::consts::PI;
 use cubecl::prelude::*;
 
 use crate::fft::engine::{Load, Store};
-use crate::kernel::{Complex, Held, Quad, ReadOnly, complex, keys, saturated, thread_index};
+use crate::kernel::{Complex, Quad, ReadOnly, complex, keys, saturated, thread_index};
 use crate::tomography::geometry::MAX_MAGNIFICATION;
 
 /// The quads of a view in its table, as [`entries`](super::entries) lists them.
@@ -18,14 +18,14 @@ const FADE: f32 = 0.5;
 /// Some rows of some views.
 #[derive(CubeType, CubeLaunch)]
 pub struct Batch {
-    pub first_view: Held<usize>,
+    pub first_view: usize,
     /// The views that the buffer of line integrals holds before those.
-    pub skipped: Held<usize>,
-    pub views: Held<usize>,
-    pub first_row: Held<usize>,
-    pub rows: Held<usize>,
-    pub columns: Held<usize>,
-    pub padded: Held<usize>,
+    pub skipped: usize,
+    pub views: usize,
+    pub first_row: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub padded: usize,
 }
 
 #[cube]
@@ -43,20 +43,20 @@ pub fn rebin(
     batch: &Batch,
 ) {
     let index = thread_index();
-    let (rows, columns) = (*batch.rows, *batch.columns);
-    if index < *batch.views * rows * columns {
+    let (rows, columns) = (batch.rows, batch.columns);
+    if index < batch.views * rows * columns {
         let (own, column) = (index / columns / rows, index % columns);
-        let base = ENTRIES * (*batch.first_view + own);
+        let base = ENTRIES * (batch.first_view + own);
         let (i, j) =
-            (f32::cast_from(column), f32::cast_from(*batch.first_row + index / columns % rows));
+            (f32::cast_from(column), f32::cast_from(batch.first_row + index / columns % rows));
         let depth = evaluate(table[base + 7], i, j);
         let x = (evaluate(table[base + 5], i, j) / depth).clamp(-2.0, 1e5);
         let y = (evaluate(table[base + 6], i, j) / depth).clamp(-2.0, 1e5);
         let mut sum = f32::new(0.0);
         for down in 0..4i32 {
             let row = y.floor() as i32 + down - 1;
-            let line = (*batch.skipped + own) * rows
-                + (row - *batch.first_row as i32).clamp(0, rows as i32 - 1) as usize;
+            let line = (batch.skipped + own) * rows
+                + (row - batch.first_row as i32).clamp(0, rows as i32 - 1) as usize;
             #[unroll]
             for across in 0..4usize {
                 let place = x.floor() as i32 + comptime!(across as i32 - 1);
@@ -69,7 +69,7 @@ pub fn rebin(
             evaluate(table[base + 9], i, j),
             evaluate(table[base + 10], i, j),
         );
-        rebinned[index] = sum * weights[(*batch.first_view + own) * columns + column]
+        rebinned[index] = sum * weights[(batch.first_view + own) * columns + column]
             / (a * a + b * b + c * c).sqrt();
     }
 }
@@ -108,16 +108,16 @@ impl Store for Whole {
 /// The ideal helix, with heights in half heights of the detector.
 #[derive(CubeType, CubeLaunch)]
 pub struct Path {
-    pub inverse_radius: Held<f32>,
-    pub height: Held<f32>,
-    pub rise: Held<f32>,
-    pub offset: Held<f32>,
+    pub inverse_radius: f32,
+    pub height: f32,
+    pub rise: f32,
+    pub offset: f32,
     /// The thickness of a voxel.
-    pub thickness: Held<f32>,
+    pub thickness: f32,
     /// Angles count from the middle of the scan, which reaches so far to either side.
-    pub reach: Held<f32>,
+    pub reach: f32,
     /// A line is met again within so many half turns.
-    pub half_turns: Held<i32>,
+    pub half_turns: i32,
 }
 
 /// How much a view counts, by the row in half heights.
@@ -139,9 +139,9 @@ impl Path {
     /// For voxels above one another, the share of one angle among all that see them along the same line.
     /// `at` has that angle with its cosine and its sine.
     fn shares(&self, at: Quad, x: f32, y: f32, z: f32, shares: &mut Array<f32>) {
-        let depth = (1.0 - (x * at[2] + y * at[1]) * *self.inverse_radius)
+        let depth = (1.0 - (x * at[2] + y * at[1]) * self.inverse_radius)
             .max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)));
-        let slope = (x * at[1] - y * at[2]) * *self.inverse_radius / depth;
+        let slope = (x * at[1] - y * at[2]) * self.inverse_radius / depth;
         let fan = 2.0 * slope.atan();
         let (near, far) = (
             1.0 / depth,
@@ -149,25 +149,25 @@ impl Path {
                 .max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION))),
         );
         let mut totals = Array::<f32>::new(VOXELS);
-        let (own, own_fade) = (self.row(near, z, at[0]), fade(*self.reach - at[0].abs()));
+        let (own, own_fade) = (self.row(near, z, at[0]), fade(self.reach - at[0].abs()));
         #[unroll]
         for n in 0..VOXELS {
-            let row = fma(f32::new(comptime!(n as f32)), near * *self.thickness, own);
+            let row = fma(f32::new(comptime!(n as f32)), near * self.thickness, own);
             shares[n] = own_fade * taper(row);
             totals[n] = shares[n] + 1e-12;
         }
         // The fan is under half a turn, so no other line's angle is within the scan.
-        let mut half_turns = (((-*self.reach - at[0]) / PI) as i32 - 1).max(-*self.half_turns);
-        let last = (((*self.reach - at[0]) / PI) as i32 + 1).min(*self.half_turns);
+        let mut half_turns = (((-self.reach - at[0]) / PI) as i32 - 1).max(-self.half_turns);
+        let last = (((self.reach - at[0]) / PI) as i32 + 1).min(self.half_turns);
         while half_turns <= last {
             let is_opposite = (half_turns & 1) == 1;
             let angle = at[0] + PI * half_turns as f32 - select(is_opposite, fan, 0.0);
-            if half_turns != 0 && angle.abs() < *self.reach {
+            if half_turns != 0 && angle.abs() < self.reach {
                 let m = select(is_opposite, far, near);
-                let (first, factor) = (self.row(m, z, angle), fade(*self.reach - angle.abs()));
+                let (first, factor) = (self.row(m, z, angle), fade(self.reach - angle.abs()));
                 #[unroll]
                 for n in 0..VOXELS {
-                    let row = fma(f32::new(comptime!(n as f32)), m * *self.thickness, first);
+                    let row = fma(f32::new(comptime!(n as f32)), m * self.thickness, first);
                     totals[n] = fma(factor, taper(row), totals[n]);
                 }
             }
@@ -183,7 +183,7 @@ impl Path {
 
     /// Where a voxel with the magnification `m` is seen from this angle.
     fn row(&self, m: f32, z: f32, angle: f32) -> f32 {
-        m * (z * *self.thickness - *self.height - *self.rise * angle) - *self.offset
+        m * (z * self.thickness - self.height - self.rise * angle) - self.offset
     }
 }
 
@@ -234,8 +234,8 @@ pub fn back_project(
         let mut before = Array::<f32>::new(VOXELS);
         let mut after = Array::<f32>::new(VOXELS);
         let mut known = f32::new(1e30);
-        for own in 0..*batch.views {
-            let base = ENTRIES * (*batch.first_view + own);
+        for own in 0..batch.views {
+            let base = ENTRIES * (batch.first_view + own);
             let (depths, columns, rows) = (table[base], table[base + 1], table[base + 2]);
             let (start, end) = (table[base + 3], table[base + 4]);
             let (depth, column, row) =
@@ -243,10 +243,10 @@ pub fn back_project(
             let mut is_seen = true;
             if comptime!(is_helix) {
                 // With a margin for the steps of the angle and of the voxels.
-                let above = (z * *path.thickness - *path.height - *path.rise * start[0]).abs();
-                let margin = (*path.rise * (end[0] - start[0])).abs()
-                    + f32::new(comptime!(VOXELS as f32)) * *path.thickness;
-                is_seen = above < (1.1 + (*path.offset).abs()) * depth.max(0.2) + margin;
+                let above = (z * path.thickness - path.height - path.rise * start[0]).abs();
+                let margin = (path.rise * (end[0] - start[0])).abs()
+                    + f32::new(comptime!(VOXELS as f32)) * path.thickness;
+                is_seen = above < (1.1 + path.offset.abs()) * depth.max(0.2) + margin;
                 // An interval mostly begins where the last has ended, whose shares are then known.
                 let mut entry = select(known == start[0], 4usize, 3usize);
                 while is_seen && entry < 5 {
@@ -270,14 +270,14 @@ pub fn back_project(
                         (fma(z, depths[2], depth), fma(z, columns[2], column))
                     };
                     let m = 1.0 / depth.max(f32::new(comptime!(1.0 / MAX_MAGNIFICATION)));
-                    let u = (m * column).max(0.0).min(f32::cast_from(*batch.padded - 2));
-                    let v = (m * fma(z, rows[2], row) - f32::cast_from(*batch.first_row))
+                    let u = (m * column).max(0.0).min(f32::cast_from(batch.padded - 2));
+                    let v = (m * fma(z, rows[2], row) - f32::cast_from(batch.first_row))
                         .max(0.0)
-                        .min(f32::cast_from(*batch.rows - 1));
+                        .min(f32::cast_from(batch.rows - 1));
                     let (i, j) = (u as u32, v as u32);
-                    let top = own * *batch.rows * *batch.padded + i as usize;
-                    let place = top + j as usize * *batch.padded;
-                    let below = top + (j as usize + 1).min(*batch.rows - 1) * *batch.padded;
+                    let top = own * batch.rows * batch.padded + i as usize;
+                    let place = top + j as usize * batch.padded;
+                    let below = top + (j as usize + 1).min(batch.rows - 1) * batch.padded;
                     let right = Complex::new(u - f32::cast_from(i));
                     let upper = filtered[place] + right * (filtered[place + 1] - filtered[place]);
                     let lower = filtered[below] + right * (filtered[below + 1] - filtered[below]);

@@ -46,8 +46,8 @@ impl Level {
     ) -> Result<Self> {
         let (probe, gradient, volume) = match &layout.trajectory {
             Some(rays) => (
-                Gradient::of_densest_rays(device, rays)?,
-                Gradient::of_rays(device, rays)?,
+                Gradient::of_densest_rays(device, [rays; 2])?,
+                Gradient::of_rays(device, [rays; 2])?,
                 rays.volume,
             ),
             None => {

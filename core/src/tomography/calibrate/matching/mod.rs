@@ -235,15 +235,11 @@ impl Task {
                         [0, 1].map(|i| common[i] + own[i] + share * (found[i] - own[i]))
                     }))
                 };
-                is_proven = true;
-                for (share, left) in [(0.0, MISFIT_LEFT), (-1.0, OPPOSITE_LEFT)] {
-                    is_proven = is_proven
-                        && misfit
-                            < left
-                                * level
-                                    .run(&mut toward(share), iterations, false, checkpoint)
-                                    .await?;
-                }
+                let mut misfit_at = async |share: f64| {
+                    level.run(&mut toward(share), iterations, false, checkpoint).await
+                };
+                is_proven = misfit < MISFIT_LEFT * misfit_at(0.0).await?
+                    && misfit < OPPOSITE_LEFT * misfit_at(-1.0).await?;
             }
             done += iterations;
         }

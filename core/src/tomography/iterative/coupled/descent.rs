@@ -31,33 +31,35 @@ pub struct Gradient {
 impl Gradient {
     fn new(
         device: &Device,
-        trajectory: &Trajectory,
+        [part, whole]: [&Trajectory; 2],
         operator: (Box<dyn Operator + Send>, usize),
     ) -> Result<Self> {
-        let scan = || device.buffer(trajectory.scan_shape().iter().product());
+        let scan = || device.buffer(part.scan_shape().iter().product());
         Ok(Self {
             device: device.clone(),
             operator,
-            volume: trajectory.volume,
-            filter: MisfitFilter::new(device, trajectory)?,
+            volume: part.volume,
+            filter: MisfitFilter::new(device, part.scan_shape(), whole)?,
             projected: scan()?,
             filtered: scan()?,
         })
     }
 
-    pub fn of_rays(device: &Device, trajectory: &Trajectory) -> Result<Self> {
-        Self::new(device, trajectory, (Box::new(RayProjector::new(device, trajectory)?), 1))
+    /// For a part of a problem, which may be the whole.
+    pub fn of_rays(device: &Device, [part, whole]: [&Trajectory; 2]) -> Result<Self> {
+        Self::new(device, [part, whole], (Box::new(RayProjector::new(device, part)?), 1))
     }
 
-    /// For a part of the problem that has the norm of the whole.
-    pub fn of_densest_rays(device: &Device, trajectory: &Trajectory) -> Result<Self> {
-        Self::of_rays(device, &densest(trajectory))
+    /// For a smaller problem that has at least the norm of that part.
+    pub fn of_densest_rays(device: &Device, [part, whole]: [&Trajectory; 2]) -> Result<Self> {
+        Self::of_rays(device, [&densest(part, whole), whole])
     }
 
     /// For so many rows of a parallel beam.
     pub fn of_slices(device: &Device, geometry: &Geometry, rows: usize) -> Result<Self> {
         let operator = Box::new(FourierProjector::new(device, geometry)?);
-        Self::new(device, &geometry.clone().laminography(rows, 0.0).trajectory(), (operator, rows))
+        let whole = geometry.clone().laminography(rows, 0.0).trajectory();
+        Self::new(device, [&whole; 2], (operator, rows))
     }
 
     pub fn project(&mut self, volume: &Buffer<f32>) -> Result<()> {

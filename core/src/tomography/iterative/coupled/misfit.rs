@@ -101,10 +101,14 @@ fn coverage(trajectory: &Trajectory) -> (f64, [f64; 2]) {
 }
 
 impl MisfitFilter {
-    pub fn new(device: &Device, trajectory: &Trajectory) -> Result<Self> {
-        let [views, height, columns] = trajectory.scan_shape();
+    /// For a scan of this shape, which is a part of the `whole`. So all slabs weigh their misfit alike.
+    pub fn new(
+        device: &Device,
+        [views, height, columns]: [usize; 3],
+        whole: &Trajectory,
+    ) -> Result<Self> {
         let (rows, padded) = (views * height, fast_length((2 * columns).max(16)));
-        let (seeing, [down, across]) = coverage(trajectory);
+        let (seeing, [down, across]) = coverage(whole);
         let cap = (0.5 * seeing / (PI * columns as f64) / padded as f64) as f32;
         let factor = (PI / seeing / down) as f32;
         // Detail that the voxels cannot hold would only shorten the step.

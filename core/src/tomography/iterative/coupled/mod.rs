@@ -30,14 +30,14 @@ struct Tv {
 impl Tv {
     fn new(
         device: &Device,
-        trajectory: &Trajectory,
+        rays @ [part, _]: [&Trajectory; 2],
         options: &Options,
         checkpoint: &mut Checkpoint,
     ) -> Result<Self> {
-        let probe = Gradient::of_densest_rays(device, trajectory)?;
+        let probe = Gradient::of_densest_rays(device, rays)?;
         let allows_negative = options.allow_negative == Some(true);
-        let descent = Descent::new(probe, trajectory.volume, allows_negative, checkpoint)?;
-        Ok(Self { descent, gradient: Gradient::of_rays(device, trajectory)? })
+        let descent = Descent::new(probe, part.volume, allows_negative, checkpoint)?;
+        Ok(Self { descent, gradient: Gradient::of_rays(device, rays)? })
     }
 
     /// The result is the descent's volume.
@@ -70,22 +70,22 @@ pub fn bytes(method: Method, scan: [usize; 3], volume: [usize; 3]) -> Vec<(u64, 
     ]
 }
 
-/// The volume of finite line integrals, in attenuation per voxel, for resolved options. The data are lost.
+/// The volume of a part of a problem from finite line integrals, in attenuation per voxel, for resolved options. The
+/// data are lost.
 pub fn solve(
     device: &Device,
-    trajectory: &Trajectory,
+    [part, whole]: [&Trajectory; 2],
     options: &Options,
     data: &mut Buffer<f32>,
     checkpoint: &mut Checkpoint,
 ) -> Result<Buffer<f32>> {
     let iterations = options.iteration_count().expect("the method is iterative");
-    let len = trajectory.volume.iter().product();
+    let len = part.volume.iter().product();
     if let Some(weight) = options.weight {
-        let mut tv = Tv::new(device, trajectory, options, checkpoint)?;
+        let mut tv = Tv::new(device, [part, whole], options, checkpoint)?;
         return tv.run(data, (weight, iterations), checkpoint).map(|()| tv.descent.volume);
     }
-    let mut solver =
-        LeastSquares::new(device, RayProjector::new(device, trajectory)?, options.method)?;
+    let mut solver = LeastSquares::new(device, RayProjector::new(device, part)?, options.method)?;
     let mut volume = device.buffer(len)?;
     device.fill(&mut volume, 0)?;
     solver.run(device, data, 1, iterations, &mut volume, checkpoint).map(|()| volume)
@@ -118,7 +118,7 @@ pub async fn choose_weight(
     let squares = data.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
     let usual = (squares / data.len() as f64).sqrt() / trajectory.volume[2] as f64;
     let iterations = options.iteration_count().expect("the method is iterative");
-    let mut tv = Tv::new(device, &fitted, options, &mut paced(device, || progress(0)))?;
+    let mut tv = Tv::new(device, [&fitted; 2], options, &mut paced(device, || progress(0)))?;
     let mut projector = RayProjector::new(device, &held)?;
     let data = device.upload(data.view())?;
     let mut predicted = DeviceArray::<f32, Ix3>::unwritten(device, measured.raw_dim())?;

@@ -16,7 +16,7 @@ use crate::tomography::geometry::Geometry;
 use crate::tomography::project::Shape;
 use crate::{Device, Result};
 pub use kernels::step_length;
-use kernels::{StepLaunch, TILE, denoise, descend};
+use kernels::{StepLaunch, denoise, descend, tiles};
 
 /// The power iterations that measure ‖AᵀWA‖.
 pub const POWER_STEPS: usize = 12;
@@ -170,7 +170,7 @@ impl Tv {
                 // Bounds: only pixels of the slices are loaded and stored, and the duals have two values for each.
                 launch!(
                     gpu,
-                    rows * side.div_ceil(TILE).pow(2),
+                    rows * tiles(side),
                     THREADS,
                     denoise(
                         stepped.arg(),

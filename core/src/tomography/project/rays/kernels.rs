@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 
-use crate::kernel::{Held, Quad, ReadOnly, is_finite, saturated, thread_index};
+use crate::kernel::{Quad, ReadOnly, is_finite, saturated, thread_index};
 
 /// The quads of a beamlet in its table.
 const ENTRIES: usize = 6;
@@ -38,12 +38,12 @@ struct Place {
 
 #[cube]
 impl Walk {
-    fn place(&self) -> Place {
-        let line = thread_index() / self.lanes;
+    fn place(&self, thread: usize) -> Place {
+        let line = thread / self.lanes;
         Place {
             outer: line / self.inner % self.outer,
             inner: line % self.inner,
-            lane: thread_index() % self.lanes,
+            lane: thread % self.lanes,
             band: line / self.inner / self.outer,
         }
     }
@@ -51,14 +51,14 @@ impl Walk {
 
 #[derive(CubeType, CubeLaunch)]
 pub struct Shapes {
-    pub rows: Held<usize>,
-    pub columns: Held<usize>,
-    pub slices: Held<usize>,
-    pub height: Held<usize>,
-    pub width: Held<usize>,
+    pub rows: usize,
+    pub columns: usize,
+    pub slices: usize,
+    pub height: usize,
+    pub width: usize,
     /// The first view of this launch, and the first that the scan's buffer holds.
-    pub first_view: Held<usize>,
-    pub held_view: Held<usize>,
+    pub first_view: usize,
+    pub held_view: usize,
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -132,14 +132,14 @@ impl Beamlets {
 /// A thread owns a value of the padded volume `(height, width, slices)`.
 #[cube(launch_unchecked)]
 pub fn pack_volume(volume: &ReadOnly<f32>, packed: &mut Array<f32>, shapes: &Shapes, walk: &Walk) {
-    let place = walk.place();
+    let place = walk.place(thread_index());
     let (z, y, x) = (place.band * walk.lanes + place.lane, place.outer, place.inner);
-    let tall = *shapes.slices + PADDING;
+    let tall = shapes.slices + PADDING;
     if z < tall {
         let mut value = f32::new(0.0);
         // Each wraps round at 0.
-        if z - 1 < *shapes.slices && y - 1 < *shapes.height && x - 1 < *shapes.width {
-            value = volume[((z - 1) * *shapes.height + y - 1) * *shapes.width + x - 1];
+        if z - 1 < shapes.slices && y - 1 < shapes.height && x - 1 < shapes.width {
+            value = volume[((z - 1) * shapes.height + y - 1) * shapes.width + x - 1];
         }
         packed[(y * walk.inner + x) * tall + z] = select(is_finite(value), value, 0.0);
     }
@@ -167,20 +167,20 @@ pub fn integrate(
     #[comptime] count: usize,
     #[comptime] is_short: bool,
 ) {
-    let place = walk.place();
-    let view = *shapes.first_view + place.outer;
-    let (top, last_row) = (place.band * walk.lanes * count + place.lane, *shapes.rows - 1);
+    let place = walk.place(thread_index());
+    let view = shapes.first_view + place.outer;
+    let (top, last_row) = (place.band * walk.lanes * count + place.lane, shapes.rows - 1);
     let ray = beamlets.ray(view, top.min(last_row), place.inner);
-    let along_x = *shapes.slices + PADDING;
-    let along_y = (*shapes.width + PADDING) * along_x;
+    let along_x = shapes.slices + PADDING;
+    let along_y = (shapes.width + PADDING) * along_x;
     let (is_x, is_z) = (ray.axis == 0, comptime!(count == 1) && ray.axis == 2);
-    let planes = select(is_x, *shapes.width, select(is_z, *shapes.slices, *shapes.height));
+    let planes = select(is_x, shapes.width, select(is_z, shapes.slices, shapes.height));
     let planes = f32::cast_from(select(top <= last_row, planes, 0));
     let stride = select(is_x, along_x, select(is_z, 1usize, along_y));
     let (first_stride, second_stride) =
         (select(is_x, along_y, along_x), select(is_z, along_y, 1usize));
-    let first_end = f32::cast_from(select(is_x, *shapes.height, *shapes.width) + 1);
-    let second_end = f32::cast_from(select(is_z, *shapes.height, *shapes.slices) + 1);
+    let first_end = f32::cast_from(select(is_x, shapes.height, shapes.width) + 1);
+    let second_end = f32::cast_from(select(is_z, shapes.height, shapes.slices) + 1);
     let first_start = ray.first_start + 1.0;
 
     let mut starts = Array::<f32>::new(count);
@@ -234,8 +234,8 @@ pub fn integrate(
     for n in 0..count {
         let row = top + n * walk.lanes;
         if row <= last_row {
-            let line = (view - *shapes.held_view) * *shapes.rows + row;
-            scan[line * *shapes.columns + place.inner] =
+            let line = (view - shapes.held_view) * shapes.rows + row;
+            scan[line * shapes.columns + place.inner] =
                 sums[n] * length(ray.first_slope, slopes[n]);
         }
     }
@@ -251,14 +251,14 @@ pub fn pack_views(
     shapes: &Shapes,
     walk: &Walk,
 ) {
-    let place = walk.place();
-    let (view, row) = (*shapes.first_view + place.outer, place.band * walk.lanes + place.lane);
-    let pitch = *shapes.rows + TAPS - 1;
+    let place = walk.place(thread_index());
+    let (view, row) = (shapes.first_view + place.outer, place.band * walk.lanes + place.lane);
+    let pitch = shapes.rows + TAPS - 1;
     if row < pitch {
         let mut weighted = f32::new(0.0);
-        if row < *shapes.rows {
+        if row < shapes.rows {
             let ray = beamlets.ray(view, row, place.inner);
-            let value = scan[(view * *shapes.rows + row) * *shapes.columns + place.inner];
+            let value = scan[(view * shapes.rows + row) * shapes.columns + place.inner];
             weighted = select(is_finite(value), value, 0.0)
                 * length(ray.first_slope, ray.second_slope)
                 * (ray.inverse_depth * ray.inverse_depth);
@@ -439,16 +439,17 @@ pub fn smear(
     volume: &mut Array<f32>,
     shapes: &Shapes,
     walk: &Walk,
+    first_thread: usize,
     first_beamlet: usize,
     end_beamlet: usize,
     #[comptime] count: usize,
     #[comptime] is_upright: bool,
 ) {
-    let place = walk.place();
+    let place = walk.place(first_thread + thread_index());
     let lowest = place.band * walk.lanes * count + place.lane;
     let (x, y) = (f32::cast_from(place.inner), f32::cast_from(place.outer));
     let (z, rise) = (f32::cast_from(lowest), f32::cast_from(walk.lanes));
-    let pitch = *shapes.rows + TAPS - 1;
+    let pitch = shapes.rows + TAPS - 1;
     let mut sums = Array::<f32>::new(count);
     #[unroll]
     for n in 0..count {
@@ -459,7 +460,7 @@ pub fn smear(
         let (depth, starts, slopes) = (table[base], table[base + 1], table[base + 2]);
         let (other_starts, other_slopes, bounds) =
             (table[base + 3], table[base + 4], table[base + 5]);
-        let line = (starts[3] as usize - *shapes.first_view) * *shapes.columns + bounds[0] as usize;
+        let line = (starts[3] as usize - shapes.first_view) * shapes.columns + bounds[0] as usize;
         let origin = line * pitch + bounds[1] as usize;
         let (is_x, is_z) = (slopes[3] == 0.0, comptime!(!is_upright) && slopes[3] == 2.0);
         let plane = Quad::new(select(is_z, z, select(is_x, x, y)));
@@ -484,8 +485,8 @@ pub fn smear(
     #[unroll]
     for n in 0..count {
         let z = lowest + n * walk.lanes;
-        if z < *shapes.slices {
-            let index = (z * *shapes.height + place.outer) * *shapes.width + place.inner;
+        if z < shapes.slices {
+            let index = (z * shapes.height + place.outer) * shapes.width + place.inner;
             let mut before = f32::new(0.0);
             if first_beamlet > 0 {
                 before = volume[index];

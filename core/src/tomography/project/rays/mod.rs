@@ -23,6 +23,8 @@ use kernels::{
 
 /// A launch takes about so many samples, so that a display's watchdog does not end it.
 const LAUNCH_SAMPLES: u64 = 1 << 32;
+/// Each pass of the adjoint reads and writes the whole volume, so it takes so many views, if need be in parts.
+const FEWEST_VIEWS: u64 = 32;
 /// The packed views of a launch have at most so many values, which then stay in the cache.
 const PACKED_VALUES: usize = 1 << 23;
 /// The threads that go along z or the detector's rows: the fewest that an array of that height gets, and the most.
@@ -30,6 +32,7 @@ const LANES: [usize; 2] = [8, 32];
 /// The most that a thread owns, of upright views and of a volume.
 const PIXELS: usize = 2;
 const VOXELS: usize = 10;
+
 pub struct RayProjector {
     device: Device,
     scan: [usize; 3],
@@ -40,18 +43,29 @@ pub struct RayProjector {
     tables: (Buffer<[f32; 4]>, Buffer<u32>),
     is_upright: bool,
     packed: Scratch<f32>,
+    launch_samples: u64,
 }
 
-/// Threads on `(outer, inner, tall)` that each own at most so many values along the last axis. It also gives
-/// their cubes, and how many values they do own.
-fn walk<R: Runtime>(
-    [outer, inner, tall]: [usize; 3],
-    most: usize,
-) -> (WalkLaunch<R>, usize, usize) {
-    let lanes = tall.div_ceil(most).max(tall.min(LANES[0])).next_power_of_two().min(LANES[1]);
-    let bands = tall.div_ceil(lanes * most);
-    let cubes = (outer * inner * lanes * bands).div_ceil(THREADS);
-    (WalkLaunch::new(lanes, inner, outer), cubes, tall.div_ceil(lanes * bands))
+/// A [`Walk`](kernels::Walk), with its cubes and how many values a thread owns.
+struct Threads {
+    lanes: usize,
+    shape: [usize; 3],
+    cubes: usize,
+    count: usize,
+}
+
+impl Threads {
+    /// On `(outer, inner, tall)`, where each owns at most so many values along the last axis.
+    fn new(shape @ [outer, inner, tall]: [usize; 3], most: usize) -> Self {
+        let lanes = tall.div_ceil(most).max(tall.min(LANES[0])).next_power_of_two().min(LANES[1]);
+        let bands = tall.div_ceil(lanes * most);
+        let cubes = (outer * inner * lanes * bands).div_ceil(THREADS);
+        Self { lanes, shape, cubes, count: tall.div_ceil(lanes * bands) }
+    }
+
+    fn walk<R: Runtime>(&self) -> WalkLaunch<R> {
+        WalkLaunch::new(self.lanes, self.shape[1], self.shape[0])
+    }
 }
 
 fn product(shape: [usize; 3]) -> u64 {
@@ -83,6 +97,7 @@ impl RayProjector {
             tables: (device.table(&table)?, device.table(&firsts)?),
             firsts,
             packed: Scratch::default(),
+            launch_samples: LAUNCH_SAMPLES,
         })
     }
 
@@ -132,19 +147,19 @@ impl RayProjector {
         let most = if self.is_upright { PIXELS } else { 1 };
         let is_short = product(self.volume.map(|len| len + PADDING)) <= SHORT as u64;
         let planes = self.beamlets.iter().fold(0, |most, it| self.volume[2 - it.axis].max(most));
-        let step = LAUNCH_SAMPLES / product([rows, columns, slices.max(height).max(width)]);
+        let step = self.launch_samples / product([rows, columns, slices.max(height).max(width)]);
         Ok(on_gpu!(device.raw, |gpu| {
-            let (padded, cubes, _) = walk([height, width, slices].map(|len| len + PADDING), 1);
+            let padded = Threads::new([height, width, slices].map(|len| len + PADDING), 1);
             let shapes = self.launch_shapes(0, 0);
             // Bounds: a thread's place is tested against the padded shape, and its voxel against the volume's.
             launch!(
                 gpu,
-                cubes,
+                padded.cubes,
                 THREADS,
-                pack_volume(volume.arg(), self.packed.arg_out(), shapes, padded)
+                pack_volume(volume.arg(), self.packed.arg_out(), shapes, padded.walk())
             )?;
             for some in pieces(views.clone(), step.clamp(1, 1 << 20) as usize) {
-                let (pixels, cubes, count) = walk([some.len(), columns, rows], most);
+                let pixels = Threads::new([some.len(), columns, rows], most);
                 let beamlets = BeamletsLaunch::new(self.tables.0.arg(), self.tables.1.arg());
                 let shapes = self.launch_shapes(some.start, views.start);
                 let target =
@@ -152,16 +167,16 @@ impl RayProjector {
                 // Bounds: each place is clamped to the padded volume, and the views are among the scan's.
                 launch!(
                     gpu,
-                    cubes,
+                    pixels.cubes,
                     THREADS,
                     integrate(
                         self.packed.arg(),
                         beamlets,
                         target,
                         shapes,
-                        pixels,
+                        pixels.walk(),
                         planes.div_ceil(STRETCH),
-                        count,
+                        pixels.count,
                         is_short
                     )
                 )?;
@@ -190,42 +205,50 @@ impl Operator for RayProjector {
         }
         self.reserve()?;
         let device = self.device.clone();
-        let step = (LAUNCH_SAMPLES / product(self.volume))
-            .clamp(1, Self::packed_views(self.scan)[0] as u64);
+        let step = (self.launch_samples / product(self.volume))
+            .max(FEWEST_VIEWS)
+            .min(Self::packed_views(self.scan)[0] as u64);
+        let voxels = Threads::new([height, width, slices], VOXELS);
+        let parts = (step * product(self.volume)).div_ceil(self.launch_samples) as usize;
+        // Cubes in a rectangle would reach into the next part.
+        let parts =
+            if parts > 1 { parts.max(voxels.cubes.div_ceil(device.limits().cubes)) } else { 1 };
         Ok(on_gpu!(device.raw, |gpu| {
             for some in pieces(0..views, step as usize) {
-                let (pixels, cubes, _) = walk([some.len(), columns, rows + TAPS - 1], 1);
+                let pixels = Threads::new([some.len(), columns, rows + TAPS - 1], 1);
                 let beamlets = BeamletsLaunch::new(self.tables.0.arg(), self.tables.1.arg());
                 let shapes = self.launch_shapes(some.start, 0);
                 // Bounds: a thread's row is tested, and the scratch holds so many packed views.
                 launch!(
                     gpu,
-                    cubes,
+                    pixels.cubes,
                     THREADS,
-                    pack_views(scan.arg(), beamlets, self.packed.arg_out(), shapes, pixels)
+                    pack_views(scan.arg(), beamlets, self.packed.arg_out(), shapes, pixels.walk())
                 )?;
 
-                let (voxels, cubes, count) = walk([height, width, slices], VOXELS);
-                let shapes = self.launch_shapes(some.start, 0);
                 let [first, end] = [some.start, some.end].map(|view| self.firsts[view] as usize);
-                let target = if first == 0 { volume.arg_out() } else { volume.arg_mut() };
-                // Bounds: pixels are clamped to their beamlet, taps reach at most to the zeros, and each slice is tested.
-                launch!(
-                    gpu,
-                    cubes,
-                    THREADS,
-                    smear(
-                        self.packed.arg(),
-                        self.tables.0.arg(),
-                        target,
-                        shapes,
-                        voxels,
-                        first,
-                        end,
-                        count,
-                        self.is_upright
-                    )
-                )?;
+                for part in pieces(0..voxels.cubes, voxels.cubes.div_ceil(parts)) {
+                    let shapes = self.launch_shapes(some.start, 0);
+                    let target = if first == 0 { volume.arg_out() } else { volume.arg_mut() };
+                    // Bounds: pixels are clamped to their beamlet, taps reach at most to the zeros, and each slice is tested.
+                    launch!(
+                        gpu,
+                        part.len(),
+                        THREADS,
+                        smear(
+                            self.packed.arg(),
+                            self.tables.0.arg(),
+                            target,
+                            shapes,
+                            voxels.walk(),
+                            part.start * THREADS,
+                            first,
+                            end,
+                            voxels.count,
+                            self.is_upright
+                        )
+                    )?;
+                }
             }
             Ok(())
         })?)
@@ -233,5 +256,31 @@ impl Operator for RayProjector {
 
     fn pair_bytes(&mut self) -> Vec<u64> {
         vec![Self::scratch_bytes(self.scan, self.volume)]
+    }
+}
+
+#[cfg(all(test, not(target_family = "wasm")))]
+mod tests {
+    use super::*;
+    use crate::tomography::geometry::Geometry;
+    use crate::{Backend, DeviceOptions};
+
+    #[test]
+    fn an_adjoint_in_parts_has_the_same_bits() {
+        let device = match Device::open(DeviceOptions::default().backend(Backend::Wgpu)) {
+            Err(why) if std::env::var_os("CI").is_none() => return eprintln!("skipped: {why}"),
+            opened => opened.unwrap(),
+        };
+        let turn = Geometry::from_degrees(30, (0..360).step_by(12).map(f64::from));
+        let mut projector = RayProjector::new(&device, &turn.cone(21, 70.0).trajectory()).unwrap();
+        let [rays, voxels] = projector.array_shapes().map(|shape| product(shape) as usize);
+        let scan = device.table(&Vec::from_iter((0..rays).map(|ray| (ray % 17) as f32))).unwrap();
+        let [whole, parts] = [LAUNCH_SAMPLES, 7 * voxels as u64].map(|samples| {
+            projector.launch_samples = samples;
+            let mut volume = device.buffer(voxels).unwrap();
+            projector.adjoint(&scan, 1, &mut volume).unwrap();
+            pollster::block_on(volume.to_vec()).unwrap()
+        });
+        assert!(whole == parts && whole[voxels / 2] > 0.0);
     }
 }
