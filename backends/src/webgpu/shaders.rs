@@ -1,5 +1,7 @@
 //! From a CubeCL kernel, through WGSL, to a pipeline.
 
+use std::path::Path;
+
 use cubecl::prelude::Visibility;
 use cubecl::server::ExecutionMode;
 use cubecl::wgpu::WgslCompiler;
@@ -54,6 +56,12 @@ pub(super) fn compile(
     });
 
     let text = wgsl::with_uniform_scalars(&wgsl::sort_declarations(&kernel.source));
+    if let Some(folder) = std::env::var_os("CUBELENS_SHADERS") {
+        let name = format!("{}-{:x}.wgsl", kernel.entrypoint_name, source.id().stable_hash());
+        std::fs::write(Path::new(&folder).join(name), &text).map_err(|cause| {
+            Error::failed(format!("CUBELENS_SHADERS cannot be written to: {cause}"))
+        })?;
+    }
     let descriptor =
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
     let checks = wgpu::ShaderRuntimeChecks {

@@ -108,16 +108,14 @@ fn every_run_gives_the_driver_the_same_shaders() {
     }
     let folder = Workspace::new();
     folder.run("phantom -o a.npy --size 32");
-    let shaders = |log: &str| -> Vec<String> {
+    let [first, second] = ["first", "second"].map(|name| {
+        let shaders = folder.path(name);
+        fs::create_dir(&shaders).unwrap();
         let mut command = Command::new(binary());
         command.args("recon a.npy -qo b.npy --backend wgpu".split(' ')).current_dir(&folder.0);
-        command.env("CUBECL_DEBUG_LOG", log).env("CUBECL_DEBUG_OPTION", "debug-full");
-        assert!(command.status().unwrap().success());
-        let log = fs::read_to_string(folder.path(log)).unwrap();
-        let whole = log.split("```wgsl").skip(1).filter_map(|rest| rest.split_once("```"));
-        whole.map(|(shader, _)| shader.into()).collect()
-    };
-    // A thread writes the log, and may not have come to the last ones.
-    let pairs = Vec::from_iter(shaders("first.log").into_iter().zip(shaders("second.log")));
-    assert!(pairs.len() >= 3 && pairs.iter().all(|(first, second)| first == second));
+        assert!(command.env("CUBELENS_SHADERS", &shaders).status().unwrap().success());
+        let files = shaders.read_dir().unwrap().map(|file| file.unwrap().path());
+        std::collections::BTreeSet::from_iter(files.map(|path| fs::read_to_string(path).unwrap()))
+    });
+    assert!(first.len() >= 3 && first == second);
 }

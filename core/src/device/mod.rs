@@ -18,7 +18,6 @@ use ndarray::{ArrayView, Dimension, IntoDimension};
 
 pub(crate) use array::count;
 pub use array::{DeviceArray, Element, Sample};
-#[cfg(feature = "io")]
 pub(crate) use copy::copy;
 pub use host::HostArray;
 pub(crate) use host::host_zeros;

@@ -108,6 +108,20 @@ pub(crate) fn all_finite(values: &[f32]) -> bool {
     values.par_chunks(PIECE).all(all)
 }
 
+/// With several sums, since each addition to one would wait for the last.
+fn dot(a: &[f32], b: &[f32]) -> f64 {
+    let ((runs, rest), (others, other_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut sums = [0.0; 16];
+    let mut add = |a: &[f32], b: &[f32]| {
+        for (sum, (&a, &b)) in sums.iter_mut().zip(a.iter().zip(b)) {
+            *sum += f64::from(a) * f64::from(b);
+        }
+    };
+    runs.iter().zip(others).for_each(|(a, b)| add(a, b));
+    add(rest, other_rest);
+    sums.iter().sum()
+}
+
 impl<T: Sample, D: Dimension> DeviceArray<T, D> {
     /// Each cube's result of [`reduce`]. It adds if there is a second array.
     async fn reduce_on_gpu(&self, second: Option<&Self>) -> Result<Vec<[f32; 2]>> {
@@ -188,8 +202,7 @@ impl<D: Dimension> DeviceArray<f32, D> {
         let parts: Vec<f64> = if self.device.is_cpu() {
             let pieces =
                 self.buffer.host().par_chunks(PIECE).zip(other.buffer.host().par_chunks(PIECE));
-            let product = |(&a, &b): (&f32, &f32)| f64::from(a) * f64::from(b);
-            pieces.map(|(a, b)| a.iter().zip(b).map(product).sum()).collect()
+            pieces.map(|(a, b)| dot(a, b)).collect()
         } else {
             self.reduce_on_gpu(Some(other)).await?.iter().map(|&[sum, _]| sum.into()).collect()
         };
